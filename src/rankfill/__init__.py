@@ -1,0 +1,37 @@
+"""Regression, PCA and sparse PCA on tables with holes, however unevenly they fall."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = ["PCA", "PCR", "LowRankImputer", "SparsePCA", "load", "save"]
+
+if TYPE_CHECKING:
+    from rankfill._estimators.imputer import LowRankImputer
+    from rankfill._estimators.pca import PCA
+    from rankfill._estimators.pcr import PCR
+    from rankfill._estimators.sparse_pca import SparsePCA
+    from rankfill._io.model_file import load, save
+
+# Names load on first use, so that `rankfill --help` starts without NumPy or Numba.
+_HOMES = {
+    "LowRankImputer": "_estimators.imputer",
+    "PCA": "_estimators.pca",
+    "PCR": "_estimators.pcr",
+    "SparsePCA": "_estimators.sparse_pca",
+    "load": "_io.model_file",
+    "save": "_io.model_file",
+}
+_SUBMODULES = ("completion", "covariance", "datasets", "plot", "sketch", "sparse_pca")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"rankfill.{_HOMES[name]}"), name)
+    if name in _SUBMODULES:
+        return import_module(f"rankfill.{name}")
+    raise AttributeError(f"module 'rankfill' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_SUBMODULES, "__version__"])

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators: each validates, calls the maths and keeps attributes."""
