@@ -1,0 +1,82 @@
+"""What every estimator does with its input."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rankfill._kernels import threads
+from rankfill._observed import InMemory, Observed, observe
+from rankfill._observed.numbers import is_frame
+from rankfill._progress import printing
+
+
+class TableEstimator(BaseEstimator):  # type: ignore[misc]
+    """An estimator of tables with holes."""
+
+    absent: str
+    n_jobs: int | None
+    verbose: bool
+    n_features_in_: int
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_components_")
+
+    @contextmanager
+    def _reading(self, X: Any, *, fitting: bool = False) -> Iterator[Observed]:
+        """Check `X` and yield it as blocks, with threads and progress notes set up."""
+        if not fitting:
+            check_is_fitted(self)
+        earlier = dict(vars(self))
+        try:
+            if fitting:
+                for name in earlier:
+                    if name.endswith("_"):
+                        delattr(self, name)
+            with threads(self.n_jobs), printing(self.verbose):
+                yield self._observe(X, fitting)
+        except BaseException:
+            if fitting:
+                # A fit that fails must not leave a mixture of two models behind.
+                self.__dict__ = earlier
+            raise
+
+    def _observe(self, X: Any, fitting: bool) -> Observed:
+        observed: Observed
+        if hasattr(X, "__dask_graph__"):
+            from rankfill._distributed import header_of, observe_collection
+
+            observed = observe_collection(X, count_rows=fitting)
+            X = header_of(X)
+        else:
+            observed = observe(X, absent=self.absent)
+        # This settles the names and the number of columns, which is slow enough to skip.
+        unnamed = not (is_frame(X) or hasattr(self, "feature_names_in_"))
+        if fitting or not unnamed or observed.n_columns != self.n_features_in_:
+            validate_data(self, X, reset=fitting, skip_check_array=True)
+            self.n_features_in_ = observed.n_columns
+        return observed
+
+
+def refuse_beyond_memory(observed: Observed, *shape: int) -> None:
+    """Refuse at once a dense result of (n_rows, *shape) that this machine cannot hold."""
+    if not isinstance(observed, InMemory) or not hasattr(os, "sysconf"):
+        return
+    needed = 8 * observed.n_rows * prod(shape)
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > memory:
+        raise ValueError(
+            f"The dense result needs {needed / 2**30:,.0f} GiB of memory, and this machine has "
+            f"{memory / 2**30:,.0f} GiB. Ask for chosen cells with LowRankImputer.at(X, rows, "
+            "cols), or pass fewer rows at a time."
+        )

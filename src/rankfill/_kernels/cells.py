@@ -1,0 +1,81 @@
+"""Loops over observed cells held as compressed rows: `starts` (n + 1,) and `columns` (cells,)."""
+
+import numpy as np
+
+from rankfill._kernels.compiling import inlined, kernel
+from rankfill._kernels.simd import add, fill4, load4, multiply, store, total
+from rankfill._types import Floats, Indices, Ints
+
+
+@inlined
+def _dot_rows(a: Floats, i: int, b: Floats, j: int) -> float:
+    width = a.shape[1]
+    lanes = fill4(0.0)
+    for t in range(0, width - 3, 4):
+        lanes = add(lanes, multiply(load4(a, i * width + t), load4(b, j * width + t)))
+    result: float = total(lanes)
+    for t in range(width - width % 4, width):
+        result += a[i, t] * b[j, t]
+    return result
+
+
+@inlined
+def _add_row(out: Floats, i: int, weight: float, source: Floats, j: int) -> None:
+    width = out.shape[1]
+    lanes = fill4(weight)
+    for t in range(0, width - 3, 4):
+        step = multiply(lanes, load4(source, j * width + t))
+        store(out, i * width + t, add(load4(out, i * width + t), step))
+    for t in range(width - width % 4, width):
+        out[i, t] += weight * source[j, t]
+
+
+@kernel
+def sampled_product(starts: Ints, columns: Indices, left: Floats, right: Floats) -> Floats:
+    """Return the entries of `left @ right.T` at the cells."""
+    out = np.empty(columns.size)
+    for i in range(starts.size - 1):
+        for cell in range(starts[i], starts[i + 1]):
+            out[cell] = _dot_rows(left, i, right, columns[cell])
+    return out
+
+
+@kernel
+def add_times(starts: Ints, columns: Indices, values: Floats, right: Floats, out: Floats) -> None:
+    """Add the sparse matrix times `right` (d, m) to `out` (n, m)."""
+    for i in range(starts.size - 1):
+        for cell in range(starts[i], starts[i + 1]):
+            _add_row(out, i, values[cell], right, columns[cell])
+
+
+@kernel
+def add_transposed_times(
+    starts: Ints, columns: Indices, values: Floats, left: Floats, out: Floats
+) -> None:
+    """Add the transposed sparse matrix times `left` (n, m) to `out` (d, m)."""
+    for i in range(starts.size - 1):
+        for cell in range(starts[i], starts[i + 1]):
+            _add_row(out, columns[cell], values[cell], left, i)
+
+
+@inlined
+def _root(parents: Ints, column: int) -> int:
+    while parents[column] != column:
+        parents[column] = parents[parents[column]]
+        column = parents[column]
+    return column
+
+
+@kernel
+def link_columns(starts: Ints, columns: Indices, n_columns: int) -> Ints:
+    """Label each column with the first column that a chain of shared rows links it to."""
+    parents = np.empty(n_columns, np.intp)
+    for j in range(n_columns):
+        parents[j] = j
+    for i in range(starts.size - 1):
+        for cell in range(starts[i] + 1, starts[i + 1]):
+            a, b = _root(parents, columns[cell - 1]), _root(parents, columns[cell])
+            parents[max(a, b)] = min(a, b)
+    for j in range(n_columns):
+        parents[j] = _root(parents, j)
+    return parents

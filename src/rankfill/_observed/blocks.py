@@ -1,0 +1,325 @@
+"""Some rows of a table, in a dense and a sparse layout with one interface.
+
+A *cell array* holds one number per observed cell, in the block's own layout: (n, d) with zeros in
+the holes, or (cells,). Code written with the methods of `Block` works on both, through matrix
+products where the rows are mostly observed and through kernels where they are not.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from rankfill._kernels import cells as loops
+from rankfill._types import Bools, Floats, Indices, Ints
+
+Vector = TypeVar("Vector", bound=NDArray[Any])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Block(ABC):
+    """Rows of a table."""
+
+    rows: Ints
+    """(n,) the place of each row in the whole table."""
+    values: Floats
+    """Cell array of the observed values."""
+    mask: Floats
+    """Cell array of ones."""
+    n_columns: int
+    targets: Floats | None = None
+    """(n, t) regression targets, NaN where missing."""
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.rows.size
+
+    @cached_property
+    def row_counts(self) -> Floats:
+        """(n,) observed cells per row."""
+        return self.row_sums(self.mask)
+
+    @cached_property
+    def column_counts(self) -> Floats:
+        """(d,) observed cells per column."""
+        return self.column_sums(self.mask)
+
+    def standardized(self, shift: Floats, scale: Floats) -> Self:
+        """Return the block with `(value - shift) / scale` in each cell, both given per column."""
+        values = self.values - self.by_column(shift) * self.mask
+        values /= self.by_column(scale)
+        return replace(self, values=values)
+
+    def with_values(self, values: Floats) -> Self:
+        """Return a block with the same holes and another cell array."""
+        return replace(self, values=values)
+
+    def _identity_of(self, chosen: Bools | Ints) -> dict[str, Any]:
+        targets = None if self.targets is None else self.targets[chosen]
+        return {"rows": self.rows[chosen], "targets": targets}
+
+    @abstractmethod
+    def by_row(self, vector: Vector) -> Vector:
+        """Spread (n,) so that it broadcasts against a cell array."""
+
+    @abstractmethod
+    def by_column(self, vector: Vector) -> Vector:
+        """Spread (d,) so that it broadcasts against a cell array."""
+
+    @abstractmethod
+    def row_sums(self, cells: Floats) -> Floats:
+        """Sum a cell array to (n,)."""
+
+    @abstractmethod
+    def column_sums(self, cells: Floats) -> Floats:
+        """Sum a cell array to (d,)."""
+
+    @abstractmethod
+    def column_range(self) -> tuple[Floats, Floats]:
+        """Return the least and greatest value per column: inf and -inf where it is empty."""
+
+    @abstractmethod
+    def times(self, cells: Floats, right: Floats) -> Floats:
+        """Multiply a cell array, as a matrix with zeros in the holes, by (d, m)."""
+
+    @abstractmethod
+    def transposed_times(self, cells: Floats, left: Floats) -> Floats:
+        """Multiply the transpose of a cell array by (n, m)."""
+
+    @abstractmethod
+    def sampled_product(self, left: Floats, right: Floats) -> Floats:
+        """Return `left @ right.T` as a cell array."""
+
+    @abstractmethod
+    def keep(self, chosen: Bools) -> Self:
+        """Turn the cells that are not `chosen`, a cell array, into holes."""
+
+    @abstractmethod
+    def take_rows(self, chosen: Bools | Ints) -> Self:
+        """Return some of the rows."""
+
+    @abstractmethod
+    def take_columns(self, chosen: Bools) -> Self:
+        """Return some of the columns."""
+
+    @abstractmethod
+    def overlay(self, table: Floats) -> Floats:
+        """Write the observed values into `table` (n, d), and return it."""
+
+    @abstractmethod
+    def to_sparse(self) -> "SparseBlock":
+        """Return the same rows in the sparse layout."""
+
+    @property
+    @abstractmethod
+    def patterns(self) -> tuple["Block", Ints]:
+        """A block with one row per pattern of holes, and each row's place in it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DenseBlock(Block):
+    """Rows held as (n, d) arrays."""
+
+    @classmethod
+    def from_array(cls, table: NDArray[Any], rows: Ints) -> Self:
+        """Copy `table`, in which NaN is a hole."""
+        values = np.array(table, dtype=np.float64, order="C")
+        holes = np.isnan(values)
+        np.putmask(values, holes, 0.0)
+        mask = (~holes).astype(np.float64)
+        return cls(rows=rows, values=values, mask=mask, n_columns=values.shape[1])
+
+    def by_row(self, vector: Vector) -> Vector:
+        return vector[:, None]  # type: ignore[return-value]
+
+    def by_column(self, vector: Vector) -> Vector:
+        return vector
+
+    def row_sums(self, cells: Floats) -> Floats:
+        return cells @ np.ones(self.n_columns)
+
+    def column_sums(self, cells: Floats) -> Floats:
+        return np.ones(self.n_rows) @ cells
+
+    def column_range(self) -> tuple[Floats, Floats]:
+        seen = self.mask > 0
+        return (
+            np.where(seen, self.values, np.inf).min(axis=0, initial=np.inf),
+            np.where(seen, self.values, -np.inf).max(axis=0, initial=-np.inf),
+        )
+
+    def times(self, cells: Floats, right: Floats) -> Floats:
+        return cells @ right
+
+    def transposed_times(self, cells: Floats, left: Floats) -> Floats:
+        return cells.T @ left
+
+    def sampled_product(self, left: Floats, right: Floats) -> Floats:
+        product = left @ right.T
+        product *= self.mask
+        return product
+
+    def keep(self, chosen: Bools) -> Self:
+        return replace(self, values=self.values * chosen, mask=self.mask * chosen)
+
+    def take_rows(self, chosen: Bools | Ints) -> Self:
+        identity = self._identity_of(chosen)
+        return replace(self, values=self.values[chosen], mask=self.mask[chosen], **identity)
+
+    def take_columns(self, chosen: Bools) -> Self:
+        if chosen.all():
+            return self
+        values, mask = self.values.compress(chosen, axis=1), self.mask.compress(chosen, axis=1)
+        return replace(self, values=values, mask=mask, n_columns=values.shape[1])
+
+    def overlay(self, table: Floats) -> Floats:
+        np.copyto(table, self.values, where=self.mask > 0)
+        return table
+
+    def to_sparse(self) -> "SparseBlock":
+        seen = self.mask > 0
+        return SparseBlock.from_cells(
+            np.concatenate([[0], np.cumsum(np.count_nonzero(seen, axis=1))]),
+            np.broadcast_to(np.arange(self.n_columns, dtype=np.int32), seen.shape)[seen],
+            self.values[seen],
+            n_columns=self.n_columns,
+            rows=self.rows,
+            targets=self.targets,
+        )
+
+    @property
+    def patterns(self) -> tuple[Block, Ints]:
+        return self._shared_patterns or (self, np.arange(self.n_rows))
+
+    @cached_property
+    def _shared_patterns(self) -> tuple[Block, Ints] | None:
+        if self.n_rows < 2 or self.n_columns == 0:
+            return None
+        bits = np.packbits(self.mask > 0, axis=1)
+        keys = bits.view(np.dtype((np.void, bits.shape[1]))).ravel()
+        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        return (self.take_rows(first), places) if first.size < self.n_rows else None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SparseBlock(Block):
+    """Rows held as compressed lists of cells, sorted by column within each row."""
+
+    starts: Ints
+    """(n + 1,) where each row's cells begin."""
+    columns: Indices
+    """(cells,) the column of each cell."""
+
+    @classmethod
+    def from_cells(
+        cls, starts: NDArray[Any], columns: NDArray[Any], values: NDArray[Any], **fields: Any
+    ) -> Self:
+        """Build a block with the one set of dtypes that the kernels are compiled for."""
+        return cls(
+            starts=np.ascontiguousarray(starts, np.intp),
+            columns=np.ascontiguousarray(columns, np.int32),
+            values=np.ascontiguousarray(values, np.float64),
+            mask=np.broadcast_to(1.0, values.shape),
+            **fields,
+        )
+
+    @classmethod
+    def from_csr(cls, matrix: Any, rows: Ints) -> Self:
+        """Take the stored entries of a SciPy CSR matrix as the observed cells."""
+        return cls.from_cells(
+            matrix.indptr, matrix.indices, matrix.data, n_columns=matrix.shape[1], rows=rows
+        )
+
+    def to_csr(self, cells: Floats) -> Any:
+        """Return a cell array as a SciPy matrix."""
+        shape = (self.n_rows, self.n_columns)
+        return sparse.csr_array((cells, self.columns, self.starts), shape=shape)
+
+    def by_row(self, vector: Vector) -> Vector:
+        return np.repeat(vector, np.diff(self.starts))  # type: ignore[return-value]
+
+    def by_column(self, vector: Vector) -> Vector:
+        return vector[self.columns]  # type: ignore[return-value]
+
+    def row_sums(self, cells: Floats) -> Floats:
+        return self.times(cells, np.ones((self.n_columns, 1)))[:, 0]
+
+    def column_sums(self, cells: Floats) -> Floats:
+        return self.transposed_times(cells, np.ones((self.n_rows, 1)))[:, 0]
+
+    def column_range(self) -> tuple[Floats, Floats]:
+        low, high = np.full(self.n_columns, np.inf), np.full(self.n_columns, -np.inf)
+        np.minimum.at(low, self.columns, self.values)
+        np.maximum.at(high, self.columns, self.values)
+        return low, high
+
+    def times(self, cells: Floats, right: Floats) -> Floats:
+        out = np.zeros((self.n_rows, right.shape[1]))
+        loops.add_times(self.starts, self.columns, _plain(cells), _plain(right), out)
+        return out
+
+    def transposed_times(self, cells: Floats, left: Floats) -> Floats:
+        out = np.zeros((self.n_columns, left.shape[1]))
+        loops.add_transposed_times(self.starts, self.columns, _plain(cells), _plain(left), out)
+        return out
+
+    def sampled_product(self, left: Floats, right: Floats) -> Floats:
+        return loops.sampled_product(self.starts, self.columns, _plain(left), _plain(right))
+
+    def keep(self, chosen: Bools) -> Self:
+        kept = np.flatnonzero(chosen)
+        return self._with_cells(np.searchsorted(kept, self.starts), kept)
+
+    def take_rows(self, chosen: Bools | Ints) -> Self:
+        counts = np.diff(self.starts)[chosen]
+        starts = np.concatenate([[0], np.cumsum(counts)])
+        kept = np.arange(starts[-1]) + np.repeat(self.starts[:-1][chosen] - starts[:-1], counts)
+        return replace(self._with_cells(starts, kept), **self._identity_of(chosen))
+
+    def take_columns(self, chosen: Bools) -> Self:
+        if chosen.all():
+            return self
+        block = self.keep(chosen[self.columns])
+        renumbered = np.cumsum(chosen, dtype=np.int32) - 1
+        return replace(block, columns=renumbered[block.columns], n_columns=int(chosen.sum()))
+
+    def overlay(self, table: Floats) -> Floats:
+        table[self.by_row(np.arange(self.n_rows)), self.columns] = self.values
+        return table
+
+    def to_sparse(self) -> Self:
+        return self
+
+    @property
+    def patterns(self) -> tuple[Block, Ints]:
+        return self, np.arange(self.n_rows)
+
+    def _with_cells(self, starts: Ints, kept: Ints) -> Self:
+        columns, values = self.columns[kept], self.values[kept]
+        return replace(
+            self, starts=starts, columns=columns, values=values, mask=self.mask[: kept.size]
+        )
+
+
+def stack(blocks: Sequence[Block]) -> SparseBlock:
+    """Join blocks into one, without their targets."""
+    parts = [block.to_sparse() for block in blocks]
+    return SparseBlock.from_cells(
+        np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)])),
+        np.concatenate([part.columns for part in parts]),
+        np.concatenate([part.values for part in parts]),
+        n_columns=parts[0].n_columns,
+        rows=np.concatenate([part.rows for part in parts]),
+    )
+
+
+def _plain(array: Floats) -> Floats:
+    """Give kernels one memory layout, since each other one would be compiled anew."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.writeable else np.array(array, order="C")

@@ -1,0 +1,109 @@
+"""What one pass tells about each column, and the warnings that follow from it."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill._kernels.cells import link_columns
+from rankfill._observed.blocks import Block
+from rankfill._observed.table import Observed
+from rankfill._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """Statistics of the observed cells, each (d,). No value is squared, so none overflows."""
+
+    count: Floats
+    mean: Floats
+    spread: Floats
+    """Standard deviation, with divisor `count`."""
+    low: Floats
+    high: Floats
+    group: Ints
+    """The first column to which a chain of shared rows links this one."""
+
+    def __add__(self, other: "ColumnSummary") -> "ColumnSummary":
+        count = self.count + other.count
+        ours, theirs = self.count / np.maximum(count, 1), other.count / np.maximum(count, 1)
+        within = np.hypot(self.spread * np.sqrt(ours), other.spread * np.sqrt(theirs))
+        links = np.column_stack([self.group, other.group]).astype(np.int32).ravel()
+        return ColumnSummary(
+            count,
+            self.mean * ours + other.mean * theirs,
+            np.hypot(within, (self.mean - other.mean) * np.sqrt(ours * theirs)),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            link_columns(np.arange(0, links.size + 1, 2), links, count.size)[self.group],
+        )
+
+    def varies(self, center: bool) -> Bools:
+        """Tell which columns have anything to model: not empty, and not constant or all zero."""
+        if center:
+            return self.high > self.low
+        return (self.high > 0) | (self.low < 0)
+
+    def shift(self, center: bool) -> Floats:
+        """Return what centring subtracts: exactly the constant, for a constant column."""
+        if not center:
+            return np.zeros_like(self.mean)
+        return np.where(self.high == self.low, self.low, self.mean)
+
+    def size(self, center: bool) -> Floats:
+        """Return the root mean square about `shift`, or 1 where there is nothing to model."""
+        size = self.spread if center else np.hypot(self.spread, self.mean)
+        return np.where(self.varies(center), size, 1.0)
+
+    def common_size(self, center: bool) -> float:
+        """Return the root mean square about `shift` over all the cells that there are to model."""
+        varies = self.varies(center)
+        if not varies.any():
+            return 1.0
+        sizes = self.size(center)[varies]
+        shares = np.average((sizes / sizes.max()) ** 2, weights=self.count[varies])
+        return float(sizes.max() * np.sqrt(shares))
+
+
+def summarize(observed: Observed) -> ColumnSummary:
+    """Summarise the columns; warn of empty ones and of groups that are never seen together."""
+    summary = observed.sum(_summarize_block)
+    empty = summary.count == 0
+    if empty.all():
+        raise ValueError("X has no observed cell. Pass a table that holds some numbers.")
+    if empty.any():
+        warnings.warn(
+            f"No value is observed in column(s) {_listed(observed, np.flatnonzero(empty))}. "
+            "They get zero weight and are filled with 0.",
+            stacklevel=2,
+        )
+    groups = np.unique(summary.group[~empty])
+    if groups.size > 1:
+        shown = [f"[{_listed(observed, np.flatnonzero(summary.group == g))}]" for g in groups[:5]]
+        warnings.warn(
+            f"The columns fall into {groups.size} groups that are never observed together: "
+            f"{'; '.join(shown)}{'; ...' if groups.size > 5 else ''}. Fills between the groups are "
+            "guesses. Add rows that are measured in more than one group.",
+            stacklevel=2,
+        )
+    return summary
+
+
+def _summarize_block(block: Block) -> ColumnSummary:
+    count = block.column_counts
+    low, high = block.column_range()
+    peak = np.where((high > 0) | (low < 0), np.maximum(high, -low), 1.0)
+    mean = block.column_sums(block.values / block.by_column(peak)) / np.maximum(count, 1) * peak
+    squares = block.column_sums(block.standardized(mean, peak).values ** 2)
+    cells = block.to_sparse()
+    group = link_columns(cells.starts, cells.columns, block.n_columns)
+    return ColumnSummary(
+        count, mean, peak * np.sqrt(squares / np.maximum(count, 1)), low, high, group
+    )
+
+
+def _listed(observed: Observed, columns: Iterable[int], most: int = 10) -> str:
+    names = [observed.name(column) for column in columns]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

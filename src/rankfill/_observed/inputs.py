@@ -1,0 +1,106 @@
+"""Cut a user's table into blocks."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from rankfill._observed.blocks import Block, DenseBlock, SparseBlock
+from rankfill._observed.numbers import dense_numbers, is_frame, sparse_numbers
+from rankfill._observed.table import InMemory, column_name
+
+# Below this share of observed cells, loops over the cells beat matrix products.
+_DENSE_SHARE = 0.1
+# A dense table up to this many cells is converted once; a larger one on each pass.
+_KEPT_CELLS = 2**22
+_BLOCK_CELLS = 2**17
+
+
+def observe(table: Any, *, absent: str = "missing") -> InMemory:
+    """Check an array, masked array, frame or sparse matrix, and hold it as row blocks."""
+    if absent not in ("missing", "zero"):
+        raise ValueError(f'absent={absent!r} is not valid. Use "missing" or "zero".')
+    if hasattr(table, "__dask_graph__"):
+        raise ValueError("This needs the whole table in one process. Call .compute() on X first.")
+    names = list(table.columns) if is_frame(table) else None
+    matrix = table if sparse.issparse(table) else dense_numbers(table)
+    check_shape(matrix.shape)
+    if sparse.issparse(matrix):
+        matrix = sparse_numbers(matrix, names, absent)
+    sources, small = block_sources(matrix, 0, names, absent)
+    return InMemory(matrix.shape[0], matrix.shape[1], names, sources, small).settled()
+
+
+def block_sources(
+    matrix: Any, first_row: int, names: Sequence[Any] | None, absent: str
+) -> tuple[list[Callable[[], Block]], bool]:
+    """Return a maker for each block, and whether the blocks are small enough to keep.
+
+    The cuts depend on the table alone, so results do not depend on the number of threads.
+    """
+    n, d = matrix.shape
+    by_cells = sparse.issparse(matrix) and absent == "missing"
+    if by_cells:
+        # A block returns sums per column, so it needs many more cells than columns to pay.
+        count = max(matrix.nnz // max(_BLOCK_CELLS // 2, 32 * d), n // 8192) + 1
+    else:
+        count = -(-n // min(2048, max(_BLOCK_CELLS // d, 128 if d > 8192 else 256)))
+    cuts = np.linspace(0, n, max(1, min(count, n)) + 1).astype(int)
+    make = _sparse_block if by_cells else _dense_block
+    sources: list[Callable[[], Block]] = [
+        partial(make, matrix, slice(start, stop), first_row, names)
+        for start, stop in pairwise(cuts)
+    ]
+    return sources, by_cells or n * d <= _KEPT_CELLS
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse anything but a table with rows and columns, in the words that scikit-learn uses."""
+    if len(shape) != 2:
+        raise ValueError(
+            f"Expected a 2D table of rows and columns, but X has shape {shape}. Reshape your data: "
+            "X.reshape(1, -1) for one row, X.reshape(-1, 1) for one column."
+        )
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required. "
+                "Pass a table with at least one row and one column."
+            )
+
+
+def _dense_block(matrix: Any, span: slice, first_row: int, names: Sequence[Any] | None) -> Block:
+    part: NDArray[Any] = matrix[span].toarray() if sparse.issparse(matrix) else matrix[span]
+    block = DenseBlock.from_array(part, np.arange(span.start, span.stop) + first_row)
+    if not np.isfinite(block.values).all():
+        row, column = np.argwhere(np.isinf(block.values))[0]
+        _refuse_infinity(block.rows[row], column_name(names, column))
+    return block.to_sparse() if block.mask.sum() < _DENSE_SHARE * part.size else block
+
+
+def _sparse_block(matrix: Any, span: slice, first_row: int, names: Sequence[Any] | None) -> Block:
+    starts = matrix.indptr[span.start : span.stop + 1]
+    cells = slice(starts[0], starts[-1])
+    block = SparseBlock.from_cells(
+        starts - starts[0],
+        matrix.indices[cells],
+        matrix.data[cells],
+        n_columns=matrix.shape[1],
+        rows=np.arange(span.start, span.stop) + first_row,
+    )
+    if np.isfinite(block.values).all():
+        return block
+    for cell in np.flatnonzero(np.isinf(block.values)):
+        _refuse_infinity(block.by_row(block.rows)[cell], column_name(names, block.columns[cell]))
+    return block.keep(~np.isnan(block.values))
+
+
+def _refuse_infinity(row: int, column: str) -> NoReturn:
+    raise ValueError(
+        f"Column {column} of X holds infinity in row {row}. Replace it with a number, or with NaN "
+        "to make it a hole."
+    )

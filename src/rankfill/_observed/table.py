@@ -1,0 +1,113 @@
+"""The table as a whole: the passes that can be made over its blocks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from rankfill._kernels import run_in_order
+from rankfill._observed.blocks import Block, SparseBlock, stack
+from rankfill._types import Floats
+
+Result = TypeVar("Result")
+
+
+def combine(a: Any, b: Any) -> Any:
+    """Add two blocks' results: tuples item by item, anything else with `+` (so lists join)."""
+    if isinstance(a, tuple):
+        items = map(combine, a, b)
+        return type(a)(*items) if hasattr(a, "_fields") else tuple(items)
+    return a + b
+
+
+@dataclass(frozen=True, eq=False)
+class Observed(ABC):
+    """A table with holes.
+
+    A block function takes a `Block` and then `args`. It is defined at module level, so that it can
+    be sent to another process, and it must accept a block with no rows.
+    """
+
+    n_rows: int
+    n_columns: int
+    names: Sequence[Any] | None
+
+    def name(self, column: int) -> str:
+        """Say which column this is, for a message."""
+        return column_name(self.names, column)
+
+    @abstractmethod
+    def sum(self, function: Callable[..., Result], *args: Any) -> Result:
+        """Run a block function on each block, and `combine` the results in a fixed order."""
+
+    @abstractmethod
+    def apply(self, function: Callable[..., Block], *args: Any) -> Self:
+        """Return the table whose blocks are `function(block, *args)`."""
+
+    @abstractmethod
+    def rowwise(self, function: Callable[..., Floats], shape: tuple[int, ...], *args: Any) -> Any:
+        """Stack a block function's (rows, *shape) results; lazily, if the table is lazy."""
+
+    @abstractmethod
+    def with_targets(self, y: Any) -> Self:
+        """Return the table whose blocks carry their rows of `y`, which is (n, t)."""
+
+    @abstractmethod
+    def gather(self, purpose: str) -> SparseBlock:
+        """Return all observed cells, or refuse in the name of `purpose` if they are not here."""
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory(Observed):
+    """A table in this process."""
+
+    sources: Sequence[Callable[[], Block]]
+    """Each makes one block. A large dense table is converted anew on each pass, never copied."""
+    keeps_blocks: bool
+
+    def sum(self, function: Callable[..., Result], *args: Any) -> Result:
+        results = run_in_order(lambda source: function(source(), *args), self.sources)
+        return reduce(combine, results)
+
+    def apply(self, function: Callable[..., Block], *args: Any) -> Self:
+        sources = [partial(_applied, source, function, args) for source in self.sources]
+        return replace(self, sources=sources).settled()
+
+    def settled(self) -> Self:
+        """Make the blocks now, if they are small enough to keep."""
+        if not self.keeps_blocks:
+            return self
+        blocks = run_in_order(lambda source: source(), self.sources)
+        return replace(self, sources=[partial(_same, block) for block in blocks])
+
+    def rowwise(self, function: Callable[..., Floats], shape: tuple[int, ...], *args: Any) -> Any:
+        out = np.empty((self.n_rows, *shape))
+
+        def write(block: Block) -> int:
+            out[block.rows] = function(block, *args)
+            return 0
+
+        self.sum(write)
+        return out
+
+    def with_targets(self, y: Any) -> Self:
+        return self.apply(lambda block: replace(block, targets=y[block.rows]))
+
+    def gather(self, purpose: str) -> SparseBlock:
+        return stack(self.sum(lambda block: [block.to_sparse()]))
+
+
+def column_name(names: Sequence[Any] | None, column: int) -> str:
+    """Name a column by its label, or else by its position."""
+    return str(column) if names is None else repr(str(names[column]))
+
+
+def _applied(source: Callable[[], Block], function: Callable[..., Block], args: Any) -> Block:
+    return function(source(), *args)
+
+
+def _same(block: Block) -> Block:
+    return block
