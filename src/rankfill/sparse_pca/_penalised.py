@@ -1,0 +1,56 @@
+"""The ℓ0-penalised form: the quick search, and the data-driven penalty."""
+
+import numpy as np
+
+from rankfill.covariance._operators import Symmetric
+from rankfill.sparse_pca._search import Candidate, polish, search
+
+# The theory leaves this constant open; `benchmarks/sparse_pca_spiked.py` shows its calibration.
+LOUNICI_CONSTANT = 0.2
+
+
+def objective(candidate: Candidate, penalty: float) -> float:
+    """Return the variance less the penalty for each non-zero."""
+    return candidate.value - penalty * int(np.count_nonzero(candidate.vector))
+
+
+def search_penalised(cov: Symmetric, penalty: float) -> Candidate:
+    """Find a unit vector with a large variance − penalty × non-zeros."""
+    if penalty == 0:
+        return search(cov, cov.size)
+    found = {1: search(cov, 1)}
+
+    def best() -> int:
+        return max(sorted(found), key=lambda size: objective(found[size], penalty))
+
+    # No size can pay for itself beyond the top eigenvalue.
+    ceiling = cov.leading(tol=1e-3)[0][0]
+    size = 1
+    while size < cov.size and ceiling - penalty * (size + 1) > objective(found[best()], penalty):
+        starts = cov.times(found[size].vector[None])
+        size = min(cov.size, size + 1 if size < 12 else round(1.4 * size))
+        found[size] = search(cov, size, starts=starts)
+
+    # Bisect the sizes that the growing steps passed over, on either side of the best.
+    while True:
+        centre = best()
+        below = max((size for size in found if size < centre), default=centre)
+        above = min((size for size in found if size > centre), default=centre)
+        sizes = {(below + centre + 1) // 2, (above + centre) // 2} - set(found)
+        if not sizes:
+            return found[centre]
+        start = cov.times(found[centre].vector[None])[0]
+        found.update({size: polish(cov, start, size) for size in sizes})
+
+
+def lounici_penalty(
+    cov: Symmetric, n_rows: int, rate: float, constant: float = LOUNICI_CONSTANT
+) -> float:
+    """Return c·σ₁²/(σ₁−σ₂)·ln(e·d)/(p²n), from the top two eigenvalues of `cov`."""
+    if cov.size == 1:
+        return 0.0
+    first, second = cov.leading(2, tol=1e-6)[0]
+    if first <= 0:
+        return 0.0
+    gap = max(first - second, 1e-12 * first)
+    return float(constant * first * (first / gap) * (1 + np.log(cov.size)) / (rate**2 * n_rows))
