@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._types import Floats
+from rankfill._types import Floats, Ints
 
 
 def is_auto(value: Any) -> bool:
@@ -76,3 +76,17 @@ def seed_from(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
     return whole_number("random_state", random_state, least=0, otherwise=", or a NumPy generator")
+
+
+def cell_positions(rows: Any, cols: Any, shape: tuple[int, int]) -> tuple[Ints, Ints]:
+    """Return positions of one shape, with negative ones counted from the end."""
+    positions = []
+    for name, given, size in zip(("rows", "cols"), (rows, cols), shape, strict=True):
+        places = np.asarray(given)
+        if places.size and not (
+            places.dtype.kind in "iu" and -size <= places.min() and places.max() < size
+        ):
+            raise ValueError(f"{name} is not valid. Give whole numbers from 0 to {size - 1}.")
+        positions.append(places.astype(np.intp) % size)
+    i, j = np.broadcast_arrays(*positions)
+    return i, j

@@ -41,6 +41,41 @@ def sampled_product(starts: Ints, columns: Indices, left: Floats, right: Floats)
 
 
 @kernel
+def update_residual(
+    starts: Ints,
+    columns: Indices,
+    values: Floats,
+    slack: Floats,
+    left: Floats,
+    right: Floats,
+    residual: Floats,
+) -> tuple[float, float]:
+    """Renew `residual`; return its largest change, and its largest excess over `slack` (d,)."""
+    change = excess = 0.0
+    for i in range(starts.size - 1):
+        for cell in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            j = np.uint32(columns[cell])
+            new = values[cell] - _dot_rows(left, i, right, j)  # type: ignore[arg-type]
+            change = max(change, abs(new - residual[cell]))
+            excess = max(excess, abs(new) - slack[j])
+            residual[cell] = new
+    return change, excess
+
+
+@kernel
+def cells_beyond(
+    columns: Indices, residual: Floats, multiplier: Floats, factor: float, limits: Floats
+) -> Ints:
+    """List the cells where |residual + factor·multiplier| exceeds `limits` (d,)."""
+    found = np.empty(columns.size + 1, np.intp)
+    count = 0
+    for cell in range(columns.size):
+        found[count] = cell
+        count += abs(residual[cell] + factor * multiplier[cell]) > limits[np.uint32(columns[cell])]
+    return found[:count]
+
+
+@kernel
 def add_times(starts: Ints, columns: Indices, values: Floats, right: Floats, out: Floats) -> None:
     """Add the sparse matrix times `right` (d, m) to `out` (n, m)."""
     for i in range(starts.size - 1):
@@ -56,6 +91,21 @@ def add_transposed_times(
     for i in range(starts.size - 1):
         for cell in range(starts[i], starts[i + 1]):
             _add_row(out, columns[cell], values[cell], left, i)
+
+
+@kernel
+def gram_rows(
+    starts: Ints, columns: Indices, values: Floats, first: int, last: int, gram: Floats
+) -> None:
+    """Fill rows `first` to `last` of the Gram matrix's upper triangle; few rows stay in cache."""
+    for i in range(starts.size - 1):
+        for cell in range(starts[i], starts[i + 1]):
+            if columns[cell] >= last:
+                break
+            if columns[cell] >= first:
+                row, value = gram[columns[cell]], values[cell]
+                for other in range(np.uint64(cell), np.uint64(starts[i + 1])):
+                    row[np.uint32(columns[other])] += value * values[other]
 
 
 @inlined

@@ -273,7 +273,10 @@ class SparseBlock(Block):
         return loops.sampled_product(self.starts, self.columns, _plain(left), _plain(right))
 
     def keep(self, chosen: Bools) -> Self:
-        kept = np.flatnonzero(chosen)
+        return self.take_cells(np.flatnonzero(chosen))
+
+    def take_cells(self, kept: Ints) -> Self:
+        """Turn all cells into holes but those at the increasing positions `kept`."""
         return self._with_cells(np.searchsorted(kept, self.starts), kept)
 
     def take_rows(self, chosen: Bools | Ints) -> Self:

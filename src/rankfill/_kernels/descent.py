@@ -1,0 +1,137 @@
+"""The inner loops of the factored solvers. Factors are padded to a multiple of four columns."""
+
+import numpy as np
+
+from rankfill._kernels.compiling import kernel
+from rankfill._kernels.simd import add, fill4, load4, multiply, store, total
+from rankfill._types import Floats, Indices, Ints
+
+
+@kernel
+def pull_cells(
+    starts: Ints,
+    columns: Indices,
+    targets: Floats,
+    slack: Floats,
+    weight: float,
+    left: Floats,
+    right: Floats,
+    left_gradient: Floats,
+    right_gradient: Floats,
+) -> float:
+    """Return ½·weight·Σ excess², and add its gradient to the last two arguments.
+
+    A cell's excess is how far `left @ right.T` lies beyond its target ± its column's `slack`.
+    """
+    width = left.shape[1]
+    pulls = np.empty(right.shape[0])
+    pulling = np.empty(right.shape[0], np.intp)
+    squares = 0.0
+    for i in range(starts.size - 1):
+        # List the cells with an excess first: a branch on it would be mispredicted half the time.
+        count = 0
+        for cell in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            j = np.uint32(columns[cell])
+            lanes = fill4(0.0)
+            for t in range(0, width, 4):
+                lanes = add(
+                    lanes, multiply(load4(left, i * width + t), load4(right, j * width + t))
+                )
+            error = total(lanes) - targets[cell]
+            excess = error - min(max(error, -slack[j]), slack[j])
+            squares += excess * excess
+            pulls[np.uint64(count)] = weight * excess
+            pulling[np.uint64(count)] = j * width
+            count += excess != 0.0
+        for t in range(0, width, 4):
+            row, gradient = load4(left, i * width + t), load4(left_gradient, i * width + t)
+            for m in range(count):
+                pull, place = fill4(pulls[m]), pulling[m] + t
+                gradient = add(gradient, multiply(pull, load4(right, place)))
+                store(right_gradient, place, add(load4(right_gradient, place), multiply(pull, row)))
+            store(left_gradient, i * width + t, gradient)
+    return 0.5 * weight * squares
+
+
+@kernel
+def start_gradient(point: Floats, ridge: float, gradient: Floats) -> float:
+    """Return ½·ridge·‖point‖², and set `gradient` to its gradient."""
+    squares = 0.0
+    for i in range(point.size):
+        squares += point[i] * point[i]
+        gradient[i] = ridge * point[i]
+    return 0.5 * ridge * squares
+
+
+@kernel
+def remember_step(
+    direction: Floats,
+    length: float,
+    old: Floats,
+    new: Floats,
+    scaling: Floats,
+    step: Floats,
+    change: Floats,
+) -> tuple[float, float, float]:
+    """Store a step and its change of gradient; return s·y, y·Dy and g·Dg, with D = `scaling`."""
+    curvature = change_size = gradient_size = 0.0
+    for i in range(direction.size):
+        s, y = length * direction[i], new[i] - old[i]
+        step[i], change[i] = s, y
+        curvature += s * y
+        change_size += y * y * scaling[i]
+        gradient_size += new[i] * new[i] * scaling[i]
+    return curvature, change_size, gradient_size
+
+
+@kernel
+def quasi_newton_direction(
+    gradient: Floats,
+    scaling: Floats,
+    gain: float,
+    steps: Floats,
+    changes: Floats,
+    curvatures: Floats,
+    n_stored: int,
+    direction: Floats,
+) -> float:
+    """Set the L-BFGS `direction` from a ring of `n_stored` steps so far, and return its slope."""
+    memory, size = steps.shape
+    oldest = max(0, n_stored - memory)
+    weights = np.empty(memory)
+    # Each pass also forms the dot product that the next one needs, which halves the traffic.
+    product = 0.0
+    following = steps[(n_stored - 1) % memory] if n_stored else gradient
+    for i in range(size):
+        direction[i] = -gradient[i]
+        product += following[i] * direction[i]
+    for age in range(n_stored - 1, oldest - 1, -1):
+        slot = age % memory
+        weight = weights[slot] = product / curvatures[slot]
+        change, following = changes[slot], steps[max(age - 1, oldest) % memory]
+        product = 0.0
+        for i in range(size):
+            direction[i] -= weight * change[i]
+            product += following[i] * direction[i]
+    product = 0.0
+    following = changes[oldest % memory] if n_stored else gradient
+    for i in range(size):
+        direction[i] *= gain * scaling[i]
+        product += following[i] * direction[i]
+    for age in range(oldest, n_stored):
+        slot = age % memory
+        weight = weights[slot] - product / curvatures[slot]
+        step = steps[slot]
+        following = changes[(age + 1) % memory] if age + 1 < n_stored else gradient
+        product = 0.0
+        for i in range(size):
+            direction[i] += weight * step[i]
+            product += following[i] * direction[i]
+    return product
+
+
+@kernel
+def move(point: Floats, direction: Floats, length: float) -> None:
+    """Add `length * direction` to `point`."""
+    for i in range(point.size):
+        point[i] += length * direction[i]
