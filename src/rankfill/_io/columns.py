@@ -1,0 +1,150 @@
+"""Decide which columns are numbers and which are text, and stop where that is not clear."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rankfill._io import numbers
+from rankfill._io.formulas import unguard
+from rankfill._io.grid import EDGE, Grid, number_text
+from rankfill._io.names import counted, listed, quoted
+from rankfill._io.numbers import Parsed
+from rankfill._io.table import Cells, text_array
+from rankfill._types import Floats
+
+_MARK_NAMES = {".": "point", ",": "comma"}
+
+
+def decide_decimal(
+    grid: Grid, holes: numbers.Holes, evidence: Iterable[int], needed: Iterable[int]
+) -> str:
+    """One decimal mark for the whole file, from the cells that read one way only."""
+    is_numeric = {
+        j: numbers.looks_like_quantities(grid.columns[j], holes)
+        for j in evidence
+        if "." in grid.columns[j].packed or "," in grid.columns[j].packed
+    }
+    if mark := numbers.proven_decimal(grid.columns[j] for j in is_numeric if is_numeric[j]):
+        return mark
+    # Where commas separate the cells, a point is a decimal point by convention.
+    marks = "," if grid.separator == "," else ",."
+    for j in needed:
+        if is_numeric.get(j) and (found := numbers.first_ambiguous(grid.columns[j], marks)):
+            row, text = found
+            raise ValueError(
+                f"{quoted(text)} in {grid.place(row, j)} is {numbers.to_number(text, '.'):g} with "
+                f"decimal points and {numbers.to_number(text, ','):g} with decimal commas, and no "
+                "other cell settles it. Give --decimal point or --decimal comma."
+            )
+    return "."
+
+
+@dataclass
+class ColumnReader:
+    """Reads the columns of one grid."""
+
+    grid: Grid
+    decimal: str
+    holes: numbers.Holes
+    # For each column kept as text although it has only digits, the cell that was the reason.
+    codes: dict[str, str] = field(default_factory=dict)
+
+    def text(self, j: int) -> Cells:
+        """A column as it was typed."""
+        cells = self.grid.columns[j].as_text()
+        if self.grid.separator and "'" in self.grid.columns[j].packed:
+            cells = [unguard(cell) for cell in cells]
+        return text_array(cells)
+
+    def needed(self, j: int) -> Floats:
+        """A column that must be numeric."""
+        return self._checked(j, self._parse(j), is_needed=True)
+
+    def numbers_or_text(self, j: int) -> Cells:
+        """A column that goes into the model if it is numeric."""
+        column = self.grid.columns[j]
+        if code := numbers.first_code(column):
+            self.codes[self.grid.names[j]] = code
+            return self.text(j)
+        if not numbers.holds_quantities(column):
+            words = set(column.cells())
+            if not all(word in self.holes for word in words):
+                return self.text(j)
+        parsed = self._parse(j)
+        if parsed.stray_rows and not parsed.is_meant_as_numbers():
+            return self.text(j)
+        return self._checked(j, parsed, is_needed=False)
+
+    def carried(self, j: int) -> Cells:
+        """A column that only passes through: as numbers if that loses nothing, else as typed."""
+        column = self.grid.columns[j]
+        if numbers.first_code(column) or not numbers.holds_quantities(column):
+            return self.text(j)
+        parsed = self._parse(j)
+        if parsed.stray_rows or np.isinf(parsed.values).any():
+            return self.text(j)
+        if column.has_text and self.decimal == ".":
+            pairs = zip(column.cells(), parsed.values.tolist(), strict=True)
+            if any(c and c.removesuffix(".0") != number_text(v) and v == v for c, v in pairs):
+                return self.text(j)
+        return parsed.values
+
+    def format_decision(self, numeric: Iterable[int]) -> list[str]:
+        """The number format, in words, if any number was read from text."""
+        packed = [self.grid.columns[j].packed for j in numeric]
+        other = "," if self.decimal == "." else "."
+        words = []
+        if any(self.decimal in text for text in packed):
+            words.append(f"decimal {_MARK_NAMES[self.decimal]}s")
+        if any(other in text.replace(f"{EDGE}..", "").replace(f"{EDGE}.", "") for text in packed):
+            words.append(f"{_MARK_NAMES[other]}s between thousands")
+        return words
+
+    def _parse(self, j: int) -> Parsed:
+        return numbers.parse(self.grid.columns[j], self.decimal, self.holes)
+
+    def _checked(self, j: int, parsed: Parsed, *, is_needed: bool) -> Floats:
+        if parsed.stray_rows:
+            raise ValueError(self._stray_message(j, parsed, is_needed))
+        if (infinite := np.flatnonzero(np.isinf(parsed.values))).size:
+            raise ValueError(
+                f"The number in {self.grid.place(infinite[0], j)} is infinite. Correct it, "
+                "or make it a hole."
+            )
+        return parsed.values
+
+    def _stray_message(self, j: int, parsed: Parsed, is_needed: bool) -> str:
+        grid, row, word = self.grid, parsed.stray_rows[0], parsed.stray_words[0]
+        others = [text for text in dict.fromkeys(parsed.stray_words) if text != word]
+        message = f"{quoted(word)} in {grid.place(row, j)} is not a number"
+        if numbers.is_number(word):
+            return (
+                f"{message} with the decimal {_MARK_NAMES[self.decimal]}s that the file is read "
+                "with. Correct the cell, give --decimal, or keep the column out of the model "
+                f"with --drop {shlex.quote(grid.names[j])}."
+            )
+        if len(parsed.stray_rows) > 1:
+            message += f" ({counted(len(parsed.stray_rows), 'such cell')} in all"
+            message += f", also {listed(others, 3)})" if others else ")"
+        message += ". Write it as a plain number or, if" if any(map(str.isdigit, word)) else ". If"
+        message += f" it means a missing value, give --na {shlex.quote(word[:60])}"
+        if not is_needed:
+            message += f"; to keep the column out of the model, --drop {shlex.quote(grid.names[j])}"
+        message += "."
+        if word[0] in "<>≤≥":
+            message += (
+                " A value beyond a detection limit is not missing by chance, and its fill may "
+                "fall on the wrong side of the limit: a number such as half the limit is safer."
+            )
+        elif row == 0 and grid.transposed:
+            sample = shlex.quote(grid.columns[0].as_text()[0])
+            message += f" If that column is no sample, give --drop {sample}."
+        elif row == 0 and grid.guessed_header and len(parsed.stray_rows) == 1:
+            line = grid.lines[0]
+            message += (
+                f" If that {grid.line_word} holds units, give --skip {line}; "
+                f"if it is the real header, --header {line}."
+            )
+        return message

@@ -1,0 +1,198 @@
+"""Find the header among the rows of a text file or a sheet, and gather the columns under it."""
+
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from rankfill._io.grid import EDGE, Column, Grid, cell_text, pack
+from rankfill._io.names import NameIndex, counted, listed, quoted
+from rankfill._io.numbers import is_number
+from rankfill._io.options import ReadOptions, check_shape
+
+# A row with its line number. Cells are text, or anything if they come from a sheet.
+Line = tuple[int, Sequence[Any]]
+
+_ROWS_SEARCHED = 200
+_CELLS_PER_CHUNK = 50_000
+_SUMMARY = re.compile(r"(grand )?totals?|sum(me)?|gesamt|mean|average|mittelwert|moyenne", re.I)
+
+
+def gather(lines: Iterable[Line], options: ReadOptions, separator: str | None) -> Grid:
+    """Arrange rows as named columns. `separator` is None for a sheet."""
+    word = "line" if separator else "row"
+    rows = _wanted(lines, options)
+    head = _first_rows(rows)
+    if options.header == 0:
+        header, names, body = None, [""] * len(head[0][1]), head
+        decisions = ["no header"]
+    else:
+        start = 0 if options.header else _find_header(head)
+        header, body = head[start][0], head[start + 1 :]
+        names = [cell_text(cell).strip() for cell in head[start][1]]
+        decisions = [f"header on {word} {header}"]
+        if start:
+            decisions[0] += f" ({counted(start, word)} of title above it)"
+        if separator:
+            names = _complete_header(names, body, separator)
+    if any(EDGE in name.strip(EDGE) for name in names):
+        raise ValueError(
+            "The header holds zero bytes, so this is not text in the encoding that was read. "
+            "Give --encoding (utf-16-le is likely), or save the table as CSV or xlsx."
+        )
+    check_shape(1, len(names))
+
+    regular = _regular(chain(body, rows), len(names), word, header, options)
+    if options.transpose:
+        grid = _by_rows(regular, names, header, options)
+    else:
+        grid = _by_columns(regular, names, is_text=separator is not None)
+        grid.guessed_header = None if options.header else header
+    if not grid.n_rows:
+        raise ValueError("The table has a header and no rows under it.")
+    grid.line_word, grid.separator = word, separator
+    grid.decisions[:0] = decisions
+    return grid
+
+
+def _is_blank(row: Sequence[Any]) -> bool:
+    # This runs on every row, and the first cell nearly always decides.
+    if row and isinstance(row[0], str) and row[0].strip():
+        return False
+    return all(isinstance(cell, str) and not cell.strip() for cell in row)
+
+
+def _wanted(lines: Iterable[Line], options: ReadOptions) -> Iterator[Line]:
+    first, skipped = options.header or 0, set(options.skip)
+    for line, row in lines:
+        if line >= first and line not in skipped and (len(row) > 1 or not _is_blank(row)):
+            yield line, row
+
+
+def _first_rows(rows: Iterator[Line]) -> list[Line]:
+    first = next((entry for entry in rows if not _is_blank(entry[1])), None)
+    if first is None:
+        raise ValueError("There is no table in it: every line is empty or skipped.")
+    return [first, *islice(rows, _ROWS_SEARCHED)]
+
+
+def _find_header(head: list[Line]) -> int:
+    """The first row that spans the table, unless a fuller row of names follows it."""
+    filled = [[text for c in row[:500] if (text := cell_text(c).strip())] for _, row in head]
+    # The name over an index column is often left empty.
+    sizes = [
+        len(cells) + (bool(cells) and _is_blank(row[:1]))
+        for cells, (_, row) in zip(filled, head, strict=True)
+    ]
+    # Not the very widest row, which may be ragged or have a remark beside it.
+    wide = sorted(sizes)[-min(2, len(sizes))]
+    best = next(index for index, size in enumerate(sizes) if 2 * size > wide)
+    for index in range(best + 1, len(head)):
+        has_numbers = any(map(is_number, filled[index]))
+        set_apart = head[index][0] > head[index - 1][0] + 1 or not sizes[index - 1]
+        after_short_title = sizes[best] <= 2 and (set_apart or len(filled[best]) == 1 < wide - 1)
+        if sizes[index] > sizes[best] and (after_short_title or not has_numbers):
+            best = index
+        if has_numbers and (sizes[index] > 2 or wide <= 2):
+            break
+    return best
+
+
+def _complete_header(names: list[str], body: list[Line], separator: str) -> list[str]:
+    """Supply the name that R leaves out over row names."""
+    rows = [row for _, row in body]
+    if separator == "," or not rows or any(len(row) != len(names) + 1 for row in rows):
+        return names
+    first = [row[0] for row in rows]
+    counts_up = first == [str(number + 1) for number in range(len(first))]
+    are_names = len(set(first)) == len(first) and not any(map(is_number, first))
+    if (counts_up or are_names) and not all(_is_blank(row[-1:]) for row in rows):
+        return ["", *names]
+    return names
+
+
+def _regular(
+    rows: Iterable[Line], width: int, word: str, header: int | None, options: ReadOptions
+) -> Iterator[Line]:
+    """Rows of the header's width, without the blank ones at the end."""
+    blanks: list[int] = []
+    last: Line | None = None
+    for line, row in rows:
+        if _is_blank(row):
+            blanks.append(line)
+            continue
+        if len(row) != width:
+            if len(row) < width or not _is_blank(row[width:]):
+                above = f"the header on {word} {header}" if header else "the first row"
+                raise ValueError(
+                    f"{word.capitalize()} {line} has {counted(len(row), 'cell')}, but {above} has "
+                    f"{width:,}. Mend it (text with a separator in it needs quotes) or leave it "
+                    f"out with --skip {line}. If the header or the separator is another, give "
+                    "--header LINE or --separator."
+                )
+            row = row[:width]
+        if blanks:
+            yield from ((blank, ()) for blank in blanks)
+            blanks = []
+        last = (line, row)
+        yield last
+    if last and not options.skip:
+        label = next(text for cell in last[1] if (text := cell_text(cell).strip()))
+        if _SUMMARY.fullmatch(label.rstrip(":")):
+            raise ValueError(
+                f"The last row, {word} {last[0]}, begins with {quoted(label)} and looks like a "
+                f"summary of the others. Leave it out with --skip {last[0]}, or keep it with "
+                "--skip 0."
+            )
+
+
+def _by_columns(rows: Iterator[Line], names: list[str], *, is_text: bool) -> Grid:
+    width = len(names)
+    lines = array("q")
+    blank_rows: list[int] = []
+    parts: list[list[Any]] = [[] for _ in names]
+    while chunk := list(islice(rows, max(_CELLS_PER_CHUNK // width, 32))):
+        blank_rows += [len(lines) + index for index, (_, row) in enumerate(chunk) if not row]
+        lines.extend(line for line, _ in chunk)
+        check_shape(len(lines), width)
+        cells = zip(*(row or [""] * width for _, row in chunk), strict=True)
+        for part, piece in zip(parts, cells, strict=True):
+            part.extend([pack(piece)] if is_text else piece)
+    columns = []
+    for part in parts:
+        columns.append(Column(EDGE + "".join(part)) if is_text else Column.of_cells(part))
+        part.clear()
+    return Grid(names, columns, len(lines), lines, blank_rows=blank_rows)
+
+
+def _by_rows(
+    rows: Iterator[Line], samples: list[str], header: int | None, options: ReadOptions
+) -> Grid:
+    """Each row of the file becomes a column, named by its first cell."""
+    body = [(line, row) for line, row in rows if row]
+    used = [
+        position
+        for position, sample in enumerate(samples)
+        if sample or any(cell_text(row[position]).strip() for _, row in body)
+    ]
+    # Gene tables often have columns of annotation, which are no samples.
+    index = NameIndex(samples)
+    dropped = [p for name in index.split(options.drop) if (p := index.get(name)) in used[1:]]
+    first, *kept = (position for position in used if position not in dropped)
+    ids = [samples[position] or str(number + 1) for number, position in enumerate(kept)]
+    grid = Grid(
+        [samples[first], *(cell_text(row[first]).strip() for _, row in body)],
+        [
+            Column.of_cells(ids),
+            *(Column.of_cells([row[position] for position in kept]) for _, row in body),
+        ],
+        len(kept) if body else 0,
+        [header or 0, *(line for line, _ in body)],
+        transposed=True,
+        decisions=["samples in columns"],
+    )
+    if dropped:
+        grid.removed = [samples[position] for position in dropped if position]
+        grid.notes.append(f"Not samples, and not in the output: {listed(grid.removed)}.")
+    return grid

@@ -1,0 +1,68 @@
+"""Long files, which list one cell a line, as sparse tables."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from rankfill._io.grid import Grid
+from rankfill._io.names import NameIndex, clean, counted, listed, quoted
+from rankfill._io.options import ReadOptions
+from rankfill._io.table import Table, text_array
+
+
+def long_columns(typed: str, names: list[str]) -> tuple[str, str, str]:
+    """The file's names for the ROW,COLUMN,VALUE of --long."""
+    positions = NameIndex(names).find_all([typed], "--long") if typed.count(",") == 2 else []
+    if len(positions) != 3:
+        raise ValueError(
+            f"--long takes three different columns, as ROW,COLUMN,VALUE, not {quoted(typed)}."
+        )
+    row, column, value = (names[j] for j in positions)
+    return row, column, value
+
+
+def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadOptions) -> Table:
+    """Turn a list of cells into a table, with rows and columns in order of first mention."""
+    row_name, column_name, _ = names
+    for name in (row_name, column_name):
+        if (unnamed := np.flatnonzero(cells.carried[name] == "")).size:
+            raise ValueError(
+                f"The cell in {grid.place(unnamed[0], grid.names.index(name))} is empty, so the "
+                "value belongs nowhere. Fill it in, or leave the line out with --skip."
+            )
+    rows, row_labels = pd.factorize(cells.carried[row_name])
+    columns, typed_labels = pd.factorize(cells.carried[column_name])
+    merged, column_labels = pd.factorize(text_array([clean(label) for label in typed_labels]))
+    columns = merged[columns]
+
+    keys = rows.astype(np.int64) * len(column_labels) + columns
+    if (repeats := np.flatnonzero(pd.Index(keys).duplicated())).size:
+        second = repeats[0]
+        first = int(np.argmax(keys == keys[second]))
+        raise ValueError(
+            f"{grid.line_word.capitalize()}s {grid.lines[first]} and {grid.lines[second]} both "
+            f"give {quoted(column_labels[columns[first]])} of {quoted(row_labels[rows[first]])}. "
+            "Keep one of them or their mean, or give replicates row names of their own."
+        )
+
+    values = cells.values[:, 0]
+    seen = ~np.isnan(values)
+    shape = (len(row_labels), len(column_labels))
+    table = Table(
+        cells.source,
+        [row_name, *column_labels],
+        list(column_labels),
+        sparse.csr_array((values[seen], (rows[seen], columns[seen])), shape=shape),
+        {row_name: text_array(row_labels)},
+        [row_name],
+        [*cells.decisions, f"long form, {counted(len(values), 'cell')} listed"],
+        cells.notes,
+        long=names,
+    )
+    if unused := [name for name in cells.names if name not in names]:
+        table.notes.append(f"Not used, and not in the output: {listed(unused)}.")
+    if typed := options.id + options.drop:
+        dropped = set(NameIndex(table.numeric).find_all(typed, "--drop"))
+        kept = [name for j, name in enumerate(table.numeric) if j not in dropped]
+        table.values, table.numeric, table.names = table.numbers(kept), kept, [row_name, *kept]
+    return table

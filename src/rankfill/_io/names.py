@@ -1,0 +1,84 @@
+"""Find columns by the names that users type, and list names in messages."""
+
+import difflib
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+
+def quoted(text: object) -> str:
+    """A cell or a name for a message: in quotes, escaped, and cut if long."""
+    text = str(text)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """The first few names, and a count of the others."""
+    items = list(names)
+    shown = ", ".join(quoted(name) for name in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: "1 row", "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clean(name: str) -> str:
+    """A name without the differences that cannot be seen."""
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def _loosely(name: str) -> str:
+    name = " ".join(clean(name).casefold().split())
+    # A spreadsheet writes the wavelength 900.0 back as 900.
+    whole, point, fraction = name.partition(".")
+    if point and whole.isdigit() and fraction.isdigit():
+        return name.rstrip("0").rstrip(".")
+    return name
+
+
+class NameIndex:
+    """Looks a name up as typed, and failing that in any letter case."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {name: position for position, name in enumerate(names)}
+        self._loose: dict[str, list[str]] = defaultdict(list)
+        for name in self._exact:
+            self._loose[_loosely(name)].append(name)
+
+    def get(self, name: str) -> int | None:
+        """The position of a name, or None if it is not there."""
+        if clean(name) in self._exact:
+            return self._exact[clean(name)]
+        matches = self._loose.get(_loosely(name), [])
+        if len(matches) > 1:
+            raise ValueError(
+                f"{quoted(name)} could be any of the columns {listed(matches)}. Type it exactly."
+            )
+        return self._exact[matches[0]] if matches else None
+
+    def find(self, name: str, option: str) -> int:
+        """The position of the name that was given to `option`."""
+        position = self.get(name)
+        if position is not None:
+            return position
+        close = difflib.get_close_matches(_loosely(name), self._loose, n=3)
+        hint = (
+            f"Did you mean {listed(self._loose[key][0] for key in close)}?"
+            if close
+            else f"The columns are {listed(self._exact, 12)}."
+        )
+        raise ValueError(f"There is no column {quoted(name)} for {option}. {hint}")
+
+    def split(self, typed: Iterable[str]) -> list[str]:
+        """Names from a repeated option, where "a,b" is two unless a column is called that."""
+        return [
+            name
+            for text in typed
+            for name in ([text] if self.get(text) is not None else text.split(","))
+        ]
+
+    def find_all(self, typed: Iterable[str], option: str) -> list[int]:
+        """The positions of all the names that were given to `option`, each once."""
+        return list(dict.fromkeys(self.find(name, option) for name in self.split(typed)))

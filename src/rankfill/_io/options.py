@@ -1,0 +1,56 @@
+"""What a user can say about a file, and how large a file may be."""
+
+from dataclasses import dataclass
+
+MAX_BYTES = 2**30
+MAX_CELLS = 200_000_000
+MAX_ROWS = 50_000_000
+MAX_COLUMNS = 1_000_000
+# A workbook is held as one Python object a cell, several times the cost of text.
+MAX_SHEET_CELLS = 30_000_000
+
+TOO_LARGE_CURE = (
+    "Split it by rows into a folder of Parquet files and give --workers or --scheduler, "
+    "or list only the observed cells and give --long."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """The reading options of the command line, one field each. None means "find out"."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    skip: tuple[int, ...] = ()
+    na: tuple[str, ...] = ()
+    id: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    label: str | None = None
+    numeric: tuple[str, ...] = ()
+    transpose: bool = False
+    long: str | None = None
+
+
+def check_shape(rows: int, columns: int, *, max_cells: int = MAX_CELLS) -> None:
+    """Refuse a table that is past a limit."""
+    for count, limit, unit in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, max_cells, "cells"),
+    ):
+        if count > limit:
+            raise ValueError(
+                f"The table has {count:,} {unit}, and the limit is {limit:,}. {TOO_LARGE_CURE}"
+            )
+
+
+def check_bytes(size: int) -> None:
+    """Refuse a file that is, or unpacks to, more than the limit."""
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"The file holds more than {MAX_BYTES / 2**20:,.0f} MiB when unpacked, "
+            f"which is the limit. {TOO_LARGE_CURE}"
+        )

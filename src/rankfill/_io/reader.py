@@ -1,0 +1,174 @@
+"""The one reader behind every command."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rankfill._io import headers
+from rankfill._io.columns import ColumnReader, decide_decimal
+from rankfill._io.grid import Grid
+from rankfill._io.long import long_columns, spread
+from rankfill._io.names import NameIndex, counted, listed, quoted
+from rankfill._io.numbers import Holes
+from rankfill._io.options import ReadOptions
+from rankfill._io.source import read_grid
+from rankfill._io.table import Cells, Table
+
+_DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
+
+
+def read_table(
+    source: str | Path,
+    options: ReadOptions | None = None,
+    *,
+    targets: Sequence[str] = (),
+    features: Sequence[str] | None = None,
+) -> Table:
+    """Read a table as it was saved.
+
+    Parameters
+    ----------
+    source : str or Path
+        A file, or "-" for standard input.
+    options : ReadOptions, optional
+        What the user said about the file.
+    targets : sequence of str
+        Columns that must be there and be numeric, as typed after --target.
+    features : sequence of str, optional
+        A model's columns. Those that are there must be numeric, and all others are carried.
+
+    Returns
+    -------
+    Table
+    """
+    options = options or ReadOptions()
+    name = "standard input" if str(source) == "-" else str(source)
+    if options.decimal not in (None, *_DECIMALS):
+        raise ValueError(f"--decimal takes point or comma, not {quoted(options.decimal)}.")
+    if options.long and options.transpose:
+        raise ValueError("Leave out --transpose, and swap ROW and COLUMN in --long instead.")
+    try:
+        grid = read_grid(str(source), options)
+        index_column = headers.tidy_names(grid, has_header=options.header != 0)
+        if not options.long:
+            return _interpret(name, grid, options, index_column, targets, features)
+        row, column, value = long_columns(options.long, grid.names)
+        cell_list = replace(options, id=(row, column), drop=(), label=None, numeric=())
+        table = _interpret(name, grid, cell_list, None, (), [value])
+        return spread(table, grid, (row, column, value), options)
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _interpret(
+    source: str,
+    grid: Grid,
+    options: ReadOptions,
+    index_column: int | None,
+    targets: Sequence[str],
+    features: Sequence[str] | None,
+) -> Table:
+    holes = Holes(options.na)
+    every = range(len(grid.names))
+    ids, dropped, needed = _roles(grid, options, targets, features)
+    if index_column is not None and index_column not in needed:
+        ids = list(dict.fromkeys([*ids, index_column]))
+    left_out = {*ids, *dropped}
+    modelled = [j for j in every if j in needed or (features is None and j not in left_out)]
+    if options.decimal:
+        decimal = _DECIMALS[options.decimal]
+    else:
+        decimal = decide_decimal(grid, holes, [j for j in every if j not in left_out], modelled)
+    if decimal == ",":
+        headers.use_decimal_points(grid)
+
+    reader = ColumnReader(grid, decimal, holes)
+    cells: dict[int, Cells] = {}
+    for j in modelled:
+        cells[j] = reader.needed(j) if j in needed else reader.numbers_or_text(j)
+    numeric = {j: column for j, column in cells.items() if column.dtype != object}
+    headers.check_is_header(grid, numeric, decimal)
+    headers.check_distinct(grid)
+    if not numeric and features is None:
+        raise ValueError(
+            f"No column holds numbers; the columns are {listed(grid.names)} "
+            f"({', '.join(grid.decisions)}). If that is not the table, give --separator, "
+            "--header or --encoding."
+        )
+    grid.notes += _text_notes([grid.names[j] for j in cells if j not in numeric], reader.codes)
+    for j in every:
+        if j not in cells:
+            cells[j] = reader.text(j) if j in ids else reader.carried(j)
+
+    carried = {grid.names[j]: cells[j] for j in every if j not in numeric}
+    values = np.empty((grid.n_rows, len(numeric)))
+    for position, column in enumerate(numeric.values()):
+        values[:, position] = column
+    rows = _sample_rows(grid, values, [c for c in carried.values() if c.dtype == object])
+    return Table(
+        source,
+        grid.names,
+        [grid.names[j] for j in numeric],
+        values[rows],
+        {name: column[rows] for name, column in carried.items()},
+        [grid.names[j] for j in ids],
+        grid.decisions + reader.format_decision(numeric),
+        grid.notes,
+        transposed=options.transpose,
+    )
+
+
+def _roles(
+    grid: Grid, options: ReadOptions, targets: Sequence[str], features: Sequence[str] | None
+) -> tuple[list[int], list[int], set[int]]:
+    """The positions of the ids, of the dropped columns, and of those that must be numeric."""
+    index, removed = NameIndex(grid.names), NameIndex(grid.removed)
+    ids = index.find_all(options.id, "--id")
+    drop = [name for name in index.split(options.drop) if removed.get(name) is None]
+    dropped = index.find_all(drop, "--drop")
+    if options.label:
+        dropped.append(index.find(options.label, "--label"))
+    needed = {*index.find_all(targets, "--target"), *index.find_all(options.numeric, "--numeric")}
+    needed |= {j for name in features or () if (j := index.get(name)) is not None}
+    if clash := needed & {*ids, *dropped}:
+        raise ValueError(
+            f"The model needs {listed(grid.names[j] for j in sorted(clash))}. "
+            "Take it off --id and --drop."
+        )
+    return ids, dropped, needed
+
+
+def _text_notes(names: list[str], codes: dict[str, str]) -> list[str]:
+    notes = []
+    if text := [name for name in names if name not in codes]:
+        notes.append(f"Text, so left out of the model: {listed(text, 20)}.")
+    if codes:
+        example = quoted(next(iter(codes.values())))
+        notes.append(
+            f"Codes like {example}, so kept as text and left out of the model: "
+            f"{listed(codes, 20)}. --numeric COLUMN reads a column as numbers."
+        )
+    return notes
+
+
+def _sample_rows(grid: Grid, values: Cells, labels: list[Cells]) -> slice | Cells:
+    """Blank rows are dropped, unless their position is all that tells the samples apart."""
+    is_unlabelled = bool(labels) and all(column[0] in ("", "-") for column in labels)
+    if grid.guessed_header and is_unlabelled and values.size and np.isnan(values[0]).all():
+        # A row of units that holds only dashes.
+        grid.blank_rows = sorted({0, *grid.blank_rows})
+    if not grid.blank_rows:
+        return slice(None)
+    if labels or not grid.separator:
+        grid.decisions.append(f"{counted(len(grid.blank_rows), 'blank row')} skipped")
+        kept = np.delete(np.arange(grid.n_rows), grid.blank_rows)
+        grid.lines = np.asarray(grid.lines)[kept].tolist()
+        return kept
+    line = grid.lines[grid.blank_rows[0]]
+    grid.notes.append(
+        f"{counted(len(grid.blank_rows), 'row')} of bare separators, first on line {line}, "
+        f"kept as samples that are all holes. --skip {line} leaves one out."
+    )
+    return slice(None)

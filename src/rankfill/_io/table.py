@@ -1,0 +1,101 @@
+"""A table as the commands see it: numbers for the model, and the columns that ride along."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Numbers with NaN for holes, or text as an array of Python strings.
+Cells = NDArray[Any]
+
+
+def text_array(cells: Any) -> Cells:
+    """Text as a column."""
+    return np.array(cells, dtype=object)
+
+
+def with_nan(values: Any) -> Cells:
+    """A small piece of a table as a dense array, with NaN where a sparse one stores nothing."""
+    if isinstance(values, np.ndarray):
+        return values
+    cells = values.tocoo()
+    dense = np.full(values.shape, np.nan)
+    dense[cells.row, cells.col] = cells.data
+    return dense
+
+
+@dataclass
+class Table:
+    """A table that has been read.
+
+    Attributes
+    ----------
+    source : str
+        The file's name, for messages.
+    names : list of str
+        Every column, in the file's order.
+    numeric : list of str
+        The names of the columns of `values`.
+    values : ndarray or sparse array of shape (n_rows, len(numeric))
+        NaN is a hole. A long file gives a CSR array, where an absent entry is a hole.
+    carried : dict of str to ndarray of shape (n_rows,)
+        The other columns: ids, text, and whatever was left out of the model.
+    ids : list of str
+        Those of `carried` that name the rows.
+    decisions, notes : list of str
+        How the file was read, and what the user should know about it.
+    """
+
+    source: str
+    names: list[str]
+    numeric: list[str]
+    values: Any
+    carried: dict[str, Cells]
+    ids: list[str]
+    decisions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    transposed: bool = False
+    # The names of the row, column and value columns of a long file.
+    long: tuple[str, str, str] | None = None
+
+    @property
+    def n_rows(self) -> int:
+        """The number of samples."""
+        return int(self.values.shape[0])
+
+    def row_labels(self, rows: Any) -> list[str]:
+        """What a user calls the given rows: their id, or else their number from 1."""
+        for name in self.ids or [name for name, c in self.carried.items() if c.dtype == object]:
+            cells = self.carried[name]
+            if self.ids or 2 * len(set(cells[:1000])) > len(cells[:1000]):
+                return [cells[row] or f"row {row + 1}" for row in rows]
+        return [f"row {row + 1}" for row in rows]
+
+    def column(self, name: str) -> Cells:
+        """Any one column; a sparse one gets NaN in its holes."""
+        if name in self.carried:
+            return self.carried[name]
+        values = self.values[:, [self.numeric.index(name)]]
+        return with_nan(values)[:, 0]
+
+    def carrying(self, names: list[str]) -> "Table":
+        """The table with these numeric columns moved out of `values`, to be carried."""
+        kept = [name for name in self.numeric if name not in names]
+        carried = self.carried | {name: self.column(name) for name in names}
+        return replace(self, numeric=kept, values=self.numbers(kept), carried=carried)
+
+    def matrix(self) -> Any:
+        """`values` as the estimators take it: a frame with names, or the sparse array."""
+        if self.long:
+            return self.values
+        import pandas as pd
+
+        return pd.DataFrame(self.values, columns=self.numeric, copy=False)
+
+    def numbers(self, names: list[str]) -> Any:
+        """The given numeric columns, in the given order."""
+        if names == self.numeric:
+            return self.values
+        position = {name: j for j, name in enumerate(self.numeric)}
+        return self.values[:, [position[name] for name in names]]
