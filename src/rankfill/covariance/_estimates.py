@@ -32,6 +32,12 @@ class Tally:
         """Make the one pass that this takes."""
         return cls(observed, *observed.sum(_sums.column_moments))
 
+    def on_columns(self, index: Ints) -> "Tally":
+        """Keep the columns in the sorted `index`."""
+        observed = self.observed.apply(_sums.some_columns, index)
+        sums = self.counts[index], self.sums[index], self.squares[index]
+        return Tally(observed, self.n_rows, *sums)
+
     @property
     def rate(self) -> float:
         """The share of all cells that are observed."""
@@ -178,10 +184,7 @@ class _Pairwise(Symmetric):
         return Dense(part.array()) if len(index) <= 2 * SMALL else part
 
     def _on(self, index: Ints) -> Symmetric:
-        old = self.tally
-        observed = old.observed.apply(_sums.some_columns, index)
-        tally = Tally(observed, old.n_rows, old.counts[index], old.sums[index], old.squares[index])
-        return _Pairwise(tally, self.caution)
+        return _Pairwise(self.tally.on_columns(index), self.caution)
 
     def _finish(self, sums: tuple[Floats, Floats], index: Ints) -> Floats:
         products, overlaps = sums

@@ -27,6 +27,7 @@ class Table:
     unit: Floats
     """(d,) each column's size if scaling, or else one size that keeps squares in range."""
     center: bool
+    scale: bool
     surplus: Floats | None
     """None if absent cells are holes. If they are zeros, a sketch's share of diagonal bias."""
 
@@ -40,7 +41,15 @@ class Table:
         shift = mean if surplus is None else mean * ((summary.low > 0) | (summary.high < 0))
         tally = Tally.of(observed.apply(_standardized, varies, shift[varies], unit[varies]))
         columns = np.flatnonzero(varies)
-        return cls(tally, columns, mean, unit, center, None if surplus is None else surplus[varies])
+        surplus = None if surplus is None else surplus[varies]
+        return cls(tally, columns, mean, unit, center, scale, surplus)
+
+    @property
+    def deviation(self) -> float:
+        """What turns a standard deviation here into one as PCA reports it, with divisor n − 1."""
+        n = self.tally.n_rows
+        unit = 1.0 if self.scale else self.unit[0]
+        return float(unit * np.sqrt(n / max(n - 1, 1) if self.center else 1.0))
 
     @property
     def has_holes(self) -> bool:

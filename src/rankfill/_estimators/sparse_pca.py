@@ -1,0 +1,276 @@
+"""Sparse PCA on a table with holes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from rankfill._convergence import warn_not_converged
+from rankfill._estimators.base import TableEstimator
+from rankfill._observed import Block, Observed
+from rankfill._observed.inputs import check_shape
+from rankfill._observed.numbers import dense_numbers, sparse_numbers
+from rankfill._options import choice, is_auto, number, rank_within, seed_from, whole_number
+from rankfill._types import Floats, Ints
+from rankfill.covariance._estimates import stored_cells
+from rankfill.covariance._sums import some_columns
+from rankfill.sketch import Sketch
+from rankfill.sparse_pca._factors import Factors
+from rankfill.sparse_pca._fit import Request, SparseFit, fit_components
+from rankfill.sparse_pca._table import Table
+
+
+class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
+    """Orthonormal components that each use few columns, from a table with holes.
+
+    Parameters
+    ----------
+    n_components : int
+        k, the number of components.
+    n_nonzero : int, sequence of k ints, or "auto"
+        The most columns that a component may use. "auto" leaves it to `penalty` or, without one,
+        chooses up to 256 for each component by the variance on held-out rows.
+    method : {"auto", "pairwise", "debiased"}
+        The covariance that is searched. "debiased" is Lounici's, for holes that fall evenly.
+        "pairwise" takes each entry from the rows that its columns share. "auto" starts from that,
+        and refits by likelihood on the observed cells. All three agree on a complete table.
+    penalty : float or "auto", optional
+        λ, the variance that a column must add to be used, in the units of `explained_variance_`.
+        "auto" is Lounici's rule.
+    objective : {"trace", "adjusted"}
+        For several components. "trace" maximises the sum of their variances, so their scores may
+        be strongly correlated. "adjusted" gives each in turn the most variance beyond what the
+        earlier scores explain.
+    center : bool
+        Subtract the column means. Must be False for a sketch.
+    scale : bool
+        Divide each column by its standard deviation.
+    absent : {"missing", "zero"}
+        What an entry that a sparse matrix does not store means.
+    tol : float
+        The factor model is fitted until a sweep changes the components' covariances with the
+        columns by less than this share.
+    max_iter : int
+        The most sweeps.
+    random_state : int or numpy.random.Generator
+        The seed of the held-out rows.
+    n_jobs : int
+        The number of threads; -1 for all cores.
+    verbose : bool
+        Print progress to standard error.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, d)
+        The loadings, as orthonormal rows.
+    selected_features_ : list of k lists of str
+        Each component's columns, from the largest loading down. Unnamed ones are "x0", "x1", ...
+    n_nonzero_ : ndarray of shape (k,)
+        The number of columns in each component.
+    explained_variance_ : ndarray of shape (k,)
+        Each component's variance beyond what the earlier components' scores explain.
+    explained_variance_ratio_ : ndarray of shape (k,)
+        That, as a share of the table's total variance.
+    penalty_ : float
+        The penalty that was used, or NaN.
+    mean_, scale_ : ndarray of shape (d,)
+        The components apply to `(X - mean_) / scale_`.
+    n_components_, n_iter_ : int
+        k, and the number of sweeps.
+    converged_ : bool
+        Whether the sweeps reached `tol`.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        n_nonzero: int | Sequence[int] | str = "auto",
+        method: str = "auto",
+        penalty: float | str | None = None,
+        objective: str = "trace",
+        center: bool = True,
+        scale: bool = False,
+        absent: str = "missing",
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_nonzero = n_nonzero
+        self.method = method
+        self.penalty = penalty
+        self.objective = objective
+        self.center = center
+        self.scale = scale
+        self.absent = absent
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, Dask collection or Sketch of shape (n, d)
+            The table. NaN is a hole.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        with self._reading(X, fitting=True) as observed:
+            request = self._request(observed.n_rows, observed.n_columns)
+            surplus = np.zeros(observed.n_columns) if self._stores_zeros_implicitly(X) else None
+            if isinstance(X, Sketch):
+                if self.center or self.scale:
+                    raise ValueError(
+                        "A sketch cannot be centred or scaled. Do that to the table before "
+                        "sketching it, and pass center=False and scale=False."
+                    )
+                surplus = X.surplus
+            table = Table.of(observed, self.center, self.scale, surplus)
+            fit = fit_components(table, request)
+            self._keep(fit, observed.names)
+            if not self.converged_:
+                warn_not_converged("SparsePCA", fit.n_iter, fit.gap, self.tol)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores. Holes count at their expected values given the rest of their row.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix, Dask collection or Sketch of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+            Lazy, for a Dask collection.
+        """
+        with self._reading(X) as observed:
+            shape = (self.n_components_,)
+            if self._stores_zeros_implicitly(X):
+                weights = self.components_ / self.scale_
+                return observed.rowwise(_linear_scores, shape, weights, weights @ self.mean_)
+            columns, unit = self.model_columns_, self.model_unit_
+            model = Factors(np.zeros(len(columns)), self.model_loadings_, self.model_noise_)
+            weights = self.components_[:, columns] * (unit / self.scale_[columns])
+            shift = self.mean_[columns]
+            return observed.rowwise(_expected_scores, shape, columns, shift, unit, model, weights)
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """Return the rows, (n, d), that the scores `X`, (n, k), stand for."""
+        check_is_fitted(self)
+        scores = dense_numbers(X)
+        if scores.ndim != 2 or scores.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has shape {scores.shape}. Pass scores with {self.n_components_} column(s)."
+            )
+        rows: Floats = scores @ self.components_ * self.scale_ + self.mean_
+        return rows
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _stores_zeros_implicitly(self, X: Any) -> bool:
+        if isinstance(X, Sketch):
+            return True
+        # A stored NaN is a hole among the zeros, which takes the general route.
+        zeros = self.absent == "zero" and sparse.issparse(X)
+        return bool(zeros and np.isfinite(X.tocsr().data).all())
+
+    def _observe(self, X: Any, fitting: bool) -> Observed:
+        if not self._stores_zeros_implicitly(X):
+            return super()._observe(X, fitting)
+        # Read the stored cells alone: spelling out the zeros would cost n·d on every pass.
+        matrix, names = (X.matrix, X.columns) if isinstance(X, Sketch) else (X, None)
+        check_shape(matrix.shape)
+        matrix = sparse_numbers(matrix, names, "zero")
+        header = matrix if names is None else _header(names)
+        validate_data(self, header, reset=fitting, skip_check_array=True)
+        return replace(stored_cells(matrix), names=names)
+
+    def _request(self, n_rows: int, n_columns: int) -> Request:
+        count = rank_within("n_components", self.n_components, (n_rows, n_columns))
+        choice("method", self.method, ("auto", "pairwise", "debiased"))
+        choice("objective", self.objective, ("trace", "adjusted"))
+        choice("center", self.center, (True, False))
+        choice("scale", self.scale, (True, False))
+        penalty = self.penalty
+        if penalty is not None and not is_auto(penalty):
+            penalty = number("penalty", penalty, otherwise=', "auto" or None')
+        sizes = None if is_auto(self.n_nonzero) else _sizes(self.n_nonzero, count, n_columns)
+        if sizes is not None and penalty is not None:
+            raise ValueError("n_nonzero and penalty both set the sparsity. Give only one of them.")
+        return Request(
+            count=count,
+            sizes=sizes,
+            penalty=penalty,
+            method=self.method,
+            objective=self.objective,
+            tol=number("tol", self.tol),
+            max_iter=whole_number("max_iter", self.max_iter),
+            seed=seed_from(self.random_state),
+        )
+
+    def _keep(self, fit: SparseFit, names: Sequence[Any] | None) -> None:
+        self.components_ = fit.components
+        self.explained_variance_ = fit.variances
+        self.explained_variance_ratio_ = fit.shares
+        self.n_nonzero_ = np.count_nonzero(fit.components, axis=1)
+        order = np.argsort(-np.abs(fit.components), axis=1, kind="stable")
+        self.selected_features_ = [
+            [f"x{j}" if names is None else str(names[j]) for j in columns[:count]]
+            for columns, count in zip(order, self.n_nonzero_, strict=True)
+        ]
+        self.penalty_, self.mean_, self.scale_ = fit.penalty, fit.mean, fit.scale
+        self.model_columns_, self.model_unit_ = fit.columns, fit.unit
+        self.model_loadings_, self.model_noise_ = fit.model.loadings, fit.model.noise
+        self.n_iter_, self.converged_ = max(fit.n_iter, 1), bool(fit.gap <= self.tol)
+        self.n_components_ = len(fit.components)
+
+
+def _sizes(n_nonzero: Any, count: int, n_columns: int) -> list[int]:
+    given = list(n_nonzero) if np.ndim(n_nonzero) == 1 else [n_nonzero] * count
+    if len(given) != count:
+        raise ValueError(
+            f"n_nonzero has {len(given)} entries, but n_components={count}. Give one number, or "
+            "one for each component."
+        )
+    sizes = [whole_number("n_nonzero", size, otherwise=', or "auto"') for size in given]
+    if max(sizes) > n_columns:
+        raise ValueError(
+            f"n_nonzero={max(sizes)} is more than the table has columns (n_features={n_columns}). "
+            f"Give at most {n_columns}."
+        )
+    return sizes
+
+
+def _header(names: Sequence[Any]) -> Any:
+    from pandas import DataFrame
+
+    return DataFrame(columns=names)
+
+
+def _linear_scores(block: Block, weights: Floats, offset: Floats) -> Floats:
+    return block.times(block.values, weights.T) - offset
+
+
+def _expected_scores(
+    block: Block, columns: Ints, shift: Floats, unit: Floats, model: Factors, weights: Floats
+) -> Floats:
+    return model.scores(some_columns(block, columns).standardized(shift, unit), weights)
