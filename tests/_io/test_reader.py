@@ -333,8 +333,25 @@ def test_many_chunks_agree_with_pandas_and_keep_line_numbers(read):
     frame = frame.mask(frame > 1)
     text = frame.assign(name="x").to_csv(index=False)
     assert_array_equal(read(text).values, frame)
+    assert_array_equal(read(text.replace(",", ";").replace(".", ",")).values, frame)
     with pytest.raises(ValueError, match="line 20002, column 'c'"):
         read(text + "1,2,oops,4,5,6,x\n")
+
+
+@pytest.mark.parametrize("decimal", ".,")
+@pytest.mark.parametrize(
+    "last",
+    ["", " ", "NA", "na", "1.234", "1,234", "1 234", "1_0", "1e", "1d2", "0x1", "True", "+.5"],
+)
+def test_long_and_short_columns_read_a_cell_alike(read, decimal, last):
+    def outcome(n_rows):
+        try:
+            table = read(f"a;b\n;1\n{f'0{decimal}125;1{chr(10)}' * n_rows}{last};1\n")
+        except ValueError as error:
+            return str(error).split(" in line")[0]
+        return str(table.values[[0, -1]])
+
+    assert outcome(6000) == outcome(5)
 
 
 @pytest.mark.parametrize(

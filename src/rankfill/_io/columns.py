@@ -21,17 +21,18 @@ def decide_decimal(
     grid: Grid, holes: numbers.Holes, evidence: Iterable[int], needed: Iterable[int]
 ) -> str:
     """One decimal mark for the whole file, from the cells that read one way only."""
-    is_numeric = {
-        j: numbers.looks_like_quantities(grid.columns[j], holes)
-        for j in evidence
-        if "." in grid.columns[j].packed or "," in grid.columns[j].packed
-    }
-    if mark := numbers.proven_decimal(grid.columns[j] for j in is_numeric if is_numeric[j]):
+
+    def has_marked_numbers(j: int) -> bool:
+        column = grid.columns[j]
+        has_mark = "." in column.packed or "," in column.packed
+        return has_mark and numbers.looks_like_quantities(column, holes)
+
+    if mark := numbers.proven_decimal(grid.columns[j] for j in evidence if has_marked_numbers(j)):
         return mark
     # Where commas separate the cells, a point is a decimal point by convention.
     marks = "," if grid.separator == "," else ",."
     for j in needed:
-        if is_numeric.get(j) and (found := numbers.first_ambiguous(grid.columns[j], marks)):
+        if has_marked_numbers(j) and (found := numbers.first_ambiguous(grid.columns[j], marks)):
             row, text = found
             raise ValueError(
                 f"{quoted(text)} in {grid.place(row, j)} is {numbers.to_number(text, '.'):g} with "

@@ -4,7 +4,6 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
 
 from charset_normalizer import from_bytes
 
@@ -20,11 +19,11 @@ _LINES_SEARCHED = 300
 
 def read_delimited(data: bytes, options: ReadOptions) -> Grid:
     """Split text into columns."""
-    check_shape(max(data.count(b"\n"), data.count(b"\r")), 1)
+    n_lines = (data.count(b"\n") or data.count(b"\r")) + 1
+    check_shape(n_lines, 1)
     encoding = options.encoding or _encoding(data)
     try:
         separator = _given(options.separator) if options.separator else _find(data, encoding)
-        n_lines = max(data.count(b"\n"), data.count(b"\r")) + 1
         check_shape(n_lines, data.count(separator.encode()) // n_lines)
         grid = gather(_split(_text(data, encoding), separator), options, separator)
     except UnicodeError as error:
@@ -72,12 +71,12 @@ def _given(separator: str) -> str:
 
 def _find(data: bytes, encoding: str) -> str:
     """The separator that gives the most rows of one width."""
-    lines = [line[:100_000] for line in islice(_text(data, encoding), _LINES_SEARCHED)]
+    lines = [line[:20_000] for line in _text(data, encoding).readlines(2**22)[:_LINES_SEARCHED]]
 
     def even_rows(separator: str) -> int:
         try:
             rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            widths = Counter(min(len(row), 1000) for row in rows if "".join(row).strip())
+            widths = Counter(min(len(row), 500) for row in rows if "".join(row).strip())
         except csv.Error:
             return 0
         # The last of equally common widths, since titles come first.

@@ -15,7 +15,8 @@ from rankfill._io.options import ReadOptions, check_shape
 Line = tuple[int, Sequence[Any]]
 
 _ROWS_SEARCHED = 200
-_CELLS_PER_CHUNK = 50_000
+# Small enough to stay in the processor's cache.
+_CELLS_PER_CHUNK = 8000
 _SUMMARY = re.compile(r"(grand )?totals?|sum(me)?|gesamt|mean|average|mittelwert|moyenne", re.I)
 
 

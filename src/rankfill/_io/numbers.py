@@ -1,17 +1,25 @@
 """Turn cells into numbers: the spellings of a hole, and decimal points against commas."""
 
+import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 
 from rankfill._io.grid import EDGE, Column
 from rankfill._types import Floats
 
 HOLES = ("", "NA", "NaN", "N/A", "#N/A", "<NA>", "null", "None", "?", ".", "..", "-", "–", "—")
 
+_BULK_CHARACTERS = 30_000
+# Before 3.1, pandas gets the last digit right only when asked.
+_IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT = {"float_precision": "round_trip"} if _IS_OLD_PANDAS else {}
+_ENOUGH_VOTES = 400
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPERS = " \u00a0\u202f\u2009'’"
 
@@ -78,11 +86,12 @@ def proven_decimal(columns: Iterable[Column]) -> str | None:
     """The mark for which there are more cells like 0.5 or 1,234.5, which read one way only."""
     votes = dict.fromkeys(".,", 0)
     for column in columns:
-        if "." in column.packed or "," in column.packed:
-            for mark, proof in _ONLY_READ_WITH.items():
-                # Without its own mark, only 1.234.567 proves a format: too rare to search for.
-                if mark in column.packed or not votes[_OTHER_MARK[mark]]:
-                    votes[mark] += len(list(islice(proof.finditer(column.packed), 20)))
+        for mark in sorted(votes, key=lambda mark: mark not in column.packed):
+            # Without its own mark, only a cell like 1.234.567 proves a format: a slow search.
+            if mark in column.packed or not any(votes.values()):
+                votes[mark] += len(list(islice(_ONLY_READ_WITH[mark].finditer(column.packed), 20)))
+        if max(votes.values()) >= _ENOUGH_VOTES:
+            break
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
@@ -152,6 +161,8 @@ def parse(column: Column, decimal: str, holes: Holes) -> Parsed:
     words: list[str] = []
     if column.typed is not None and not column.has_text:
         values = column.typed
+    elif (in_bulk := _parse_in_bulk(column, decimal, holes)) is not None:
+        values = in_bulk
     else:
         cells = column.cells()
         plain = _parse_plain(list(map(holes.to_nan.get, cells, cells)), decimal)
@@ -167,6 +178,27 @@ def parse(column: Column, decimal: str, holes: Holes) -> Parsed:
     if sentinels := holes.values(decimal):
         values = np.where(np.isin(values, sentinels), np.nan, values)
     return Parsed(values, rows, words)
+
+
+def _parse_in_bulk(column: Column, decimal: str, holes: Holes) -> Floats | None:
+    """The quickest way for a long column, with no Python object for each cell."""
+    if len(column.packed) < _BULK_CHARACTERS or column.typed is not None:
+        return None
+    if "\n" in column.packed or "\r" in column.packed or "\x1f" in column.packed:
+        return None
+    series = pd.read_csv(
+        io.BytesIO(column.packed[1:].replace(EDGE, "\n").encode()),
+        sep="\x1f",
+        names=["cells"],
+        quoting=csv.QUOTE_NONE,
+        skip_blank_lines=False,
+        decimal=decimal,
+        na_values=[text for text in holes.to_nan if not is_number(text)],
+        keep_default_na=False,
+        low_memory=False,
+        **_EXACT,
+    )["cells"]
+    return series.to_numpy(np.float64) if series.dtype.kind in "fi" else None
 
 
 def _parse_plain(cells: list[str], decimal: str) -> Floats | None:

@@ -1,0 +1,196 @@
+"""The commands and their options.
+
+Each command imports its work only when it runs, so that `--help` loads no numerical library.
+"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from rankfill import __version__
+from rankfill._cli.console import command
+from rankfill._cli.options import ClusterOptions, ModelOptions
+from rankfill._io.options import ReadOptions
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+class Format(StrEnum):
+    """The formats of the tables that `pca` writes."""
+
+    csv = "csv"
+    xlsx = "xlsx"
+    parquet = "parquet"
+
+
+TableName = Annotated[
+    str,
+    Argument(
+        metavar="TABLE",
+        help="CSV or TSV (gzipped too), xlsx, Parquet or .npy; - for standard input.",
+        show_default=False,
+    ),
+]
+OutputTable = Annotated[
+    Path,
+    Option(
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A .csv, .tsv, .xlsx or .parquet file to write; - for standard output.",
+    ),
+]
+Report = Annotated[
+    Path | None, Option(metavar="PAGE.html", help="Also write a report that opens offline.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        print(f"rankfill {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Regression, PCA and filling of tables with holes. Rows are samples."""
+
+
+@app.command()
+@command
+def demo(
+    report: Annotated[Path, Option(metavar="PAGE.html", help="Where to write the report.")] = Path(
+        "rankfill-demo.html"
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Punch uneven holes in a real table, fit it, and write a report."""
+    from rankfill._cli.demo import run
+
+    run(report).print(as_json)
+
+
+@app.command()
+@command
+def inspect(table: TableName, reading: ReadOptions, as_json: AsJson = False) -> None:
+    """Show how a file is read, where its holes are, and what is too thin to trust."""
+    from rankfill._cli.inspect import run
+
+    run(table, reading).print(as_json)
+
+
+@app.command()
+@command
+def fit(
+    table: TableName,
+    target: Annotated[
+        list[str],
+        Option("--target", "-t", metavar="COLUMN", help="What to predict. Repeat for several."),
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+    ],
+    model: ModelOptions,
+    reading: ReadOptions,
+    cluster: ClusterOptions,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a regression of one column on the others, holes and all."""
+    from rankfill._cli.fit import run
+
+    run(table, target, output, report, model, reading, cluster).print(as_json)
+
+
+@app.command()
+@command
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file written by fit or pca.")],
+    table: TableName,
+    output: OutputTable,
+    reading: ReadOptions,
+    cluster: ClusterOptions,
+    level: Annotated[
+        float, Option(metavar="SHARE", help="How often the interval should hold the true value.")
+    ] = 0.9,
+    allow_absent: Annotated[
+        bool, Option("--allow-absent", help="Treat the model's columns that TABLE lacks as holes.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Predict each row of a table, with an interval and a flag on unusual rows."""
+    from rankfill._cli.predict import run
+
+    summary = run(model, table, output, reading, cluster, level=level, allow_absent=allow_absent)
+    summary.print(as_json, beside=output)
+
+
+@app.command()
+@command
+def impute(
+    table: TableName,
+    output: OutputTable,
+    model: ModelOptions,
+    reading: ReadOptions,
+    cluster: ClusterOptions,
+    cells: Annotated[
+        str | None,
+        Option(
+            metavar="FILE",
+            help="With --long: write only the cells that FILE lists under ROW and COLUMN.",
+        ),
+    ] = None,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fill the holes of a table, and keep everything else as it is."""
+    from rankfill._cli.impute import run
+
+    run(table, output, cells, report, model, reading, cluster).print(as_json, beside=output)
+
+
+@app.command()
+@command
+def pca(
+    table: TableName,
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="DIR", help="A folder for scores, loadings and variance."),
+    ],
+    model: ModelOptions,
+    reading: ReadOptions,
+    cluster: ClusterOptions,
+    nonzero: Annotated[
+        str | None,
+        Option(
+            metavar="S",
+            help="Sparse PCA, with S columns in each component: a number, one for each "
+            "component (10,5), or auto.",
+        ),
+    ] = None,
+    label: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Colour the report's scores by it; it is not modelled."),
+    ] = None,
+    format: Annotated[Format, Option(help="The format of the tables.")] = Format.csv,
+    report: Report = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the principal components of a table with holes."""
+    from rankfill._cli.pca import Request, run
+
+    request = Request(output, str(format), report, nonzero, label)
+    run(table, request, model, reading, cluster).print(as_json)

@@ -1,0 +1,175 @@
+"""What the user sees: results on standard output; notes, progress and errors on standard error."""
+
+import functools
+import io
+import json
+import logging
+import math
+import re
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from rankfill._cli.options import expand_groups
+
+_SECONDS_BETWEEN_LINES = 3.0
+# A file's text must not be able to move the cursor or retitle the terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+# The estimators name their parameters; here the user knows them as options.
+_OPTION_NAMES = {
+    "n_components=": "--components ",
+    "n_nonzero=": "--nonzero ",
+    "method=": "--method ",
+    "noise=": "--noise ",
+    "level=": "--level ",
+    "n_samples=": "rows=",
+    "n_features=": "columns=",
+}
+_PARAMETER = re.compile(rf"\b(?:{'|'.join(_OPTION_NAMES)})")
+
+
+def note(text: str) -> None:
+    """Tell the user something that is not the result."""
+    print(_CONTROL.sub(" ", text), file=sys.stderr)
+
+
+def in_options(message: object) -> str:
+    """An estimator's message, with the command line's names for its parameters."""
+    return _PARAMETER.sub(lambda match: _OPTION_NAMES[match[0]], str(message))
+
+
+@dataclass
+class Summary:
+    """A command's result, as lines for people and as fields for programs."""
+
+    lines: list[tuple[str, str]] = field(default_factory=list)
+    fields: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, label: str, text: str, **fields: Any) -> None:
+        """Add a line, and the fields that say the same."""
+        self.lines.append((label, text))
+        self.fields |= fields
+
+    def wrote(self, *paths: Path | None) -> None:
+        """Add the files that were written."""
+        if names := [str(path) for path in paths if path and str(path) != "-"]:
+            self.add("Wrote", ", ".join(names), wrote=names)
+
+    def print(self, as_json: bool, *, beside: Path | None = None) -> None:
+        """Print to standard output, unless the table `beside` has gone there."""
+        if as_json:
+            text = json.dumps(_jsonable(self.fields), indent=2)
+        else:
+            width = max(len(label) for label, _ in self.lines) + 2
+            text = "\n".join(f"{label:{width}}{line}".rstrip() for label, line in self.lines)
+        print(_CONTROL.sub(" ", text), file=sys.stderr if str(beside) == "-" else sys.stdout)
+
+
+def _jsonable(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+class _Progress(logging.Handler):
+    """Shows the library's records: in one changing line on a terminal, else now and then."""
+
+    def __init__(self, show_live: Callable[[str], None] | None) -> None:
+        super().__init__()
+        self._show_live = show_live
+        self._last_line = time.monotonic()
+        self._has_explained_compiling = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if getattr(record, "compiling", False):
+            if not self._has_explained_compiling:
+                note(f"{text} ...")
+            self._has_explained_compiling = True
+        elif self._show_live:
+            self._show_live(text)
+        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            note(f"... {text}")
+
+
+@contextmanager
+def _live_line() -> Iterator[Callable[[str], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    spinner = Spinner("dots", "Working")
+    with Live(spinner, console=Console(stderr=True), transient=True, redirect_stdout=False):
+        yield lambda text: spinner.update(text=Text(_CONTROL.sub(" ", text)))
+
+
+@contextmanager
+def working() -> Iterator[list[str]]:
+    """Show progress and warnings during long work, and yield the list of warnings so far."""
+    logger = logging.getLogger("rankfill")
+    seen: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := in_options(message)) not in seen:
+            seen.append(text)
+            note(f"Warning: {text}")
+
+    with _live_line() as show_live, warnings.catch_warnings():
+        warnings.showwarning = show
+        warnings.simplefilter("always", UserWarning)
+        # Columns are matched by name here, and a long file's matrix cannot carry the names.
+        warnings.filterwarnings("ignore", "X does not have valid feature names|X has feature names")
+        handler, level = _Progress(show_live), logger.level
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+        try:
+            yield seen
+        finally:
+            logger.removeHandler(handler)
+            logger.setLevel(level)
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Make a function a command: bad input ends in one message and exit status 2."""
+
+    @functools.wraps(function)
+    def guarded(**given: Any) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            function(**given)
+        except BrokenPipeError:
+            raise
+        except KeyboardInterrupt:
+            note("Stopped. Earlier output is as it was.")
+            raise typer.Exit(130) from None
+        except (ValueError, OSError, MemoryError) as error:
+            note(f"Error: {_explained(error)}")
+            raise typer.Exit(2) from None
+
+    return expand_groups(guarded)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer rows, --long, or a folder of Parquet files and --workers."
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename2 or error.filename}: {error.strerror}."
+    return in_options(error)

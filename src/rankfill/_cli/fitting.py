@@ -1,0 +1,53 @@
+"""What `fit`, `impute` and `pca` do around the estimator."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from rankfill._cli.console import Summary
+from rankfill._io.atomic import replacing
+from rankfill._io.table import Table, text_array
+from rankfill._report.facts import model_facts, table_facts
+from rankfill._report.survey import Survey, survey
+
+
+def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
+    """Fit `model`, and leave it knowing its columns by name."""
+    if not table.numeric:
+        raise ValueError(f"{table.source}: no numeric column is left to build a model on.")
+    found = survey(table)
+    if found.share_missing == 1:
+        raise ValueError(f"{table.source}: every cell of the modelled columns is a hole.")
+    if table.n_rows < 2:
+        raise ValueError(
+            f"{table.source}: a model needs more than one row. If the samples are in columns, "
+            "give --transpose."
+        )
+    model.fit(table.matrix(), y)
+    model.feature_names_in_ = text_array(table.numeric)
+    return found
+
+
+def summarise(model: Any, n_rows: int, share_missing: float) -> Summary:
+    """The lines that describe a fitted model and its table."""
+    summary = Summary()
+    for fact in table_facts(n_rows, model.n_features_in_, share_missing) + model_facts(model):
+        summary.add(fact.label, fact.text, **fact.fields)
+    return summary
+
+
+def write_report(
+    path: Path | None,
+    outputs: ExitStack,
+    model: Any,
+    found: Survey,
+    warnings: Sequence[str],
+    label: str | None = None,
+) -> None:
+    """Write the report, if one is wanted. It takes its place when `outputs` closes."""
+    if path is not None:
+        from rankfill._report.page import render
+
+        page = render(model, found, label=label, warnings=warnings)
+        outputs.enter_context(replacing(path)).write_text(page, "utf-8", errors="replace")

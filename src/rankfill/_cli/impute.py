@@ -1,0 +1,119 @@
+"""`rankfill impute`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import rankfill
+from rankfill._cli import files
+from rankfill._cli.console import Summary, working
+from rankfill._cli.fitting import fit_table, summarise, write_report
+from rankfill._cli.options import ClusterOptions, ModelOptions
+from rankfill._io.names import clean, counted, quoted
+from rankfill._io.options import ReadOptions
+from rankfill._io.reader import read_table
+from rankfill._io.table import Table, text_array
+from rankfill._io.writer import Output, output_format, write_tables
+from rankfill._report.survey import Survey
+from rankfill._types import Ints
+
+MAX_LISTED_CELLS = 20_000_000
+
+
+def run(
+    source: str,
+    output: Path,
+    cells: str | None,
+    report: Path | None,
+    options: ModelOptions,
+    reading: ReadOptions,
+    cluster: ClusterOptions,
+) -> Summary:
+    """Write the table with its holes filled."""
+    if cells and not reading.long:
+        raise ValueError("--cells chooses cells of a long file. Give --long too, or leave it out.")
+    model = rankfill.LowRankImputer(**options.given())
+    with working() as warnings, ExitStack() as outputs:
+        if cluster:
+            from rankfill._cli.cluster import open_folder
+
+            with open_folder(source, reading, cluster, report=report) as folder:
+                summary = folder.impute(model, output)
+        else:
+            output_format(output)
+            files.check_outputs([output, report], [source, cells])
+            table = files.read(source, reading)
+            chosen = _chosen_cells(table, cells, reading) if table.long else None
+            found = fit_table(model, table)
+            result = (
+                _filled_table(model, table) if chosen is None else _listed(model, found, *chosen)
+            )
+            summary = summarise(model, table.n_rows, found.share_missing)
+            n_filled = sum(int(mask.sum()) for mask in result.filled.values())
+            summary.add("Filled", counted(n_filled, "cell"), filled=n_filled)
+            write_report(report, outputs, model, found, warnings)
+            write_tables({output: result}, outputs)
+    summary.wrote(output, report)
+    return summary
+
+
+def _filled_table(model: Any, table: Table) -> Output:
+    """The input's rows, columns and header, the same way round."""
+    complete = np.asarray(model.transform(table.matrix()))
+    columns = table.carried | dict(zip(table.numeric, complete.T, strict=True))
+    holes = dict(zip(table.numeric, np.isnan(table.values).T, strict=True))
+    result = Output(
+        table.names,
+        [columns[name] for name in table.names],
+        {j: holes[name] for j, name in enumerate(table.names) if name in holes},
+    )
+    return result.transposed() if table.transposed else result
+
+
+def _chosen_cells(table: Table, path: str | None, reading: ReadOptions) -> tuple[Ints, Ints]:
+    """The cells of a long table that the file `path` lists, or else all of them."""
+    assert table.long is not None
+    row_name, column_name, _ = table.long
+    n, d = table.values.shape
+    if path is None:
+        if n * d > MAX_LISTED_CELLS:
+            raise ValueError(
+                f"All {n:,} x {d:,} cells would take {n * d:,} lines, and the limit is "
+                f"{MAX_LISTED_CELLS:,}. List those that you want under {quoted(row_name)} and "
+                f"{quoted(column_name)} in a file, and give it to --cells."
+            )
+        return np.repeat(np.arange(n), d), np.tile(np.arange(d), n)
+    options = ReadOptions(id=(row_name, column_name), encoding=reading.encoding)
+    wanted = read_table(path, options, features=[])
+    rows, columns = (wanted.carried[name] for name in wanted.ids[:2])
+    return (
+        _positions(rows, table.carried[row_name], f"{path}: {table.source} has no row"),
+        _positions(
+            [clean(name) for name in columns],
+            table.numeric,
+            f"{path}: {table.source} has no column",
+        ),
+    )
+
+
+def _positions(labels: Any, known: Any, complaint: str) -> Ints:
+    positions: Ints = pd.Index(known, dtype=object).get_indexer(text_array(labels))
+    if (positions < 0).any():
+        unknown = quoted(labels[np.argmax(positions < 0)])
+        raise ValueError(f"{complaint} {unknown}. Correct it, or take it off the list.")
+    return positions
+
+
+def _listed(model: Any, found: Survey, rows: Ints, columns: Ints) -> Output:
+    """Cells one a line, under the long file's own header."""
+    table = found.table
+    assert table.long is not None
+    observed = found.pattern[rows, columns]
+    values = np.where(observed, table.values[rows, columns], 0.0)
+    if not observed.all():
+        values[~observed] = model.at(table.values, rows[~observed], columns[~observed])
+    labels = table.carried[table.long[0]][rows], text_array(table.numeric)[columns]
+    return Output(list(table.long), [*labels, values], {2: ~observed})

@@ -1,0 +1,125 @@
+"""`rankfill pca`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import rankfill
+from rankfill._cli import files
+from rankfill._cli.console import Summary, note, working
+from rankfill._cli.fitting import fit_table, summarise, write_report
+from rankfill._cli.options import ClusterOptions, ModelOptions
+from rankfill._cli.results import beside, component_names, row_results
+from rankfill._io.atomic import replacing
+from rankfill._io.names import NameIndex
+from rankfill._io.options import ReadOptions
+from rankfill._io.table import Table, text_array
+from rankfill._io.writer import Output, output_format, write_tables
+from rankfill._report.verdict import dominance
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that only `pca` has."""
+
+    folder: Path
+    format: str
+    report: Path | None
+    nonzero: str | None
+    label: str | None
+
+
+def run(
+    source: str,
+    request: Request,
+    options: ModelOptions,
+    reading: ReadOptions,
+    cluster: ClusterOptions,
+) -> Summary:
+    """Write scores, loadings, explained variance and the model into a folder."""
+    model = _estimator(request.nonzero, options)
+    scores, loadings, variance = (
+        request.folder / f"{name}.{request.format}"
+        for name in ("scores", "loadings", "explained_variance")
+    )
+    saved = request.folder / "model.rankfill"
+    output_format(scores)
+    with _folder(request.folder), working() as warnings, ExitStack() as outputs:
+        files.check_outputs([scores, loadings, variance, saved, request.report], [source])
+        if cluster:
+            from rankfill._cli.cluster import open_folder
+
+            scores = request.folder / "scores"
+            with open_folder(source, reading, cluster, report=request.report) as folder:
+                summary = folder.pca(model, scores)
+        else:
+            table, label = _read(source, reading, request.label)
+            found = fit_table(model, table)
+            summary = summarise(model, table.n_rows, found.share_missing)
+            for sentence in dominance(model, table.numeric):
+                note(f"Note: {sentence}")
+            results = beside(table.carried, row_results(model, table.matrix()))
+            write_tables({scores: Output.of(results)}, outputs)
+            write_report(request.report, outputs, model, found, warnings, label)
+        write_tables({loadings: _loadings(model), variance: _variance(model)}, outputs)
+        rankfill.save(model, outputs.enter_context(replacing(saved)))
+    summary.wrote(scores, loadings, variance, saved, request.report)
+    return summary
+
+
+def _estimator(nonzero: str | None, options: ModelOptions) -> Any:
+    given = options.given()
+    if nonzero is None:
+        return rankfill.PCA(**given)
+    if "noise" in given:
+        raise ValueError("Sparse PCA takes no --noise. Leave out one of --noise and --nonzero.")
+    if nonzero == "auto":
+        return rankfill.SparsePCA(**given)
+    if not all(part.strip().isdecimal() for part in nonzero.split(",")):
+        raise ValueError(f"--nonzero takes a number, a list like 10,5, or auto, not {nonzero!r}.")
+    counts = [int(part) for part in nonzero.split(",")]
+    given.setdefault("n_components", len(counts))
+    return rankfill.SparsePCA(n_nonzero=counts[0] if len(counts) == 1 else counts, **given)
+
+
+@contextmanager
+def _folder(path: Path) -> Iterator[None]:
+    """Make the folder if need be, and take it away again if nothing gets written."""
+    if str(path) == "-" or (path.exists() and not path.is_dir()):
+        raise ValueError(f"Cannot write into {path}: pca writes several files. Name a folder.")
+    is_new = not path.exists()
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        if is_new and not any(path.iterdir()):
+            path.rmdir()
+
+
+def _read(source: str, reading: ReadOptions, typed_label: str | None) -> tuple[Table, str | None]:
+    """The table, with the label kept out of the model, and the label's name in it."""
+    if typed_label is None:
+        return files.read(source, reading), None
+    table = files.read(source, replace(reading, label=typed_label))
+    label = table.names[NameIndex(table.names).find(typed_label, "--label")]
+    return (table.carrying([label]) if label in table.numeric else table), label
+
+
+def _loadings(model: Any) -> Output:
+    weights = dict(zip(component_names(model), model.components_, strict=True))
+    return Output.of({"column": model.feature_names_in_} | weights)
+
+
+def _variance(model: Any) -> Output:
+    return Output.of(
+        {
+            "component": text_array(component_names(model)),
+            "variance": model.explained_variance_,
+            "share": model.explained_variance_ratio_,
+            "cumulative_share": np.cumsum(model.explained_variance_ratio_),
+        }
+    )

@@ -1,0 +1,33 @@
+"""What a regression would reach the usual way: holes filled with column means, then ridge."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from rankfill._io.table import with_nan
+from rankfill._types import Floats
+
+_FOLDS = 5
+_MOST_CELLS = 4_000_000
+
+
+def mean_filling_r2(values: Any, target: Floats) -> tuple[float, int]:
+    """Its cross-validated R², and the number of rows used: a sample, if the table is large."""
+    rows = np.flatnonzero(~np.isnan(target))
+    most = _MOST_CELLS // values.shape[1]
+    if len(rows) > most:
+        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+    if len(rows) < 2 * _FOLDS:
+        return np.nan, len(rows)
+    pipeline = make_pipeline(
+        SimpleImputer(keep_empty_features=True), StandardScaler(), RidgeCV(np.logspace(-6, 6, 25))
+    )
+    folds = KFold(_FOLDS, shuffle=True, random_state=0)
+    guesses = cross_val_predict(pipeline, with_nan(values[rows]), target[rows], cv=folds)
+    return float(r2_score(target[rows], guesses)), len(rows)

@@ -1,0 +1,99 @@
+"""The figures that describe a fitted model, for the terminal and for the page."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankfill._io.names import counted, listed
+from rankfill._report.survey import percent
+
+
+class Fact(NamedTuple):
+    """A labelled line, and the same in fields for programs."""
+
+    label: str
+    text: str
+    fields: dict[str, Any]
+
+
+def short(value: float) -> str:
+    """A number to three digits, without an exponent unless it is very large or small."""
+    return f"{float(f'{value:.3g}'):,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
+
+
+def table_facts(n_rows: int, n_columns: int, share_missing: float) -> list[Fact]:
+    """The shape of what was modelled, and its share of holes."""
+    shape = f"{counted(n_rows, 'row')} x {counted(n_columns, 'column')}"
+    return [
+        Fact("Table", shape, {"rows": n_rows, "columns": n_columns}),
+        Fact("Missing", percent(share_missing), {"share_missing": share_missing}),
+    ]
+
+
+def model_facts(model: Any) -> list[Fact]:
+    """Whatever applies to this kind of model."""
+    facts = []
+    if hasattr(model, "rank_"):
+        facts.append(Fact("Rank", str(model.rank_), {"rank": model.rank_}))
+    if hasattr(model, "noise_"):
+        facts.append(_noise(model.noise_))
+    if np.isfinite(error := getattr(model, "heldout_rmse_", np.nan)):
+        baseline = model.heldout_baseline_rmse_
+        text = f"{short(error)} column s.d. on held-out cells (mean filling: {short(baseline)})"
+        fields = {"heldout_rmse": error, "heldout_baseline_rmse": baseline}
+        facts.append(Fact("Fill error", text, fields))
+    if hasattr(model, "components_"):
+        count = model.n_components_
+        facts.append(Fact("Components", str(count), {"components": count}))
+    if hasattr(model, "cv_r2_"):
+        facts += _accuracy(model)
+    elif hasattr(model, "explained_variance_ratio_"):
+        facts += _variance(model)
+    if model.converged_:
+        facts[-1].fields["converged"] = True
+    else:
+        facts.append(Fact("Converged", "no", {"converged": False}))
+    return facts
+
+
+def _noise(noise: Any) -> Fact:
+    known = noise[noise > 0] if (noise > 0).any() else noise
+    low, middle, high = (short(value) for value in np.quantile(known, [0, 0.5, 1]))
+    text = f"s.d. {middle} in the table's units"
+    if low != high:
+        text = f"s.d. {low} to {high} by column, median {middle}, in the table's units"
+    return Fact("Noise", text, {"noise": noise})
+
+
+def _accuracy(model: Any) -> list[Fact]:
+    names = [str(name) for name in model.target_names_]
+    scores = zip(names, np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_), strict=True)
+    fields = {"targets": names, "cv_r2": model.cv_r2_, "cv_rmse": model.cv_rmse_}
+    return [
+        Fact("Target", f"{name}: cross-validated R² {r2:.3f}, RMSE {short(rmse)}", fields)
+        for name, r2, rmse in scores
+    ]
+
+
+def _variance(model: Any) -> list[Fact]:
+    shares = model.explained_variance_ratio_
+    text = f"{percent(min(shares.sum(), 1))} explained"
+    if len(shares) > 1:
+        text += f" ({', '.join(map(percent, shares[:5]))}{', ...' * (len(shares) > 5)})"
+    facts = [Fact("Variance", text, {"explained_variance_ratio": shares})]
+    if hasattr(model, "n_nonzero"):
+        chosen = chosen_columns(model)
+        facts += [
+            Fact(f"PC{number}", listed(names, 10), {"selected": chosen})
+            for number, names in enumerate(chosen, 1)
+        ]
+    return facts
+
+
+def chosen_columns(model: Any) -> list[list[str]]:
+    """The names of the columns in each sparse component, the heaviest first."""
+    return [
+        [str(name) for name in model.feature_names_in_[order[: np.count_nonzero(row)]]]
+        for row in model.components_
+        for order in [np.argsort(-np.abs(row), kind="stable")]
+    ]

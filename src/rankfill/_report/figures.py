@@ -1,0 +1,129 @@
+"""The plots that apply to a model, as SVG."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import matplotlib.style
+import pandas as pd
+from matplotlib.figure import Figure
+
+from rankfill import plot
+from rankfill._io.table import Table
+
+# Text stays text, so that the browser draws any script with its own fonts.
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rankfill",
+    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
+    "font.size": 9,
+    "axes.formatter.useoffset": False,
+}
+_MOST_GROUPS = 12
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A drawn plot, with the words that go with it."""
+
+    title: str
+    caption: str
+    base64_svg: str
+
+
+Plan = tuple[str, str, Callable[..., Any]]
+
+
+def pictures(model: Any, filler: Any, table: Table, label: str | None) -> list[Picture]:
+    """Draw every plot that applies, the most telling first."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return [
+            Picture(title, caption, _svg(draw))
+            for title, caption, draw in _plans(model, filler, table, label)
+        ]
+
+
+def _plans(model: Any, filler: Any, table: Table, label: str | None) -> Iterator[Plan]:
+    X = table.matrix()
+    if hasattr(model, "cv_r2_"):
+        yield from _regression(model)
+    elif hasattr(model, "components_"):
+        yield (
+            "Scores",
+            "Each point is a row. Rows that lie close together are alike.",
+            partial(plot.scores, model, X, labels=_labels(table, label)),
+        )
+        yield (
+            "Explained variance",
+            "Components after the bars level off add little.",
+            partial(plot.scree, model),
+        )
+    if hasattr(model, "components_"):
+        yield (
+            "Loadings",
+            "The weight of each column in the first components. A component's sign is arbitrary.",
+            partial(plot.loadings, model),
+        )
+    yield (
+        "Unusual rows",
+        "Rows right of the dashed line are extreme, but follow the pattern of the others. Rows "
+        "above it break the pattern, as a wrong entry or a new kind of sample does.",
+        partial(plot.diagnostics, filler, X, names=table.row_labels(range(table.n_rows))),
+    )
+    yield (
+        "Map of holes",
+        "Rows and columns in the order of the file.",
+        partial(plot.holes, X, names=table.numeric),
+    )
+
+
+def _regression(model: Any) -> Iterator[Plan]:
+    names = [str(name) for name in model.target_names_]
+    for index, name in enumerate(names):
+        which = f": {name}" if len(names) > 1 else ""
+        yield (
+            f"Predicted against observed{which}",
+            "Each row is predicted by a regression that left it out. A perfect model would put "
+            "every point on the line.",
+            partial(plot.predicted, model, target=index),
+        )
+        yield (
+            f"Coefficients{which}",
+            "With two standard errors on either side. Columns that move together share their "
+            "effect, so a coefficient is no proof of cause.",
+            partial(plot.coefficients, model, target=index),
+        )
+    yield (
+        "Cross-validation curve",
+        "The error on rows left out, against the number of components. Lower is better.",
+        partial(plot.cv_curve, model),
+    )
+
+
+def _labels(table: Table, label: str | None) -> Any:
+    """The column asked for, or else the text column with the most groups that a legend can hold."""
+    if label is None:
+        counts = {n: len(set(c)) for n, c in table.carried.items() if c.dtype == object}
+        most = min(_MOST_GROUPS, table.n_rows // 2)
+        usable = [name for name, count in counts.items() if 1 < count <= most]
+        label = max(usable, key=counts.__getitem__, default=None)
+    if label is None:
+        return None
+    cells = pd.Series(table.column(label), name=label)
+    if cells.dtype.kind != "f" and cells.nunique() > _MOST_GROUPS:
+        numbers = pd.to_numeric(cells, errors="coerce")
+        return numbers if numbers.notna().mean() > 0.5 else cells
+    return cells
+
+
+def _svg(draw: Callable[..., Any]) -> str:
+    figure = Figure(figsize=(5.6, 3.9), layout="constrained")
+    draw(ax=figure.add_subplot())
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
+    return base64.b64encode(content.getvalue()).decode()

@@ -1,0 +1,68 @@
+"""One HTML page that needs no other file and no network."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+import rankfill
+from rankfill._io.names import listed
+from rankfill._report import verdict
+from rankfill._report.facts import model_facts, table_facts
+from rankfill._report.figures import pictures
+from rankfill._report.survey import Survey
+
+
+def render(
+    model: Any, found: Survey, *, label: str | None = None, warnings: Sequence[str] = ()
+) -> str:
+    """The report on a model that was fitted to `found.table`."""
+    logging.getLogger("rankfill").info("Writing the report")
+    table = found.table
+    filler = model if hasattr(model, "diagnose") else _ordinary_pca(model, table.matrix())
+    doubts = verdict.doubts(model, filler, found, _unusual_rows(filler, table.matrix()))
+    # The survey says the same of empty columns and separate groups, and always by name.
+    others = [text for text in warnings if not ("observed" in text and "column" in text)]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rankfill._report", "."), autoescape=True, trim_blocks=True
+    )
+    return environment.get_template("page.html").render(
+        title=_title(model),
+        source=Path(table.source).name,
+        quality=verdict.quality(model, filler, found),
+        doubts=[*others, *doubts],
+        pictures=pictures(model, filler, table, label),
+        facts=[
+            *table_facts(table.n_rows, len(table.numeric), found.share_missing),
+            *model_facts(model),
+        ],
+        reading=[f"Read as {', '.join(table.decisions)}.", *table.notes, *found.where()],
+        settings=repr(model),
+        version=rankfill.__version__,
+    )
+
+
+def _title(model: Any) -> str:
+    if hasattr(model, "cv_r2_"):
+        return f"Regression of {listed(model.target_names_)}"
+    if hasattr(model, "n_nonzero"):
+        return "Sparse principal components"
+    return "Principal components" if hasattr(model, "components_") else "Filled holes"
+
+
+def _ordinary_pca(sparse_model: Any, X: Any) -> Any:
+    """The yardstick for a sparse model, which also finds the unusual rows."""
+    shared = ("center", "scale", "random_state", "n_jobs")
+    options = {name: getattr(sparse_model, name) for name in shared}
+    return rankfill.PCA(sparse_model.n_components_, **options).fit(X)
+
+
+def _unusual_rows(model: Any, X: Any) -> Any:
+    found = model.diagnose(X)
+    rows = np.flatnonzero(found.unusual)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        excess = np.fmax(found.t2 / found.t2_limit, found.residual / found.residual_limit)
+    return rows[np.argsort(-excess[rows], kind="stable")]

@@ -1,0 +1,200 @@
+"""Where a table's holes are, how unevenly they fall, and what is too thin to trust."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from rankfill._holes import observed_pattern
+from rankfill._io.names import counted, listed
+from rankfill._io.table import Table
+from rankfill._types import Ints
+
+# Thin: under this share of the typical count, or under a count that is too few for any fit.
+_THIN_SHARE = 0.25
+_FEWEST_IN_COLUMN, _FEWEST_IN_ROW = 10, 3
+# Uneven: counts vary this many times more than under holes that fall at random.
+_UNEVEN_SPREAD = 2.0
+_SENTINELS = (-99, -999, -9999, -99999, -999.25, -999.9, -999.99, 999, 9999, 99999)
+_ID_NAME = re.compile(r"(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|time|timestamp)", re.I)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The holes of a table. Rows and columns are positions in `table.values`."""
+
+    table: Table
+    pattern: Any
+    row_counts: Ints
+    column_counts: Ints
+
+    @property
+    def share_missing(self) -> float:
+        """The share of the numeric cells that are holes."""
+        return float(1 - self.pattern.nnz / np.prod(self.pattern.shape, dtype=np.float64))
+
+    @property
+    def thin_rows(self) -> Ints:
+        """Rows with few values, but some."""
+        return _thin(self.row_counts, _FEWEST_IN_ROW, len(self.column_counts))
+
+    @property
+    def thin_columns(self) -> Ints:
+        """Columns with few values, but some."""
+        return _thin(self.column_counts, _FEWEST_IN_COLUMN, len(self.row_counts))
+
+    def names(self, columns: Any) -> list[str]:
+        """The names of columns."""
+        return [self.table.numeric[j] for j in columns]
+
+    def unevenness(self) -> dict[str, float]:
+        """How many times more the counts of values vary than if holes fell at random.
+
+        Independent holes at one rate give about 1, along rows and along columns.
+        """
+        n, d = self.pattern.shape
+        chance = self.share_missing * (1 - self.share_missing)
+        if not chance:
+            return {"rows": 0.0, "columns": 0.0}
+        return {
+            "rows": float(self.row_counts.std() / np.sqrt(d * chance)),
+            "columns": float(self.column_counts.std() / np.sqrt(n * chance)),
+        }
+
+    def groups(self) -> list[list[str]]:
+        """Sets of columns that no chain of shared rows links to each other."""
+        n, d = self.pattern.shape
+        if self.row_counts.max() == np.count_nonzero(self.column_counts):
+            return [self.names(np.flatnonzero(self.column_counts))]
+        # Columns come first in the graph and have no edges out; each row points at its columns.
+        starts = np.concatenate([np.zeros(d, self.pattern.indptr.dtype), self.pattern.indptr])
+        graph = sparse.csr_array((self.pattern.data, self.pattern.indices, starts), (d + n, d + n))
+        labels = connected_components(graph, directed=False)[1]
+        members = defaultdict(list)
+        for j in np.flatnonzero(self.column_counts):
+            members[labels[j]].append(self.table.numeric[j])
+        return list(members.values())
+
+    def shared_holes(self) -> list[tuple[list[str], int]]:
+        """Sets of columns that lack the very same rows, with the number of rows; largest first."""
+        n = len(self.row_counts)
+        by_column = self.pattern.tocsc()
+        alike = defaultdict(list)
+        for j in np.flatnonzero((self.column_counts > 0) & (self.column_counts < n - 1)):
+            rows = by_column.indices[by_column.indptr[j] : by_column.indptr[j + 1]]
+            alike[hash(rows.tobytes()), n - len(rows)].append(self.table.numeric[j])
+        blocks = [(names, lacking) for (_, lacking), names in alike.items() if len(names) > 1]
+        return sorted(blocks, key=lambda block: -len(block[0]) * block[1])
+
+    def where(self) -> list[str]:
+        """Sentences on where the holes are and how unevenly they fall."""
+        n, d = self.pattern.shape
+        if not self.share_missing:
+            return ["The table has no holes."]
+        rows, columns = 1 - self.row_counts / d, 1 - self.column_counts / n
+        spread = self.unevenness()
+        along = [f"{k} ({v:.1f} times)" for k, v in spread.items() if v > _UNEVEN_SPREAD]
+        sentences = [
+            f"{percent(self.share_missing)} of the cells are holes, in "
+            f"{np.count_nonzero(rows):,} of {counted(n, 'row')} and "
+            f"{np.count_nonzero(columns):,} of {counted(d, 'column')}.",
+            f"Rows lack from {percent(rows.min())} to {percent(rows.max())} of their cells, "
+            f"and columns from {percent(columns.min())} to {percent(columns.max())}.",
+            f"The holes are uneven: their number varies more than by chance between "
+            f"{' and between '.join(along)}."
+            if along
+            else "The holes are spread over rows and columns about as evenly as by chance.",
+        ]
+        return sentences + [
+            f"{len(names):,} columns lack the same {lacking:,} rows: {listed(names, 4)}."
+            for names, lacking in self.shared_holes()[:3]
+        ]
+
+    def cautions(self) -> list[str]:
+        """Sentences on the rows, columns and groups that are too thin to trust."""
+        found = []
+        labels, names = self.table.row_labels, self.names
+        for noun, name, counts, thin, when_empty, when_thin in (
+            ("column", names, self.column_counts, self.thin_columns, "0", "rest on few rows"),
+            ("row", labels, self.row_counts, self.thin_rows, "the means", "lean on the means"),
+        ):
+            if (empty := np.flatnonzero(counts == 0)).size:
+                found.append(
+                    f"No values in {counted(len(empty), noun)}, where fills are just "
+                    f"{when_empty}: {listed(name(empty))}."
+                )
+            if thin.size:
+                found.append(
+                    f"Few values (at most {counts[thin].max():,}) in {counted(len(thin), noun)}, "
+                    f"where fills {when_thin}: {listed(name(thin))}."
+                )
+        if len(groups := self.groups()) > 1:
+            shown = "; ".join(listed(group, 3) for group in groups[:4])
+            found.append(
+                f"The columns form {len(groups):,} groups that are never seen in the same row, "
+                f"so fills between them are guesses: {shown}{'; ...' * (len(groups) > 4)}."
+            )
+        return found
+
+
+def survey(table: Table) -> Survey:
+    """Count the values in each row and column."""
+    pattern = observed_pattern(table.values)
+    columns = np.bincount(pattern.indices, minlength=pattern.shape[1])
+    return Survey(table, pattern, np.diff(pattern.indptr).astype(np.intp), columns)
+
+
+def suspicions(table: Table, *, check_ids: bool = True) -> list[str]:
+    """Sentences on numbers that are probably no measurements."""
+    if sparse.issparse(table.values) or not table.values.size:
+        return []
+    found = []
+    values = table.values
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    for sentinel in _SENTINELS:
+        suspects = [
+            table.numeric[j]
+            for j in np.flatnonzero((low == sentinel) | (high == sentinel))
+            if (np.abs(values[:, j]) > abs(sentinel) / 2).sum() == (values[:, j] == sentinel).sum()
+        ]
+        if suspects:
+            found.append(
+                f"{sentinel} stands far from the other values of {listed(suspects, 3)}. "
+                f"If it marks a missing value, give --na {sentinel}."
+            )
+    counters = [
+        name
+        for name, column in zip(table.numeric, values.T, strict=True)
+        if check_ids and _counts_rows(name, column)
+    ]
+    if counters:
+        found.append(
+            f"Counted as a measurement, though it looks like an id or a date: {listed(counters)}. "
+            "--id COLUMN keeps a column out of the model."
+        )
+    return found
+
+
+def _counts_rows(name: str, column: Any) -> bool:
+    if len(column) < 3 or column[0] % 1 or (column[:100] % 1).any():
+        return False
+    steps = np.diff(column)
+    return bool(_ID_NAME.fullmatch(name)) or (len(column) >= 10 and bool((steps > 0).all()))
+
+
+def _thin(counts: Ints, fewest: int, possible: int) -> Ints:
+    enough = max(min(fewest, possible / 2), _THIN_SHARE * float(np.median(counts)))
+    return np.flatnonzero((counts > 0) & (counts < enough))
+
+
+def percent(share: float) -> str:
+    """A share in percent, never rounded to 0 or to 100."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{share:.{1 if 0 < share < 0.1 or 0.99 < share < 1 else 0}%}"

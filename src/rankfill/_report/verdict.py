@@ -1,0 +1,130 @@
+"""The sentences that open a report: how good the model is, and what to distrust."""
+
+from typing import Any
+
+import numpy as np
+
+from rankfill._io.names import counted, listed, quoted
+from rankfill._io.table import Table
+from rankfill._report.baseline import mean_filling_r2
+from rankfill._report.facts import chosen_columns, short
+from rankfill._report.survey import Survey, percent
+
+_WEAK_R2 = 0.5
+_WEAK_FILL = 0.8
+_FEW_ROWS = 50
+_DOMINANT_LOADING = 0.8
+
+
+def quality(model: Any, filler: Any, found: Survey) -> list[str]:
+    """How good `model` is. `filler` is the model that knows how well holes are filled."""
+    table = found.table
+    holes = f"{percent(found.share_missing)} of its cells are holes"
+    sentences = [
+        f"The table has {counted(table.n_rows, 'row')} and "
+        f"{counted(len(table.numeric), 'modelled column')}, and "
+        f"{holes if found.share_missing else 'no holes'}."
+    ]
+    if hasattr(model, "cv_r2_"):
+        sentences += _regression(model, table, has_holes=bool(found.share_missing))
+    elif hasattr(model, "explained_variance_ratio_"):
+        sentences += _components(model, filler)
+    if np.isfinite(error := getattr(filler, "heldout_rmse_", np.nan)):
+        sentences.append(
+            f"Cells that were hidden as a test are recovered to within {short(error)} of their "
+            f"column's standard deviation (RMSE); mean filling gives "
+            f"{short(filler.heldout_baseline_rmse_)}."
+        )
+    return sentences
+
+
+def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
+    sentences = []
+    for name, r2, rmse in _targets(model):
+        target = table.column(name)
+        sentences.append(
+            f"On rows left out in cross-validation, {quoted(name)} is predicted with R² {r2:.3f} "
+            f"and a typical error (RMSE) of {short(rmse)}; always guessing its mean would give "
+            f"{short(float(np.nanstd(target)))}."
+        )
+        baseline, n_used = mean_filling_r2(table.values, target)
+        if np.isfinite(baseline):
+            verdict = "worse" if baseline < r2 else "better"
+            rival = "Mean filling followed by ridge regression" if has_holes else "Ridge regression"
+            sample = f" on a sample of {n_used:,} rows" * (n_used < np.isfinite(target).sum())
+            sentences.append(
+                f"{rival} does {'about as well' if abs(baseline - r2) < 0.02 else verdict}: "
+                f"R² {baseline:.3f}{sample}."
+            )
+    return sentences
+
+
+def _targets(model: Any) -> list[tuple[str, float, float]]:
+    scores = np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_)
+    return list(zip(map(str, model.target_names_), *scores, strict=True))
+
+
+def _components(model: Any, ordinary: Any) -> list[str]:
+    shares = model.explained_variance_ratio_
+    total = percent(min(shares.sum(), 1))
+    if model is ordinary:
+        if len(shares) == 1:
+            return [f"One component explains {total} of the variance."]
+        return [
+            f"{len(shares)} components explain {total} of the variance, "
+            f"the first alone {percent(shares[0])}."
+        ]
+    used = int(model.components_.any(axis=0).sum())
+    return [
+        f"With {counted(len(shares), 'sparse component')} on {counted(used, 'column')} the model "
+        f"explains {total} of the variance; ordinary PCA on all columns explains "
+        f"{percent(min(ordinary.explained_variance_ratio_.sum(), 1))} with as many.",
+        f"The first component is made of {listed(chosen_columns(model)[0], 10)}.",
+    ]
+
+
+def doubts(model: Any, filler: Any, found: Survey, unusual: Any) -> list[str]:
+    """What to distrust. `unusual` lists the rows unlike the others, the worst first."""
+    table = found.table
+    sentences = []
+    for name, r2, _ in _targets(model) if hasattr(model, "cv_r2_") else ():
+        known = int(np.isfinite(table.column(name)).sum())
+        if not r2 >= _WEAK_R2:
+            sentences.append(f"Most of the variation in {quoted(name)} is not predicted.")
+        if known < table.n_rows:
+            sentences.append(
+                f"{quoted(name)} is missing in {counted(table.n_rows - known, 'row')}, "
+                "which help to fill holes but not to fit the regression."
+            )
+        if known < _FEW_ROWS:
+            sentences.append(f"With {known} values of {quoted(name)}, R² is itself uncertain.")
+    error = getattr(filler, "heldout_rmse_", np.nan)
+    if found.share_missing and error > _WEAK_FILL * getattr(filler, "heldout_baseline_rmse_", 1):
+        sentences.append("The columns say little about each other: fills are close to guesses.")
+    sentences += dominance(model, table.numeric)
+    if len(unusual):
+        sentences.append(
+            f"Unlike the others, at the 99% limits: {len(unusual):,} of "
+            f"{counted(table.n_rows, 'row')} (chance alone gives 1 to 2%). Check first: "
+            f"{listed(table.row_labels(unusual[:5]))}."
+        )
+    sentences += found.cautions()
+    if found.share_missing:
+        sentences.append(
+            "The model cannot tell why a cell is missing. If values are missing because they lie "
+            "below a detection limit, their fills are too high."
+        )
+    return sentences
+
+
+def dominance(model: Any, names: list[str]) -> list[str]:
+    """Without scaling, the column in the smallest unit can be a component all by itself."""
+    if model.scale or not hasattr(model, "components_") or len(names) < 3:
+        return []
+    squares = model.components_[0] ** 2
+    if squares.max() < _DOMINANT_LOADING or np.count_nonzero(squares) < 3:
+        return []
+    return [
+        f"The first component is little more than {quoted(names[squares.argmax()])}, the "
+        "column that varies most. If the columns are in different units, use --scale."
+    ]

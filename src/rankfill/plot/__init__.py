@@ -1,0 +1,20 @@
+"""Plots of tables with holes and of fitted models.
+
+Each function draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes.
+"""
+
+from rankfill.plot._columns import coefficients, loadings
+from rankfill.plot._holes import holes
+from rankfill.plot._rows import diagnostics, predicted, scores
+from rankfill.plot._sizes import cv_curve, scree
+
+__all__ = [
+    "coefficients",
+    "cv_curve",
+    "diagnostics",
+    "holes",
+    "loadings",
+    "predicted",
+    "scores",
+    "scree",
+]

@@ -1,0 +1,219 @@
+"""Plots with one point for each row."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter
+from numpy.typing import ArrayLike, NDArray
+
+from rankfill._types import Floats
+from rankfill.plot import _style as style
+from rankfill.plot._style import BLUE, COLOURS, GREY, RED
+
+_MARKERS = "os^Dv"
+_MOST_GROUPS = 12
+_MOST_NAMED = 5
+# Rows that fit exactly would stretch a logarithmic axis without end.
+_SMALLEST_RATIO = 1e-3
+
+
+def scores(
+    model: Any,
+    X: Any,
+    *,
+    labels: ArrayLike | None = None,
+    components: Sequence[int] = (0, 1),
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the rows in the plane of two components, or along the only one.
+
+    Parameters
+    ----------
+    model : PCA or SparsePCA
+        A fitted model.
+    X : array, frame or sparse matrix of shape (n, d)
+        The rows to draw.
+    labels : array of shape (n,), optional
+        What to colour by. Numbers with many values get a colour scale; anything else is groups.
+    components : pair of int
+        The components, counted from 0.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    available = len(style.fitted(model, "explained_variance_ratio_", "PCA or SparsePCA"))
+    chosen = [0] if available == 1 and tuple(components) == (0, 1) else list(components[:2])
+    style.check_components(chosen, available)
+    points = np.asarray(model.transform(X))[:, chosen]
+    names = [style.component_label(model, index) for index in chosen]
+    if len(chosen) == 1:
+        points, names = np.column_stack([np.arange(len(points)) + 1, points]), ["row", *names]
+    ax = style.axes(ax)
+    ax.axhline(0, color=GREY, linewidth=0.5)
+    ax.axvline(0, color=GREY, linewidth=0.5)
+    ax.set(xlabel=names[0], ylabel=names[1])
+    if labels is None:
+        ax.scatter(points[:, 0], points[:, 1], color=BLUE, **style.dots(len(points)))
+    else:
+        title = style.plain(getattr(labels, "name", None) or "")
+        _coloured(ax, points, _one_each(labels, len(points)), title)
+    return ax
+
+
+def _one_each(labels: ArrayLike, n_rows: int) -> NDArray[Any]:
+    array = np.asarray(labels)
+    if array.shape != (n_rows,):
+        raise ValueError(f"labels has shape {array.shape}. Give one for each of the {n_rows} rows.")
+    return array
+
+
+def _coloured(ax: Axes, points: Floats, labels: NDArray[Any], title: str) -> None:
+    dots = style.dots(len(points))
+    if labels.dtype.kind in "fiu" and len(np.unique(labels)) > _MOST_GROUPS:
+        unknown = np.isnan(labels)
+        ax.scatter(points[unknown, 0], points[unknown, 1], color="#BBBBBB", **dots)
+        cloud = ax.scatter(points[:, 0], points[:, 1], c=labels, cmap="viridis", **dots)
+        ax.figure.colorbar(cloud, ax=ax, label=title)
+        return
+    texts = np.array([_group_name(label) for label in labels.tolist()])
+    groups = sorted(name for name, _ in Counter(texts.tolist()).most_common(_MOST_GROUPS))
+    handles = [
+        ax.scatter(
+            points[texts == name, 0],
+            points[texts == name, 1],
+            color=COLOURS[index % len(COLOURS)],
+            marker=_MARKERS[index % len(_MARKERS)],
+            **dots,
+        )
+        for index, name in enumerate(groups)
+    ]
+    if (rest := ~np.isin(texts, groups)).any():
+        handles.append(ax.scatter(points[rest, 0], points[rest, 1], c="#BBBBBB", zorder=0, **dots))
+        groups.append("others")
+    ax.legend(
+        handles,
+        [style.plain(name, 22) for name in groups],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        markerscale=(30 / dots["s"]) ** 0.5,
+        handletextpad=0.1,
+    )
+
+
+def _group_name(label: object) -> str:
+    text = f"{label:g}" if isinstance(label, float) else str(label)
+    return "(no label)" if text in ("", "nan", "None", "<NA>") else text
+
+
+def predicted(model: Any, *, target: int | str = 0, ax: Axes | None = None) -> Axes:
+    """Draw cross-validated predictions against the observed values.
+
+    Parameters
+    ----------
+    model : PCR
+        A fitted model.
+    target : int or str
+        Which target, by position or by name, if there are several.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    observed = np.asarray(style.fitted(model, "cv_observed_", "PCR"))
+    r2, rmse = np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_)
+    index, name = style.choose_target(model, target, len(r2))
+    x = observed.reshape(len(observed), len(r2))[:, index]
+    y = np.reshape(model.cv_predicted_, (len(x), len(r2)))[:, index]
+    ax = style.axes(ax)
+    ax.scatter(x, y, color=BLUE, **style.dots(len(x)))
+    limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot(limits, limits, color=GREY, linewidth=1, zorder=0)
+    ax.set(xlabel=f"observed {name}", ylabel=f"predicted {name}", xlim=limits, ylim=limits)
+    summary = f"cross-validated\nR² {r2[index]:.3f}\nRMSE {rmse[index]:.3g}"
+    ax.text(0.03, 0.97, summary, transform=ax.transAxes, va="top")
+    return ax
+
+
+def diagnostics(
+    model: Any,
+    X: Any,
+    *,
+    names: ArrayLike | None = None,
+    level: float = 0.99,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw each row's Hotelling's T² against its squared residual.
+
+    A row's limits depend on its holes, so both are drawn as multiples of the row's own limit.
+
+    Parameters
+    ----------
+    model : PCR, PCA or LowRankImputer
+        A fitted model.
+    X : array, frame or sparse matrix of shape (n, d)
+        The rows to draw.
+    names : array of shape (n,), optional
+        The rows' names. The most unusual rows are labelled with them, or with their positions.
+    level : float
+        The level of the limits.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    found = style.fitted(model, "diagnose", "PCR, PCA or LowRankImputer")(X, level=level)
+    x, y = _ratio(found.t2, found.t2_limit), _ratio(found.residual, found.residual_limit)
+    labels = np.arange(len(x)) if names is None else _one_each(names, len(x))
+    unusual = found.unusual
+    ax = style.axes(ax)
+    for rows, colour, name in ((~unusual, BLUE, "typical"), (unusual, RED, "unusual")):
+        label = f"{name} ({rows.sum():,})"
+        ax.scatter(x[rows], y[rows], color=colour, label=label, **style.dots(len(x)))
+    ax.axhline(1, color=GREY, linestyle="--", linewidth=1)
+    ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
+    ax.set(xscale="log", yscale="log")
+    ax.set(xlabel=f"T² / its {level:.0%} limit", ylabel=f"squared residual / its {level:.0%} limit")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
+    worst = [row for row in np.argsort(-np.maximum(x, y))[:_MOST_NAMED] if unusual[row]]
+    _name_points(ax, np.column_stack([x, y])[worst], labels[worst])
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
+    return ax
+
+
+def _ratio(values: Floats, limits: Floats) -> Floats:
+    ratios: Floats = np.divide(values, limits, out=np.zeros(len(values)), where=limits > 0)
+    return np.maximum(ratios, _SMALLEST_RATIO)
+
+
+def _name_points(ax: Axes, points: Floats, names: NDArray[Any]) -> None:
+    """Label points, but not where the label would cover an earlier one."""
+    ax.autoscale_view()
+    taken: list[Floats] = []
+    for point, name in zip(points, names, strict=True):
+        spot = ax.transAxes.inverted().transform(ax.transData.transform(point))
+        if any((np.abs(spot - other) < (0.25, 0.05)).all() for other in taken):
+            continue
+        taken.append(spot)
+        to_left = spot[0] > 0.6
+        ax.annotate(
+            style.plain(name, 20),
+            (point[0], point[1]),
+            xytext=(-5 if to_left else 5, 2),
+            textcoords="offset points",
+            ha="right" if to_left else "left",
+            fontsize="small",
+        )

@@ -1,0 +1,79 @@
+"""What the plots share: colours, axes, and the handling of names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#222222", "#B8AE1F")
+BLUE, RED, GREY = COLOURS[0], COLOURS[5], "#777777"
+
+
+def axes(ax: Axes | None) -> Axes:
+    """The caller's axes, or new ones."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def plain(name: object, most: int = 28) -> str:
+    """A user's text as a label: short, on one line, and never taken for mathematics."""
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    text = text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"
+    return text.replace("$", r"\$")
+
+
+def fitted(model: Any, attribute: str, wanted: str) -> Any:
+    """An attribute that a plot needs."""
+    value = getattr(model, attribute, None)
+    if value is None:
+        raise ValueError(
+            f"This plot needs a fitted {wanted}, and the {type(model).__name__} has no "
+            f"{attribute}. Fit it first, or fit it again."
+        )
+    return value
+
+
+def column_names(model: Any) -> list[str]:
+    """The names that a model was fitted with, or else the columns' positions."""
+    return [str(name) for name in getattr(model, "feature_names_in_", range(model.n_features_in_))]
+
+
+def choose_target(model: Any, target: int | str, n_targets: int) -> tuple[int, str]:
+    """The position and the label of one of a regression's targets."""
+    given = getattr(model, "target_names_", None)
+    names = [] if given is None else [str(name) for name in given]
+    if isinstance(target, str) and target in names:
+        return names.index(target), plain(target)
+    if isinstance(target, str) or not 0 <= target < n_targets:
+        raise ValueError(
+            f"target={target!r} is not valid. Give a position below {n_targets}"
+            + (f", or one of {names}." if names else ".")
+        )
+    return target, plain(names[target]) if names else "y"
+
+
+def check_components(components: Sequence[int], available: int) -> None:
+    """Refuse a component that the model lacks."""
+    if not len(components) or not all(0 <= index < available for index in components):
+        raise ValueError(
+            f"components={components!r} is not valid. The model has {available}; count from 0."
+        )
+
+
+def component_label(model: Any, index: int) -> str:
+    """A component's name, with its share of the variance if the model has that."""
+    shares = getattr(model, "explained_variance_ratio_", None)
+    if shares is None:
+        return f"PC{index + 1}"
+    return f"PC{index + 1} ({shares[index]:.{0 if 0.1 <= shares[index] < 0.99 else 1}%})"
+
+
+def dots(count: int) -> dict[str, Any]:
+    """Scatter options that keep a cloud of this many points readable, and its file small."""
+    size, alpha = (28, 0.85) if count <= 300 else (12, 0.65) if count <= 5000 else (4, 0.4)
+    return {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": count > 1000}
