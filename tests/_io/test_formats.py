@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -64,6 +65,36 @@ def test_choice_of_sheet(read):
     assert read(book, sheet="second").names == read(book, sheet="2").names == ["c", "d"]
     with pytest.raises(ValueError, match=r"no sheet 'Third'.*'First', 'Second'"):
         read(book, sheet="Third")
+
+
+def test_cover_page_is_passed_over(read):
+    table = read(workbook(About=[["Exported by the lab"], ["Ask Ann"]], Data=[["a"], [1], [2]]))
+    assert (table.numeric, table.decisions[0]) == (["a"], "sheet 'Data'")
+    with pytest.raises(ValueError, match=r"no rows.*'Data'; choose with --sheet"):
+        read(workbook(About=[["Version", 2]], Data=[["a"], [1], [2]]))
+
+
+def test_errors_in_a_sheet_are_words_as_in_its_csv_export(read):
+    def write(file):
+        with xlsxwriter.Workbook(file) as book:
+            book.add_worksheet("empty")
+            sheet = book.add_worksheet("R&D")
+            for index, row in enumerate([["a", "b"], [1, 2], [3, 4], [5, 6], [7, 8]]):
+                sheet.write_row(index + 1, 1, row)
+            sheet.write_formula("B4", "=NA()", None, "#N/A")
+            sheet.write_formula("C5", "=1/0", None, "#DIV/0!")
+
+    with pytest.raises(ValueError, match=r"'#DIV/0!' in row 5, column 'b'.*--na '#DIV/0!'"):
+        read(saved(write))
+    table = read(saved(write), na=("#DIV/0!",))
+    assert_array_equal(table.values, [[1, 2], [nan, 4], [5, nan], [7, 8]])
+    assert not any("Formulas" in note for note in table.notes)
+
+
+def test_formulas_without_values_are_named(read):
+    table = read(workbook(data=[["a", "b"], [1, "=A2*2"], [2, 4]]))
+    assert_array_equal(table.values, [[1, nan], [2, 4]])
+    assert "'B2'" in table.notes[0]
 
 
 def test_text_in_a_sheet_does_not_change_its_typed_numbers(read):
@@ -159,6 +190,12 @@ def test_long_file_is_sparse_and_keeps_zeros(read):
     assert_array_equal(table.column("Fe"), [nan, 0, nan])
     assert "'unit'" in table.notes[0]
     assert read(LONG, long="sample,test,result", drop=("ph",)).values.nnz == 1
+
+
+def test_long_file_merges_spacing_and_points_out_case(read):
+    table = read("s,t,v\n1,Fe  total,1\n2,Fe\u00a0total,2\n1,pH,7\n2,PH,8\n", long="s,t,v")
+    assert table.numeric == ["Fe total", "pH", "PH"]
+    assert "'pH', 'PH'" in table.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -176,7 +176,9 @@ def test_header_and_skip_options(read):
     assert read("1.5,2\n3,4\n", header=1).names == ["1.5", "2"]
     text = f"{HEADER}\n,C,hPa,l/h,\n{BODY}Total,38.25,2011.75,34500,\n"
     assert_array_equal(read(text, skip=(2, 6)).values, NUMBERS)
-    assert read(text, skip=(2,)).n_rows == 4
+    assert read(text, skip=(2, 0)).n_rows == 4
+    with pytest.raises(ValueError, match="--skip 6"):
+        read(text, skip=(2,))
 
 
 def test_empty_row_without_ids_keeps_its_place(read):
@@ -263,7 +265,9 @@ def test_ambiguous_number_is_settled_by_another_cell_or_by_the_option(read):
         ('a,b\n1,x\n2,"y\n3,z\n', {}, r"Line 3 .* quote"),
         ("1.5,2.1,0.3\n1.7,2.2,0.1\n1.4,2.5,0.2\n", {}, r"--header 0 .* --header 1"),
         ("s1,1.5,,0.3\ns2,1.7,2.2,0.1\ns3,1.4,2.5,0.2\n", {}, r"--header 0"),
-        (CLEAN + "Total,38.25,2011.75,34500,\n", {}, r"line 5.*--skip 5.*--skip 0"),
+        (CLEAN + "Total,38.25,2011.75,34500,\n", {}, r"Line 5.*--skip 5.*--skip 0"),
+        (CLEAN + "Mean,12,1005,11500,\nSD,14,10,2291,\n", {}, r"'Mean'.*--skip 5 --skip 6,"),
+        ("a,b\n1,n.d.\n2,3\n3,lost\n4,5\n", {}, r"--na n.d. --na lost;"),
         ("a,b\nx,y\n", {}, "No column holds numbers"),
         ("a,b\n", {}, "no rows"),
         ("", {}, "empty"),

@@ -45,13 +45,14 @@ OutputTable = Annotated[
         "--output",
         "-o",
         metavar="OUT",
-        help="A .csv, .tsv, .xlsx or .parquet file to write; - for standard output.",
+        help="A .csv, .tsv, .xlsx or .parquet file to write; - for standard output. With --workers "
+        "or --scheduler, a folder.",
     ),
 ]
 Report = Annotated[
     Path | None, Option(metavar="PAGE.html", help="Also write a report that opens offline.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Print the summary as JSON.")]
+AsJson = Annotated[bool, Option("--json", metavar="", help="Print the summary as JSON.")]
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -127,7 +128,12 @@ def predict(
         float, Option(metavar="SHARE", help="How often the interval should hold the true value.")
     ] = 0.9,
     allow_absent: Annotated[
-        bool, Option("--allow-absent", help="Treat the model's columns that TABLE lacks as holes.")
+        bool,
+        Option(
+            "--allow-absent",
+            metavar="",
+            help="Treat the model's columns that TABLE lacks as holes.",
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:

@@ -12,8 +12,10 @@ from rankfill._cli import files
 from rankfill._cli.console import Summary, working
 from rankfill._cli.fitting import fit_table, summarise, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
-from rankfill._io.names import clean, counted, quoted
+from rankfill._io.long import long_label
+from rankfill._io.names import counted, quoted
 from rankfill._io.options import ReadOptions
+from rankfill._io.parts import check_replaceable, replacing_folder
 from rankfill._io.reader import read_table
 from rankfill._io.table import Table, text_array
 from rankfill._io.writer import Output, output_format, write_tables
@@ -40,8 +42,11 @@ def run(
         if cluster:
             from rankfill._cli.cluster import open_folder
 
+            check_replaceable(output, source)
+            new = outputs.enter_context(replacing_folder(output))
             with open_folder(source, reading, cluster, report=report) as folder:
-                summary = folder.impute(model, output)
+                summary = folder.fit(model)
+                folder.write_filled(model, new)
         else:
             output_format(output)
             files.check_outputs([output, report], [source, cells])
@@ -92,7 +97,7 @@ def _chosen_cells(table: Table, path: str | None, reading: ReadOptions) -> tuple
     return (
         _positions(rows, table.carried[row_name], f"{path}: {table.source} has no row"),
         _positions(
-            [clean(name) for name in columns],
+            [long_label(name) for name in columns],
             table.numeric,
             f"{path}: {table.source} has no column",
         ),

@@ -43,7 +43,11 @@ class ClusterOptions:
 
 
 def _option(kind: Any, flags: str, metavar: str | None, text: str, **more: Any) -> Any:
-    return kind, flags.split(), {"metavar": metavar, "help": text, "show_default": False, **more}
+    return (
+        kind,
+        flags.split(),
+        {"metavar": metavar or "", "help": text, "show_default": False, **more},
+    )
 
 
 _NAMES, _TEXT = list[str] | None, str | None

@@ -17,6 +17,7 @@ from rankfill._cli.results import beside, component_names, row_results
 from rankfill._io.atomic import replacing
 from rankfill._io.names import NameIndex
 from rankfill._io.options import ReadOptions
+from rankfill._io.parts import check_replaceable, replacing_folder
 from rankfill._io.table import Table, text_array
 from rankfill._io.writer import Output, output_format, write_tables
 from rankfill._report.verdict import dominance
@@ -54,8 +55,13 @@ def run(
             from rankfill._cli.cluster import open_folder
 
             scores = request.folder / "scores"
+            check_replaceable(scores, source)
+            new = outputs.enter_context(replacing_folder(scores))
+            if request.label:
+                reading = replace(reading, drop=(*reading.drop, request.label))
             with open_folder(source, reading, cluster, report=request.report) as folder:
-                summary = folder.pca(model, scores)
+                summary = folder.fit(model)
+                folder.write_results(model, new)
         else:
             table, label = _read(source, reading, request.label)
             found = fit_table(model, table)

@@ -12,15 +12,15 @@ import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
 from rankfill._cli.options import ClusterOptions
-from rankfill._cli.results import beside, match_columns, row_results
+from rankfill._cli.results import beside, match_columns, prediction_names, row_results, target_names
 from rankfill._io.names import NameIndex, counted, listed
 from rankfill._io.options import ReadOptions
+from rankfill._io.parts import check_replaceable, replacing_folder
 from rankfill._io.table import Table
 from rankfill._io.writer import Output, output_format, write_table
 from rankfill._options import share
 from rankfill._report.facts import short
-
-_PREDICTED = ("prediction", "lower", "upper")
+from rankfill._types import Floats
 
 
 def run(
@@ -46,8 +46,9 @@ def run(
         if cluster:
             from rankfill._cli.cluster import open_folder
 
-            with open_folder(source, reading, cluster) as folder:
-                n_rows = folder.predict(model, output, level=level, allow_absent=allow_absent)
+            check_replaceable(output, source)
+            with replacing_folder(output) as new, open_folder(source, reading, cluster) as folder:
+                n_rows = folder.write_results(model, new, level=level, allow_absent=allow_absent)
             summary.add("Rows", f"{n_rows:,}", rows=n_rows)
         else:
             output_format(output)
@@ -64,17 +65,12 @@ def _read_for(model: Any, source: str, reading: ReadOptions, allow_absent: bool)
     """The table with the model's columns in the model's order, and all others carried."""
     if not hasattr(model, "feature_names_in_"):
         table = files.read(source, reading)
-        if len(table.numeric) != model.n_features_in_:
-            raise ValueError(
-                f"The model was fitted on {counted(model.n_features_in_, 'unnamed column')}, and "
-                f"{table.source} has {len(table.numeric):,}. Leave the others out with --drop."
-            )
-        note("Note: The model's columns have no names, so they are matched by position.")
+        match_columns(model, table.numeric, table.source, allow_absent)
         return table
     wanted = [str(name) for name in model.feature_names_in_]
     table = files.read(source, reading, features=wanted)
     # A long file mentions only the columns in which it has values.
-    positions = match_columns(wanted, table.numeric, table.source, allow_absent or bool(table.long))
+    positions = match_columns(model, table.numeric, table.source, allow_absent or bool(table.long))
     if table.long:
         unknown = sorted(set(range(len(table.numeric))) - set(positions))
         return _placed(table, positions, wanted, [table.numeric[j] for j in unknown], model)
@@ -86,8 +82,7 @@ def _placed(
     table: Table, positions: list[int], wanted: list[str], unknown: list[str], model: Any
 ) -> Table:
     """A long table's cells under the model's columns. Only measured targets are carried."""
-    given = getattr(model, "target_names_", None)
-    targets = [name for name in unknown if given is not None and name in list(given)]
+    targets = [name for name in unknown if name in target_names(model)]
     if ignored := [name for name in unknown if name not in targets]:
         note(f"Note: Not in the model, so not used: {listed(ignored)}.")
     empty = sparse.csr_array((table.n_rows, 1))
@@ -103,14 +98,11 @@ def _describe(summary: Summary, model: Any, table: Table, results: dict[str, Any
         rows = np.flatnonzero(results["unusual"])
         names = f" unlike the training data: {listed(table.row_labels(rows))}" * bool(len(rows))
         summary.add("Unusual", f"{len(rows):,}{names}", unusual_rows=rows + 1)
-    given = getattr(model, "target_names_", None)
-    targets = [] if given is None else [str(name) for name in given]
-    for name in targets:
-        suffix = f"_{name}" if len(targets) > 1 else ""
-        _compare(summary, table, name, {k: results[k + suffix] for k in _PREDICTED})
+    for target, columns in prediction_names(model).items():
+        _compare(summary, table, target, [results[name] for name in columns])
 
 
-def _compare(summary: Summary, table: Table, target: str, results: dict[str, Any]) -> None:
+def _compare(summary: Summary, table: Table, target: str, predicted: list[Floats]) -> None:
     """Score the predictions, if the table holds measured values of the target."""
     position = NameIndex(list(table.carried)).get(target)
     if position is None:
@@ -120,7 +112,7 @@ def _compare(summary: Summary, table: Table, target: str, results: dict[str, Any
     known = np.isfinite(measured)
     if known.sum() < 2 or not measured[known].var():
         return
-    y, (guess, lower, upper) = measured[known], (results[name][known] for name in _PREDICTED)
+    y, (guess, lower, upper) = measured[known], (column[known] for column in predicted)
     rmse = np.sqrt(np.mean((y - guess) ** 2))
     r2, covered = 1 - rmse**2 / y.var(), np.mean((lower <= y) & (y <= upper))
     summary.add(

@@ -9,16 +9,49 @@ from rankfill._cli.console import note
 from rankfill._io.names import NameIndex, counted, listed, quoted
 from rankfill._io.table import Cells
 
+_PREDICTED = ("prediction", "lower", "upper")
+
 
 def component_names(model: Any) -> list[str]:
     """PC1, PC2 and so on."""
     return [f"PC{number + 1}" for number in range(model.n_components_)]
 
 
-def match_columns(
-    wanted: list[str], names: list[str], source: str, allow_absent: bool
-) -> list[int]:
+def target_names(model: Any) -> list[str]:
+    """What a model predicts. Targets without names are called by their number."""
+    if not hasattr(model, "predict"):
+        return []
+    given = model.target_names_
+    return list(map(str, range(1, np.size(model.intercept_) + 1) if given is None else given))
+
+
+def prediction_names(model: Any) -> dict[str, list[str]]:
+    """For each target, the columns of its prediction and of its interval's ends."""
+    targets = target_names(model)
+    return {
+        target: [f"{name}_{target}" if len(targets) > 1 else name for name in _PREDICTED]
+        for target in targets
+    }
+
+
+def result_names(model: Any) -> list[str]:
+    """The columns that `row_results` gives."""
+    names = [name for three in prediction_names(model).values() for name in three]
+    trust = ["share_observed", "unusual"] if hasattr(model, "diagnose") else []
+    return [*(names or component_names(model)), *trust]
+
+
+def match_columns(model: Any, names: list[str], source: str, allow_absent: bool) -> list[int]:
     """The position in `names` of each of a model's columns, or -1 if it is absent."""
+    if not hasattr(model, "feature_names_in_"):
+        if len(names) != model.n_features_in_:
+            raise ValueError(
+                f"The model was fitted on {counted(model.n_features_in_, 'unnamed column')}, and "
+                f"{source} has {len(names):,}. Leave the others out with --drop."
+            )
+        note("Note: The model's columns have no names, so they are matched by position.")
+        return list(range(len(names)))
+    wanted = [str(name) for name in model.feature_names_in_]
     index, exact = NameIndex(names), set(wanted)
     positions = [-1 if (j := index.get(name)) is None else j for name in wanted]
     # A model with both T and t must not take the one column for the two.
@@ -44,24 +77,15 @@ def match_columns(
 
 def row_results(model: Any, X: Any, level: float = 0.9) -> dict[str, Cells]:
     """Predictions with their intervals, or scores; and how far to trust each row."""
-    results: dict[str, Cells] = {}
     if hasattr(model, "predict"):
-        lower, upper = model.predict_interval(X, level=level)
-        parts = {"prediction": model.predict(X), "lower": lower, "upper": upper}
-        tables = {name: np.reshape(part, (X.shape[0], -1)) for name, part in parts.items()}
-        count = tables["prediction"].shape[1]
-        given = model.target_names_
-        targets = range(1, count + 1) if given is None else given
-        for index, target in enumerate(targets):
-            suffix = f"_{target}" if count > 1 else ""
-            results |= {name + suffix: table[:, index] for name, table in tables.items()}
+        three = np.stack([model.predict(X), *model.predict_interval(X, level=level)], axis=-1)
+        columns = list(three.reshape(X.shape[0], -1).T)
     else:
-        scores = np.asarray(model.transform(X))
-        results |= dict(zip(component_names(model), scores.T, strict=True))
+        columns = list(np.asarray(model.transform(X)).T)
     if hasattr(model, "diagnose"):
         found = model.diagnose(X)
-        results |= {"share_observed": found.share_observed, "unusual": found.unusual}
-    return results
+        columns += [found.share_observed, found.unusual]
+    return dict(zip(result_names(model), columns, strict=True))
 
 
 def beside(carried: Mapping[str, Cells], results: Mapping[str, Cells]) -> dict[str, Cells]:

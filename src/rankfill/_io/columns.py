@@ -129,8 +129,10 @@ class ColumnReader:
         if len(parsed.stray_rows) > 1:
             message += f" ({counted(len(parsed.stray_rows), 'such cell')} in all"
             message += f", also {listed(others, 3)})" if others else ")"
-        message += ". Write it as a plain number or, if" if any(map(str.isdigit, word)) else ". If"
-        message += f" it means a missing value, give --na {shlex.quote(word[:60])}"
+        is_almost_number = any(map(str.isdigit, word)) and word[0] != "#"
+        message += ". Write it as a plain number or, if" if is_almost_number else ". If"
+        spellings = " ".join(f"--na {shlex.quote(text[:60])}" for text in [word, *others[:3]])
+        message += f" it means a missing value, give {spellings}"
         if not is_needed:
             message += f"; to keep the column out of the model, --drop {shlex.quote(grid.names[j])}"
         message += "."
@@ -139,8 +141,8 @@ class ColumnReader:
                 " A value beyond a detection limit is not missing by chance, and its fill may "
                 "fall on the wrong side of the limit: a number such as half the limit is safer."
             )
-        elif row == 0 and grid.transposed:
-            sample = shlex.quote(grid.columns[0].as_text()[0])
+        elif grid.transposed:
+            sample = shlex.quote(grid.columns[0].as_text()[row])
             message += f" If that column is no sample, give --drop {sample}."
         elif row == 0 and grid.guessed_header and len(parsed.stray_rows) == 1:
             line = grid.lines[0]

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -17,6 +18,7 @@ Line = tuple[int, Sequence[Any]]
 _ROWS_SEARCHED = 200
 # Small enough to stay in the processor's cache.
 _CELLS_PER_CHUNK = 8000
+_SUMMARY_ROWS = 6
 _SUMMARY = re.compile(r"(grand )?totals?|sum(me)?|gesamt|mean|average|mittelwert|moyenne", re.I)
 
 
@@ -118,7 +120,7 @@ def _regular(
 ) -> Iterator[Line]:
     """Rows of the header's width, without the blank ones at the end."""
     blanks: list[int] = []
-    last: Line | None = None
+    last: deque[Line] = deque(maxlen=_SUMMARY_ROWS)
     for line, row in rows:
         if _is_blank(row):
             blanks.append(line)
@@ -136,15 +138,21 @@ def _regular(
         if blanks:
             yield from ((blank, ()) for blank in blanks)
             blanks = []
-        last = (line, row)
-        yield last
-    if last and not options.skip:
-        label = next(text for cell in last[1] if (text := cell_text(cell).strip()))
+        last.append((line, row))
+        yield line, row
+    if min(options.skip, default=1) > 0:
+        _refuse_summary(list(last), word)
+
+
+def _refuse_summary(last: list[Line], word: str) -> None:
+    """Totals and means under a table would count as extreme samples."""
+    for index, (line, row) in enumerate(last):
+        label = next(text for cell in row if (text := cell_text(cell).strip()))
         if _SUMMARY.fullmatch(label.rstrip(":")):
+            skips = " ".join(f"--skip {number}" for number, _ in last[index:])
             raise ValueError(
-                f"The last row, {word} {last[0]}, begins with {quoted(label)} and looks like a "
-                f"summary of the others. Leave it out with --skip {last[0]}, or keep it with "
-                "--skip 0."
+                f"{word.capitalize()} {line} begins with {quoted(label)}, so the table seems to "
+                f"end in a summary. Leave that out with {skips}, or keep it with --skip 0."
             )
 
 

@@ -21,6 +21,11 @@ def long_columns(typed: str, names: list[str]) -> tuple[str, str, str]:
     return row, column, value
 
 
+def long_label(text: str) -> str:
+    """A column's name, which a long file may space differently each time that it is typed."""
+    return " ".join(clean(text).split())
+
+
 def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadOptions) -> Table:
     """Turn a list of cells into a table, with rows and columns in order of first mention."""
     row_name, column_name, _ = names
@@ -32,7 +37,7 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
             )
     rows, row_labels = pd.factorize(cells.carried[row_name])
     columns, typed_labels = pd.factorize(cells.carried[column_name])
-    merged, column_labels = pd.factorize(text_array([clean(label) for label in typed_labels]))
+    merged, column_labels = pd.factorize(text_array([long_label(text) for text in typed_labels]))
     columns = merged[columns]
 
     keys = rows.astype(np.int64) * len(column_labels) + columns
@@ -59,6 +64,11 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         cells.notes,
         long=names,
     )
+    folded = pd.Series(column_labels, dtype=object).map(str.casefold)
+    if (alike := folded.duplicated(keep=False)).any():
+        table.notes.append(
+            f"Separate columns, though they differ only in case: {listed(column_labels[alike])}."
+        )
     if unused := [name for name in cells.names if name not in names]:
         table.notes.append(f"Not used, and not in the output: {listed(unused)}.")
     if typed := options.id + options.drop:

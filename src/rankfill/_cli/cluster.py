@@ -1,0 +1,160 @@
+"""The commands on a folder of Parquet files, which only Dask's workers ever load."""
+
+import copy
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankfill._cli.console import Summary, note
+from rankfill._cli.fitting import summarise
+from rankfill._cli.options import ClusterOptions
+from rankfill._cli.results import free_names, match_columns, result_names, row_results
+from rankfill._io import parts
+from rankfill._io.names import NameIndex, counted, listed
+from rankfill._io.options import ReadOptions
+
+_SECONDS_TO_CONNECT = 10
+_SECONDS_FOR_A_WORKER = 120
+
+
+@contextmanager
+def open_folder(
+    source: str, reading: ReadOptions, cluster: ClusterOptions, *, report: Path | None = None
+) -> Iterator["Folder"]:
+    """Check the folder, and then connect to a cluster or start one."""
+    if cluster.scheduler and cluster.workers:
+        raise ValueError("--scheduler uses a running cluster and --workers starts one. Give one.")
+    if report:
+        raise ValueError(
+            "--report needs the whole table in one process. Leave it out, or make the report from "
+            "one of the files, without --workers or --scheduler."
+        )
+    try:
+        import distributed
+    except ImportError:
+        raise ValueError(
+            '--workers and --scheduler need Dask. Run: pip install "dask[complete]"'
+        ) from None
+    table = parts.read_parts(source, reading)
+    note(f"Read {source}: {counted(table.n_files, 'Parquet file')}.")
+    with _client(cluster):
+        try:
+            yield Folder(source, table)
+        except distributed.KilledWorker:
+            raise ValueError(
+                "The workers died on one part again and again, most likely for lack of memory. "
+                "Write the table in smaller files, or use fewer workers on each machine."
+            ) from None
+
+
+@contextmanager
+def _client(options: ClusterOptions) -> Iterator[None]:
+    from distributed import Client, LocalCluster
+
+    with ExitStack() as stack:
+        address = options.scheduler or stack.enter_context(
+            LocalCluster(
+                n_workers=options.workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.ERROR,
+            )
+        )
+        try:
+            client = stack.enter_context(Client(address, timeout=_SECONDS_TO_CONNECT))
+            logging.getLogger("rankfill").info("Waiting for a worker")
+            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+        except (OSError, ValueError) as error:
+            raise ValueError(
+                f"Cannot work on the cluster at {address} ({error}). Check that `dask scheduler` "
+                "runs there, and that a `dask worker` has joined it."
+            ) from None
+        yield
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A table on a cluster."""
+
+    source: str
+    table: parts.Parts
+
+    def fit(self, model: Any, typed_targets: list[str] | None = None) -> Summary:
+        """Fit `model` to the numeric columns."""
+        frame, numeric = self.table.frame, self.table.numeric
+        targets = [numeric[j] for j in NameIndex(numeric).find_all(typed_targets or [], "--target")]
+        if self.table.not_numeric:
+            note(f"Note: Not numbers, so left out of the model: {listed(self.table.not_numeric)}.")
+        X = frame[[name for name in numeric if name not in targets]]
+        if not len(X.columns):
+            raise ValueError(f"{self.source}: no numeric column is left to build a model on.")
+        model.fit(X, frame[targets if len(targets) > 1 else targets[0]] if targets else None)
+        n_rows, n_values = X.map_partitions(_counts, meta=np.zeros((0, 2))).compute().sum(axis=0)
+        return summarise(model, int(n_rows), 1 - n_values / (n_rows * len(X.columns)))
+
+    def write_filled(self, model: Any, folder: Path) -> int:
+        """Write the table with its holes filled, and count its rows."""
+        return self._write(partial(_filled, model=_serial(model)), folder)
+
+    def write_results(
+        self, model: Any, folder: Path, *, level: float = 0.9, allow_absent: bool = False
+    ) -> int:
+        """Write predictions or scores beside the columns that are not modelled, and count rows."""
+        numeric = self.table.numeric
+        positions = match_columns(model, numeric, self.source, allow_absent)
+        inputs = [numeric[j] if j >= 0 else None for j in positions]
+        others = [name for name in self.table.frame.columns if name not in inputs]
+        carried = dict(zip(others, free_names(others, result_names(model)), strict=True))
+        results = partial(_results, inputs=inputs, carried=carried, level=level)
+        return self._write(partial(results, model=_serial(model)), folder)
+
+    def _write(self, function: Callable[[Any], Any], folder: Path) -> int:
+        import dask
+
+        logging.getLogger("rankfill").info("Writing the parts")
+        # A node of its own, so that the model is not sent along with every task.
+        shared = dask.delayed([function], traverse=False)
+        tasks = [
+            dask.delayed(_write_part)(shared[0], part, parts.part_path(folder, number))
+            for number, part in enumerate(self.table.frame.to_delayed())
+        ]
+        return int(sum(dask.compute(*tasks)))
+
+
+def _counts(part: Any) -> Any:
+    return np.array([[len(part), part.count().sum()]], dtype=np.float64)
+
+
+def _serial(model: Any) -> Any:
+    """The workers are the parallelism."""
+    return copy.copy(model).set_params(n_jobs=1)
+
+
+def _write_part(function: Callable[[Any], Any], part: Any, path: Path) -> int:
+    if len(part):
+        function(part).to_parquet(path, index=False)
+    return len(part)
+
+
+def _filled(part: Any, model: Any) -> Any:
+    names = list(model.feature_names_in_)
+    filled = pd.DataFrame(model.transform(part[names]), part.index, names)
+    return pd.concat([part.drop(columns=names), filled], axis=1)[part.columns]
+
+
+def _results(
+    part: Any, model: Any, inputs: list[str | None], carried: dict[str, str], level: float
+) -> Any:
+    X = part.reindex(columns=inputs).to_numpy(np.float64)
+    if hasattr(model, "feature_names_in_"):
+        X = pd.DataFrame(X, columns=model.feature_names_in_, copy=False)
+    return part[list(carried)].rename(columns=carried).assign(**row_results(model, X, level))
