@@ -15,12 +15,12 @@ from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import check_shape
 from rankfill._observed.numbers import dense_numbers, sparse_numbers
 from rankfill._options import choice, is_auto, number, rank_within, seed_from, whole_number
-from rankfill._types import Floats, Ints
+from rankfill._types import Floats
 from rankfill.covariance._estimates import stored_cells
-from rankfill.covariance._sums import some_columns
 from rankfill.sketch import Sketch
-from rankfill.sparse_pca._factors import Factors
+from rankfill.sparse_pca._factors import expected_scores
 from rankfill.sparse_pca._fit import Request, SparseFit, fit_components
+from rankfill.sparse_pca._refit import Limits
 from rankfill.sparse_pca._table import Table
 
 
@@ -52,8 +52,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     absent : {"missing", "zero"}
         What an entry that a sparse matrix does not store means.
     tol : float
-        The factor model is fitted until a sweep changes the components' covariances with the
-        columns by less than this share.
+        The refit stops when a sweep adds less than this to the log likelihood per observed cell.
     max_iter : int
         The most sweeps.
     random_state : int or numpy.random.Generator
@@ -165,11 +164,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             if self._stores_zeros_implicitly(X):
                 weights = self.components_ / self.scale_
                 return observed.rowwise(_linear_scores, shape, weights, weights @ self.mean_)
-            columns, unit = self.model_columns_, self.model_unit_
-            model = Factors(np.zeros(len(columns)), self.model_loadings_, self.model_noise_)
-            weights = self.components_[:, columns] * (unit / self.scale_[columns])
-            shift = self.mean_[columns]
-            return observed.rowwise(_expected_scores, shape, columns, shift, unit, model, weights)
+            units = self._model.units
+            weights = (self.components_ * (units.scale / self.scale_))[:, units.modelled]
+            offset = self.components_ @ ((self.mean_ - units.shift) / self.scale_)
+            return observed.rowwise(expected_scores, shape, self._model, weights, offset)
 
     def inverse_transform(self, X: Any) -> Floats:
         """Return the rows, (n, d), that the scores `X`, (n, k), stand for."""
@@ -222,9 +220,11 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             penalty=penalty,
             method=self.method,
             objective=self.objective,
-            tol=number("tol", self.tol),
-            max_iter=whole_number("max_iter", self.max_iter),
-            seed=seed_from(self.random_state),
+            limits=Limits(
+                tol=number("tol", self.tol),
+                max_iter=whole_number("max_iter", self.max_iter),
+                seed=seed_from(self.random_state),
+            ),
         )
 
     def _keep(self, fit: SparseFit, names: Sequence[Any] | None) -> None:
@@ -238,8 +238,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             for columns, count in zip(order, self.n_nonzero_, strict=True)
         ]
         self.penalty_, self.mean_, self.scale_ = fit.penalty, fit.mean, fit.scale
-        self.model_columns_, self.model_unit_ = fit.columns, fit.unit
-        self.model_loadings_, self.model_noise_ = fit.model.loadings, fit.model.noise
+        self._model = fit.model
         self.n_iter_, self.converged_ = max(fit.n_iter, 1), bool(fit.gap <= self.tol)
         self.n_components_ = len(fit.components)
 
@@ -268,9 +267,3 @@ def _header(names: Sequence[Any]) -> Any:
 
 def _linear_scores(block: Block, weights: Floats, offset: Floats) -> Floats:
     return block.times(block.values, weights.T) - offset
-
-
-def _expected_scores(
-    block: Block, columns: Ints, shift: Floats, unit: Floats, model: Factors, weights: Floats
-) -> Floats:
-    return model.scores(some_columns(block, columns).standardized(shift, unit), weights)

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rankfill._model import FactorModel, LowRankModel
 from rankfill._progress import report
-from rankfill._types import Floats, Ints
+from rankfill._types import Floats
 from rankfill.covariance._operators import Dense, Symmetric
-from rankfill.sparse_pca._factors import Factors
+from rankfill.sparse_pca._factors import placed
 from rankfill.sparse_pca._orthogonal import adjusted_variances, components
 from rankfill.sparse_pca._penalised import lounici_penalty
-from rankfill.sparse_pca._refit import LocalFit, describe, refit
+from rankfill.sparse_pca._refit import Limits, LocalFit, describe, refit
 from rankfill.sparse_pca._search import fix_signs
 from rankfill.sparse_pca._sparsity import sizes_by_holding_out, sizes_by_penalty
 from rankfill.sparse_pca._table import Table
@@ -25,14 +26,12 @@ class Request:
     penalty: float | str | None
     method: str
     objective: str
-    tol: float
-    max_iter: int
-    seed: int
+    limits: Limits
 
 
 @dataclass(frozen=True, kw_only=True)
 class SparseFit:
-    """Components over all d columns, and a model of `(X[:, columns] − mean[columns]) / unit`."""
+    """Components over all d columns, and a model of the columns in and near them."""
 
     components: Floats
     variances: Floats
@@ -40,9 +39,7 @@ class SparseFit:
     penalty: float
     mean: Floats
     scale: Floats
-    columns: Ints
-    unit: Floats
-    model: Factors
+    model: LowRankModel
     n_iter: int
     gap: float
 
@@ -51,8 +48,9 @@ def fit_components(table: Table, request: Request) -> SparseFit:
     """Fit sparse PCA to a prepared table."""
     count = min(request.count, len(table.columns))
     if not count:
-        nothing = Factors(np.empty(0), np.empty((0, 1)), np.empty(0))
-        empty = LocalFit(np.arange(0), np.empty((0, 0)), Dense(np.empty((0, 0))), nothing)
+        none, square = np.empty(0), np.empty((0, 0))
+        nothing = FactorModel.standard(np.empty((0, 2)), none)
+        empty = LocalFit(np.arange(0), square, Dense(square), none, none, nothing)
         return _in_table_units(table, empty, request.count, np.empty(0), np.nan)
     report("Sparse PCA: covariance of %d columns", len(table.columns))
     cov = table.covariance(request.method)
@@ -60,9 +58,9 @@ def fit_components(table: Table, request: Request) -> SparseFit:
     report("Sparse PCA: searching for components of %s columns", ", ".join(map(str, sizes)))
     rows = components(cov, sizes, request.objective)
     if request.method == "auto" and table.has_holes:
-        fit = refit(table, cov, rows, sizes, request.objective, request.tol, request.max_iter)
+        fit = refit(table, cov, rows, sizes, request.objective, request.limits)
     else:
-        fit = describe(table, cov, rows, request.tol, request.max_iter)
+        fit = describe(table, cov, rows, request.limits)
     return _in_table_units(table, fit, request.count, cov.diagonal, penalty)
 
 
@@ -74,7 +72,7 @@ def _choose_sizes(
         return [min(size, cov.size) for size in request.sizes[:count]], np.nan
     if request.penalty is None:
         report("Sparse PCA: choosing the sparsity on held-out rows")
-        folds = table.folds(request.method, request.seed)
+        folds = table.folds(request.method, request.limits.seed)
         return sizes_by_holding_out(folds, count, request.objective), np.nan
     if isinstance(request.penalty, str):
         rate = table.tally.rate if table.has_holes else 1.0
@@ -96,7 +94,7 @@ def _in_table_units(
         variances[:found] = adjusted_variances(fit.cov, fit.rows)
         total = np.delete(diagonal, fit.columns).sum() + fit.cov.diagonal.sum()
     mean = table.mean.copy()
-    mean[columns] += fit.model.mean * table.unit[columns]
+    mean[columns] += fit.mean * table.unit[columns]
     return SparseFit(
         # Components beyond the number of columns that vary stay zero.
         components=fix_signs(loadings),
@@ -105,9 +103,7 @@ def _in_table_units(
         penalty=penalty,
         mean=mean,
         scale=table.unit if table.scale else np.ones(len(mean)),
-        columns=columns,
-        unit=table.unit[columns],
-        model=fit.model,
+        model=placed(fit.model, columns, table.mean, fit.size * table.unit[columns]),
         n_iter=fit.n_iter,
         gap=fit.gap,
     )

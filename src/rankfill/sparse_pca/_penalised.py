@@ -5,8 +5,9 @@ import numpy as np
 from rankfill.covariance._operators import Symmetric
 from rankfill.sparse_pca._search import Candidate, polish, search
 
-# The theory leaves this constant open; `benchmarks/sparse_pca_spiked.py` shows its calibration.
+# The theory leaves this constant open; `benchmarks/sparse_pca_penalty.py` shows its calibration.
 LOUNICI_CONSTANT = 0.2
+_FEWEST_TRUSTED = 10
 
 
 def objective(candidate: Candidate, penalty: float) -> float:
@@ -46,11 +47,18 @@ def search_penalised(cov: Symmetric, penalty: float) -> Candidate:
 def lounici_penalty(
     cov: Symmetric, n_rows: int, rate: float, constant: float = LOUNICI_CONSTANT
 ) -> float:
-    """Return c·σ₁²/(σ₁−σ₂)·ln(e·d)/(p²n), from the top two eigenvalues of `cov`."""
+    """Return c·σ₁²/(σ₁−σ₂)·ln(e·d)/(p²n), from the top two eigenvalues of `cov`.
+
+    Two columns share about p²n rows. With more columns than half that, the eigenvalues of the noise
+    close the gap and the penalty explodes. So only that many are used: those of the best component.
+    """
     if cov.size == 1:
         return 0.0
-    first, second = cov.leading(2, tol=1e-6)[0]
+    shared = rate**2 * n_rows
+    trusted = max(_FEWEST_TRUSTED, int(shared / 2))
+    part = cov if cov.size <= trusted else cov.restrict(search(cov, trusted).support)
+    first, second = part.leading(2, tol=1e-6)[0]
     if first <= 0:
         return 0.0
     gap = max(first - second, 1e-12 * first)
-    return float(constant * first * (first / gap) * (1 + np.log(cov.size)) / (rate**2 * n_rows))
+    return float(constant * first * (first / gap) * (1 + np.log(cov.size)) / shared)

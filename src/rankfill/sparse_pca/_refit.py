@@ -1,8 +1,8 @@
 """The likelihood refit: model the columns in and near the components, then search again.
 
 A pairwise covariance uses only the rows that a pair shares. A factor model also uses the rows
-that hold one of the two, so the covariance expected under it is much less noisy. It equals the
-sample covariance when there are no holes.
+that hold one of the two, so the covariance expected under it is much less noisy. It tends to the
+sample covariance as the holes grow few.
 """
 
 from collections.abc import Sequence
@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._observed import Block
+from rankfill._fitting.sweep import Given
+from rankfill._fitting.variational import Refit
+from rankfill._model import FactorModel, LowRankModel
+from rankfill._observed import Block, Observed
 from rankfill._progress import report
 from rankfill._types import Floats, Ints
-from rankfill.covariance._operators import SMALL, Dense, Symmetric
-from rankfill.covariance._sums import some_columns
-from rankfill.sparse_pca._factors import Factors, expected_moments, first_factors, sweep
+from rankfill.covariance._operators import SMALL, Dense, Factored, Symmetric
+from rankfill.sparse_pca._factors import expected_moments, expected_scores, factors_of, placed
 from rankfill.sparse_pca._orthogonal import components
 from rankfill.sparse_pca._search import largest
 from rankfill.sparse_pca._table import Table
@@ -23,6 +25,15 @@ from rankfill.sparse_pca._table import Table
 _SPARE_FACTORS = 8
 _SPARE_COLUMNS = 30
 _ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When the factor model's sweeps stop, and their seed."""
+
+    tol: float
+    max_iter: int
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -35,81 +46,96 @@ class LocalFit:
     """(k, w) the components."""
     cov: Symmetric
     """(w, w) the covariance that they were found on."""
-    model: Factors
+    mean: Floats
+    """(w,) what the refit adds to the means of the observed cells."""
+    size: Floats
+    """(w,) the model is of the columns divided by this."""
+    model: FactorModel
     n_iter: int = 0
     gap: float = 0.0
 
 
-def describe(table: Table, cov: Symmetric, rows: Floats, tol: float, max_iter: int) -> LocalFit:
+def describe(table: Table, cov: Symmetric, rows: Floats, limits: Limits) -> LocalFit:
     """Keep the components, and fit the model that gives the scores of rows with holes."""
-    return _fit_near(table, cov, rows, cov.times(rows), tol, max_iter)
+    # The covariance was taken about the means of the observed cells, so the model keeps them.
+    return _fit_near(replace(table, center=False), cov, rows, cov.times(rows), limits)
 
 
 def refit(
-    table: Table,
-    cov: Symmetric,
-    rows: Floats,
-    sizes: Sequence[int],
-    objective: str,
-    tol: float,
-    max_iter: int,
+    table: Table, cov: Symmetric, rows: Floats, sizes: Sequence[int], objective: str, limits: Limits
 ) -> LocalFit:
     """Improve the components `rows`, which were found on `cov`."""
     pull, n_iter = cov.times(rows), 0
     for turn in range(1, _ROUNDS + 1):
-        fit = _fit_near(table, cov, rows, pull, tol, max_iter - n_iter)
+        fit = _fit_near(table, cov, rows, pull, replace(limits, max_iter=limits.max_iter - n_iter))
         n_iter += fit.n_iter
         fit = _with_expected_covariance(table, fit)
         fit = replace(fit, rows=components(fit.cov, sizes, objective), n_iter=n_iter)
-        report("Sparse refit %d: %d columns, %d sweeps", turn, len(fit.columns), n_iter)
-        if len(fit.columns) == cov.size or n_iter == max_iter:
+        report("Sparse PCA: refit %d, on %d columns", turn, len(fit.columns))
+        # Another round should have the sweeps to finish.
+        if len(fit.columns) == cov.size or n_iter > limits.max_iter / 2:
             break
         rows = np.zeros(rows.shape)
         rows[:, fit.columns] = fit.rows
-        # Each column's regression on the scores tells whether it should have been in the model.
-        cross, energy = table.tally.observed.sum(_score_sums, fit.columns, fit.model, fit.rows)
-        variances = np.einsum("ij,ij->i", fit.cov.times(fit.rows), fit.rows)[:, None]
-        pull = variances * cross.T / (energy.T + 4 * variances + 1e-300)
+        pull = _covariances_with_scores(table, fit)
         wanted = [largest(np.abs(row), size) for row, size in zip(pull, sizes, strict=True)]
         if np.isin(np.concatenate(wanted), fit.columns).all():
             break
     return fit
 
 
-def _fit_near(
-    table: Table, cov: Symmetric, rows: Floats, pull: Floats, tol: float, max_iter: int
-) -> LocalFit:
+def _fit_near(table: Table, cov: Symmetric, rows: Floats, pull: Floats, limits: Limits) -> LocalFit:
+    """Model the components' columns, and others that `pull` says covary with their scores."""
     used = rows.any(axis=0)
     lengths = np.linalg.norm(pull, axis=1, keepdims=True)
     nearness = np.abs(pull / np.where(lengths > 0, lengths, 1.0)).max(axis=0)
     count = int(used.sum())
     columns = largest(np.where(used, np.inf, nearness), count + _SPARE_COLUMNS + min(count, 128))
-    part, rows = cov.restrict(columns), rows[:, columns]
-    rank = min(len(rows) + _SPARE_FACTORS, table.tally.n_rows // 2)
-    model = first_factors(part.rough(), rows, rank, 0.05 if table.has_holes else 1e-4)
+    part, rows, mean = cov.restrict(columns), rows[:, columns], np.zeros(len(columns))
+    size = np.sqrt(np.maximum(part.diagonal, 1e-200))
+    rank = len(rows) + _SPARE_FACTORS
     if not table.has_holes:
-        return LocalFit(columns, rows, part, model)
+        model = factors_of(part, rows, min(rank, table.tally.n_rows // 2), size)
+        return LocalFit(columns, rows, part, mean, size, model)
+    counts = table.tally.counts[columns]
+    size = np.sqrt(np.maximum(table.tally.squares[columns] / counts, 1e-200))
+    given = Given(center=table.center, noise=None)
+    sweeps = Refit(_standardized(table, columns, size), counts, given, limits.max_iter)
+    state = sweeps.run(None, rank, limits.tol, limits.seed)
+    return LocalFit(columns, rows, part, mean, size, state.model, sweeps.n_iter, state.gain)
 
-    tally = table.tally.on_columns(columns)
-    image, n_iter, gap = model.covariance().times(rows), 0, np.inf
-    while n_iter < max_iter and gap > tol:
-        model, n_iter = sweep(tally, model, table.center), n_iter + 1
-        before, image = image, model.covariance().times(rows)
-        gap = float(np.linalg.norm(image - before) / np.linalg.norm(image))
-    return LocalFit(columns, rows, part, model, n_iter, gap)
+
+def _standardized(table: Table, columns: Ints, size: Floats) -> Observed:
+    return table.tally.on_columns(columns).observed.apply(Block.standardized, 0 * size, size)
 
 
 def _with_expected_covariance(table: Table, fit: LocalFit) -> LocalFit:
-    if len(fit.columns) > SMALL:
-        return replace(fit, cov=fit.model.covariance())
-    tally = table.tally.on_columns(fit.columns)
-    sums, moments = tally.observed.sum(expected_moments, fit.model)
-    drift = sums / tally.n_rows * table.center
-    cov = Dense(moments / tally.n_rows - np.outer(drift, drift))
-    return replace(fit, cov=cov, model=replace(fit.model, mean=fit.model.mean + drift))
+    model, size = fit.model, fit.size
+    if len(size) > SMALL:
+        # With this many columns the model's own covariance has the same leading directions.
+        cov = Factored(model.loadings.T * size, model.noise * size**2)
+        return replace(fit, cov=cov, mean=model.weights[:, -1] * size)
+    sums, moments = _standardized(table, fit.columns, size).sum(expected_moments, model)
+    mean = sums / table.tally.n_rows * table.center
+    centred = moments / table.tally.n_rows - np.outer(mean, mean)
+    model = replace(model, weights=np.column_stack([model.loadings, mean]))
+    return replace(fit, cov=Dense(centred * np.outer(size, size)), mean=mean * size, model=model)
 
 
-def _score_sums(block: Block, columns: Ints, model: Factors, rows: Floats) -> tuple[Floats, Floats]:
-    scores = model.scores(some_columns(block, columns), rows)
+def _covariances_with_scores(table: Table, fit: LocalFit) -> Floats:
+    """Regress every column on each score, (k, d), shrinking columns of few cells to zero."""
+    d = len(table.columns)
+    model = placed(fit.model, fit.columns, np.zeros(d), fit.size)
+    weights, offset = fit.rows * fit.size, fit.rows @ fit.mean
+    cross, energy = table.tally.observed.sum(_score_sums, model, weights, offset)
+    variances = np.einsum("ij,ij->i", fit.cov.times(fit.rows), fit.rows)
+    pull: Floats = variances * cross / np.maximum(energy + 4 * variances, 1e-300)
+    return pull.T
+
+
+def _score_sums(
+    block: Block, model: LowRankModel, weights: Floats, offset: Floats
+) -> tuple[Floats, Floats]:
+    scores = expected_scores(block, model, weights, offset)
     cross = block.transposed_times(block.values, scores)
     return cross, block.transposed_times(block.mask, scores**2)

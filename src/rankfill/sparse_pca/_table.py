@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankfill._observed import Block, ColumnSummary, Observed, summarize, uniform_hash
-from rankfill._observed.columns import _summarize_block
+from rankfill._observed.columns import summarize_block
 from rankfill._types import Bools, Floats, Ints
 from rankfill.covariance._estimates import Tally, debiased, held_if_cheap, pairwise, zero_filled
 from rankfill.covariance._operators import Symmetric
@@ -87,7 +87,7 @@ def _fold_rows(block: Block, seed: int, fold: int, inside: bool) -> Block:
 
 
 def _summary_with_zeros(observed: Observed) -> ColumnSummary:
-    stored = observed.sum(_summarize_block)
+    stored = observed.sum(summarize_block)
     absent = observed.n_rows - stored.count
     zero, edge = np.zeros(len(absent)), np.where(absent > 0, 0.0, np.inf)
     return stored + ColumnSummary(absent, zero, zero, edge, -edge, stored.group)
