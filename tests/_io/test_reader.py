@@ -62,6 +62,8 @@ FORMS = {
     "group names": "Details,,Process,,Place\n" + CLEAN,
     "units as dashes": f"{HEADER}\n,-,-,-,\n{BODY}",
     "blank rows": "\n" + CLEAN.replace("Orléans\n", "Orléans\n\n  \n,,,,\n") + ",,,,\n\n",
+    "footnote": CLEAN + "\nSource: the plant's historian\n",
+    "padded footnotes": CLEAN + ",,,,\n* measured twice daily,,,,\n,,,,\nLast updated: May,,,,\n",
     "spaces around names": " sample , temp °C,pressure ,flow,site \n" + BODY,
     "spaces after separators": CLEAN.replace(",", ", "),
     "separator at each line's end": CLEAN.replace("\n", ",\n"),
@@ -165,6 +167,16 @@ def test_header_is_found_above_rows_that_are_mostly_holes(read):
     assert (table.names, table.n_rows) == (list("abcdef"), 3)
 
 
+def test_numbers_with_units_are_pointed_out(read):
+    table = read("a,b,c\n1.5 mg,1 ± 0.1,1\n2 mg,2 ± 0.2,2\n")
+    assert table.numeric == ["c"]
+    assert table.notes[0].startswith("Cells like '1.5 mg', so left out of the model: 'a', 'b'.")
+
+
+def test_points_as_holes_are_not_called_decimal_points(read):
+    assert read("a,b\n1,..\n.,2\n").decisions[-1] == "header on line 1"
+
+
 def test_unnamed_column_with_values_is_kept(read):
     table = read("a,,c\n1,2,3\n4,5,6\n")
     assert table.numeric == ["a", "x2", "c"]
@@ -249,6 +261,9 @@ def test_ambiguous_number_is_settled_by_another_cell_or_by_the_option(read):
         ("a,b\n1,2\n\n3,I/O Timeout\n", {}, r"line 4, column 'b'.*--na 'I/O Timeout'.*--drop b"),
         ("a,b\n1,2\n2,3\n" + "3,Bad\n" * 9, {}, r"'Bad' in line 4.*9 such cells"),
         ("a,b\n1,<0.5\n2,<0.5\n3,<0.2\n4,0.7\n", {}, r"'<0.5' in line 2.*detection limit"),
+        ("a,b\n1,<LOD\n2,<LOD\n3,n.d.\n4,0.7\n", {}, r"'<LOD' in line 2.*--na n.d."),
+        ("a,b\n1,2\na,b\n3,4\n", {}, r"line 3.*repeats the header, give --skip 3"),
+        ("a,b\n1,2\n\nnot at the end\n3,4\n", {}, r"Line 4 has 1 cell"),
         ("a,b\n1,12%\n2,15%\n", {}, r"'12%' in line 2.*plain number"),
         ("a,b\n1,007\n2,008\n3,x\n", {"targets": ["b"]}, r"'x' in line 4"),
         ("a,b\n1,2\n3,inf\n", {}, r"'inf' in line 3"),

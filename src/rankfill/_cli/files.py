@@ -9,6 +9,7 @@ from rankfill._cli.console import note
 from rankfill._io.options import ReadOptions
 from rankfill._io.reader import read_table
 from rankfill._io.table import Table
+from rankfill._io.writer import output_format
 from rankfill._report.survey import suspicions
 
 
@@ -29,12 +30,22 @@ def read(
     return table
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
-    """Refuse, before any long work, outputs that cannot be written or would destroy an input."""
+def check_outputs(
+    outputs: Iterable[Path | None], inputs: Iterable[str | Path | None], table: Path | None = None
+) -> None:
+    """Refuse, before any long work, outputs that cannot be written or would destroy an input.
+
+    `table` is one more output, and the only one that may be "-".
+    """
+    if table is not None and str(table) != "-":
+        output_format(table)
+        outputs = [table, *outputs]
     taken = {Path(path).resolve(): "an input" for path in inputs if path and str(path) != "-"}
     for path in outputs:
-        if path is None or str(path) == "-":
+        if path is None:
             continue
+        if str(path) == "-":
+            raise ValueError("Only a table can go to standard output. Name a file instead of -.")
         target = path.resolve()
         if target in taken:
             raise ValueError(f"Cannot write {path}: it is also {taken[target]}. Use another name.")

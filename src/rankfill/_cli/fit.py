@@ -26,8 +26,6 @@ def run(
     cluster: ClusterOptions,
 ) -> Summary:
     """Fit a regression, and write the model and its report."""
-    if str(output) == "-":
-        raise ValueError("A model cannot go to standard output. Give -o a file's name.")
     files.check_outputs([output, report], [source])
     model = rankfill.PCR(**options.given())
     with working() as warnings, ExitStack() as outputs:

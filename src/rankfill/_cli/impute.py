@@ -18,7 +18,7 @@ from rankfill._io.options import ReadOptions
 from rankfill._io.parts import check_replaceable, replacing_folder
 from rankfill._io.reader import read_table
 from rankfill._io.table import Table, text_array
-from rankfill._io.writer import Output, output_format, write_tables
+from rankfill._io.writer import Output, write_tables
 from rankfill._report.survey import Survey
 from rankfill._types import Ints
 
@@ -48,8 +48,7 @@ def run(
                 summary = folder.fit(model)
                 folder.write_filled(model, new)
         else:
-            output_format(output)
-            files.check_outputs([output, report], [source, cells])
+            files.check_outputs([report], [source, cells], table=output)
             table = files.read(source, reading)
             chosen = _chosen_cells(table, cells, reading) if table.long else None
             found = fit_table(model, table)

@@ -17,7 +17,7 @@ from rankfill._io.names import NameIndex, counted, listed
 from rankfill._io.options import ReadOptions
 from rankfill._io.parts import check_replaceable, replacing_folder
 from rankfill._io.table import Table
-from rankfill._io.writer import Output, output_format, write_table
+from rankfill._io.writer import Output, write_table
 from rankfill._options import share
 from rankfill._report.facts import short
 from rankfill._types import Floats
@@ -51,8 +51,7 @@ def run(
                 n_rows = folder.write_results(model, new, level=level, allow_absent=allow_absent)
             summary.add("Rows", f"{n_rows:,}", rows=n_rows)
         else:
-            output_format(output)
-            files.check_outputs([output], [source, model_path])
+            files.check_outputs([], [source, model_path], table=output)
             table = _read_for(model, source, reading, allow_absent)
             results = row_results(model, table.matrix(), level)
             write_table(output, Output.of(beside(table.carried, results)))

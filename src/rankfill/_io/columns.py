@@ -1,5 +1,6 @@
 """Decide which columns are numbers and which are text, and stop where that is not clear."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ import numpy as np
 
 from rankfill._io import numbers
 from rankfill._io.formulas import unguard
-from rankfill._io.grid import EDGE, Grid, number_text
+from rankfill._io.grid import Grid, number_text
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.numbers import Parsed
 from rankfill._io.table import Cells, text_array
@@ -96,10 +97,15 @@ class ColumnReader:
         """The number format, in words, if any number was read from text."""
         packed = [self.grid.columns[j].packed for j in numeric]
         other = "," if self.decimal == "." else "."
+
+        def is_used(mark: str) -> bool:
+            # A point that no digit follows is a spelling of a hole.
+            return any(re.search(rf"\{mark}\d", text) for text in packed if mark in text)
+
         words = []
-        if any(self.decimal in text for text in packed):
+        if is_used(self.decimal):
             words.append(f"decimal {_MARK_NAMES[self.decimal]}s")
-        if any(other in text.replace(f"{EDGE}..", "").replace(f"{EDGE}.", "") for text in packed):
+        if is_used(other):
             words.append(f"{_MARK_NAMES[other]}s between thousands")
         return words
 
@@ -120,6 +126,15 @@ class ColumnReader:
         grid, row, word = self.grid, parsed.stray_rows[0], parsed.stray_words[0]
         others = [text for text in dict.fromkeys(parsed.stray_words) if text != word]
         message = f"{quoted(word)} in {grid.place(row, j)} is not a number"
+        if not grid.transposed and self._is_row_of_words(row, j):
+            line = grid.lines[row]
+            message += (
+                f", and nor are the cells beside it. If that {grid.line_word} holds units or "
+                f"repeats the header, give --skip {line}"
+            )
+            if row == 0 and grid.guessed_header:
+                message += f"; if it is the real header, --header {line}"
+            return f"{message}; if the word means a missing value, --na {shlex.quote(word[:60])}."
         if numbers.is_number(word):
             return (
                 f"{message} with the decimal {_MARK_NAMES[self.decimal]}s that the file is read "
@@ -144,10 +159,11 @@ class ColumnReader:
         elif grid.transposed:
             sample = shlex.quote(grid.columns[0].as_text()[row])
             message += f" If that column is no sample, give --drop {sample}."
-        elif row == 0 and grid.guessed_header and len(parsed.stray_rows) == 1:
-            line = grid.lines[0]
-            message += (
-                f" If that {grid.line_word} holds units, give --skip {line}; "
-                f"if it is the real header, --header {line}."
-            )
         return message
+
+    def _is_row_of_words(self, row: int, j: int) -> bool:
+        cells = [column.as_text()[row] for column in self.grid.columns[max(j - 5, 0) : j + 10]]
+        measured = any(map(numbers.is_quantity, cells))
+        return not measured and (
+            row == 0 or self.grid.columns[j].cells()[row] == self.grid.names[j]
+        )

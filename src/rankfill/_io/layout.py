@@ -46,7 +46,9 @@ def gather(lines: Iterable[Line], options: ReadOptions, separator: str | None) -
         )
     check_shape(1, len(names))
 
-    regular = _regular(chain(body, rows), len(names), word, header, options)
+    footnotes: list[Line] = []
+    samples = _without_footnotes(chain(body, rows), footnotes)
+    regular = _regular(samples, len(names), word, header, options)
     if options.transpose:
         grid = _by_rows(regular, names, header, options)
     else:
@@ -54,6 +56,11 @@ def gather(lines: Iterable[Line], options: ReadOptions, separator: str | None) -
         grid.guessed_header = None if options.header else header
     if not grid.n_rows:
         raise ValueError("The table has a header and no rows under it.")
+    if footnotes:
+        count = sum(not _is_blank(row) for _, row in footnotes)
+        decisions.append(
+            f"{counted(count, word)} of footnotes from {word} {footnotes[0][0]} skipped"
+        )
     grid.line_word, grid.separator = word, separator
     grid.decisions[:0] = decisions
     return grid
@@ -113,6 +120,27 @@ def _complete_header(names: list[str], body: list[Line], separator: str) -> list
     if (counts_up or are_names) and not all(_is_blank(row[-1:]) for row in rows):
         return ["", *names]
     return names
+
+
+def _without_footnotes(rows: Iterable[Line], footnotes: list[Line]) -> Iterator[Line]:
+    """Hold back lone phrases after a gap, and leave in `footnotes` those that end the file."""
+    previous = None
+    for line, row in rows:
+        is_blank = _is_blank(row)
+        after_gap = bool(footnotes) or (previous is not None and line > previous + 1)
+        if (footnotes and is_blank) or (after_gap and _is_lone_phrase(row)):
+            footnotes.append((line, row))
+            continue
+        if footnotes:
+            yield from footnotes
+            footnotes.clear()
+        previous = previous if is_blank else line
+        yield line, row
+
+
+def _is_lone_phrase(row: Sequence[Any]) -> bool:
+    texts = [text for cell in row if (text := cell_text(cell).strip())]
+    return len(texts) == 1 and len(texts[0].split()) > 2
 
 
 def _regular(

@@ -20,6 +20,7 @@ _BULK_CHARACTERS = 30_000
 _IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _EXACT = {"float_precision": "round_trip"} if _IS_OLD_PANDAS else {}
 _ENOUGH_VOTES = 400
+_FEW_WORDS = 3
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUPERS = " \u00a0\u202f\u2009'’"
 
@@ -42,6 +43,7 @@ _QUANTITY = re.compile(
     rf"(?:[<>≤≥~≈$€£]=?\s*)?{_EITHER}\s*[%‰$€£*-]?|\({_EITHER}\)|[+\-−]?(?i:inf|infinity|∞)"
 )
 _QUANTITY_CELL = _whole_cell(_QUANTITY.pattern)
+_WITH_UNIT = re.compile(rf"{_EITHER}(?:\s*(?:±|\+/-).*|\s+[^\s\d]{{1,8}})")
 _CELL = re.compile(f"[^{EDGE}]+")
 _ONLY_READ_WITH = {
     mark: _whole_cell(rf"(?!{_pattern(other)}\s*{EDGE}){_pattern(mark)}")
@@ -66,6 +68,11 @@ def is_number(text: str) -> bool:
 def is_quantity(text: str) -> bool:
     """Whether text is a number, or one with a sign such as < or % on it."""
     return _QUANTITY.fullmatch(text) is not None
+
+
+def has_unit(text: str) -> bool:
+    """Whether text is like 1.5 mg or 1.5 ± 0.1."""
+    return _WITH_UNIT.fullmatch(text) is not None
 
 
 def to_number(text: str, decimal: str) -> float | None:
@@ -151,8 +158,9 @@ class Parsed:
         words = {word for word in set(self.stray_words) if not is_quantity(word)}
         n_words = sum(word in words for word in self.stray_words)
         n_quantities = len(numbers) + len(self.stray_words) - n_words
-        # A sensor may time out for most of a run, but it does so in few words.
-        return n_quantities >= n_words or len(np.unique(numbers)) > len(words)
+        # A sensor may time out, or an analyte go undetected, in most rows, but in few words.
+        is_repetitive = len(words) <= _FEW_WORDS and n_words > len(words) and len(numbers) > 0
+        return n_quantities >= n_words or is_repetitive or len(np.unique(numbers)) > len(words)
 
 
 def parse(column: Column, decimal: str, holes: Holes) -> Parsed:

@@ -11,7 +11,7 @@ from rankfill._io.columns import ColumnReader, decide_decimal
 from rankfill._io.grid import Grid
 from rankfill._io.long import long_columns, spread
 from rankfill._io.names import NameIndex, counted, listed, quoted
-from rankfill._io.numbers import Holes
+from rankfill._io.numbers import Holes, has_unit
 from rankfill._io.options import ReadOptions
 from rankfill._io.source import read_grid
 from rankfill._io.table import Cells, Table
@@ -97,7 +97,8 @@ def _interpret(
             f"({', '.join(grid.decisions)}). If that is not the table, give --separator, "
             "--header or --encoding."
         )
-    grid.notes += _text_notes([grid.names[j] for j in cells if j not in numeric], reader.codes)
+    texts = {grid.names[j]: cells[j] for j in cells if j not in numeric}
+    grid.notes += _text_notes(texts, reader.codes)
     for j in every:
         if j not in cells:
             cells[j] = reader.text(j) if j in ids else reader.carried(j)
@@ -140,10 +141,20 @@ def _roles(
     return ids, dropped, needed
 
 
-def _text_notes(names: list[str], codes: dict[str, str]) -> list[str]:
+def _text_notes(texts: dict[str, Cells], codes: dict[str, str]) -> list[str]:
     notes = []
-    if text := [name for name in names if name not in codes]:
+    units = {
+        name: found[0]
+        for name, cells in texts.items()
+        if 2 * len(found := list(filter(has_unit, cells[:20]))) > len(cells[:20])
+    }
+    if text := [name for name in texts if name not in codes and name not in units]:
         notes.append(f"Text, so left out of the model: {listed(text, 20)}.")
+    if units:
+        notes.append(
+            f"Cells like {quoted(next(iter(units.values())))}, so left out of the model: "
+            f"{listed(units, 20)}. To use them, keep only the number in each cell."
+        )
     if codes:
         example = quoted(next(iter(codes.values())))
         notes.append(

@@ -58,11 +58,12 @@ def _plans(model: Any, filler: Any, table: Table, label: str | None) -> Iterator
             "Each point is a row. Rows that lie close together are alike.",
             partial(plot.scores, model, X, labels=_labels(table, label)),
         )
-        yield (
-            "Explained variance",
-            "Components after the bars level off add little.",
-            partial(plot.scree, model),
-        )
+        if model.n_components_ > 1:
+            yield (
+                "Explained variance",
+                "Components after the bars level off add little.",
+                partial(plot.scree, model),
+            )
     if hasattr(model, "components_"):
         yield (
             "Loadings",

@@ -19,6 +19,7 @@ _THIN_SHARE = 0.25
 _FEWEST_IN_COLUMN, _FEWEST_IN_ROW = 10, 3
 # Uneven: counts vary this many times more than under holes that fall at random.
 _UNEVEN_SPREAD = 2.0
+_NOTABLE_BLOCK = 0.05
 _SENTINELS = (-99, -999, -9999, -99999, -999.25, -999.9, -999.99, 999, 9999, 99999)
 _ID_NAME = re.compile(r"(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|time|timestamp)", re.I)
 
@@ -88,6 +89,9 @@ class Survey:
             rows = by_column.indices[by_column.indptr[j] : by_column.indptr[j + 1]]
             alike[hash(rows.tobytes()), n - len(rows)].append(self.table.numeric[j])
         blocks = [(names, lacking) for (_, lacking), names in alike.items() if len(names) > 1]
+        # Smaller sets arise by chance.
+        least = _NOTABLE_BLOCK * self.share_missing * n * len(self.column_counts)
+        blocks = [(names, lacking) for names, lacking in blocks if len(names) * lacking >= least]
         return sorted(blocks, key=lambda block: -len(block[0]) * block[1])
 
     def where(self) -> list[str]:
@@ -197,4 +201,4 @@ def percent(share: float) -> str:
         return "under 0.1%"
     if 0.999 < share < 1:
         return "over 99.9%"
-    return f"{share:.{1 if 0 < share < 0.1 or 0.99 < share < 1 else 0}%}"
+    return f"{share:.{1 if 0 < share < 0.0995 or 0.99 < share < 1 else 0}%}"
