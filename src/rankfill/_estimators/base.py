@@ -1,16 +1,14 @@
 """What every estimator does with its input."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import prod
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._kernels import threads
-from rankfill._observed import InMemory, Observed, observe
+from rankfill._observed import Observed, observe
 from rankfill._observed.numbers import is_frame
 from rankfill._progress import printing
 
@@ -33,9 +31,14 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "n_components_")
 
     @contextmanager
-    def _reading(self, X: Any, *, fitting: bool = False) -> Iterator[Observed]:
-        """Check `X` and yield it as blocks, with threads and progress notes set up."""
-        if not fitting:
+    def _reading(
+        self, X: Any, *, fitting: bool = False, numbered: bool = False
+    ) -> Iterator[Observed]:
+        """Check `X` and yield it as blocks, with threads and progress notes set up.
+
+        A lazy table's rows are counted only for a fit, or if they must be `numbered`.
+        """
+        if not (fitting or self.__sklearn_is_fitted__()):
             check_is_fitted(self)
         earlier = dict(vars(self))
         try:
@@ -44,19 +47,28 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
                     if name.endswith("_"):
                         delattr(self, name)
             with threads(self.n_jobs), printing(self.verbose):
-                yield self._observe(X, fitting)
+                yield self._observe(X, fitting, fitting or numbered)
         except BaseException:
             if fitting:
                 # A fit that fails must not leave a mixture of two models behind.
                 self.__dict__ = earlier
             raise
 
-    def _observe(self, X: Any, fitting: bool) -> Observed:
+    def _stored(self, name: str, feature: str) -> Any:
+        """Return a fitted attribute that a model file from an earlier release may lack."""
+        if not hasattr(self, name):
+            raise ValueError(
+                f"This model was saved without what {feature} needs. Fit it again with this "
+                "version of rankfill."
+            )
+        return getattr(self, name)
+
+    def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
         if hasattr(X, "__dask_graph__"):
             from rankfill._distributed import header_of, observe_collection
 
-            observed = observe_collection(X, count_rows=fitting)
+            observed = observe_collection(X, count_rows=numbered, absent=self.absent)
             X = header_of(X)
         else:
             observed = observe(X, absent=self.absent)
@@ -66,17 +78,3 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, reset=fitting, skip_check_array=True)
             self.n_features_in_ = observed.n_columns
         return observed
-
-
-def refuse_beyond_memory(observed: Observed, *shape: int) -> None:
-    """Refuse at once a dense result of (n_rows, *shape) that this machine cannot hold."""
-    if not isinstance(observed, InMemory) or not hasattr(os, "sysconf"):
-        return
-    needed = 8 * observed.n_rows * prod(shape)
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if needed > memory:
-        raise ValueError(
-            f"The dense result needs {needed / 2**30:,.0f} GiB of memory, and this machine has "
-            f"{memory / 2**30:,.0f} GiB. Ask for chosen cells with LowRankImputer.at(X, rows, "
-            "cols), or pass fewer rows at a time."
-        )

@@ -11,6 +11,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+Vector = Any
+
 _FLAGS = ("contract", "reassoc")
 
 

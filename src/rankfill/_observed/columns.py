@@ -68,7 +68,7 @@ class ColumnSummary:
 
 def summarize(observed: Observed) -> ColumnSummary:
     """Summarise the columns; warn of empty ones and of groups that are never seen together."""
-    summary = observed.sum(_summarize_block)
+    summary = observed.sum(summarize_block)
     empty = summary.count == 0
     if empty.all():
         raise ValueError("X has no observed cell. Pass a table that holds some numbers.")
@@ -90,7 +90,8 @@ def summarize(observed: Observed) -> ColumnSummary:
     return summary
 
 
-def _summarize_block(block: Block) -> ColumnSummary:
+def summarize_block(block: Block) -> ColumnSummary:
+    """Summarise the columns of one block. Summaries add up."""
     count = block.column_counts
     low, high = block.column_range()
     peak = np.where((high > 0) | (low < 0), np.maximum(high, -low), 1.0)

@@ -22,8 +22,7 @@ _BLOCK_CELLS = 2**17
 
 def observe(table: Any, *, absent: str = "missing") -> InMemory:
     """Check an array, masked array, frame or sparse matrix, and hold it as row blocks."""
-    if absent not in ("missing", "zero"):
-        raise ValueError(f'absent={absent!r} is not valid. Use "missing" or "zero".')
+    check_absent(absent)
     if hasattr(table, "__dask_graph__"):
         raise ValueError("This needs the whole table in one process. Call .compute() on X first.")
     names = list(table.columns) if is_frame(table) else None
@@ -56,6 +55,12 @@ def block_sources(
         for start, stop in pairwise(cuts)
     ]
     return sources, by_cells or n * d <= _KEPT_CELLS
+
+
+def check_absent(absent: str) -> None:
+    """Refuse an unknown meaning for the absent entries of a sparse matrix."""
+    if absent not in ("missing", "zero"):
+        raise ValueError(f'absent={absent!r} is not valid. Use "missing" or "zero".')
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

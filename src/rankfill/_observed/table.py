@@ -56,8 +56,13 @@ class Observed(ABC):
         """Return the table whose blocks carry their rows of `y`, which is (n, t)."""
 
     @abstractmethod
+    def require_here(self, purpose: str) -> None:
+        """Refuse in the name of `purpose`, unless the whole table is in this process."""
+
     def gather(self, purpose: str) -> SparseBlock:
-        """Return all observed cells, or refuse in the name of `purpose` if they are not here."""
+        """Return all observed cells, if they are in this process."""
+        self.require_here(purpose)
+        return stack(self.sum(lambda block: [block.to_sparse()]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,8 +101,8 @@ class InMemory(Observed):
     def with_targets(self, y: Any) -> Self:
         return self.apply(lambda block: replace(block, targets=y[block.rows]))
 
-    def gather(self, purpose: str) -> SparseBlock:
-        return stack(self.sum(lambda block: [block.to_sparse()]))
+    def require_here(self, purpose: str) -> None:
+        pass
 
 
 def column_name(names: Sequence[Any] | None, column: int) -> str:

@@ -1,0 +1,133 @@
+"""A table held by Dask. A pass maps the usual block function over its parts and sums in a tree."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate
+from typing import Any, Self
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy import sparse
+
+from rankfill._kernels import threads
+from rankfill._observed import Block, Observed
+from rankfill._observed.inputs import block_sources, check_absent, check_shape
+from rankfill._observed.numbers import dense_numbers, sparse_numbers
+from rankfill._observed.table import Result, combine
+from rankfill._types import Floats
+
+_FAN_IN = 4
+
+Step = tuple[Callable[..., Any], tuple[Any, ...]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Work:
+    """What a worker does with a part. Dask sends it once per pass, and does not look inside."""
+
+    names: Sequence[Any] | None
+    absent: str
+    steps: tuple[Step, ...]
+
+    def results(self, part: Any, first_row: int, targets: Floats | None) -> Iterator[Any]:
+        if sparse.issparse(part):
+            matrix = sparse_numbers(part, self.names, self.absent)
+        else:
+            matrix = dense_numbers(part)
+        for source in block_sources(matrix, first_row, self.names, self.absent)[0]:
+            result: Any = source()
+            if targets is not None:
+                result = replace(result, targets=targets[result.rows - first_row])
+            for function, args in self.steps:
+                result = function(result, *args)
+            yield result
+
+
+@dataclass(frozen=True, eq=False)
+class Distributed(Observed):
+    """A Dask array or frame, split by rows. `n_rows` is 0 unless the rows were counted."""
+
+    parts: Sequence[Any]
+    sizes: Sequence[Any]
+    """The rows of each part, or NaN."""
+    absent: str
+    steps: tuple[Step, ...] = ()
+    targets: Sequence[Any] | None = None
+
+    def sum(self, function: Callable[..., Result], *args: Any) -> Result:
+        results = self._mapped(_sum_part, (function, args))
+        while len(results) > 1:
+            groups = (results[i : i + _FAN_IN] for i in range(0, len(results), _FAN_IN))
+            results = [dask.delayed(reduce)(combine, group) for group in groups]
+        total: Result = results[0].compute()
+        return total
+
+    def apply(self, function: Callable[..., Block], *args: Any) -> Self:
+        return replace(self, steps=(*self.steps, (function, args)))
+
+    def rowwise(self, function: Callable[..., Floats], shape: tuple[int, ...], *args: Any) -> Any:
+        meta = np.empty((0, *shape))
+        results = zip(self._mapped(_stack_part, (function, args)), self.sizes, strict=True)
+        return da.concatenate(
+            [da.from_delayed(part, (n, *shape), meta=meta) for part, n in results]
+        )
+
+    def with_targets(self, y: Any) -> Self:
+        if dask.is_dask_collection(y):
+            return replace(self, targets=list(y.rechunk((tuple(self.sizes), -1)).to_delayed().flat))
+        return replace(self, targets=np.split(y, np.cumsum(self.sizes)[:-1]))
+
+    def require_here(self, purpose: str) -> None:
+        raise ValueError(
+            f'{purpose} needs the whole table in one process. Use method="auto", or call '
+            ".compute() on X first."
+        )
+
+    def _mapped(self, task: Callable[..., Any], last: Step) -> list[Any]:
+        work = _Work(self.names, self.absent, (*self.steps, last))
+        # A function is the one kind of value that no version of Dask takes apart.
+        shared = dask.delayed(work.results, traverse=False)
+        first_rows = accumulate((int(np.nan_to_num(n)) for n in self.sizes), initial=0)
+        targets = self.targets or [None] * len(self.parts)
+        inputs = zip(self.parts, first_rows, targets, strict=False)
+        return [dask.delayed(task)(shared, *of_part) for of_part in inputs]
+
+
+def observe_collection(X: Any, *, count_rows: bool, absent: str) -> Distributed:
+    """Check a Dask array or frame, and compute nothing but the sizes of its parts, if asked."""
+    check_absent(absent)
+    is_frame = hasattr(X, "columns")
+    check_shape((1, len(X.columns)) if is_frame else X.shape)
+    if is_frame:
+        dense_numbers(X._meta)
+        parts, sizes, names = X.to_delayed(), [np.nan] * X.npartitions, list(X.columns)
+    else:
+        whole_rows = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+        parts, sizes, names = list(whole_rows.to_delayed().flat), whole_rows.chunks[0], None
+    if count_rows and np.isnan(sizes).any():
+        sizes = dask.compute(*(dask.delayed(_count_rows)(part) for part in parts))
+    n_rows, n_columns = int(np.nansum(sizes)), len(names) if names else X.shape[1]
+    if count_rows:
+        check_shape((n_rows, n_columns))
+    return Distributed(n_rows, n_columns, names, parts, sizes, absent)
+
+
+def header_of(X: Any) -> Any:
+    """Return a table in memory with the columns of X, for scikit-learn's check of their names."""
+    return X._meta if hasattr(X, "columns") else np.empty((1, X.shape[1]))
+
+
+def _count_rows(part: Any) -> int:
+    return int(part.shape[0])
+
+
+def _sum_part(results: Callable[..., Iterator[Any]], *of_part: Any) -> Any:
+    with threads(1):
+        return reduce(combine, results(*of_part))
+
+
+def _stack_part(results: Callable[..., Iterator[Floats]], *of_part: Any) -> Floats:
+    with threads(1):
+        return np.concatenate(list(results(*of_part)))

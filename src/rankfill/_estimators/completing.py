@@ -1,0 +1,156 @@
+"""What the imputer, PCA and PCR share: the options of the completion, and its model."""
+
+from typing import Any
+
+import numpy as np
+
+from rankfill._estimators.base import TableEstimator
+from rankfill._fitting.fit import METHODS, Fit, fit_model
+from rankfill._fitting.settings import Settings
+from rankfill._model import LowRankModel
+from rankfill._model.diagnostics import Diagnostics, diagnose
+from rankfill._observed import Observed
+from rankfill._options import (
+    choice,
+    is_auto,
+    number,
+    per_column,
+    rank_within,
+    seed_from,
+    share,
+    whole_number,
+)
+
+_SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
+        How the table is completed. "auto" starts from the convex program and then makes a
+        Bayesian refit. "sdp" is the certified convex program; the rest are the paper's baselines.
+    noise : float or array of shape (d,), optional
+        The noise's standard deviation, in the table's units. If given, it is held fixed.
+    penalty : float or "auto"
+        λ of "soft_impute" and "factorized", in the units of the table after `scale`. "auto" takes
+        it from `noise`, or else from held-out cells.
+    max_rank : int, optional
+        The highest rank that the search for the completion's rank may reach.
+    center : bool
+        Give each column a mean.
+    tol : float
+        Where the solver stops: the relative gap of a convex program, or the refit's gain in log
+        likelihood per observed cell and sweep.
+    max_iter : int
+        The most outer steps or sweeps.
+    random_state : int, numpy.random.Generator or None
+        Seeds the held-out cells, the folds and the start.
+    n_jobs : int
+        The number of threads; -1 means all cores. The result does not depend on it.
+    verbose : bool
+        Print progress to standard error.
+    absent : {"missing", "zero"}
+        What an absent entry of a sparse matrix means."""
+
+_SHARED_ATTRIBUTES = """rank_ : int
+        The rank of the completion.
+    mean_ : ndarray of shape (d,)
+        The column means, corrected for uneven holes; zeros without `center`.
+    scale_ : ndarray of shape (d,)
+        What each column is divided by; ones without `scale`.
+    noise_ : ndarray of shape (d,)
+        The noise's standard deviation, in the table's units.
+    heldout_rmse_, heldout_baseline_rmse_ : float
+        The error on hidden cells of held-out rows, in column standard deviations, of the model
+        and of the column means. NaN if the table is too small to tell.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (d,)
+        Only after a fit on a frame whose column names are text."""
+
+
+class CompletingEstimator(TableEstimator):
+    """An estimator that ends in a `LowRankModel`."""
+
+    n_components: int | str
+    method: str
+    noise: Any
+    penalty: float | str
+    max_rank: int | None
+    center: bool
+    scale: bool
+    tol: float
+    max_iter: int
+    random_state: Any
+    _model: LowRankModel
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__doc__:
+            # From Python 3.13 on, docstrings lose their indentation when they are compiled.
+            newline = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
+            shared = {"parameters": _SHARED_PARAMETERS, "attributes": _SHARED_ATTRIBUTES}
+            for name, text in shared.items():
+                cls.__doc__ = cls.__doc__.replace(f"{{{name}}}", text.replace("\n    ", newline))
+
+    def diagnose(self, X: Any, level: float = 0.99) -> Diagnostics:
+        """Measure how unlike the training data each row is.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        level : float
+            The share of ordinary rows that stays within each limit.
+
+        Returns
+        -------
+        Diagnostics
+            Arrays of shape (n,): `t2`, `t2_limit`, `residual`, `residual_limit`, `unusual` and
+            `share_observed`. Of shape (n, d): `t2_contributions` and `residual_contributions`.
+        """
+        with self._reading(X) as observed:
+            return diagnose(observed, self._model, share("level", level))
+
+    def _asked_components(self, observed: Observed) -> int | None:
+        if is_auto(self.n_components):
+            return None
+        shape = observed.n_rows, observed.n_columns
+        return rank_within("n_components", self.n_components, shape, ', or "auto"')
+
+    def _complete(self, observed: Observed, rank: int | None) -> Fit:
+        """Fit the model, at this rank if it is given, and keep the attributes that describe it."""
+        fit = fit_model(observed, self._settings(observed, rank))
+        self._model = fit.model
+        self.rank_ = fit.model.factors.rank
+        self.mean_, self.scale_ = fit.model.mean, fit.divisors
+        self.noise_ = fit.model.noise if fit.settings.noise is None else fit.settings.noise
+        self.heldout_rmse_ = fit.held_out.rmse
+        self.heldout_baseline_rmse_ = fit.held_out.baseline_rmse
+        self.n_iter_, self.converged_ = max(fit.learned.n_iter, 1), fit.learned.converged
+        return fit
+
+    def _settings(self, observed: Observed, rank: int | None) -> Settings:
+        choice("method", self.method, METHODS)
+        choice("center", self.center, (True, False))
+        choice("scale", self.scale, (True, False))
+        penalty, noise, max_rank = None, None, None
+        if not is_auto(self.penalty):
+            if self.method not in ("soft_impute", "factorized"):
+                raise ValueError(
+                    f"penalty={self.penalty!r} has no meaning for method={self.method!r}. Leave it "
+                    'at "auto", or use method="soft_impute" or "factorized".'
+                )
+            zero = self.method == "factorized"
+            penalty = number("penalty", self.penalty, zero=zero, otherwise=', or "auto"')
+        if self.noise is not None:
+            noise = per_column("noise", np.asarray(self.noise), observed.n_columns)
+        if self.max_rank is not None:
+            max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
+        return Settings(
+            method=self.method,
+            rank=rank,
+            max_rank=max_rank,
+            noise=noise,
+            penalty=penalty,
+            center=bool(self.center),
+            scale=bool(self.scale),
+            tol=number("tol", self.tol, zero=False),
+            max_iter=whole_number("max_iter", self.max_iter),
+            seed=seed_from(self.random_state),
+        )

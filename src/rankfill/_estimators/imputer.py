@@ -1,0 +1,207 @@
+"""The imputer."""
+
+import os
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from rankfill._estimators.completing import CompletingEstimator
+from rankfill._model import low_rank
+from rankfill._observed import InMemory, Observed
+from rankfill._options import cell_positions, seed_from, share, whole_number
+from rankfill._types import Floats
+
+
+class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
+    """Fill the holes of a table from a low-rank model of it.
+
+    Each row, seen in the fit or new, is filled from its own observed cells alone.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        The model's rank.
+    scale : bool
+        Divide each column by its spread first. The default method always does.
+    {parameters}
+
+    Attributes
+    ----------
+    n_components_ : int
+        The rank asked for or found. Components that the data do not support stay at zero, so
+        `rank_` can be lower.
+    {attributes}
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        method: str = "auto",
+        noise: Any = None,
+        center: bool = True,
+        scale: bool = True,
+        penalty: float | str = "auto",
+        max_rank: int | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+        absent: str = "missing",
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.noise = noise
+        self.center = center
+        self.scale = scale
+        self.penalty = penalty
+        self.max_rank = max_rank
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.absent = absent
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the model.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix or Dask collection of shape (n, d)
+            NaN is a hole, and so is an absent entry of a sparse matrix.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        with self._reading(X, fitting=True) as observed:
+            rank = self._asked_components(observed)
+            self._complete(observed, rank)
+            self.n_components_ = rank or self.rank_
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Call `fit` and then `transform`; see those."""
+        if sparse.issparse(X):
+            _refuse_beyond_memory(X.shape)
+        return self.fit(X).transform(X)
+
+    def transform(self, X: Any) -> Any:
+        """Fill the holes, and leave the observed cells unchanged.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+        """
+        return self._cellwise(X, low_rank.filled)
+
+    def denoise(self, X: Any) -> Any:
+        """Return the model's value for every cell, observed or not.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+        """
+        return self._cellwise(X, low_rank.denoised)
+
+    def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Return an interval for each cell's value, noise included.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        level : float
+            The share of the holes whose true value the intervals should hold.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n, d)
+            At an observed cell, both are its value. In a column that was empty in the fit, they
+            are infinite.
+        """
+        ends = self._cellwise(X, low_rank.bounds, share("level", level), layers=(2,))
+        return ends[:, 0], ends[:, 1]
+
+    def sample(self, X: Any, n_draws: int = 5, *, random_state: Any = 0) -> Any:
+        """Draw whole completed tables, for multiple imputation.
+
+        The draws differ by the uncertainty of the loadings and of the scores, and by the noise.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        n_draws : int
+        random_state : int, numpy.random.Generator or None
+
+        Returns
+        -------
+        ndarray of shape (n_draws, n, d)
+        """
+        n_draws, seed = whole_number("n_draws", n_draws), seed_from(random_state)
+        with self._reading(X, numbered=True) as observed:
+            shape = n_draws, observed.n_columns
+            _refuse_if_too_large(observed, shape)
+            weights = low_rank.drawn_weights(self._model.factors, n_draws, seed)
+            tables = observed.rowwise(low_rank.draws, shape, self._model, weights, seed)
+        return tables.transpose(1, 0, 2)
+
+    def at(self, X: Any, rows: ArrayLike, cols: ArrayLike) -> Floats:
+        """Return `transform(X)[rows, cols]`, without forming the whole table.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        rows, cols : integer arrays of one shape
+            The cells' positions in X.
+
+        Returns
+        -------
+        ndarray of the shape of `rows`
+        """
+        with self._reading(X, numbered=True) as observed:
+            i, j = cell_positions(rows, cols, (observed.n_rows, observed.n_columns))
+            order = np.argsort(i, axis=None, kind="stable")
+            found = observed.sum(low_rank.chosen_cells, self._model, i.flat[order], j.flat[order])
+        fills = np.empty(i.shape)
+        for span, values in found:
+            fills.flat[order[span]] = values
+        return fills
+
+    def _cellwise(self, X: Any, function: Any, *args: Any, layers: tuple[int, ...] = ()) -> Any:
+        with self._reading(X) as observed:
+            shape = *layers, observed.n_columns
+            _refuse_if_too_large(observed, shape)
+            return observed.rowwise(function, shape, self._model, *args)
+
+
+def _refuse_if_too_large(observed: Observed, row_shape: tuple[int, ...]) -> None:
+    if isinstance(observed, InMemory):
+        _refuse_beyond_memory((observed.n_rows, *row_shape))
+
+
+def _refuse_beyond_memory(shape: tuple[int, ...]) -> None:
+    """Refuse at once a dense result that this machine cannot hold."""
+    if not hasattr(os, "sysconf"):
+        return
+    needed, memory = 8 * prod(shape), os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if needed > memory:
+        raise ValueError(
+            f"The dense result needs {needed / 2**30:,.0f} GiB of memory, and this machine has "
+            f"{memory / 2**30:,.0f} GiB. Ask for chosen cells with LowRankImputer.at(X, rows, "
+            "cols), or pass fewer rows at a time."
+        )

@@ -1,0 +1,137 @@
+"""Principal component analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from rankfill._estimators.completing import CompletingEstimator
+from rankfill._fitting.axes import as_components, principal_axes, total_squares
+from rankfill._model.linear import projected
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
+    """Principal components of a table with holes.
+
+    By default they are those of the table's expected covariance, given its observed cells. On a
+    complete table that is ordinary PCA, with scikit-learn's signs.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        The number of components kept; "auto" keeps as many as the completion's rank. Under the
+        paper's methods, a number is also the rank that the solution is cut to.
+    scale : bool
+        Divide each column by its spread first.
+    {parameters}
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, d)
+        Orthonormal rows. Any beyond the rank that the table allows are zero.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (k,)
+        Each component's variance, and its share of the whole table's.
+    n_components_ : int
+    {attributes}
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        method: str = "auto",
+        noise: Any = None,
+        center: bool = True,
+        scale: bool = False,
+        penalty: float | str = "auto",
+        max_rank: int | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+        absent: str = "missing",
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.noise = noise
+        self.center = center
+        self.scale = scale
+        self.penalty = penalty
+        self.max_rank = max_rank
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.absent = absent
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix or Dask collection of shape (n, d)
+            NaN is a hole, and so is an absent entry of a sparse matrix.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        with self._reading(X, fitting=True) as observed:
+            asked = self._asked_components(observed)
+            fit = self._complete(observed, None if self.method == "auto" else asked)
+            count = asked or self.rank_
+            axes = principal_axes(fit, count)
+            squares = np.pad(axes.squares, (0, count))[:count]
+            # A poor completion can claim more variance than its own model leaves to the table.
+            total = max(total_squares(fit), squares.sum())
+            spread = np.sqrt(squares / max(observed.n_rows - 1, 1)) * fit.stretch[1]
+            self.components_ = as_components(fit, axes, count)
+            with np.errstate(over="ignore"):
+                self.explained_variance_ = spread**2
+            self.explained_variance_ratio_ = squares / (total or 1.0)
+            self.n_components_ = count
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the scores of each row, filled from its own observed cells.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, k)
+        """
+        with self._reading(X) as observed:
+            units = self._model.units
+            right = (self.components_ * (units.scale / self.scale_)).T[units.modelled]
+            return observed.rowwise(projected, (self.n_components_,), self._model, right)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Return the rows, in the table's units, that have these scores.
+
+        Parameters
+        ----------
+        X : array of shape (n, k)
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+        """
+        check_is_fitted(self)
+        scores = X if hasattr(X, "__dask_graph__") else check_array(X, input_name="X")
+        if scores.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {scores.shape[1]} columns, but there are {self.n_components_} components. "
+                "Pass scores, as transform returns them."
+            )
+        return scores @ self.components_ * self.scale_ + self.mean_
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_

@@ -1,0 +1,210 @@
+"""Principal component regression."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+
+from rankfill._estimators.completing import CompletingEstimator
+from rankfill._fitting.axes import as_components
+from rankfill._fitting.design import summarize_targets
+from rankfill._fitting.fit import Fit
+from rankfill._fitting.regression import Regression, regress
+from rankfill._model.linear import prediction_bounds, predictions
+from rankfill._observed.targets import target_names, target_table
+from rankfill._options import is_auto, number, share
+from rankfill._types import Floats
+
+
+class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignore[misc]
+    """Regression on the principal components of a table with holes.
+
+    A prediction is `filled @ coef_.T + intercept_`, where the row is filled from its own observed
+    cells. With `method="sdp"`, `noise` and `n_components` given, and neither `center` nor `scale`,
+    `coef_` is exactly that of the paper's Algorithm 1.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        The number of components kept; "auto" chooses it by cross-validation. Under the paper's
+        methods, a number is also the rank that the solution is cut to.
+    alpha : float or "auto"
+        Ridge shrinkage on the components, as in scikit-learn's `Ridge`. "auto" is 0 where
+        `n_components` is a number, and is otherwise chosen together with it.
+    scale : bool
+        Divide each column by its spread first.
+    {parameters}
+
+    Attributes
+    ----------
+    coef_, coef_se_ : ndarray of shape (d,), or (t, d) for t targets
+        The coefficients in the table's units, and their standard errors given the components.
+    intercept_, alpha_ : float, or ndarray of shape (t,)
+        The intercept is 0 without `center`.
+    components_ : ndarray of shape (k, d)
+    n_components_ : int
+    cv_r2_, cv_rmse_ : float, or ndarray of shape (t,)
+        Scores on rows held out from the completion, the regression and the choice of its size.
+    cv_curve_ : ndarray
+        The cross-validated RMSE with 1, 2, ... components, in standard deviations of y.
+    cv_observed_, cv_predicted_ : ndarray of shape (m,) or (m, t)
+        Targets and their held-out predictions: all rows in order, or a sample of about 5,000.
+    target_names_ : list of str
+        The names that y had, or "y", or "y0", "y1", ...
+    {attributes}
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        method: str = "auto",
+        noise: Any = None,
+        center: bool = True,
+        scale: bool = True,
+        alpha: float | str = "auto",
+        penalty: float | str = "auto",
+        max_rank: int | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+        absent: str = "missing",
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.noise = noise
+        self.center = center
+        self.scale = scale
+        self.alpha = alpha
+        self.penalty = penalty
+        self.max_rank = max_rank
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.absent = absent
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Complete the table and fit the regression.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix or Dask collection of shape (n, d)
+            NaN is a hole, and so is an absent entry of a sparse matrix.
+        y : array, series or frame of shape (n,) or (n, t)
+            A row whose target is NaN helps the completion, and is left out of that regression.
+
+        Returns
+        -------
+        self
+        """
+        with self._reading(X, fitting=True) as observed:
+            count, alpha = self._asked_components(observed), None
+            if not is_auto(self.alpha):
+                alpha = number("alpha", self.alpha, otherwise=', or "auto"')
+            elif count:
+                alpha = 0.0
+            table, single = target_table(y, observed.n_rows)
+            observed = observed.with_targets(table)
+            targets = summarize_targets(observed)
+            fit = self._complete(observed, None if self.method == "auto" else count)
+            unit = fit.stretch[1]
+            regression = regress(fit, targets, count, alpha and alpha / unit / unit)
+            self._keep(fit, regression, 0 if single else slice(None))
+            self.target_names_ = target_names(y, targets.count.size)
+        return self
+
+    def _keep(self, fit: Fit, regression: Regression, targets: int | slice) -> None:
+        units, unit = fit.model.units, fit.stretch[1]
+        coefficients = units.widen(regression.slopes.T) / units.scale
+        self.coef_ = coefficients[targets]
+        self.coef_se_ = (units.widen(regression.slope_errors.T) / units.scale)[targets]
+        self.intercept_ = (regression.at_mean - coefficients @ self.mean_)[targets]
+        with np.errstate(over="ignore"):
+            self.alpha_ = (regression.alphas * unit * unit)[targets]
+        self.components_ = as_components(fit, regression.axes, regression.n_components)
+        self.cv_r2_, self.cv_rmse_ = regression.cv_r2[targets], regression.cv_rmse[targets]
+        self.cv_curve_ = regression.cv_curve
+        self.cv_observed_ = regression.cv_observed[:, targets]
+        self.cv_predicted_ = regression.cv_predicted[:, targets]
+        self._errors = regression.errors
+        self.n_components_ = regression.n_components
+
+    def predict(self, X: Any) -> Any:
+        """Predict each row from its own observed cells.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,) or (n, t)
+        """
+        with self._reading(X) as observed:
+            slopes, at_mean = self._line()
+            values = observed.rowwise(predictions, at_mean.shape, self._model, slopes, at_mean)
+        return values[:, 0] if self.coef_.ndim == 1 else values
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Return an interval for y, which is wider for a row whose holes matter more.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        level : float
+            The share of new rows whose y the intervals should hold.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n,) or (n, t)
+        """
+        with self._reading(X) as observed:
+            slopes, at_mean = self._line()
+            known = self._stored("_errors", "predict_interval"), share("level", level)
+            shape = 2, at_mean.size
+            ends = observed.rowwise(prediction_bounds, shape, self._model, slopes, at_mean, *known)
+        ends = ends[:, :, 0] if self.coef_.ndim == 1 else ends
+        return ends[:, 0], ends[:, 1]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² over the rows whose target is observed, averaged over the targets.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        y : array, series or frame of shape (n,) or (n, t)
+        sample_weight : array of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        predicted = np.asarray(self.predict(X))
+        n = len(predicted)
+        truth = np.asarray(target_table(y, n)[0], dtype=np.float64)
+        predicted = predicted.reshape(n, -1)
+        if truth.shape != predicted.shape:
+            raise ValueError(
+                f"y has {truth.shape[1]} target(s), but the model has {predicted.shape[1]}. Pass "
+                "the same targets as in the fit."
+            )
+        weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight)
+        scores = [
+            r2_score(true[seen], ours[seen], sample_weight=weights[seen])
+            for true, ours, seen in zip(truth.T, predicted.T, ~np.isnan(truth.T), strict=True)
+            if seen.any()
+        ]
+        if not scores:
+            raise ValueError("y has no observed value: it is all NaN. Give it some numbers.")
+        return float(np.mean(scores))
+
+    def _line(self) -> tuple[Floats, Floats]:
+        """Return the slopes per standardised column, and the prediction at the mean."""
+        units, coefficients = self._model.units, np.atleast_2d(self.coef_)
+        at_mean = self.intercept_ + coefficients @ self.mean_
+        return (coefficients * units.scale).T[units.modelled], at_mean

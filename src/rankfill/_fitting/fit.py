@@ -1,0 +1,102 @@
+"""From a table and settings to a calibrated model, by any of the five methods."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rankfill._convergence import warn_not_converged
+from rankfill._fitting.calibrate import HeldOut, calibrate, uncalibrated
+from rankfill._fitting.folds import Folds
+from rankfill._fitting.paper import learn_by_paper
+from rankfill._fitting.settings import Learned, Settings
+from rankfill._fitting.sweep import Given
+from rankfill._fitting.variational import Refit, relearned
+from rankfill._model import NOISE_FLOOR, FactorModel, LowRankModel, Units
+from rankfill._observed import ColumnSummary, Observed, summarize
+from rankfill._types import Floats
+
+METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A fitted model, with what PCA and regression need to go on from it."""
+
+    settings: Settings
+    model: LowRankModel
+    learned: Learned
+    table: Observed
+    """The modelled columns, standardised."""
+    folds: Folds
+    held_out: HeldOut
+    divisors: Floats
+    """(d,) what `scale` asks for: each column's size, or 1."""
+    has_holes: bool
+
+    @property
+    def stretch(self) -> tuple[Floats, float]:
+        """Factors of at most 1, and a common one, that turn standardised into analysed columns."""
+        units = self.model.units
+        ratios = (units.scale / self.divisors)[units.modelled]
+        common = float(ratios.max()) if ratios.size else 1.0
+        return ratios / common, common
+
+
+def fit_model(observed: Observed, settings: Settings) -> Fit:
+    """Standardise the table, learn a model of it, and calibrate that on held-out data."""
+    if settings.method != "auto":
+        observed.require_here(f"method={settings.method!r}")
+    summary = summarize(observed)
+    units = _units(summary, settings)
+    counts = summary.count[units.modelled]
+    table = replace(observed.apply(units.standardize), n_columns=counts.size, names=None)
+    inner = _in_standard_units(settings, units)
+    if not units.modelled.any():
+        blank = FactorModel.standard(np.zeros((0, 2)), np.zeros(0))
+        learned = Learned(blank, lambda _: blank, n_iter=1, converged=True)
+    elif settings.method == "auto":
+        learned = _learn_by_refit(table, counts, inner)
+    else:
+        learned = learn_by_paper(table, inner)
+
+    folds = Folds(table, learned, counts.sum(), settings.seed)
+    sizes = summary.size(settings.center)
+    held_out = uncalibrated()
+    if units.modelled.any() and folds.count > 1:
+        means = (summary.mean - units.shift) / units.scale
+        spreads = np.where(summary.varies(True), summary.spread, sizes) / units.scale
+        held_out = calibrate(folds, counts, means[units.modelled], spreads[units.modelled])
+    model = LowRankModel(units, learned.factors, held_out.calibration)
+    divisors = sizes if settings.scale else np.ones_like(sizes)
+    has_holes = bool((counts < observed.n_rows).any())
+    return Fit(settings, model, learned, table, folds, held_out, divisors, has_holes)
+
+
+def _units(summary: ColumnSummary, settings: Settings) -> Units:
+    """The refit learns each column's noise, so it gains nothing from columns of unlike size."""
+    center = settings.center
+    if settings.scale or settings.method == "auto":
+        scale = summary.size(center)
+    else:
+        scale = np.full(summary.count.size, summary.common_size(center))
+    return Units(summary.shift(center), scale, summary.varies(center), summary.count == 0)
+
+
+def _in_standard_units(settings: Settings, units: Units) -> Settings:
+    noise, penalty = settings.noise, settings.penalty
+    if noise is not None:
+        noise = (noise / units.scale)[units.modelled]
+    if penalty is not None and not settings.scale:
+        penalty /= float(units.scale[0])
+    return replace(settings, noise=noise, penalty=penalty)
+
+
+def _learn_by_refit(table: Observed, counts: Floats, settings: Settings) -> Learned:
+    noise = None if settings.noise is None else np.maximum(settings.noise**2, NOISE_FLOOR)
+    refit = Refit(table, counts, Given(settings.center, noise), settings.max_iter)
+    state = refit.run(settings.rank, settings.max_rank, settings.tol, settings.seed)
+    converged = bool(state.gain <= settings.tol)
+    if not converged:
+        warn_not_converged("The refit", refit.n_iter, state.gain, settings.tol)
+    return Learned(state.model, partial(relearned, state, settings.center), refit.n_iter, converged)

@@ -1,0 +1,69 @@
+"""The priors that the refit learns from all columns together."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from rankfill._kernels import packed
+from rankfill._model import NOISE_FLOOR, FactorModel
+from rankfill._types import Floats
+
+_LOADING_DOF = 4
+
+
+@dataclass(frozen=True, eq=False)
+class LoadingPrior:
+    """Student's t: column j's loadings are normal with `covariance` / `tightness[j]`.
+
+    Under one normal law, a column that loads mainly on weak components would be shrunk to zero and
+    taken for noise.
+    """
+
+    covariance: Floats
+    tightness: Floats
+
+    @classmethod
+    def learned(cls, model: FactorModel, tightness: Floats) -> Self:
+        """Take a step from an earlier `tightness` towards the prior that suits the model."""
+        k = model.rank
+        covariance = weight_moments(model, tightness)[:k, :k] / tightness.sum() + 1e-15 * np.eye(k)
+        precision = np.zeros((k + 1, k + 1))
+        precision[:k, :k] = np.linalg.inv(covariance)
+        distances = model.covariances @ (packed.pack(precision) * packed.repeats(k + 1))
+        distances += np.einsum("ja,ja->j", model.weights @ precision, model.weights)
+        return cls(covariance, (_LOADING_DOF + k) / (_LOADING_DOF + distances))
+
+    def divergence(self) -> float:
+        """Return the divergence of the tightnesses' gamma posteriors from their prior."""
+        before, after = _LOADING_DOF / 2, (_LOADING_DOF + len(self.covariance)) / 2
+        constant = special.gammaln(before) - special.gammaln(after)
+        constant += after * (np.log(after) - 1) - before * np.log(before)
+        return float(np.sum(before * (self.tightness - np.log(self.tightness)) + constant))
+
+
+def weight_moments(model: FactorModel, importance: Floats) -> Floats:
+    """Return Σ_j importance_j·E[w_j w_jᵀ], of shape (k + 1, k + 1)."""
+    spread = packed.unpack(importance @ model.covariances, model.rank + 1)
+    return (model.weights.T * importance) @ model.weights + spread
+
+
+def pooled_variances(squares: Floats, dof: Floats) -> Floats:
+    """Shrink each column's variance towards the others, by as much as their spread allows.
+
+    The variances get a scaled inverse-χ² prior, fitted by the moments of their logarithms.
+    """
+    squares = np.maximum(squares, NOISE_FLOOR * dof)
+    logs = np.log(squares / 2) - special.digamma(dof / 2)
+    sampling = special.polygamma(1, dof / 2)
+    spread = 1.0
+    for _ in range(4):
+        trust = 1 / (sampling + spread)
+        middle = np.average(logs, weights=trust)
+        spread = max(np.average((logs - middle) ** 2 - sampling, weights=trust**2), 1e-3)
+    # This inverts the trigamma function, as 1/x + 1/(2x²) would.
+    prior_dof = (1 + np.sqrt(1 + 2 * spread)) / spread
+    prior_squares = 2 * np.exp(middle + special.digamma(prior_dof / 2))
+    variances: Floats = (prior_squares + squares) / (prior_dof + dof)
+    return np.maximum(variances, NOISE_FLOOR)

@@ -1,0 +1,183 @@
+"""Regression on the principal components, with their number and shrinkage cross-validated."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill._fitting.axes import Axes, regression_axes, solution_axes
+from rankfill._fitting.design import Design, Moments, held_predictions, split_moments
+from rankfill._fitting.fit import Fit
+from rankfill._fitting.ridge import Ridge, Sums
+from rankfill._model import ErrorLaw
+from rankfill._model.linear import TargetErrors
+from rankfill._observed import ColumnSummary
+from rankfill._progress import report
+from rankfill._types import Floats
+
+_MOST_PREDICTIONS = 5000
+# Fewer components win unless they raise the cross-validated squared error by this share.
+_NEAR_BEST = 1e-3
+_NO_FOLD = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The fit, in the targets' units. Slopes are per standardised, modelled column."""
+
+    axes: Axes
+    n_components: int
+    alphas: Floats
+    """(t,) in units of the columns times `Fit.stretch`."""
+    slopes: Floats
+    """(d, t)"""
+    slope_errors: Floats
+    at_mean: Floats
+    """(t,) the prediction for a row at the model's mean."""
+    errors: list[TargetErrors]
+    cv_rmse: Floats
+    cv_r2: Floats
+    cv_curve: Floats
+    """(m,) in units of the targets' spread, at the best shrinkage for each count."""
+    cv_observed: Floats
+    cv_predicted: Floats
+
+
+def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None) -> Regression:
+    """Fit every target. None for `count` or `alpha` leaves it to cross-validation."""
+    center, folds = fit.settings.center, fit.folds
+    axes, design = _design(fit, targets, count)
+    t, m = targets.count.size, axes.squares.size
+    alphas = _alphas(axes) if alpha is None else np.array([alpha])
+    models = [folds.model(fold) for fold in range(folds.count)]
+    report("Cross-validating the regression")
+    if folds.share_one_model:
+        *splits, (everything, _) = fit.table.sum(
+            split_moments, design, models[0], [*range(folds.count), _NO_FOLD]
+        )
+    else:
+        splits = [fit.table.sum(split_moments, design, of, [f])[0] for f, of in enumerate(models)]
+        ((everything, _),) = fit.table.sum(split_moments, design, fit.model.factors, [_NO_FOLD])
+
+    turns = [_own_axes(training, center) for training, _ in splits]
+
+    def ridge(fold: int, target: int) -> Ridge:
+        return Ridge(design.sums(splits[fold][0], target), turns[fold], center)
+
+    # Each entry is a share of that target's number of rows, so that targets count equally.
+    paths = np.zeros((folds.count, t, alphas.size, max(m, 1)))
+    for fold, target in np.ndindex(folds.count, t):
+        held = design.sums(splits[fold][1], target)
+        paths[fold, target] = ridge(fold, target).path(held, alphas) if m else held.squares
+    paths /= targets.count[:, None, None]
+
+    # A fold is scored at the choice that the other folds make, or the score would flatter it.
+    share = _MOST_PREDICTIONS / fit.table.n_rows
+    cv_squares, found = np.zeros(t), []
+    for fold, model in enumerate(models):
+        k, picks = _choose(paths.sum(axis=0) - paths[fold], count)
+        cv_squares += paths[fold, np.arange(t), picks, k - 1]
+        lines = [ridge(fold, target).line(k, alphas[picks[target]]) for target in range(t)]
+        found += fit.table.sum(held_predictions, design, model, fold, lines, share)
+    places, figures = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    observed, predicted, from_holes = figures[np.argsort(places)].transpose(2, 0, 1)
+
+    k, picks = _choose(paths.sum(axis=0), count)
+    finals = [Ridge(design.sums(everything, target), np.eye(m), center) for target in range(t)]
+    lines = [final.line(k, alphas[pick]) for final, pick in zip(finals, picks, strict=True)]
+    slope_errors = [
+        _slope_errors(final, k, alphas[pick], design.axes, squares)
+        for final, pick, squares in zip(finals, picks, cv_squares, strict=True)
+    ]
+    shift, scale = design.target_shift, design.target_scale
+    misses = observed - predicted
+    spread = np.where(targets.varies(True), targets.spread, np.nan) / scale
+    return Regression(
+        axes=axes,
+        n_components=count or k,
+        alphas=alphas[picks],
+        slopes=design.axes @ np.column_stack([line.slopes for line in lines]) * scale,
+        slope_errors=np.column_stack(slope_errors) * scale,
+        at_mean=np.array([line.intercept for line in lines]) * scale + shift,
+        errors=[_error_model(misses[:, i], from_holes[:, i], scale[i]) for i in range(t)],
+        cv_rmse=np.sqrt(cv_squares) * scale,
+        cv_r2=1 - cv_squares / spread**2,
+        cv_curve=np.sqrt(paths.sum(axis=0).min(axis=1).mean(axis=0)),
+        cv_observed=observed * scale + shift,
+        cv_predicted=predicted * scale + shift,
+    )
+
+
+def _design(fit: Fit, targets: ColumnSummary, count: int | None) -> tuple[Axes, Design]:
+    settings, solution = fit.settings, fit.learned.solution
+    training_scores = None
+    if solution is not None and count and not (settings.center or settings.scale):
+        axes = solution_axes(fit)
+        training_scores = solution.left @ (solution.right.T @ axes.vectors)
+    else:
+        # The paper's programs shrink Z, and new rows are not shrunk: slopes fitted to Z would be
+        # too steep for them. So outside Algorithm 1, the training rows are filled as new ones are.
+        axes = regression_axes(fit, count)
+    design = Design(
+        fit.stretch[0][:, None] * axes.vectors,
+        targets.shift(settings.center),
+        targets.size(settings.center),
+        targets.count < fit.table.n_rows,
+        fit.folds.count,
+        settings.seed,
+        training_scores,
+    )
+    return axes, design
+
+
+def _alphas(axes: Axes) -> Floats:
+    """Return three values per decade, falling from above the top eigenvalue to below the last."""
+    if not axes.squares.size:
+        return np.zeros(1)
+    top, bottom = 10 * axes.squares[0], max(1e-2 * axes.squares[-1], 1e-12 * axes.squares[0])
+    return np.geomspace(top, bottom, int(3 * np.log10(top / bottom)) + 1)
+
+
+def _own_axes(training: Moments, center: bool) -> Floats:
+    """Turn the axes into those of the training rows, since held-out rows helped to find them."""
+    sums = Sums(training.gram, np.zeros(len(training.gram)), 0.0)
+    turn: Floats = np.linalg.eigh(sums.about(*sums.means(center))[0])[1][:, ::-1]
+    return turn
+
+
+def _choose(errors: Floats, count: int | None) -> tuple[int, list[int]]:
+    """From (t, alphas, m) errors, pick one number of components and each target's shrinkage."""
+    curve = errors.min(axis=1).sum(axis=0)
+    k = curve.size if count else int(np.argmax(curve <= curve.min() * (1 + _NEAR_BEST))) + 1
+    return k, list(errors[:, :, k - 1].argmin(axis=1))
+
+
+def _slope_errors(ridge: Ridge, k: int, alpha: float, axes: Floats, cv_squares: float) -> Floats:
+    """Return the roots of the diagonal of s²(XᵀX + αI)⁻¹, which allows for the shrinkage's bias."""
+    inverse, gram = ridge.inverse(k, alpha), ridge.gram[:k, :k]
+    slopes = inverse @ ridge.products[:k]
+    squares = max(ridge.squares - slopes @ (2 * ridge.products[:k] - gram @ slopes), 0.0)
+    dof = max(ridge.most - np.sum(inverse * gram), 0.0)
+    # Where the fit leaves almost no residual freedom, cross-validation makes up for it.
+    borrowed = max(3 - dof, 0.0)
+    variance = (squares + borrowed * cv_squares) / (dof + borrowed)
+    errors: Floats = np.sqrt(variance * ((axes[:, :k] @ inverse) * axes[:, :k]).sum(axis=1))
+    return errors
+
+
+def _error_model(misses: Floats, from_holes: Floats, unit: float) -> TargetErrors:
+    """Split the held-out errors' variance between the holes and the rest.
+
+    The model says that the slope is 1, and keeps it unless the errors clearly say otherwise.
+    """
+    seen = ~np.isnan(misses)
+    misses, from_holes = misses[seen], from_holes[seen]
+    total = float(np.mean(misses**2)) if misses.size else 1.0
+    if total == 0:
+        return TargetErrors(float(unit), 0.0, 1.0, ErrorLaw.of(np.zeros(0)))
+    slopes = np.geomspace(0.1, 10, 21)[:, None, None]
+    bases = total * np.geomspace(1e-3, 1.5, 41)[:, None]
+    variances = bases + slopes * from_holes
+    loss = (misses**2 / variances + np.log(variances)).sum(axis=2) + 4 * np.log(slopes[:, 0]) ** 2
+    i, j = np.unravel_index(np.argmin(loss), loss.shape)
+    law = ErrorLaw.of(misses / np.sqrt(variances[i, j]))
+    return TargetErrors(float(unit), float(bases[j, 0]), float(slopes[i, 0, 0]), law)

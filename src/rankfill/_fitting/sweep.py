@@ -1,0 +1,124 @@
+"""One sweep of variational factor analysis: `statistics` on each block, their sum, `update`."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rankfill._fitting.priors import LoadingPrior, pooled_variances, weight_moments
+from rankfill._kernels import packed, run_in_order
+from rankfill._model import FactorModel
+from rankfill._observed import Block
+from rankfill._types import Floats
+
+_COLUMNS_PER_TASK = 512
+
+
+class Statistics(NamedTuple):
+    """Sums over rows. Here z stands for a row's scores followed by a 1."""
+
+    moments: Floats
+    """(d, packed) Σ E[zzᵀ] over each column's observed rows."""
+    products: Floats
+    """(d, k + 1) Σ x·z."""
+    counts: Floats
+    residuals: Floats
+    residual_squares: Floats
+    fitted_squares: Floats
+    score_moments: Floats
+    """(packed,) Σ E[zzᵀ] over the rows that are not empty."""
+    log_det: float
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """What a sweep holds fixed."""
+
+    center: bool
+    noise: Floats | None
+    """(d,) variances, if they are known."""
+
+
+def statistics(block: Block, model: FactorModel) -> Statistics:
+    """Infer the block's rows, and sum what they tell about each column."""
+    if not block.row_counts.all():
+        block = block.take_rows(block.row_counts > 0)
+    posterior = model.infer(block)
+    patterns, _ = block.patterns
+    moments, residual = posterior.covariances, posterior.residual
+    if patterns is not block:
+        moments *= posterior.pattern_counts[:, None]
+    packed.add_outer(moments, posterior.places, posterior.scores)
+    return Statistics(
+        patterns.transposed_times(patterns.mask, moments),
+        block.transposed_times(block.values, posterior.scores),
+        block.column_counts,
+        block.column_sums(residual),
+        block.column_sums(residual**2),
+        block.column_sums((block.values - residual) ** 2),
+        moments.sum(axis=0),
+        float(posterior.pattern_counts @ posterior.log_dets),
+    )
+
+
+def update(
+    sums: Statistics, model: FactorModel, prior: LoadingPrior, given: Given
+) -> tuple[FactorModel, float]:
+    """Return the model with new weights and noise, and the weights' divergence from their prior.
+
+    The new covariances take the place of `sums.moments`.
+    """
+    d, size = model.weights.shape
+    noise = estimate_noise(sums, model) if given.noise is None else given.noise
+    precision = np.zeros((size, size))
+    precision[:-1, :-1] = np.linalg.inv(prior.covariance)
+    # The table is standardised, so a variance of 1 leaves the mean free.
+    precision[-1, -1] = 1.0 if given.center else 1e30
+    base, covariances, weights = packed.pack(precision), sums.moments, np.empty((d, size))
+    factors = np.column_stack([1 / noise, prior.tightness])
+
+    def solve(span: slice) -> float:
+        part = covariances[span]
+        log_dets = packed.invert_in_place(part, size, base, factors[span])
+        pulls = sums.products[span] / noise[span, None]
+        weights[span] = packed.packed_times(part, np.arange(len(part)), pulls)
+        return float(log_dets.sum())
+
+    spans = [slice(j, j + _COLUMNS_PER_TASK) for j in range(0, d, _COLUMNS_PER_TASK)]
+    log_det = sum(run_in_order(solve, spans))
+    if not given.center:
+        weights[:, -1] = 0
+    model = replace(model, weights=weights, covariances=covariances, noise=noise)
+    distance = np.sum(precision * weight_moments(model, prior.tightness))
+    log_det -= d * _log_det(precision) + size * np.log(prior.tightness).sum()
+    return model, 0.5 * float(distance + log_det - d * size) + prior.divergence()
+
+
+def row_evidence(sums: Statistics, model: FactorModel) -> float:
+    """Return the rows' part of the variational bound on the log likelihood, less a constant."""
+    moments = packed.unpack(sums.score_moments, model.rank + 1)
+    n = moments[-1, -1]
+    centring = np.column_stack([np.eye(model.rank), -model.score_mean])
+    distance = np.trace(np.linalg.solve(model.score_covariance, centring @ moments @ centring.T))
+    divergence = distance + sums.log_det + n * (_log_det(model.score_covariance) - model.rank)
+    misfit = np.sum(sums.residual_squares / model.noise + _spent(sums, model))
+    return -0.5 * float(misfit + sums.counts @ np.log(model.noise) + divergence)
+
+
+def estimate_noise(sums: Statistics, model: FactorModel) -> Floats:
+    """Return each column's residual variance, with its degrees of freedom counted."""
+    dof = sums.counts - _spent(sums, model)
+    # Where almost none are left, the present value makes up the rest, so the step is damped.
+    padded = np.maximum(dof, 0.2 * sums.counts + 0.01)
+    return pooled_variances(sums.residual_squares + (padded - dof) * model.noise, padded)
+
+
+def _spent(sums: Statistics, model: FactorModel) -> Floats:
+    """Return the degrees of freedom that the fit takes from each column: Σ var(fit)/ψ."""
+    repeats = packed.repeats(model.rank + 1)
+    expected: Floats = np.einsum("ja,ja,a->j", sums.moments, model.precisions, repeats)
+    return np.maximum(expected - sums.fitted_squares / model.noise, 0.0)
+
+
+def _log_det(matrix: Floats) -> float:
+    return float(np.linalg.slogdet(matrix).logabsdet)

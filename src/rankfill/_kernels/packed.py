@@ -1,0 +1,151 @@
+"""Batches of small symmetric matrices, each packed as its lower triangle, row by row.
+
+A matrix's leading block is then a prefix of its packed form.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from rankfill._kernels.compiling import inlined, kernel
+from rankfill._kernels.simd import Vector, add, fill8, load8, multiply, store, subtract
+from rankfill._types import Floats, Ints
+
+_BATCH = 8
+
+
+@cache
+def triangle(size: int) -> tuple[Ints, Ints]:
+    """Return the row and the column of each packed entry."""
+    return np.tril_indices(size)
+
+
+def pack(matrices: Floats) -> Floats:
+    """Turn (..., k, k) into (..., k(k + 1)/2)."""
+    return np.ascontiguousarray(matrices[(..., *triangle(matrices.shape[-1]))])
+
+
+def unpack(packed: Floats, size: int) -> Floats:
+    """Return the leading (..., size, size) blocks."""
+    rows, columns = triangle(size)
+    places = np.empty((size, size), np.intp)
+    places[rows, columns] = places[columns, rows] = np.arange(rows.size)
+    return packed.take(places, axis=-1)
+
+
+def repeats(size: int) -> Floats:
+    """Return how often each packed entry occurs, so that tr(AB) = Σ repeats·a·b."""
+    rows, columns = triangle(size)
+    return np.where(rows == columns, 1.0, 2.0)
+
+
+@inlined
+def _four_dots(
+    matrix: Floats, first: int, other: Floats, row: int, start: int, stop: int
+) -> tuple[Vector, Vector, Vector, Vector]:
+    """Multiply four rows of `matrix` by one of `other`; four sums at once hide the latency."""
+    stride = matrix.shape[1] * _BATCH
+    a = b = c = d = fill8(0.0)
+    for m in range(start * _BATCH, stop * _BATCH, _BATCH):
+        shared, place = load8(other, row * stride + m), first * stride + m
+        a = add(a, multiply(shared, load8(matrix, place)))
+        b = add(b, multiply(shared, load8(matrix, place + stride)))
+        c = add(c, multiply(shared, load8(matrix, place + 2 * stride)))
+        d = add(d, multiply(shared, load8(matrix, place + 3 * stride)))
+    return a, b, c, d
+
+
+@kernel
+def invert_in_place(packed: Floats, size: int, base: Floats, weights: Floats) -> Floats:
+    """Replace each leading block A by (a·A + b·`base`)⁻¹; return ln det of what was inverted.
+
+    `weights` holds a row (a, b) for each matrix.
+
+    Eight matrices are interleaved, one per vector lane, which is several times faster than a
+    LAPACK call for each.
+    """
+    count = packed.shape[0]
+    log_dets = np.zeros(count)
+    # An odd row length keeps the rows from sharing cache sets.
+    lower = np.zeros((size + 3, (size + 3) | 1, _BATCH))
+    inverse = np.zeros((size + 3, (size + 3) | 1, _BATCH))
+    stride = lower.shape[1] * _BATCH
+    for first in range(0, count, _BATCH):
+        used = min(_BATCH, count - first)
+        for i in range(size):
+            offset = i * (i + 1) // 2
+            for lane in range(_BATCH):
+                source = first + min(lane, used - 1)
+                a, b = weights[source, 0], weights[source, 1]
+                entries, constant = packed[source, offset:], base[offset:]
+                for j in range(i + 1):
+                    lower[i, j, lane] = a * entries[j] + b * constant[j]
+
+        # Cholesky factor L. The diagonal of `inverse`, which will hold L⁻ᵀ, comes with it.
+        for j in range(size):
+            for i in range(j, size, 4):
+                place = i * stride + j * _BATCH
+                for dot in _four_dots(lower, i, lower, j, 0, j):
+                    store(lower, place, subtract(load8(lower, place), dot))
+                    place += stride
+            for lane in range(_BATCH):
+                # Rounding can take a pivot below zero where the matrix is all but singular.
+                pivot = max(abs(lower[j, j, lane]), 1e-300)
+                inverse[j, j, lane] = 1 / np.sqrt(pivot)
+            reciprocal = load8(inverse, j * stride + j * _BATCH)
+            for place in range(j * stride + j * _BATCH, size * stride, stride):
+                store(lower, place, multiply(load8(lower, place), reciprocal))
+        for lane in range(used):
+            for j in range(0, size, 4):
+                product = 1.0
+                for m in range(j, min(j + 4, size)):
+                    product *= inverse[m, m, lane]
+                log_dets[first + lane] -= 2 * np.log(product)
+
+        for i in range(1, size):
+            negated = subtract(fill8(0.0), load8(inverse, i * stride + i * _BATCH))
+            for j in range(0, i, 4):
+                row = j
+                for dot in _four_dots(inverse, j, lower, i, j, i):
+                    if row < i:
+                        store(inverse, row * stride + i * _BATCH, multiply(dot, negated))
+                    row += 1
+
+        for i in range(size):
+            for j in range(0, i + 1, 4):
+                place = i * stride + j * _BATCH
+                for dot in _four_dots(inverse, j, inverse, i, i, size):
+                    store(lower, place, dot)
+                    place += _BATCH
+            for lane in range(used):
+                entries = packed[first + lane, i * (i + 1) // 2 :]
+                for j in range(i + 1):
+                    entries[j] = lower[i, j, lane]
+    return log_dets
+
+
+@kernel
+def packed_times(packed: Floats, places: Ints, vectors: Floats) -> Floats:
+    """Multiply each row of `vectors` by the leading block of the matrix at its place."""
+    out = np.zeros(vectors.shape)
+    for r in range(vectors.shape[0]):
+        vector, result = vectors[r], out[r]
+        for i in range(vector.size):
+            entries, own = packed[places[r], i * (i + 1) // 2 :], vector[i]
+            dot = entries[i] * own
+            for j in range(i):
+                dot += entries[j] * vector[j]
+                result[j] += entries[j] * own
+            result[i] = dot
+    return out
+
+
+@kernel
+def add_outer(packed: Floats, places: Ints, vectors: Floats) -> None:
+    """Add the outer product of each row of `vectors` to the matrix at its place."""
+    for r in range(vectors.shape[0]):
+        vector = vectors[r]
+        for i in range(vector.size):
+            entries, own = packed[places[r], i * (i + 1) // 2 :], vector[i]
+            for j in range(i + 1):
+                entries[j] += own * vector[j]

@@ -1,0 +1,95 @@
+"""Corrections that held-out data make to the model's Gaussian uncertainty."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from rankfill._types import Floats
+
+# Two-sided levels are tabulated at these quantiles of the normal law.
+_NORMAL_POINTS = np.linspace(0.0, 4.0, 41)
+# With this many held-out errors, their quantiles and the normal law's count equally.
+_PRIOR_ERRORS = 10
+_FEWEST_ROWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorLaw:
+    """The law of |error| / its predicted standard deviation."""
+
+    quantiles: Floats
+    rms: float
+
+    @classmethod
+    def of(cls, errors: Floats) -> Self:
+        """Tabulate held-out errors. With none, the law is normal."""
+        n = errors.size
+        if n == 0:
+            return cls(_NORMAL_POINTS, 1.0)
+        # A new error falls below the i-th smallest of n with chance i/(n + 1).
+        reach = special.ndtri(0.5 + 0.5 * np.arange(1, n + 1) / (n + 1))
+        sizes = np.sort(np.abs(errors))
+        seen = np.interp(_NORMAL_POINTS, np.r_[0, reach], np.r_[0, sizes])
+        seen *= np.maximum(_NORMAL_POINTS / reach[-1], 1)
+        trust = n / (n + _PRIOR_ERRORS)
+        rms = float(np.sqrt(np.mean(sizes**2)))
+        return cls(trust * seen + (1 - trust) * rms * _NORMAL_POINTS, rms)
+
+    def half_width(self, level: float) -> float:
+        """Return how many predicted standard deviations hold this share of the errors."""
+        point = special.ndtri(0.5 + 0.5 * level)
+        beyond = max(point / _NORMAL_POINTS[-1], 1)
+        return float(np.interp(point, _NORMAL_POINTS, self.quantiles) * beyond)
+
+
+@dataclass(frozen=True, eq=False)
+class RatioLaw:
+    """A row's statistic over its expected value is `scale` times F(its own dof, `evenness`)."""
+
+    scale: float = 1.0
+    evenness: float = 1e4
+    """The more the rows differ in size, the smaller this is."""
+
+    @classmethod
+    def of(cls, ratios: Floats, dof: Floats) -> Self:
+        """Fit held-out rows by maximum likelihood. The limits are never drawn in."""
+        if ratios.size < _FEWEST_ROWS:
+            return cls()
+        # An exact fit has a ratio of zero, where the density can be infinite.
+        ratios = np.maximum(ratios, 1e-6)
+        evenness = np.geomspace(4, 1e4, 18)[:, None]
+        scale = np.full_like(evenness, np.median(ratios))
+        for _ in range(30):
+            weights = dof * (dof + evenness) / (dof * ratios / scale + evenness)
+            scale = (weights @ ratios)[:, None] / dof.sum()
+        odds = dof * ratios / (scale * evenness)
+        likelihood = dof / 2 * np.log(odds) - (dof + evenness) / 2 * np.log1p(odds)
+        best = np.argmax((likelihood - special.betaln(dof / 2, evenness / 2)).sum(axis=1))
+        return cls(max(float(scale[best, 0]), 1.0), float(evenness[best, 0]))
+
+    def limit(self, mean: Floats, dof: Floats, level: float) -> Floats:
+        """Return the statistic's quantile for each row."""
+        limit: Floats = mean * self.scale * special.fdtri(dof, self.evenness, level)
+        return limit
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What was learned from held-out cells and rows."""
+
+    cells: ErrorLaw
+    row_effect: float
+    """From 0 to 1: how far a row's own residuals should set the size of its errors."""
+    t2: RatioLaw
+    residual: RatioLaw
+
+    def row_factors(self, misfit: Floats, spare_cells: Floats) -> Floats:
+        """Return what each row's cell variances are multiplied by."""
+        return row_factors(self.row_effect, misfit, spare_cells)
+
+
+def row_factors(effect: float, misfit: Floats, spare_cells: Floats) -> Floats:
+    """Return 1, moved towards each row's mean squared residual; less so if it has few cells."""
+    return 1 + effect * (misfit - spare_cells) / (spare_cells + 4)

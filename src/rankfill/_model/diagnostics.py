@@ -1,0 +1,118 @@
+"""How unlike the training data a row is: Hotelling's T² and the squared residual."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rankfill._kernels import packed
+from rankfill._model.factor import Posterior
+from rankfill._model.low_rank import LowRankModel
+from rankfill._observed import Block, Observed
+from rankfill._types import Bools, Floats
+
+_TINY = 1e-6
+
+
+class Statistic(NamedTuple):
+    """A quadratic form per row, with the mean and dof of the scaled χ² that its holes imply."""
+
+    value: Floats
+    mean: Floats
+    dof: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """How far each row lies from the training data.
+
+    Attributes
+    ----------
+    t2, t2_limit : ndarray of shape (n,)
+        Hotelling's T² of the row's scores, which is large for an extreme row of the usual kind,
+        and its limit for a row with these holes.
+    residual, residual_limit : ndarray of shape (n,)
+        The sum of the observed cells' squared residuals in units of their noise, which is large
+        for a row of another kind or with a wrong cell, and its limit.
+    share_observed : ndarray of shape (n,)
+        The share of the row's cells that are observed.
+    """
+
+    t2: Floats
+    t2_limit: Floats
+    residual: Floats
+    residual_limit: Floats
+    share_observed: Floats
+    _by_column: Callable[[Callable[[Posterior], Floats]], Floats] = field(repr=False)
+
+    @property
+    def unusual(self) -> Bools:
+        """(n,) whether the row is beyond either limit."""
+        return (self.t2 > self.t2_limit) | (self.residual > self.residual_limit)
+
+    @cached_property
+    def t2_contributions(self) -> Floats:
+        """(n, d) each observed cell's part of `t2`. A part can be negative."""
+        return self._by_column(_t2_parts)
+
+    @cached_property
+    def residual_contributions(self) -> Floats:
+        """(n, d) each observed cell's part of `residual`."""
+        return self._by_column(_residual_parts)
+
+
+def diagnose(observed: Observed, model: LowRankModel, level: float) -> Diagnostics:
+    """Measure each row of a table."""
+    table = observed.rowwise(_measures, (5,), model, level)
+    t2, t2_limit, residual, residual_limit, share = (table[:, i] for i in range(5))
+    by_column = partial(observed.rowwise, _contributions, (observed.n_columns,), model)
+    return Diagnostics(t2, t2_limit, residual, residual_limit, share, by_column)
+
+
+def row_statistics(posterior: Posterior) -> tuple[Statistic, Statistic]:
+    """Return T² and the squared residual. With S the scores' covariance, T² has mean tr(I − S)."""
+    k = posterior.model.rank
+    squares = (posterior.covariances**2 @ packed.repeats(k + 1))[posterior.places]
+    t2 = (posterior.scores[:, :k] ** 2).sum(axis=1)
+    return (
+        _statistic(t2, k - posterior.doubt, k - 2 * posterior.doubt + squares),
+        _statistic(
+            posterior.misfit, posterior.spare_cells, posterior.block.row_counts - k + squares
+        ),
+    )
+
+
+def _statistic(value: Floats, mean: Floats, half_variance: Floats) -> Statistic:
+    mean = np.maximum(mean, _TINY)
+    return Statistic(value, mean, np.maximum(mean**2 / np.maximum(half_variance, _TINY), 1.0))
+
+
+def _measures(block: Block, model: LowRankModel, level: float) -> Floats:
+    t2, residual = row_statistics(model.infer(block))
+    t2_limit = model.calibration.t2.limit(t2.mean, t2.dof, level)
+    residual_limit = model.calibration.residual.limit(residual.mean, residual.dof, level)
+    share = block.row_counts / block.n_columns
+    return np.column_stack([t2.value, t2_limit, residual.value, residual_limit, share])
+
+
+def _contributions(
+    block: Block, model: LowRankModel, parts: Callable[[Posterior], Floats]
+) -> Floats:
+    posterior = model.infer(block)
+    cells = posterior.block.with_values(parts(posterior))
+    return model.units.widen(cells.overlay(np.zeros((cells.n_rows, cells.n_columns))))
+
+
+def _residual_parts(posterior: Posterior) -> Floats:
+    return posterior.residual**2 / posterior.block.by_column(posterior.model.noise)
+
+
+def _t2_parts(posterior: Posterior) -> Floats:
+    """Split z·z = (Sz)·Σ_j (x_j·w_j − E[μ_j·w_j])/ψ_j by column."""
+    model, block, k = posterior.model, posterior.block, posterior.model.rank
+    scores = np.ascontiguousarray(posterior.scores[:, :k])
+    levers = packed.packed_times(posterior.covariances, posterior.places, scores)
+    from_value = block.values * block.sampled_product(levers, model.loadings / model.noise[:, None])
+    return from_value - block.sampled_product(levers, model.precisions[:, -k - 1 : -1])
