@@ -1,7 +1,7 @@
 """Covariance estimates as operators whose products are passes over a centred table."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,7 +14,8 @@ from rankfill.covariance._operators import SMALL, Deflated, Dense, Factored, Sym
 
 # On a tall table of up to this many columns, one pass for the whole matrix beats many passes.
 _TALL_COLUMNS = 2000
-_HELD_CELLS = 2**22
+_HELD_CELLS = 2**24
+_FACTORED_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,15 @@ class Tally:
     def complete(self) -> bool:
         """Whether there are no holes."""
         return bool((self.counts == self.n_rows).all())
+
+
+def held(observed: Observed, n_columns: int) -> Observed:
+    """Keep the blocks for the many passes to come, if they are here and of moderate size."""
+    small = observed.n_rows * n_columns <= _HELD_CELLS
+    if not (isinstance(observed, InMemory) and small) or observed.keeps_blocks:
+        return observed
+    # Tables that are derived from it, such as its folds, must not be kept too.
+    return replace(replace(observed, keeps_blocks=True).settled(), keeps_blocks=False)
 
 
 def stored_cells(matrix: Any) -> InMemory:
@@ -113,7 +123,7 @@ def _weighted_gram(tally: Tally, weights: Floats, diagonal: Floats) -> Symmetric
     extra[np.abs(extra) <= 1e-14 * diagonal] = 0.0
     n, d = tally.n_rows, len(weights)
     # Many small products are faster without the passes' overhead.
-    small = isinstance(tally.observed, InMemory) and n < d and n * d <= _HELD_CELLS
+    small = isinstance(tally.observed, InMemory) and n < d and n * d <= _FACTORED_CELLS
     if small and tally.rate > 0.25:
         return Factored(np.vstack(tally.observed.sum(_sums.dense_values)) * weights, extra)
     return _Gram(tally.observed, weights, extra, diagonal)

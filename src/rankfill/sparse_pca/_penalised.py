@@ -3,7 +3,7 @@
 import numpy as np
 
 from rankfill.covariance._operators import Symmetric
-from rankfill.sparse_pca._search import Candidate, polish, search
+from rankfill.sparse_pca._search import Candidate, Scout, polish, search
 
 # The theory leaves this constant open; `benchmarks/sparse_pca_penalty.py` shows its calibration.
 LOUNICI_CONSTANT = 0.2
@@ -26,11 +26,11 @@ def search_penalised(cov: Symmetric, penalty: float) -> Candidate:
 
     # No size can pay for itself beyond the top eigenvalue.
     ceiling = cov.leading(tol=1e-3)[0][0]
-    size = 1
+    size, scout = 1, Scout(cov, 2, cov.size)
     while size < cov.size and ceiling - penalty * (size + 1) > objective(found[best()], penalty):
         starts = cov.times(found[size].vector[None])
         size = min(cov.size, size + 1 if size < 12 else round(1.4 * size))
-        found[size] = search(cov, size, starts=starts)
+        found[size] = search(cov, size, scout=scout, starts=starts)
 
     # Bisect the sizes that the growing steps passed over, on either side of the best.
     while True:

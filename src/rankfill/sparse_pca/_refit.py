@@ -16,7 +16,9 @@ from rankfill._model import FactorModel, LowRankModel
 from rankfill._observed import Block, Observed
 from rankfill._progress import report
 from rankfill._types import Floats, Ints
+from rankfill.covariance._estimates import held
 from rankfill.covariance._operators import SMALL, Dense, Factored, Symmetric
+from rankfill.covariance._sums import some_columns
 from rankfill.sparse_pca._factors import expected_moments, expected_scores, factors_of, placed
 from rankfill.sparse_pca._orthogonal import components
 from rankfill.sparse_pca._search import largest
@@ -106,7 +108,8 @@ def _fit_near(table: Table, cov: Symmetric, rows: Floats, pull: Floats, limits: 
 
 
 def _standardized(table: Table, columns: Ints, size: Floats) -> Observed:
-    return table.tally.on_columns(columns).observed.apply(Block.standardized, 0 * size, size)
+    part = table.tally.observed.apply(some_columns, columns)
+    return held(part.apply(Block.standardized, 0 * size, size), len(columns))
 
 
 def _with_expected_covariance(table: Table, fit: LocalFit) -> LocalFit:

@@ -1,6 +1,7 @@
 """The quick search for one component: many starts, truncated power steps, then swaps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,7 @@ FEW = 100
 # A gain below this share of the value is rounding.
 ROUNDING = 1e-11
 _SCAN_CELLS = 2**25
+_SCORED_ENTRIES = 256
 _POWER_STEPS = 40
 
 
@@ -32,6 +34,54 @@ class Candidate:
     def beats(self, other: "Candidate") -> bool:
         """Say whether the variance is larger by more than rounding."""
         return self.value > other.value + ROUNDING * abs(self.value)
+
+
+@dataclass(frozen=True)
+class Scout:
+    """Suggests starts for searches of `least` to `most` non-zeros, from one scan of the matrix."""
+
+    cov: Symmetric
+    least: int
+    most: int
+
+    def starts(self, size: int) -> Floats:
+        """Return the leading directions, and the rows whose `size` largest entries are largest."""
+        index, scores = self._scan
+        score = scores[:, min(size, scores.shape[1]) - 1]
+        pivots = index[largest(score, 48 if size <= FEW else 6)]
+        return np.vstack([self._directions, self._lifted(pivots, self.cov.rows(pivots))])
+
+    @cached_property
+    def _directions(self) -> Floats:
+        return self.cov.rough().leading(min(3, self.cov.size), tol=1e-2)[1]
+
+    @cached_property
+    def _scan(self) -> tuple[Ints, Floats]:
+        """Some rows, and for each the running sum of its largest squares."""
+        index, width = self._rows_to_scan(), min(self.most, _SCORED_ENTRIES)
+        scores = []
+        for pivots, rows in self.cov.chunks(index):
+            squares = np.square(self._lifted(pivots, rows), out=rows)
+            squares.partition(-width, axis=1)
+            scores.append(np.sort(squares[:, -width:], axis=1)[:, ::-1].cumsum(axis=1))
+        return index, np.vstack(scores)
+
+    def _rows_to_scan(self) -> Ints:
+        d = self.cov.size
+        # A group of columns is found from any of its members, so a sample of rows will do.
+        count = min(32 * d // self.least, max(_SCAN_CELLS // d, 64))
+        if self.least > FEW:
+            count //= 8
+        if count >= d:
+            return np.arange(d)
+        share = count // 3 + 1
+        spread = np.random.default_rng(0).choice(d, share, replace=False)
+        energy = (self._directions**2).sum(axis=0)
+        return np.unique([largest(self.cov.diagonal, share), largest(energy, share), spread])
+
+    def _lifted(self, pivots: Ints, rows: Floats) -> Floats:
+        rows[np.arange(len(pivots)), pivots] += max(0.0, -self.cov.diagonal.min())
+        return rows
 
 
 def largest(scores: Floats, count: int) -> Ints:
@@ -83,15 +133,16 @@ def on_support(
     return Candidate(support, vector, float(values[0]))
 
 
-def search(cov: Symmetric, size: int, *, starts: Floats | None = None) -> Candidate:
+def search(
+    cov: Symmetric, size: int, *, scout: Scout | None = None, starts: Floats | None = None
+) -> Candidate:
     """Find a good unit vector with at most `size` non-zeros. `starts`, (m, d), are tried too."""
     if size >= cov.size:
         return on_support(cov, np.arange(cov.size))
     if size == 1:
         return on_support(cov, largest(cov.diagonal, 1))
-    directions = cov.rough().leading(min(3, cov.size), tol=1e-2)[1]
-    seeds = [directions, _pivot_rows(cov, size, directions)]
-    vectors = truncate(np.vstack(seeds if starts is None else [starts, *seeds]), size)
+    seeds = (scout or Scout(cov, size, size)).starts(size)
+    vectors = truncate(seeds if starts is None else np.vstack([starts, seeds]), size)
     finalists = 1 if size > FEW else 8 if cov.size <= SMALL else 3
     return best_of([polish(cov, v, size) for v in _race(cov, vectors, size, finalists)])
 
@@ -158,33 +209,6 @@ def _swaps(cov: Symmetric, best: Candidate, gradient: Floats, free: bool) -> lis
     columns, local = np.unique(supports, return_inverse=True)
     blocks = cov.block(columns)[local[:, :, None], local[:, None, :]]
     return [supports[np.linalg.eigvalsh(blocks)[:, -1].argmax()]]
-
-
-def _pivot_rows(cov: Symmetric, size: int, directions: Floats) -> Floats:
-    """Return the rows whose `size` largest entries are largest, as starts."""
-    # A group of `size` columns is found from any of its members, so a sample of rows will do.
-    count = min(32 * cov.size // size, max(_SCAN_CELLS // cov.size, 64))
-    wanted = 48 if size <= FEW else 6
-    if size > FEW:
-        count //= 8
-    index = np.arange(cov.size)
-    if count < cov.size:
-        share = count // 3 + 1
-        spread = np.random.default_rng(0).choice(cov.size, share, replace=False)
-        energy = (directions**2).sum(axis=0)
-        index = np.unique([largest(cov.diagonal, share), largest(energy, share), spread])
-    lift = max(0.0, -cov.diagonal.min())
-    starts, scores = np.empty((0, cov.size)), np.empty(0)
-    for pivots, rows in cov.chunks(index):
-        rows[np.arange(len(pivots)), pivots] += lift
-        squares = np.square(rows)
-        squares.partition(-size, axis=1)
-        score = squares[:, -size:].sum(axis=1)
-        top = largest(score, wanted)
-        starts, scores = np.vstack([starts, rows[top]]), np.concatenate([scores, score[top]])
-        top = largest(scores, wanted)
-        starts, scores = starts[top], scores[top]
-    return starts
 
 
 def _race(cov: Symmetric, starts: Floats, size: int, finalists: int) -> Floats:

@@ -8,7 +8,7 @@ from rankfill._types import Floats
 from rankfill.covariance._operators import Symmetric
 from rankfill.sparse_pca._orthogonal import deflate
 from rankfill.sparse_pca._penalised import search_penalised
-from rankfill.sparse_pca._search import best_of, polish, search, truncate
+from rankfill.sparse_pca._search import Scout, best_of, polish, search, truncate
 
 MOST_NONZEROS = 256
 
@@ -57,7 +57,9 @@ def _path(cov: Symmetric, grid: list[int]) -> Floats:
 
     A few sizes get a full search. The others start from their neighbours, up and then down.
     """
-    anchors = {size: search(cov, size).vector for size in grid if size in (3, 12, 45, grid[-1])}
+    searched = [size for size in grid if size in (3, 12, 45, grid[-1])]
+    scout = Scout(cov, searched[0], searched[-1])
+    anchors = {size: search(cov, size, scout=scout).vector for size in searched}
     pulls = np.abs(cov.times(np.array(list(anchors.values()))))
     near = np.any([np.any(list(anchors.values()), axis=0), *(truncate(pulls, 64) != 0)], axis=0)
     near[cov.diagonal.argmax()] = True

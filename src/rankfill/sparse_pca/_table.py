@@ -7,7 +7,14 @@ import numpy as np
 from rankfill._observed import Block, ColumnSummary, Observed, summarize, uniform_hash
 from rankfill._observed.columns import summarize_block
 from rankfill._types import Bools, Floats, Ints
-from rankfill.covariance._estimates import Tally, debiased, held_if_cheap, pairwise, zero_filled
+from rankfill.covariance._estimates import (
+    Tally,
+    debiased,
+    held,
+    held_if_cheap,
+    pairwise,
+    zero_filled,
+)
 from rankfill.covariance._operators import Symmetric
 
 _FOLDS = 5
@@ -39,8 +46,10 @@ class Table:
         unit = summary.size(center) if scale else np.full(len(mean), summary.common_size(center))
         # Shifting would fill in the zeros, so their covariance is centred afterwards.
         shift = mean if surplus is None else mean * ((summary.low > 0) | (summary.high < 0))
-        tally = Tally.of(observed.apply(_standardized, varies, shift[varies], unit[varies]))
+        cells = observed.apply(_standardized, varies, shift[varies], unit[varies])
         columns = np.flatnonzero(varies)
+        # A wide table's covariance is an operator, and each of its products is a pass.
+        tally = Tally.of(held(cells, len(columns)) if len(columns) > cells.n_rows else cells)
         surplus = None if surplus is None else surplus[varies]
         return cls(tally, columns, mean, unit, center, scale, surplus)
 
