@@ -222,7 +222,12 @@ def zipped(content):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, zipped])
+def as_repeated_text(content):
+    table = pa.table({"text": [content[:1024].decode()] * (len(content) // 1024)})
+    return saved(lambda file: pq.write_table(table, file))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zipped, as_repeated_text])
 def test_limit_on_bytes_counts_what_is_unpacked(read, monkeypatch, pack):
     monkeypatch.setattr(options, "MAX_BYTES", 2**20)
     with pytest.raises(ValueError, match="more than 1 MiB when unpacked"):

@@ -64,7 +64,14 @@ def _print_version(is_wanted: bool) -> None:
 @app.callback()
 def _main(
     version: Annotated[
-        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        bool,
+        Option(
+            "--version",
+            metavar="",
+            callback=_print_version,
+            is_eager=True,
+            help="Print the version.",
+        ),
     ] = False,
 ) -> None:
     """Regression, PCA and filling of tables with holes. Rows are samples."""

@@ -27,14 +27,17 @@ def read_parquet(source: Path | bytes, options: ReadOptions) -> Grid:
     """Read one Parquet file."""
     arrow = pyarrow()
     try:
-        file = arrow.parquet.ParquetFile(io.BytesIO(source) if type(source) is bytes else source)
-        check_shape(file.metadata.num_rows, file.metadata.num_columns)
-        groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
+        file = io.BytesIO(source) if type(source) is bytes else source
+        metadata = arrow.parquet.read_metadata(file)
+        check_shape(metadata.num_rows, metadata.num_columns)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
         chunks = (group.column(i) for group in groups for i in range(group.num_columns))
         check_bytes(
             sum(c.total_uncompressed_size for c in chunks if c.physical_type == "BYTE_ARRAY")
         )
-        table = file.read()
+        # Repeated text is stored once, so it is measured again before it is spelled out.
+        table = arrow.parquet.ParquetFile(file, read_dictionary=metadata.schema.names).read()
+        check_bytes(sum(_text_size(c, arrow) for column in table.columns for c in column.chunks))
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"It is a damaged Parquet file ({error}). Write it again.") from None
     names = ["" if name == "__index_level_0__" else name for name in table.column_names]
@@ -44,6 +47,13 @@ def read_parquet(source: Path | bytes, options: ReadOptions) -> Grid:
     order = sorted(range(len(names)), key=lambda j: table.column_names[j] not in index)
     names, columns = [names[j] for j in order], [columns[j] for j in order]
     return _grid(names, columns, table.num_rows, "Parquet", options)
+
+
+def _text_size(chunk: Any, arrow: ModuleType) -> int:
+    if not arrow.types.is_dictionary(chunk.type):
+        return 0
+    sizes = arrow.array([len(str(text)) for text in chunk.dictionary.to_pylist()], "int64")
+    return int(sizes.take(chunk.indices).sum().as_py() or 0)
 
 
 def _arrow_column(column: Any, arrow: ModuleType) -> Column:

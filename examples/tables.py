@@ -1,0 +1,85 @@
+"""Simulated tables for the examples. Run this to save them as people save such tables."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rankfill.datasets import uneven_mask
+
+
+def spectra():
+    """Near-infrared spectra of 160 mixtures of fat, water and protein, with uneven holes."""
+    rng = np.random.default_rng(0)
+    nm = np.arange(850, 1050, 2)
+    fat, protein = rng.uniform(2, 40, 160), rng.uniform(12, 22, 160)
+    amounts = np.column_stack([fat, protein, 98 - fat - protein]) / 100
+    bands = np.exp(-0.5 * ((nm - np.c_[[930, 1015, 975]]) / np.c_[[14, 20, 28]]) ** 2)
+    baseline = rng.normal(2.5, 0.2, (160, 1)) + rng.normal(0, 0.05, (160, 1)) * (nm - 950) / 100
+    absorbance = amounts @ bands + baseline + rng.normal(0, 0.005, (160, len(nm)))
+    absorbance[157, 45:55] += 0.2  # A fault of the instrument.
+    absorbance[~uneven_mask(absorbance.shape)] = np.nan
+    samples = pd.Index([f"{i + 1:03}" for i in range(160)], name="sample")
+    table = pd.DataFrame(absorbance.round(4), samples, nm.astype(str))
+    return table.assign(fat=(fat + rng.normal(0, 0.4, 160)).round(1))
+
+
+def census():
+    """Indicators of 400 towns. Only the larger towns report on their police."""
+    rng = np.random.default_rng(1)
+    size, wealth, age = rng.normal(size=(3, 400))
+    # The mean, the standard deviation, and the weights of size, wealth and age.
+    indicators = {
+        "density": (2400, 600, 0.9, 0.1, -0.2),
+        "median income": (52000, 9000, 0.2, 0.9, 0.1),
+        "median rent": (950, 180, 0.5, 0.8, 0.0),
+        "house price": (310000, 60000, 0.4, 0.8, 0.2),
+        "poverty %": (14, 3.5, 0.2, -0.9, -0.2),
+        "unemployed %": (6.5, 1.6, 0.2, -0.8, -0.3),
+        "graduates %": (31, 7, 0.4, 0.7, -0.2),
+        "median age": (41, 4, -0.2, 0.1, 0.9),
+        "over 65 %": (18, 3.5, -0.2, 0.0, 0.9),
+        "owners %": (64, 8, -0.5, 0.5, 0.6),
+        "officers per 100k": (210, 45, 0.7, -0.3, -0.2),
+        "police budget per head": (280, 60, 0.7, 0.4, -0.1),
+        "calls per officer": (420, 90, 0.5, -0.6, -0.3),
+        "burglaries": (480, 110, 0.5, -0.6, -0.4),
+    }
+    mean, spread, *weights = np.array(list(indicators.values())).T
+    signal = np.column_stack([size, wealth, age]) @ weights
+    values = mean + spread * (signal + rng.normal(0, 0.3, signal.shape))
+    values[rng.random(values.shape) < 0.08] = np.nan
+    values[size < 0.5, 10:13] = np.nan
+    towns = pd.Index([f"Town {i + 1}" for i in range(400)], name="town")
+    return pd.DataFrame(values.round(1), towns, list(indicators))
+
+
+def genes():
+    """Log expression of 500 genes in 60 samples. G001 to G010 differ between the tissues."""
+    rng = np.random.default_rng(2)
+    is_tumour = np.arange(60) % 2 == 0
+    levels = rng.normal(8, 1, 500) + rng.normal(0, 0.6, (60, 500))
+    levels[is_tumour, :10] += rng.choice([-2, 2], 10)
+    levels[~uneven_mask(levels.shape, rate=0.7)] = np.nan
+    samples = pd.Index([f"S{i + 1}" for i in range(60)], name="gene")
+    table = pd.DataFrame(levels.round(2), samples, [f"G{j + 1:03}" for j in range(500)])
+    table.insert(0, "tissue", np.where(is_tumour, "tumour", "normal"))
+    return table
+
+
+def save():
+    """Write the tables into the current folder."""
+    scans = spectra()
+    for name, rows in {"spectra.csv": scans[:120], "new-spectra.csv": scans[120:]}.items():
+        text = "NIR export, cell at 20 °C\n\n" + rows.to_csv(sep=";", decimal=",")
+        Path(name).write_text(text, encoding="cp1252", newline="")
+    census().to_excel("census.xlsx", sheet_name="2024", na_rep="..", startrow=2)
+    genes().T.to_csv("genes.tsv", sep="\t", na_rep="NA", index_label="gene")
+    cells = census().reset_index().melt("town", var_name="indicator").dropna()
+    cells.to_csv("census-long.csv", index=False)
+    wanted = {"town": ["Town 1", "Town 2"], "indicator": "officers per 100k"}
+    pd.DataFrame(wanted).to_csv("wanted.csv", index=False)
+
+
+if __name__ == "__main__":
+    save()

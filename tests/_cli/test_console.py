@@ -1,0 +1,24 @@
+import logging
+import warnings
+
+from rankfill._cli import console
+
+
+def test_compiling_is_explained_once_and_progress_only_on_long_work(capsys, monkeypatch):
+    logger = logging.getLogger("rankfill")
+    with console.working():
+        logger.info("Sweep 1")
+        for _ in range(2):
+            logger.info("Compiling", extra={"compiling": True})
+        monkeypatch.setattr(console, "_SECONDS_BETWEEN_LINES", -1)
+        logger.info("Sweep 2")
+    logger.info("Sweep 3")
+    assert capsys.readouterr() == ("", "Compiling ...\n... Sweep 2\n")
+
+
+def test_warnings_are_shown_once_in_the_words_of_the_options(capsys):
+    with console.working() as seen:
+        for _ in range(2):
+            warnings.warn("Try n_components=3.", stacklevel=1)
+    assert seen == ["Try --components 3."]
+    assert capsys.readouterr().err == "Warning: Try --components 3.\n"

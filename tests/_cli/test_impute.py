@@ -1,0 +1,52 @@
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from rankfill import LowRankImputer
+from rankfill._io.options import ReadOptions
+from rankfill._io.reader import read_table
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
+def test_fills_the_holes_and_changes_nothing_else(run, table, complete, suffix):
+    summary = run(f"impute table.csv -o out{suffix} --json")
+    out, given = read_table(f"out{suffix}"), table[list(complete)].to_numpy()
+    holes = np.isnan(given)
+    assert out.names == list(table)
+    assert {name: list(cells) for name, cells in out.carried.items()} == {
+        name: list(table[name]) for name in ("id", "site")
+    }
+    assert_array_equal(out.values[~holes], given[~holes])
+    assert_allclose(out.values, LowRankImputer().fit_transform(given), rtol=1e-6)
+    assert ((out.values - complete) / complete.std()).to_numpy()[holes].std() < 0.2
+    assert summary["filled"] == holes.sum()
+
+
+def test_workbook_colours_exactly_the_fills(run, table):
+    run("impute table.csv -o out.xlsx")
+    rows = openpyxl.load_workbook("out.xlsx").active.iter_rows(min_row=2)
+    assert_array_equal([[bool(cell.fill.fill_type) for cell in row] for row in rows], table.isna())
+
+
+def test_dropped_column_keeps_its_holes(run, table):
+    run("impute table.csv -o out.csv --drop h")
+    out = pd.read_csv("out.csv")
+    assert_allclose(out.h, table.h)
+    assert out.g.notna().all()
+
+
+def test_transposed_table_is_written_the_same_way_round(run, table):
+    table.set_index("id").T.to_csv("turned.csv", index_label="id")
+    run("impute table.csv -o plain.csv")
+    run("impute turned.csv --transpose -o out.csv")
+    out = read_table("out.csv", ReadOptions(transpose=True))
+    assert out.names == list(table)
+    assert_allclose(out.values, read_table("plain.csv").values)
+
+
+def test_empty_column_is_warned_of_by_name(run, table):
+    table.assign(unused=np.nan).to_csv("gaps.csv", index=False)
+    warning = run("impute gaps.csv -o out.csv").stderr.split("Warning:")[1]
+    assert "'unused'" in warning
