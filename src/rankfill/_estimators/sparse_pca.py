@@ -191,9 +191,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         zeros = self.absent == "zero" and sparse.issparse(X)
         return bool(zeros and np.isfinite(X.tocsr().data).all())
 
-    def _observe(self, X: Any, fitting: bool) -> Observed:
+    def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         if not self._stores_zeros_implicitly(X):
-            return super()._observe(X, fitting)
+            return super()._observe(X, fitting, numbered)
         # Read the stored cells alone: spelling out the zeros would cost n·d on every pass.
         matrix, names = (X.matrix, X.columns) if isinstance(X, Sketch) else (X, None)
         check_shape(matrix.shape)
