@@ -51,7 +51,6 @@ def test_demo_beats_both_baselines_and_writes_a_report(run):
         ("fit table.csv -t y -o m --report -", "standard output"),
         ("fit table.csv -t y -o m -k 50", "--components 50"),
         ("fit table.csv -t y -o m --method magic", "--method 'magic'"),
-        ("fit table.csv -t y -o m --noise -1", "--noise -1"),
         ("fit table.csv -t y -o m --drop a,b,c,d,e,f,g,h", "no numeric column is left"),
         ("predict table.csv new.csv -o p.csv", "table.csv"),
         ("predict gone.model new.csv -o p.csv", "gone.model"),

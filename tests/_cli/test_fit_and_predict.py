@@ -108,7 +108,7 @@ def test_models_saved_from_python(run, table, X):
 def test_gasoline_with_uneven_holes(run, real_data):
     table = pd.read_csv(real_data / "gasoline.csv")
     spectra = table.drop(columns="octane")
-    holey = spectra.where(uneven_mask(spectra.shape)).assign(octane=table.octane)
+    holey = pd.concat([spectra.where(uneven_mask(spectra.shape)), table.octane], axis=1)
     holey[table.index % 4 != 0].to_csv("train.csv", index=False)
     holey[table.index % 4 == 0].to_csv("new.csv", index=False)
     run("fit train.csv --target octane -o model")

@@ -39,6 +39,12 @@ def test_new_file_may_lack_columns_and_have_others(run, table, cells):
     assert_allclose(long.prediction[wide.index], wide.prediction, rtol=1e-6)
 
 
+def test_sparse_components_are_named(run, cells):
+    wide = run("pca table.csv --scale --nonzero 3 -o wide --json")["selected"]
+    long = run(f"pca long.csv {LONG} --scale --nonzero 3 -o long --report page.html --json")
+    assert set(long["selected"][0]) == set(wide[0])
+
+
 def test_all_cells_or_chosen_ones(run, table, complete, cells):
     run(f"impute long.csv {LONG} -o all.csv")
     every = pd.read_csv("all.csv", dtype={"id": str}).set_index(["id", "test"]).value

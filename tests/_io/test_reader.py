@@ -232,6 +232,12 @@ def test_features_are_numeric_and_the_rest_is_carried(read):
     assert (table.carried["note"][0], table.carried["y"][0]) == ("<0,5", 2.5)
 
 
+def test_rows_are_called_by_their_id_or_else_their_number(read):
+    assert read("a,name\n1,x\n2,y\n").row_labels([1]) == ["y"]
+    assert read("run,a\n101,1\n102,2\n", features=["a"]).row_labels([1]) == ["run 102"]
+    assert read("y,a\n1.5,1\n2,2\n", features=["a"]).row_labels([1]) == ["row 2"]
+
+
 def test_transposed(read):
     table = read(
         "gene,symbol,001,002\ng1,TP53,1.5,2\ng2,MYC,,4\n", transpose=True, drop=("symbol",)

@@ -61,9 +61,10 @@ def test_begins_with_how_good_and_what_to_distrust(regression, folder):
     quality, doubts = section(regression, "quality"), section(regression, "distrust")
     assert f"R² {load(folder / 'model').cv_r2_:.3f}" in quality
     assert "Mean filling followed by ridge regression does worse" in quality
-    assert "Check first: '<b>41</b>'" in doubts
+    assert "Check first: '<b>41</b>' (most in 'd')" in doubts
     assert "'thin'" in doubts
     assert "is not predicted" not in doubts
+    assert "Not in the model: 'noise'." in html.unescape(regression)
 
 
 def test_says_when_a_model_is_no_good(folder):

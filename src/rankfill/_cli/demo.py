@@ -1,6 +1,7 @@
 """`rankfill demo`: `fit` and `predict` on a real table with holes punched in it."""
 
-from contextlib import chdir
+import io
+from contextlib import chdir, nullcontext, redirect_stderr
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn.datasets import load_breast_cancer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -19,46 +21,44 @@ from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._io.options import ReadOptions
 from rankfill._io.reader import read_table
 from rankfill._io.writer import Output, write_table
+from rankfill._types import Floats
 from rankfill.datasets import uneven_mask
 
 _TARGET = "worst concave points"
+_FOLDS = 4
 
 
 def run(report: Path) -> Summary:
     """Print our errors on new rows beside those of HSVT and of mean filling."""
+    files.check_outputs([report], [])
     complete = load_breast_cancer(as_frame=True).data
     y = complete.pop(_TARGET)
     X = complete.where(uneven_mask(complete.shape))
-    is_new = np.arange(len(X)) % 4 == 0
-    train, new = X[~is_new], X[is_new]
+    folds = PredefinedSplit(np.arange(len(X)) % _FOLDS)
 
-    files.check_outputs([report], [])
-    page = report.resolve()
-    with TemporaryDirectory() as folder, chdir(folder):
-        ours = _fit_and_predict(X.assign(**{_TARGET: y}), is_new, page)
+    ours = _through_the_commands(X.assign(**{_TARGET: y}), folds, report.resolve())
     with working():
         ridge = make_pipeline(SimpleImputer(), StandardScaler(), RidgeCV(np.logspace(-3, 4, 15)))
-        hsvt = rankfill.PCR(method="hsvt")
+        hsvt = cross_val_predict(rankfill.PCR(method="hsvt"), X, y, cv=folds)
         contenders = {
-            "rankfill": (rankfill.LowRankImputer(), ours),
-            "HSVT": (
-                rankfill.LowRankImputer(method="hsvt"),
-                hsvt.fit(train, y[~is_new]).predict(new),
+            "rankfill": (ours, _fills(rankfill.LowRankImputer(), X, folds)),
+            "HSVT": (hsvt, _fills(rankfill.LowRankImputer(method="hsvt"), X, folds)),
+            "mean filling": (
+                cross_val_predict(ridge, X, y, cv=folds),
+                _fills(SimpleImputer(), X, folds),
             ),
-            "mean filling": (SimpleImputer(), ridge.fit(train, y[~is_new]).predict(new)),
         }
-        fills = {name: model.fit(train).transform(new) for name, (model, _) in contenders.items()}
 
     summary = Summary()
     summary.add("Table", f"scikit-learn's breast cancer table, {len(X)} x {X.shape[1]}")
     summary.add("Holes", f"{X.isna().mean(axis=None):.0%} of the cells, punched unevenly")
-    summary.add("Task", f"fit on {len(train)} rows; predict {_TARGET!r} for {len(new)} new ones")
+    summary.add("Task", f"predict {_TARGET!r}, each quarter of the rows from the rest")
     summary.add("", "")
     summary.add("", "     R²     RMSE   error in the holes (column s.d.)")
-    for name, (_, guesses) in contenders.items():
-        rmse = np.sqrt(np.mean((guesses - y[is_new]) ** 2))
-        r2 = 1 - rmse**2 / np.var(y[is_new])
-        misses = ((fills[name] - complete[is_new]) / complete.std()).to_numpy()[new.isna()]
+    for name, (guesses, fills) in contenders.items():
+        rmse = np.sqrt(np.mean((guesses - y) ** 2))
+        r2 = 1 - rmse**2 / np.var(y)
+        misses = ((fills - complete) / complete.std()).to_numpy()[X.isna()]
         fill_rmse = np.sqrt(np.mean(misses**2))
         summary.add(name, f"{r2:7.3f}  {rmse:7.4f}   {fill_rmse:.3f}")
         summary.fields[name] = {"r2": r2, "rmse": rmse, "fill_rmse": fill_rmse}
@@ -67,11 +67,24 @@ def run(report: Path) -> Summary:
     return summary
 
 
-def _fit_and_predict(table: Any, is_new: Any, report: Path) -> Any:
-    """Go through files and the two commands, as a user would."""
+def _through_the_commands(table: Any, folds: Any, report: Path) -> Floats:
+    """Predict each fold as a user would, through files. Only the first has notes and a report."""
     train, new, model, out = "breast-cancer.csv", "new-rows.csv", Path("model"), Path("out.csv")
-    for name, rows in ((train, table[~is_new]), (new, table[is_new])):
-        write_table(name, Output.of({column: rows[column].to_numpy() for column in rows}))
-    fit.run(train, [_TARGET], model, report, ModelOptions(), ReadOptions(), ClusterOptions())
-    predict.run(model, new, out, ReadOptions(), ClusterOptions(), level=0.9, allow_absent=False)
-    return read_table(out).column("prediction")
+    plain = ReadOptions(), ClusterOptions()
+    guesses = np.empty(len(table))
+    with TemporaryDirectory() as folder, chdir(folder):
+        for number, split in enumerate(folds.split()):
+            for name, rows in zip((train, new), split, strict=True):
+                write_table(name, Output.of({c: table[c].to_numpy()[rows] for c in table}))
+            with redirect_stderr(io.StringIO()) if number else nullcontext():
+                fit.run(train, [_TARGET], model, None if number else report, ModelOptions(), *plain)
+                predict.run(model, new, out, *plain, level=0.9, allow_absent=False)
+            guesses[split[1]] = read_table(out).column("prediction")
+    return guesses
+
+
+def _fills(imputer: Any, X: Any, folds: Any) -> Floats:
+    fills = np.empty(X.shape)
+    for train, new in folds.split():
+        fills[new] = imputer.fit(X.iloc[train]).transform(X.iloc[new])
+    return fills

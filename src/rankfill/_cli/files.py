@@ -23,9 +23,8 @@ def read(
     """Read a table, and tell the user what was decided about it."""
     logging.getLogger("rankfill").info("Reading %s", source)
     table = read_table(source, options, targets=targets, features=features)
-    table.notes += suspicions(table, check_ids=features is None)
     note(f"Read {table.source}: {', '.join(table.decisions)}.")
-    for text in table.notes:
+    for text in table.notes + suspicions(table, check_ids=features is None):
         note(f"Note: {text}")
     return table
 

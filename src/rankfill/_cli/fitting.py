@@ -25,8 +25,17 @@ def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
             "give --transpose."
         )
     model.fit(table.matrix(), y)
-    model.feature_names_in_ = text_array(table.numeric)
+    if table.long:
+        _name_columns(model, table.numeric)
     return found
+
+
+def _name_columns(model: Any, names: list[str]) -> None:
+    """A sparse matrix cannot carry names, so the estimator has called its columns x0, x1, ..."""
+    model.feature_names_in_ = text_array(names)
+    if hasattr(model, "selected_features_"):
+        chosen = model.selected_features_
+        model.selected_features_ = [[names[int(name[1:])] for name in part] for part in chosen]
 
 
 def summarise(model: Any, n_rows: int, share_missing: float) -> Summary:

@@ -65,7 +65,7 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
                 "auto, sdp, hsvt, soft_impute or factorized; with --nonzero auto, pairwise or "
                 "debiased.",
             ),
-            "noise": _option(float | None, "--noise", "SD", "The noise's s.d., if it is known."),
+            "noise": _option(float | None, "--noise", "SD", "The noise's s.d., if known.", min=0),
             "center": _option(
                 bool | None, "--center/--no-center", None, "Subtract column means. Default: yes."
             ),

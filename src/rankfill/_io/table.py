@@ -70,6 +70,10 @@ class Table:
             cells = self.carried[name]
             if self.ids or 2 * len(set(cells[:1000])) > len(cells[:1000]):
                 return [cells[row] or f"row {row + 1}" for row in rows]
+        # A first column of distinct whole numbers is a running number.
+        first = self.carried.get(self.names[0], np.array([]))
+        if first.dtype.kind == "f" and 0 < len(first) == len(np.unique(first[first % 1 == 0])):
+            return [f"{self.names[0]} {first[row]:.0f}" for row in rows]
         return [f"row {row + 1}" for row in rows]
 
     def column(self, name: str) -> Cells:

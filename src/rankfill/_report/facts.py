@@ -82,18 +82,9 @@ def _variance(model: Any) -> list[Fact]:
         text += f" ({', '.join(map(percent, shares[:5]))}{', ...' * (len(shares) > 5)})"
     facts = [Fact("Variance", text, {"explained_variance_ratio": shares})]
     if hasattr(model, "n_nonzero"):
-        chosen = chosen_columns(model)
+        chosen = model.selected_features_
         facts += [
             Fact(f"PC{number}", listed(names, 10), {"selected": chosen})
             for number, names in enumerate(chosen, 1)
         ]
     return facts
-
-
-def chosen_columns(model: Any) -> list[list[str]]:
-    """The names of the columns in each sparse component, the heaviest first."""
-    return [
-        [str(name) for name in model.feature_names_in_[order[: np.count_nonzero(row)]]]
-        for row in model.components_
-        for order in [np.argsort(-np.abs(row), kind="stable")]
-    ]

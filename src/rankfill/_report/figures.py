@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from rankfill import plot
 from rankfill._io.table import Table
+from rankfill._report.survey import Survey
 
 # Text stays text, so that the browser draws any script with its own fonts.
 _STYLE = {
@@ -38,18 +39,18 @@ class Picture:
 Plan = tuple[str, str, Callable[..., Any]]
 
 
-def pictures(model: Any, filler: Any, table: Table, label: str | None) -> list[Picture]:
+def pictures(model: Any, filler: Any, found: Survey, label: str | None) -> list[Picture]:
     """Draw every plot that applies, the most telling first."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         return [
             Picture(title, caption, _svg(draw))
-            for title, caption, draw in _plans(model, filler, table, label)
+            for title, caption, draw in _plans(model, filler, found, label)
         ]
 
 
-def _plans(model: Any, filler: Any, table: Table, label: str | None) -> Iterator[Plan]:
-    X = table.matrix()
+def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterator[Plan]:
+    table, X = found.table, found.table.matrix()
     if hasattr(model, "cv_r2_"):
         yield from _regression(model)
     elif hasattr(model, "components_"):
@@ -72,15 +73,16 @@ def _plans(model: Any, filler: Any, table: Table, label: str | None) -> Iterator
         )
     yield (
         "Unusual rows",
-        "Rows right of the dashed line are extreme, but follow the pattern of the others. Rows "
-        "above it break the pattern, as a wrong entry or a new kind of sample does.",
+        "Rows right of the vertical line are extreme. Rows above the horizontal one break the "
+        "pattern of the others, as a wrong entry or a new kind of sample does.",
         partial(plot.diagnostics, filler, X, names=table.row_labels(range(table.n_rows))),
     )
-    yield (
-        "Map of holes",
-        "Rows and columns in the order of the file.",
-        partial(plot.holes, X, names=table.numeric),
-    )
+    if found.share_missing:
+        yield (
+            "Map of holes",
+            "Rows and columns in the order of the file.",
+            partial(plot.holes, X, names=table.numeric),
+        )
 
 
 def _regression(model: Any) -> Iterator[Plan]:

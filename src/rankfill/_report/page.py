@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 
 import rankfill
-from rankfill._io.names import listed
+from rankfill._io.names import listed, quoted
+from rankfill._io.table import Table
 from rankfill._report import verdict
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.figures import pictures
@@ -23,7 +23,7 @@ def render(
     logging.getLogger("rankfill").info("Writing the report")
     table = found.table
     filler = model if hasattr(model, "diagnose") else _ordinary_pca(model, table.matrix())
-    doubts = verdict.doubts(model, filler, found, _unusual_rows(filler, table.matrix()))
+    doubts = verdict.doubts(model, filler, found)
     # The survey says the same of empty columns and separate groups, and always by name.
     others = [text for text in warnings if not ("observed" in text and "column" in text)]
     environment = jinja2.Environment(
@@ -34,12 +34,12 @@ def render(
         source=Path(table.source).name,
         quality=verdict.quality(model, filler, found),
         doubts=[*others, *doubts],
-        pictures=pictures(model, filler, table, label),
+        pictures=pictures(model, filler, found, label),
         facts=[
             *table_facts(table.n_rows, len(table.numeric), found.share_missing),
             *model_facts(model),
         ],
-        reading=[f"Read as {', '.join(table.decisions)}.", *table.notes, *found.where()],
+        reading=[*_reading(model, table), *found.where()],
         settings=repr(model),
         version=rankfill.__version__,
     )
@@ -53,16 +53,17 @@ def _title(model: Any) -> str:
     return "Principal components" if hasattr(model, "components_") else "Filled holes"
 
 
+def _reading(model: Any, table: Table) -> list[str]:
+    sentences = [f"Read as {', '.join(table.decisions)}.", *table.notes]
+    targets = list(getattr(model, "target_names_", ()))
+    noted = " ".join(table.notes)
+    if left_out := [n for n in table.carried if n and n not in targets and quoted(n) not in noted]:
+        sentences.append(f"Not in the model: {listed(left_out, 20)}.")
+    return sentences
+
+
 def _ordinary_pca(sparse_model: Any, X: Any) -> Any:
     """The yardstick for a sparse model, which also finds the unusual rows."""
     shared = ("center", "scale", "random_state", "n_jobs")
     options = {name: getattr(sparse_model, name) for name in shared}
     return rankfill.PCA(sparse_model.n_components_, **options).fit(X)
-
-
-def _unusual_rows(model: Any, X: Any) -> Any:
-    found = model.diagnose(X)
-    rows = np.flatnonzero(found.unusual)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        excess = np.fmax(found.t2 / found.t2_limit, found.residual / found.residual_limit)
-    return rows[np.argsort(-excess[rows], kind="stable")]

@@ -1,5 +1,6 @@
 """The sentences that open a report: how good the model is, and what to distrust."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,13 @@ import numpy as np
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.table import Table
 from rankfill._report.baseline import mean_filling_r2
-from rankfill._report.facts import chosen_columns, short
-from rankfill._report.survey import Survey, percent
+from rankfill._report.facts import short
+from rankfill._report.survey import Survey, percent, suspicions
 
 _WEAK_R2 = 0.5
 _WEAK_FILL = 0.8
 _FEW_ROWS = 50
+_MOST_NAMED = 3
 _DOMINANT_LOADING = 0.8
 
 
@@ -31,9 +33,9 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
         sentences += _components(model, filler)
     if np.isfinite(error := getattr(filler, "heldout_rmse_", np.nan)):
         sentences.append(
-            f"Cells that were hidden as a test are recovered to within {short(error)} of their "
-            f"column's standard deviation (RMSE); mean filling gives "
-            f"{short(filler.heldout_baseline_rmse_)}."
+            f"Cells that were hidden as a test are filled with a typical error of {percent(error)} "
+            f"of their column's standard deviation; mean filling gives "
+            f"{filler.heldout_baseline_rmse_:.0%}."
         )
     return sentences
 
@@ -51,7 +53,8 @@ def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
         if np.isfinite(baseline):
             verdict = "worse" if baseline < r2 else "better"
             rival = "Mean filling followed by ridge regression" if has_holes else "Ridge regression"
-            sample = f" on a sample of {n_used:,} rows" * (n_used < np.isfinite(target).sum())
+            is_sample = n_used < np.isfinite(target).sum()
+            sample = f" on a sample of {n_used:,} rows" if is_sample else ""
             sentences.append(
                 f"{rival} does {'about as well' if abs(baseline - r2) < 0.02 else verdict}: "
                 f"R² {baseline:.3f}{sample}."
@@ -79,14 +82,14 @@ def _components(model: Any, ordinary: Any) -> list[str]:
         f"With {counted(len(shares), 'sparse component')} on {counted(used, 'column')} the model "
         f"explains {total} of the variance; ordinary PCA on all columns explains "
         f"{percent(min(ordinary.explained_variance_ratio_.sum(), 1))} with as many.",
-        f"The first component is made of {listed(chosen_columns(model)[0], 10)}.",
+        f"The first component is made of {listed(model.selected_features_[0], 10)}.",
     ]
 
 
-def doubts(model: Any, filler: Any, found: Survey, unusual: Any) -> list[str]:
-    """What to distrust. `unusual` lists the rows unlike the others, the worst first."""
+def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
+    """What to distrust."""
     table = found.table
-    sentences = []
+    sentences = suspicions(table)
     for name, r2, _ in _targets(model) if hasattr(model, "cv_r2_") else ():
         known = int(np.isfinite(table.column(name)).sum())
         if not r2 >= _WEAK_R2:
@@ -102,19 +105,39 @@ def doubts(model: Any, filler: Any, found: Survey, unusual: Any) -> list[str]:
     if found.share_missing and error > _WEAK_FILL * getattr(filler, "heldout_baseline_rmse_", 1):
         sentences.append("The columns say little about each other: fills are close to guesses.")
     sentences += dominance(model, table.numeric)
-    if len(unusual):
-        sentences.append(
-            f"Unlike the others, at the 99% limits: {len(unusual):,} of "
-            f"{counted(table.n_rows, 'row')} (chance alone gives 1 to 2%). Check first: "
-            f"{listed(table.row_labels(unusual[:5]))}."
-        )
+    sentences += _unusual(filler, table)
     sentences += found.cautions()
+    if hasattr(model, "cv_r2_"):
+        sentences.append(
+            "Cross-validation takes the rows as independent samples. If some are replicates, or "
+            "neighbours in time, errors on new samples will be larger."
+        )
     if found.share_missing:
         sentences.append(
             "The model cannot tell why a cell is missing. If values are missing because they lie "
             "below a detection limit, their fills are too high."
         )
     return sentences
+
+
+def _unusual(model: Any, table: Table) -> list[str]:
+    """Name the rows least like the others, and the column to look at in each."""
+    found = model.diagnose(table.matrix())
+    if not (rows := np.flatnonzero(found.unusual)).size:
+        return []
+    t2, residual = found.t2 / found.t2_limit, found.residual / found.residual_limit
+    worst = rows[np.argsort(-np.fmax(t2, residual)[rows], kind="stable")[:_MOST_NAMED]]
+    few = model.diagnose(replace(table, values=table.values[worst]).matrix())
+    by_t2 = (t2 > residual)[worst, None]
+    columns = np.where(by_t2, few.t2_contributions, few.residual_contributions).argmax(axis=1)
+    places = ", ".join(
+        f"{quoted(label)} (most in {quoted(table.numeric[j])})"
+        for label, j in zip(table.row_labels(worst), columns, strict=True)
+    )
+    return [
+        f"{len(rows):,} of {counted(table.n_rows, 'row')} {'is' if len(rows) == 1 else 'are'} "
+        f"unlike the others; chance alone flags up to 2%. Check first: {places}."
+    ]
 
 
 def dominance(model: Any, names: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from rankfill._options import choice
 from rankfill._types import Floats, Ints
 from rankfill.plot import _style as style
-from rankfill.plot._style import BLUE, COLOURS, GREY
+from rankfill.plot._style import BLUE, COLOURS, GREY, PALE_BLUE
 
 Kind = Literal["auto", "line", "bars"]
 
@@ -107,7 +107,7 @@ def coefficients(
         values, reach = values * model.scale_, reach * model.scale_
     shown = _heaviest(values[None])
     y = _bar_axis(ax, names, shown, f"change in {name} per {'s.d.' if model.scale else 'unit'}")
-    ax.barh(y, values[shown], xerr=reach[shown], color=BLUE, error_kw={"linewidth": 1})
+    ax.barh(y, values[shown], xerr=reach[shown], color=PALE_BLUE, error_kw={"linewidth": 1})
     return ax
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator
 from numpy.typing import ArrayLike, NDArray
 
 from rankfill._types import Floats
@@ -183,9 +183,11 @@ def diagnostics(
         ax.scatter(x[rows], y[rows], color=colour, label=label, **style.dots(len(x)))
     ax.axhline(1, color=GREY, linestyle="--", linewidth=1)
     ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
-    ax.set(xscale="log", yscale="log")
+    ax.set(xscale="log", yscale="log", ymargin=0.1)
     ax.set(xlabel=f"T² / its {level:.0%} limit", ylabel=f"squared residual / its {level:.0%} limit")
     for axis in (ax.xaxis, ax.yaxis):
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
     worst = [row for row in np.argsort(-np.maximum(x, y))[:_MOST_NAMED] if unusual[row]]
@@ -212,8 +214,10 @@ def _name_points(ax: Axes, points: Floats, names: NDArray[Any]) -> None:
         ax.annotate(
             style.plain(name, 20),
             (point[0], point[1]),
-            xytext=(-5 if to_left else 5, 2),
+            xytext=(-12 if to_left else 12, 8),
             textcoords="offset points",
             ha="right" if to_left else "left",
             fontsize="small",
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
+            arrowprops={"arrowstyle": "-", "linewidth": 0.5, "shrinkA": 0, "relpos": (to_left, 0)},
         )

@@ -8,6 +8,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rankfill.plot._style import BLUE, GREY, RED, axes, fitted
 
+_FEWEST_SHOWN = 20
+
 
 def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw each component's share of the variance, and the running total.
@@ -50,6 +52,8 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     errors = np.asarray(fitted(model, "cv_curve_", "PCR"))
+    # The long flat tail would squeeze the part in which the choice is made.
+    errors = errors[: max(_FEWEST_SHOWN, 3 * model.n_components_)]
     ax = axes(ax)
     style = ".-" if len(errors) <= 60 else "-"
     ax.plot(np.arange(1, len(errors) + 1), errors, style, color=BLUE, label="cross-validated")

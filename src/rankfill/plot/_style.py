@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#222222", "#B8AE1F")
-BLUE, RED, GREY = COLOURS[0], COLOURS[5], "#777777"
+BLUE, PALE_BLUE, RED, GREY = COLOURS[0], COLOURS[4], COLOURS[5], "#777777"
 
 
 def axes(ax: Axes | None) -> Axes:
