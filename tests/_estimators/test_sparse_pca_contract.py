@@ -3,6 +3,9 @@
 import pickle
 import warnings
 
+import dask
+import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -15,7 +18,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from rankfill import SparsePCA
+from rankfill import SparsePCA, load, save
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -75,6 +78,44 @@ def test_the_same_input_gives_the_same_output(model):
     assert scores[:, 0].std() > 4
     assert_array_equal(pickle.loads(pickle.dumps(model)).transform(X), scores)
     assert_array_equal(clone(model).set_params(n_jobs=1).fit(X).transform(X), scores)
+
+
+def test_a_saved_model_gives_the_same_results(model, tmp_path):
+    frame = pd.DataFrame(table()).add_prefix("c")
+    save(model.fit(frame), tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert loaded.get_params() == model.get_params()
+    assert loaded.selected_features_ == model.selected_features_
+    assert_array_equal(loaded.explained_variance_, model.explained_variance_)
+    assert_array_equal(loaded.transform(frame), model.transform(frame))
+
+
+@pytest.mark.parametrize(
+    ("shape", "rate", "options"),
+    [
+        ((90, 8), 0.75, {"n_nonzero": "auto"}),
+        ((90, 8), 1.0, {"n_nonzero": "auto", "penalty": "auto", "scale": True}),
+        ((90, 520), 0.9, {"n_components": 1, "n_nonzero": 4}),
+    ],
+)
+def test_a_dask_array_gives_what_the_array_gives(model, shape, rate, options):
+    X = table(shape, rate)
+    lazy = da.from_array(X, chunks=((50, 0, 1, 39), -1))
+    local = clone(model.set_params(**options)).fit(X)
+    with dask.config.set(scheduler="synchronous"):
+        scores = model.fit(lazy).transform(lazy).compute()
+    assert_allclose(model.components_, local.components_, atol=1e-3)
+    assert_allclose(model.explained_variance_, local.explained_variance_, rtol=1e-3)
+    assert_allclose(scores, local.transform(X), atol=0.05)
+
+
+def test_a_dask_frame_keeps_its_names_and_is_transformed_lazily(model):
+    frame = pd.DataFrame(table()).add_prefix("c")
+    lazy = dd.from_pandas(frame, npartitions=2)
+    assert set(model.fit(lazy).selected_features_[0]) == {"c0", "c1", "c2", "c3"}
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("transform computed")):
+        scores = model.transform(lazy)
+    assert_allclose(scores.compute(), model.transform(frame), atol=1e-10)
 
 
 def test_a_second_fit_forgets_the_first(model):

@@ -1,5 +1,6 @@
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,7 +39,7 @@ def test_array_operator_and_sparse_input_match_the_formula(estimate, shape, rate
     cells = sparse.coo_array((X[rows, columns], (rows, columns)), shape=shape)
     vectors = np.random.default_rng(1).standard_normal((shape[1], 2))
     index = np.array([5, 2, 7])
-    for given in (X, cells, pd.DataFrame(X)):
+    for given in (X, cells, pd.DataFrame(X), da.from_array(X, chunks=(len(X) // 2, 300))):
         assert_allclose(estimate(given), expected, atol=1e-10)
         operator = estimate(given, as_operator=True)
         assert_allclose(operator @ vectors, expected @ vectors, atol=1e-9)

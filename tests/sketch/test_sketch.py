@@ -1,5 +1,6 @@
 from itertools import combinations
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,6 +152,7 @@ def test_same_seed_same_sketch_at_any_magnitude():
         (lambda: hybrid_sketch(np.eye(3), 0.5, alpha=0), "alpha=0"),
         (lambda: hybrid_sketch(np.eye(3), 0.5, alpha=2), "alpha=2"),
         (lambda: hybrid_sketch(np.ones(3), 0.5), "2D"),
+        (lambda: hybrid_sketch(da.ones((3, 3)), 0.5), "one process"),
         (lambda: threshold_sketch(np.eye(3)), "exactly one"),
         (lambda: threshold_sketch(np.eye(3), budget=0.5, epsilon=0.1), "exactly one"),
         (lambda: hybrid_sketch(np.eye(3), 0.5).loss_bound(np.eye(4)), "was sketched"),

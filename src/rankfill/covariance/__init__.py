@@ -72,7 +72,7 @@ def _tally(X: Any, center: bool) -> Tally:
     if hasattr(X, "__dask_graph__"):
         from rankfill._distributed import observe_collection
 
-        observed = observe_collection(X, count_rows=True)
+        observed = observe_collection(X, count_rows=True, absent="missing")
     else:
         observed = observe(X)
     shift = summarize(observed).shift(center)

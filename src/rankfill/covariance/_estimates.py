@@ -14,7 +14,8 @@ from rankfill.covariance._operators import SMALL, Deflated, Dense, Factored, Sym
 
 # On a tall table of up to this many columns, one pass for the whole matrix beats many passes.
 _TALL_COLUMNS = 2000
-_HELD_CELLS = 2**24
+# With their mask, this many cells take 1 GiB.
+_HELD_CELLS = 2**26
 _FACTORED_CELLS = 2**22
 
 

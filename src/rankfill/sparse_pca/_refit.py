@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._fitting.sweep import Given
 from rankfill._fitting.variational import Refit
 from rankfill._model import FactorModel, LowRankModel
 from rankfill._observed import Block, Observed
@@ -101,8 +100,7 @@ def _fit_near(table: Table, cov: Symmetric, rows: Floats, pull: Floats, limits: 
         return LocalFit(columns, rows, part, mean, size, model)
     counts = table.tally.counts[columns]
     size = np.sqrt(np.maximum(table.tally.squares[columns] / counts, 1e-200))
-    given = Given(center=table.center, noise=None)
-    sweeps = Refit(_standardized(table, columns, size), counts, given, limits.max_iter)
+    sweeps = Refit(_standardized(table, columns, size), counts, table.center, None, limits.max_iter)
     state = sweeps.run(None, rank, limits.tol, limits.seed)
     return LocalFit(columns, rows, part, mean, size, state.model, sweeps.n_iter, state.gain)
 
