@@ -56,6 +56,14 @@ def test_adjusted_objective_avoids_a_second_copy_of_one_factor():
     assert components(cov, [3, 3], "adjusted")[1, 6:].all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_slight_gain_in_trace_does_not_mix_the_components(seed):
+    axes = np.linalg.qr(np.random.default_rng(seed).standard_normal((12, 12)))[0]
+    matrix = axes * 0.3 ** np.arange(12) @ axes.T
+    rows = components(Dense(matrix), [11, 12, 12], "trace")
+    assert_allclose(adjusted_variances(Dense(matrix), rows), [1, 0.3, 0.09], rtol=0.05)
+
+
 def test_adjusted_variances_are_those_of_a_qr_of_the_scores():
     rng = np.random.default_rng(0)
     X, rows = rng.standard_normal((20, 6)), rng.standard_normal((3, 6))

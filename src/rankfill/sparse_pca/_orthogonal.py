@@ -17,6 +17,10 @@ from rankfill.sparse_pca._search import (
     search,
 )
 
+# The trace is blind to rotations, which mix the components and correlate their scores. So those
+# found in turn give way only to a set that gains this share.
+_WORTH_MIXING = 0.01
+
 
 def components(cov: Symmetric, sizes: Sequence[int], objective: str) -> Floats:
     """Find orthonormal rows V with at most `sizes` non-zeros each.
@@ -34,13 +38,7 @@ def components(cov: Symmetric, sizes: Sequence[int], objective: str) -> Floats:
         found = np.zeros((len(sizes), cov.size))
         found[np.arange(len(sizes)), largest(cov.diagonal, len(sizes))] = 1.0
     found = _ascend(cov, found, sizes)
-    for rival in joint_candidates(cov, found, sizes):
-        # Rivals meet their constraints to rounding only, which must not count as a gain.
-        if _variances(cov, rival).sum() > (value := _variances(cov, found).sum()) + 1e-7 * abs(
-            value
-        ):
-            found = _ascend(cov, rival, sizes)
-    return _tidy(cov, found, sizes)
+    return _tidy(cov, _rearranged(cov, found, sizes), sizes)
 
 
 def deflate(cov: Symmetric, earlier: Floats, objective: str) -> Symmetric:
@@ -117,6 +115,17 @@ def _ascend(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> Floats:
         if values.sum() <= before + 1e-6 * abs(before):
             break
     return rows
+
+
+def _rearranged(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> Floats:
+    """Return the best that moving all components at once finds, if it is clearly better."""
+    first = value = _variances(cov, rows).sum()
+    best = rows
+    for rival in joint_candidates(cov, rows, sizes):
+        if _variances(cov, rival).sum() > value:
+            best = _ascend(cov, rival, sizes)
+            value = _variances(cov, best).sum()
+    return best if value > first + _WORTH_MIXING * abs(first) else rows
 
 
 def _tidy(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> Floats:
