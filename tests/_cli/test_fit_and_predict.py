@@ -47,6 +47,11 @@ def test_fit_says_what_it_found(fitted, X):
     assert "left out of the model: 'site'" in fitted.stderr
 
 
+def test_constant_target_is_refused(run, table):
+    table.assign(y=1).to_csv("flat.csv", index=False)
+    assert "two different values" in run("fit flat.csv -t y -o m", status=2).stderr
+
+
 def test_model_options_reach_the_estimator(run, table):
     run("fit train.csv -t y -o m -k 2 --method hsvt --no-scale --seed 4 --threads 1")
     expected = PCR(2, method="hsvt", scale=False, random_state=4, n_jobs=1)

@@ -46,7 +46,21 @@ def test_transposed_table_is_written_the_same_way_round(run, table):
     assert_allclose(out.values, read_table("plain.csv").values)
 
 
+def test_iteration_limit_is_reported_with_the_options_that_lift_it(run, table):
+    result = run("impute table.csv -o out.csv --max-iter 1 --tol 1e-12")
+    assert "--max-iter or --tol" in result.stderr
+    assert "Converged   no" in result.stdout
+
+
+def test_separate_groups_of_a_long_file_are_warned_of_by_name(run, complete):
+    cells = complete.melt(ignore_index=False)
+    cells[(cells.index < 60) == (cells.variable < "e")].to_csv("long.csv", index_label="row")
+    notes = run("impute long.csv --long row,variable,value -o out.csv").stderr
+    assert notes.count("groups") == 1
+    assert "'a', 'b', 'c' and 1 more; 'e'" in notes
+
+
 def test_empty_column_is_warned_of_by_name(run, table):
     table.assign(unused=np.nan).to_csv("gaps.csv", index=False)
-    warning = run("impute gaps.csv -o out.csv").stderr.split("Warning:")[1]
+    _, warning = run("impute gaps.csv -o out.csv").stderr.split("Warning:")
     assert "'unused'" in warning

@@ -42,6 +42,13 @@ def test_sparse_components(run, table, X, typed, counts):
     assert summary["selected"] == model.selected_features_
 
 
+def test_scores_of_a_transposed_table_are_listed_by_sample(run, table):
+    table.set_index("id").T.to_csv("turned.csv", index_label="gene")
+    run("pca turned.csv --transpose -k 1 -o out")
+    scores = pd.read_csv("out/scores.csv", dtype=str)
+    assert (list(scores)[:3], list(scores["sample"])) == (["sample", "site", "PC1"], list(table.id))
+
+
 def test_column_that_dominates_by_its_unit_is_pointed_out(run, table):
     table.assign(a=table.a * 1e5).to_csv("units.csv", index=False)
     assert "little more than 'a'" in run("pca units.csv -o out --report out/page.html").stderr

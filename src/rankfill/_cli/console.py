@@ -29,6 +29,8 @@ _OPTION_NAMES = {
     "method=": "--method ",
     "noise=": "--noise ",
     "level=": "--level ",
+    "tol=": "--tol ",
+    "max_iter or tol": "--max-iter or --tol",
     "n_samples=": "rows=",
     "n_features=": "columns=",
 }

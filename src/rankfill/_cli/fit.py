@@ -50,9 +50,12 @@ def run(
 def _target_values(table: Table, targets: list[str]) -> pd.Series | pd.DataFrame:
     y = pd.DataFrame({name: table.column(name) for name in targets})
     for name in targets:
-        if not (known := y[name].count()):
-            raise ValueError(f"{table.source}: the target {quoted(name)} has no values.")
-        if lacking := len(y) - known:
+        if y[name].nunique() < 2:
+            raise ValueError(
+                f"{table.source}: the target {quoted(name)} has fewer than two different values, "
+                "so there is nothing to learn. Choose another --target."
+            )
+        if lacking := y[name].isna().sum():
             note(
                 f"Note: {quoted(name)} is missing in {counted(lacking, 'row')}, which help to "
                 "fill holes but not to fit the regression."

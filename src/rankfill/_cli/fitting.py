@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings, filterwarnings
 
-from rankfill._cli.console import Summary
+from rankfill._cli.console import Summary, note
 from rankfill._io.atomic import replacing
 from rankfill._io.table import Table, text_array
 from rankfill._report.facts import model_facts, table_facts
@@ -24,7 +25,12 @@ def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
             f"{table.source}: a model needs more than one row. If the samples are in columns, "
             "give --transpose."
         )
-    model.fit(table.matrix(), y)
+    for sentence in found.cautions():
+        note(f"Warning: {sentence}")
+    with catch_warnings():
+        # The cautions have said the same, and by name also for a long file.
+        filterwarnings("ignore", "No value is observed in column|The columns fall into")
+        model.fit(table.matrix(), y)
     if table.long:
         _name_columns(model, table.numeric)
     return found

@@ -23,6 +23,8 @@ class ModelOptions:
     noise: float | None = None
     center: bool | None = None
     scale: bool | None = None
+    tol: float | None = None
+    max_iter: int | None = None
     random_state: int | None = None
     n_jobs: int | None = None
 
@@ -75,6 +77,8 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
                 None,
                 "Give all columns the same variance. Default: yes, but no for pca.",
             ),
+            "tol": _option(float | None, "--tol", "GAP", "Where the solver stops."),
+            "max_iter": _option(int | None, "--max-iter", "N", "The most steps.", min=1),
             "random_state": _option(int | None, "--seed", "N", "Default: 0.", min=0),
             "n_jobs": _option(int | None, "--threads", "N", "Default: one for each core.", min=1),
         },

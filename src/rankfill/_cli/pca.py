@@ -68,8 +68,7 @@ def run(
             summary = summarise(model, table.n_rows, found.share_missing)
             for sentence in dominance(model, table.numeric):
                 note(f"Note: {sentence}")
-            results = beside(table.carried, row_results(model, table.matrix()))
-            write_tables({scores: Output.of(results)}, outputs)
+            write_tables({scores: beside(table, row_results(model, table.matrix()))}, outputs)
             write_report(request.report, outputs, model, found, warnings, label)
         write_tables({loadings: _loadings(model), variance: _variance(model)}, outputs)
         rankfill.save(model, outputs.enter_context(replacing(saved)))

@@ -17,7 +17,7 @@ from rankfill._io.names import NameIndex, counted, listed
 from rankfill._io.options import ReadOptions
 from rankfill._io.parts import check_replaceable, replacing_folder
 from rankfill._io.table import Table
-from rankfill._io.writer import Output, write_table
+from rankfill._io.writer import write_table
 from rankfill._options import share
 from rankfill._report.facts import short
 from rankfill._types import Floats
@@ -54,7 +54,7 @@ def run(
             files.check_outputs([], [source, model_path], table=output)
             table = _read_for(model, source, reading, allow_absent)
             results = row_results(model, table.matrix(), level)
-            write_table(output, Output.of(beside(table.carried, results)))
+            write_table(output, beside(table, results))
             _describe(summary, model, table, results)
     summary.wrote(output)
     return summary

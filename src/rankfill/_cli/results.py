@@ -7,7 +7,8 @@ import numpy as np
 
 from rankfill._cli.console import note
 from rankfill._io.names import NameIndex, counted, listed, quoted
-from rankfill._io.table import Cells
+from rankfill._io.table import Cells, Table
+from rankfill._io.writer import Output
 
 _PREDICTED = ("prediction", "lower", "upper")
 
@@ -88,10 +89,15 @@ def row_results(model: Any, X: Any, level: float = 0.9) -> dict[str, Cells]:
     return dict(zip(result_names(model), columns, strict=True))
 
 
-def beside(carried: Mapping[str, Cells], results: Mapping[str, Cells]) -> dict[str, Cells]:
+def beside(table: Table, results: Mapping[str, Cells]) -> Output:
     """The input's columns and then the results. An input column gives way if names clash."""
-    names = free_names(list(carried), list(results))
-    return dict(zip(names, carried.values(), strict=True)) | dict(results)
+    names = list(table.carried)
+    # The corner of a transposed file names its variables ("gene"), and not its samples.
+    if table.transposed and table.names[0] in table.ids and "sample" not in names:
+        names[0] = "sample"
+    return Output(
+        [*free_names(names, list(results)), *results], [*table.carried.values(), *results.values()]
+    )
 
 
 def free_names(names: list[str], taken: list[str]) -> list[str]:

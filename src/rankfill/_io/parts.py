@@ -15,6 +15,7 @@ from rankfill._io.numbers import Holes
 from rankfill._io.options import ReadOptions
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
+_UNNAMED_INDEX = ("__index_level_0__", "__null_dask_index__")
 _PART = re.compile(r"rows-\d{6,}\.parquet")
 
 
@@ -58,6 +59,8 @@ def read_parts(source: str, options: ReadOptions) -> Parts:
     kept = [name for name in names if name not in left_out]
     numeric = [name for name in kept if name in typed]
     frame = frame.map_partitions(_as_floats, numeric, Holes(options.na).values("."))
+    if "index" not in names:
+        frame = frame.rename(columns={name: "index" for name in _UNNAMED_INDEX if name in names})
     return Parts(frame, len(files), numeric, [name for name in kept if name not in typed])
 
 

@@ -24,8 +24,6 @@ def render(
     table = found.table
     filler = model if hasattr(model, "diagnose") else _ordinary_pca(model, table.matrix())
     doubts = verdict.doubts(model, filler, found)
-    # The survey says the same of empty columns and separate groups, and always by name.
-    others = [text for text in warnings if not ("observed" in text and "column" in text)]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rankfill._report", "."), autoescape=True, trim_blocks=True
     )
@@ -33,7 +31,7 @@ def render(
         title=_title(model),
         source=Path(table.source).name,
         quality=verdict.quality(model, filler, found),
-        doubts=[*others, *doubts],
+        doubts=[*warnings, *doubts],
         pictures=pictures(model, filler, found, label),
         facts=[
             *table_facts(table.n_rows, len(table.numeric), found.share_missing),
@@ -55,9 +53,9 @@ def _title(model: Any) -> str:
 
 def _reading(model: Any, table: Table) -> list[str]:
     sentences = [f"Read as {', '.join(table.decisions)}.", *table.notes]
-    targets = list(getattr(model, "target_names_", ()))
+    roles = [*table.ids, *getattr(model, "target_names_", ())]
     noted = " ".join(table.notes)
-    if left_out := [n for n in table.carried if n and n not in targets and quoted(n) not in noted]:
+    if left_out := [n for n in table.carried if n not in roles and quoted(n) not in noted]:
         sentences.append(f"Not in the model: {listed(left_out, 20)}.")
     return sentences
 

@@ -56,7 +56,8 @@ def scores(
         points, names = np.column_stack([np.arange(len(points)) + 1, points]), ["row", *names]
     ax = style.axes(ax)
     ax.axhline(0, color=GREY, linewidth=0.5)
-    ax.axvline(0, color=GREY, linewidth=0.5)
+    if len(chosen) > 1:
+        ax.axvline(0, color=GREY, linewidth=0.5)
     ax.set(xlabel=names[0], ylabel=names[1])
     if labels is None:
         ax.scatter(points[:, 0], points[:, 1], color=BLUE, **style.dots(len(points)))
@@ -183,6 +184,8 @@ def diagnostics(
         ax.scatter(x[rows], y[rows], color=colour, label=label, **style.dots(len(x)))
     ax.axhline(1, color=GREY, linestyle="--", linewidth=1)
     ax.axvline(1, color=GREY, linestyle="--", linewidth=1)
+    # Reach far enough for a second tick.
+    ax.update_datalim([(0.5, 0.5)])
     ax.set(xscale="log", yscale="log", ymargin=0.1)
     ax.set(xlabel=f"T² / its {level:.0%} limit", ylabel=f"squared residual / its {level:.0%} limit")
     for axis in (ax.xaxis, ax.yaxis):
