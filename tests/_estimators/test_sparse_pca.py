@@ -95,6 +95,16 @@ def test_a_block_breaks_one_rate_and_the_refit_beats_its_start():
     assert debiased > 0.3
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_thinly_seen_columns_do_not_win_by_chance(seed):
+    X, truth = planted((60, 1500), [8], [24], seed)
+    # One wild row makes all columns that hold it look alike, if they hold few others.
+    X[0, truth[0] == 0] = 6
+    X[:, truth[0] == 0] = hidden(X, 0.3, seed)[:, truth[0] == 0]
+    model = SparsePCA(n_nonzero=8, scale=True).fit(X)
+    assert np.count_nonzero(model.components_ * truth) >= 6
+
+
 @pytest.mark.parametrize("rate", [1.0, 0.7])
 def test_held_out_rows_find_each_components_size(rate):
     X, truth = planted((600, 40), [8, 3], [12, 5])

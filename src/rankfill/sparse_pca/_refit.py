@@ -15,7 +15,7 @@ from rankfill._model import FactorModel, LowRankModel
 from rankfill._observed import Block, Observed
 from rankfill._progress import report
 from rankfill._types import Floats, Ints
-from rankfill.covariance._estimates import held
+from rankfill.covariance._estimates import held, held_if_cheap, zero_filled
 from rankfill.covariance._operators import SMALL, Dense, Factored, Symmetric
 from rankfill.covariance._sums import some_columns
 from rankfill.sparse_pca._factors import expected_moments, expected_scores, factors_of, placed
@@ -66,6 +66,11 @@ def refit(
     table: Table, cov: Symmetric, rows: Floats, sizes: Sequence[int], objective: str, limits: Limits
 ) -> LocalFit:
     """Improve the components `rows`, which were found on `cov`."""
+    if _width(rows) < cov.size:
+        # Among many columns, some thinly seen ones covary by chance. Zeros in the holes favour
+        # the well seen ones instead, and the model judges between the two sets.
+        seen = held_if_cheap(zero_filled(table.tally, center=False), table.tally.n_rows)
+        rows = np.vstack([rows, components(seen, sizes, objective)])
     pull, n_iter = cov.times(rows), 0
     for turn in range(1, _ROUNDS + 1):
         fit = _fit_near(table, cov, rows, pull, replace(limits, max_iter=limits.max_iter - n_iter))
@@ -76,7 +81,7 @@ def refit(
         # Another round should have the sweeps to finish.
         if len(fit.columns) == cov.size or n_iter > limits.max_iter / 2:
             break
-        rows = np.zeros(rows.shape)
+        rows = np.zeros((len(sizes), cov.size))
         rows[:, fit.columns] = fit.rows
         pull = _covariances_with_scores(table, fit)
         wanted = [largest(np.abs(row), size) for row, size in zip(pull, sizes, strict=True)]
@@ -87,11 +92,9 @@ def refit(
 
 def _fit_near(table: Table, cov: Symmetric, rows: Floats, pull: Floats, limits: Limits) -> LocalFit:
     """Model the components' columns, and others that `pull` says covary with their scores."""
-    used = rows.any(axis=0)
     lengths = np.linalg.norm(pull, axis=1, keepdims=True)
     nearness = np.abs(pull / np.where(lengths > 0, lengths, 1.0)).max(axis=0)
-    count = int(used.sum())
-    columns = largest(np.where(used, np.inf, nearness), count + _SPARE_COLUMNS + min(count, 128))
+    columns = largest(np.where(rows.any(axis=0), np.inf, nearness), _width(rows))
     part, rows, mean = cov.restrict(columns), rows[:, columns], np.zeros(len(columns))
     size = np.sqrt(np.maximum(part.diagonal, 1e-200))
     rank = len(rows) + _SPARE_FACTORS
@@ -103,6 +106,12 @@ def _fit_near(table: Table, cov: Symmetric, rows: Floats, pull: Floats, limits: 
     sweeps = Refit(_standardized(table, columns, size), counts, table.center, None, limits.max_iter)
     state = sweeps.run(None, rank, limits.tol, limits.seed)
     return LocalFit(columns, rows, part, mean, size, state.model, sweeps.n_iter, state.gain)
+
+
+def _width(rows: Floats) -> int:
+    """Return how many columns to model for these components."""
+    used = int(rows.any(axis=0).sum())
+    return used + _SPARE_COLUMNS + min(used, 128)
 
 
 def _standardized(table: Table, columns: Ints, size: Floats) -> Observed:
