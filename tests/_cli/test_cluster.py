@@ -33,8 +33,8 @@ def parts(table, tmp_path):
 
 
 def test_fit_and_predict_agree_with_one_file(run, table, parts, scheduler):
-    expected = run("fit table.csv -t y -o local --json")
-    found = run(f"fit parts -t Y -o model {scheduler} --json")
+    expected = run("fit table.csv -t y -o local --tol 0.01 --json")
+    found = run(f"fit parts -t Y -o model --tol 0.01 {scheduler} --json")
     for key in ("rows", "columns", "share_missing", "targets"):
         assert found[key] == pytest.approx(expected[key])
     run("predict local table.csv -o local.parquet")
@@ -50,13 +50,13 @@ def test_impute_and_pca(run, table, complete, parts, scheduler):
     for path in parts.iterdir():
         path.unlink()
     sentinel.to_parquet(parts / "all.parquet")
-    run(f"impute parts -o filled --na -999 {scheduler}")
+    run(f"impute parts -o filled -k 2 --tol 0.01 --na -999 {scheduler}")
     filled = pd.read_parquet("filled")
     assert list(filled) == list(table)
     assert ((filled[list(complete)] - complete) / complete.std()).to_numpy().std() < 0.1
 
-    run(f"pca parts -k 2 --scale --na -999 --drop y -o folder {scheduler}")
-    run("pca table.csv -k 2 --scale --drop y -o file")
+    run(f"pca parts -k 2 --tol 0.01 --scale --na -999 --drop y -o folder {scheduler}")
+    run("pca table.csv -k 2 --tol 0.01 --scale --drop y -o file")
     scores = pd.read_parquet("folder/scores")
     assert_allclose(scores.PC1, pd.read_csv("file/scores.csv").PC1, atol=0.01 * scores.PC1.std())
 

@@ -72,7 +72,7 @@ def test_large_table_is_never_made_dense(run):
     assert "give it to --cells" in run(f"impute long.csv {LONG} -o all.csv", status=2).stderr
     tracemalloc.start()
     try:
-        run(f"impute long.csv {LONG} -k 1 --cells wanted.csv -o out.csv")
+        run(f"impute long.csv {LONG} -k 1 --max-iter 3 --cells wanted.csv -o out.csv")
         run(f"inspect long.csv {LONG}")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
