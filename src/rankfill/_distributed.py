@@ -76,7 +76,8 @@ class Distributed(Observed):
 
     def with_targets(self, y: Any) -> Self:
         if dask.is_dask_collection(y):
-            return replace(self, targets=list(y.rechunk((tuple(self.sizes), -1)).to_delayed().flat))
+            aligned = y.rechunk((tuple(self.sizes), -1), method="tasks")
+            return replace(self, targets=list(aligned.to_delayed().flat))
         return replace(self, targets=np.split(y, np.cumsum(self.sizes)[:-1]))
 
     def require_here(self, purpose: str) -> None:
@@ -102,9 +103,11 @@ def observe_collection(X: Any, *, count_rows: bool, absent: str) -> Distributed:
     check_shape((1, len(X.columns)) if is_frame else X.shape)
     if is_frame:
         dense_numbers(X._meta)
-        parts, sizes, names = X.to_delayed(), [np.nan] * X.npartitions, list(X.columns)
+        # The optimiser may join partitions, so `npartitions` need not be their number.
+        parts, names = X.to_delayed(), list(X.columns)
+        sizes = [np.nan] * len(parts)
     else:
-        whole_rows = X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+        whole_rows = X if X.numblocks[1] == 1 else X.rechunk({1: -1}, method="tasks")
         parts, sizes, names = list(whole_rows.to_delayed().flat), whole_rows.chunks[0], None
     if count_rows and np.isnan(sizes).any():
         sizes = dask.compute(*(dask.delayed(_count_rows)(part) for part in parts))

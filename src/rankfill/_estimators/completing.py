@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from rankfill._estimators.base import TableEstimator
 from rankfill._fitting.fit import METHODS, Fit, fit_model
 from rankfill._fitting.settings import Settings
@@ -139,7 +137,7 @@ class CompletingEstimator(TableEstimator):
             zero = self.method == "factorized"
             penalty = number("penalty", self.penalty, zero=zero, otherwise=', or "auto"')
         if self.noise is not None:
-            noise = per_column("noise", np.asarray(self.noise), observed.n_columns)
+            noise = per_column("noise", self.noise, observed.n_columns)
         if self.max_rank is not None:
             max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
         return Settings(

@@ -1,5 +1,6 @@
 """Principal component regression."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -109,10 +110,9 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
             elif count:
                 alpha = 0.0
             table, single = target_table(y, observed.n_rows)
-            observed = observed.with_targets(table)
-            targets = summarize_targets(observed)
+            targets = summarize_targets(observed.with_targets(table))
             fit = self._complete(observed, None if self.method == "auto" else count)
-            unit = fit.stretch[1]
+            fit, unit = replace(fit, table=fit.table.with_targets(table)), fit.stretch[1]
             regression = regress(fit, targets, count, alpha and alpha / unit / unit)
             self._keep(fit, regression, 0 if single else slice(None))
             self.target_names_ = target_names(y, targets.count.size)

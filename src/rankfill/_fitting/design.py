@@ -47,7 +47,7 @@ class Design:
 
     def held(self, block: Block, fold: int) -> Bools:
         """Tell which rows are in the fold."""
-        return fold_of(block.rows, self.n_folds, self.seed) == fold
+        return np.equal(fold_of(block.rows, self.n_folds, self.seed), fold)
 
     def sums(self, moments: Moments, target: int) -> Sums:
         """Pick out the sums of one target."""

@@ -10,7 +10,6 @@ from rankfill._fitting.calibrate import HeldOut, calibrate, uncalibrated
 from rankfill._fitting.folds import Folds
 from rankfill._fitting.paper import learn_by_paper
 from rankfill._fitting.settings import Learned, Settings
-from rankfill._fitting.sweep import Given
 from rankfill._fitting.variational import Refit, relearned
 from rankfill._model import NOISE_FLOOR, FactorModel, LowRankModel, Units
 from rankfill._observed import ColumnSummary, Observed, summarize
@@ -94,7 +93,7 @@ def _in_standard_units(settings: Settings, units: Units) -> Settings:
 
 def _learn_by_refit(table: Observed, counts: Floats, settings: Settings) -> Learned:
     noise = None if settings.noise is None else np.maximum(settings.noise**2, NOISE_FLOOR)
-    refit = Refit(table, counts, Given(settings.center, noise), settings.max_iter)
+    refit = Refit(table, counts, settings.center, noise, settings.max_iter)
     state = refit.run(settings.rank, settings.max_rank, settings.tol, settings.seed)
     converged = bool(state.gain <= settings.tol)
     if not converged:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rankfill._fitting.settings import Learned, Settings
 from rankfill._fitting.start import centred_weights
-from rankfill._fitting.sweep import estimate_noise, statistics
+from rankfill._fitting.sweep import estimate_noise, spent_freedom, statistics
 from rankfill._model import NOISE_FLOOR, FactorModel
 from rankfill._observed import Observed, SparseBlock, uniform_hash
 from rankfill._progress import report
@@ -158,7 +158,9 @@ def _with_noise(table: Observed, weights: Floats, noise: Floats | None) -> Facto
         # The weights count as exact here, so the cells spent on them are allowed for by hand.
         spare = np.maximum(1 - model.rank / sums.counts, 0.5)
         sums = sums._replace(residual_squares=sums.residual_squares / spare)
-        model = FactorModel.standard(weights, estimate_noise(sums, model))
+        model = FactorModel.standard(
+            weights, estimate_noise(sums, model, spent_freedom(sums, model))
+        )
     return model
 
 

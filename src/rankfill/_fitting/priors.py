@@ -10,7 +10,7 @@ from rankfill._kernels import packed
 from rankfill._model import NOISE_FLOOR, FactorModel
 from rankfill._types import Floats
 
-_LOADING_DOF = 4
+_LOADING_DOF = 2
 
 
 @dataclass(frozen=True, eq=False)

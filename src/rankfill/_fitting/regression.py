@@ -63,7 +63,7 @@ def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | 
     def ridge(fold: int, target: int) -> Ridge:
         return Ridge(design.sums(splits[fold][0], target), turns[fold], center)
 
-    # Each entry is a share of that target's number of rows, so that targets count equally.
+    # Errors are means over each target's own rows, so that the targets count equally.
     paths = np.zeros((folds.count, t, alphas.size, max(m, 1)))
     for fold, target in np.ndindex(folds.count, t):
         held = design.sums(splits[fold][1], target)
@@ -156,7 +156,7 @@ def _slope_errors(ridge: Ridge, k: int, alpha: float, axes: Floats, cv_squares: 
     inverse, gram = ridge.inverse(k, alpha), ridge.gram[:k, :k]
     slopes = inverse @ ridge.products[:k]
     squares = max(ridge.squares - slopes @ (2 * ridge.products[:k] - gram @ slopes), 0.0)
-    dof = max(ridge.most - np.sum(inverse * gram), 0.0)
+    dof = max(ridge.most - float(np.sum(inverse * gram)), 0.0)
     # Where the fit leaves almost no residual freedom, cross-validation makes up for it.
     borrowed = max(3 - dof, 0.0)
     variance = (squares + borrowed * cv_squares) / (dof + borrowed)

@@ -11,7 +11,7 @@ from rankfill.completion._sdp_factored import FactoredRoute
 
 _DELTA = 0.03
 _OUTER_STEPS, _INNER_STEPS = 8, 15
-_UNKNOWNS_PER_CELL = 0.5
+_UNKNOWNS_PER_CELL = 0.7
 _SAMPLE_CELLS = 100_000
 _CELLS_PER_COLUMN = 100
 _FEWEST_CELLS_PER_COLUMN = 12

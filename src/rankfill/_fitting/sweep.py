@@ -1,6 +1,6 @@
 """One sweep of variational factor analysis: `statistics` on each block, their sum, `update`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,21 +22,11 @@ class Statistics(NamedTuple):
     products: Floats
     """(d, k + 1) Σ x·z."""
     counts: Floats
-    residuals: Floats
     residual_squares: Floats
     fitted_squares: Floats
     score_moments: Floats
     """(packed,) Σ E[zzᵀ] over the rows that are not empty."""
     log_det: float
-
-
-@dataclass(frozen=True, eq=False)
-class Given:
-    """What a sweep holds fixed."""
-
-    center: bool
-    noise: Floats | None
-    """(d,) variances, if they are known."""
 
 
 def statistics(block: Block, model: FactorModel) -> Statistics:
@@ -53,7 +43,6 @@ def statistics(block: Block, model: FactorModel) -> Statistics:
         patterns.transposed_times(patterns.mask, moments),
         block.transposed_times(block.values, posterior.scores),
         block.column_counts,
-        block.column_sums(residual),
         block.column_sums(residual**2),
         block.column_sums((block.values - residual) ** 2),
         moments.sum(axis=0),
@@ -62,18 +51,17 @@ def statistics(block: Block, model: FactorModel) -> Statistics:
 
 
 def update(
-    sums: Statistics, model: FactorModel, prior: LoadingPrior, given: Given
+    sums: Statistics, model: FactorModel, prior: LoadingPrior, noise: Floats, center: bool
 ) -> tuple[FactorModel, float]:
-    """Return the model with new weights and noise, and the weights' divergence from their prior.
+    """Return the model with this noise and new weights, and their divergence from the prior.
 
     The new covariances take the place of `sums.moments`.
     """
     d, size = model.weights.shape
-    noise = estimate_noise(sums, model) if given.noise is None else given.noise
     precision = np.zeros((size, size))
     precision[:-1, :-1] = np.linalg.inv(prior.covariance)
     # The table is standardised, so a variance of 1 leaves the mean free.
-    precision[-1, -1] = 1.0 if given.center else 1e30
+    precision[-1, -1] = 1.0 if center else 1e30
     base, covariances, weights = packed.pack(precision), sums.moments, np.empty((d, size))
     factors = np.column_stack([1 / noise, prior.tightness])
 
@@ -86,7 +74,7 @@ def update(
 
     spans = [slice(j, j + _COLUMNS_PER_TASK) for j in range(0, d, _COLUMNS_PER_TASK)]
     log_det = sum(run_in_order(solve, spans))
-    if not given.center:
+    if not center:
         weights[:, -1] = 0
     model = replace(model, weights=weights, covariances=covariances, noise=noise)
     distance = np.sum(precision * weight_moments(model, prior.tightness))
@@ -94,26 +82,32 @@ def update(
     return model, 0.5 * float(distance + log_det - d * size) + prior.divergence()
 
 
-def row_evidence(sums: Statistics, model: FactorModel) -> float:
+def row_evidence(sums: Statistics, model: FactorModel, spent: Floats) -> float:
     """Return the rows' part of the variational bound on the log likelihood, less a constant."""
     moments = packed.unpack(sums.score_moments, model.rank + 1)
     n = moments[-1, -1]
     centring = np.column_stack([np.eye(model.rank), -model.score_mean])
     distance = np.trace(np.linalg.solve(model.score_covariance, centring @ moments @ centring.T))
     divergence = distance + sums.log_det + n * (_log_det(model.score_covariance) - model.rank)
-    misfit = np.sum(sums.residual_squares / model.noise + _spent(sums, model))
+    misfit = np.sum(sums.residual_squares / model.noise + spent)
     return -0.5 * float(misfit + sums.counts @ np.log(model.noise) + divergence)
 
 
-def estimate_noise(sums: Statistics, model: FactorModel) -> Floats:
+def estimate_noise(sums: Statistics, model: FactorModel, spent: Floats) -> Floats:
     """Return each column's residual variance, with its degrees of freedom counted."""
-    dof = sums.counts - _spent(sums, model)
+    dof = sums.counts - spent
     # Where almost none are left, the present value makes up the rest, so the step is damped.
     padded = np.maximum(dof, 0.2 * sums.counts + 0.01)
     return pooled_variances(sums.residual_squares + (padded - dof) * model.noise, padded)
 
 
-def _spent(sums: Statistics, model: FactorModel) -> Floats:
+def left_out_error(sums: Statistics, spent: Floats) -> float:
+    """Return the generalised cross-validation estimate of a left-out cell's squared error."""
+    spare = np.maximum(1 - spent / np.maximum(sums.counts, 1), 0.05)
+    return float(np.sum(sums.residual_squares / spare**2) / sums.counts.sum()) + 1e-300
+
+
+def spent_freedom(sums: Statistics, model: FactorModel) -> Floats:
     """Return the degrees of freedom that the fit takes from each column: Σ var(fit)/ψ."""
     repeats = packed.repeats(model.rank + 1)
     expected: Floats = np.einsum("ja,ja,a->j", sums.moments, model.precisions, repeats)

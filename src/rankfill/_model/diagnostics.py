@@ -72,15 +72,26 @@ def diagnose(observed: Observed, model: LowRankModel, level: float) -> Diagnosti
 
 
 def row_statistics(posterior: Posterior) -> tuple[Statistic, Statistic]:
-    """Return T² and the squared residual. With S the scores' covariance, T² has mean tr(I − S)."""
-    k = posterior.model.rank
-    squares = (posterior.covariances**2 @ packed.repeats(k + 1))[posterior.places]
+    """Return T² and the squared residual.
+
+    With S the scores' covariance, T² has mean tr(I − S). The residual's has cells − k + tr B, where
+    B = S(I + D) and D is the precision that the doubt about the loadings adds.
+    """
+    model, block, places = posterior.model, posterior.block, posterior.places
+    k, patterns = model.rank, block.patterns[0]
+    squares = (posterior.covariances**2 @ packed.repeats(k + 1))[places]
     t2 = (posterior.scores[:, :k] ** 2).sum(axis=1)
+    added = patterns.times(patterns.mask, model.covariances / model.noise[:, None])
+    traces, step = np.empty((2, len(added))), max(1, 2**20 // k**2)
+    for first in range(0, len(added), step):
+        span = slice(first, first + step)
+        spread = packed.unpack(posterior.covariances[span], k)
+        b = spread + spread @ packed.unpack(added[span], k)
+        traces[:, span] = np.einsum("iaa->i", b), np.einsum("iab,iba->i", b, b)
+    mean, half_variance = block.row_counts - k + traces[:, places]
     return (
         _statistic(t2, k - posterior.doubt, k - 2 * posterior.doubt + squares),
-        _statistic(
-            posterior.misfit, posterior.spare_cells, posterior.block.row_counts - k + squares
-        ),
+        _statistic(posterior.misfit, mean, half_variance),
     )
 
 

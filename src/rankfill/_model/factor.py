@@ -71,7 +71,7 @@ class FactorModel:
 
     @cached_property
     def _prior(self) -> tuple[Floats, Floats]:
-        precision = np.linalg.inv(self.score_covariance)
+        precision = np.linalg.inv(self.score_covariance).astype(np.float64)
         return packed.pack(precision), precision @ self.score_mean
 
     @cached_property

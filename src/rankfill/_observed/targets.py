@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from scipy import sparse
 
 from rankfill._observed.numbers import dense_numbers
@@ -15,10 +16,11 @@ def target_table(y: Any, n_rows: int) -> tuple[Any, bool]:
         raise ValueError("y is a sparse matrix. Pass a dense array, with NaN for missing targets.")
     if not hasattr(y, "__dask_graph__"):
         table = dense_numbers(y, "y")
-    elif hasattr(y, "to_dask_array"):
-        table = y.astype("float64").to_dask_array(lengths=True)
     else:
-        table = y.compute_chunk_sizes()
+        # Unless it is optimised first, a frame may lose partitions on the way to an array.
+        table = y.astype("float64").optimize().values if hasattr(y, "divisions") else y.copy()
+        if np.isnan(table.shape).any():
+            table.compute_chunk_sizes()
     if table.ndim not in (1, 2) or len(table) != n_rows or table.size == 0:
         raise ValueError(
             f"y has shape {table.shape}, but X has {n_rows} rows. Give one target, or one row of "

@@ -81,11 +81,11 @@ class FactoredLoss:
         return loss
 
     def curvature(self, factors: Factors, pulling: Floats) -> Floats:
-        """Return the Hessian's diagonal (n + d, k), if the cell array `pulling` marks the excess."""
+        """Return the Hessian's diagonal (n + d, k); the cell array `pulling` marks the excess."""
         by_row = self.cells.times(pulling, factors.right**2)
         by_column = self.cells.transposed_times(pulling, factors.left**2)
-        diagonal = self.ridge + self.weight * np.vstack([by_row, by_column])
-        return np.maximum(diagonal, 1e-12 * diagonal.max(initial=1e-200))
+        diagonal: Floats = self.ridge + self.weight * np.vstack([by_row, by_column])
+        return diagonal.clip(min=1e-12 * diagonal.max(initial=1e-200))
 
 
 @dataclass(frozen=True, eq=False)

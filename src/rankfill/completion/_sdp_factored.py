@@ -90,7 +90,7 @@ class FactoredRoute:
             offset = self.multiplier[chosen] / self.weight
             pulling = np.abs(self.residual[chosen] + offset) > part.by_column(problem.delta)
             loss = FactoredLoss(part.with_values(part.values + offset), problem.delta, self.weight)
-            descent = descend(loss, self.factors, pulling * 1.0, enough, max_steps)
+            descent = descend(loss, self.factors, pulling.astype(np.float64), enough, max_steps)
             self.factors = descent.factors.balanced(1e-3 * problem.tol)
             moved = self._renew_residual()
             active = self._near(0.0)
