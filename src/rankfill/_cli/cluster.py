@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -78,7 +79,19 @@ def _client(options: ClusterOptions) -> Iterator[None]:
                 f"Cannot work on the cluster at {address} ({error}). Check that `dask scheduler` "
                 "runs there, and that a `dask worker` has joined it."
             ) from None
-        yield
+        if options.workers:
+            client.run(_ignore_ctrl_c)
+        try:
+            yield
+        except KeyboardInterrupt:
+            # The client would log a traceback for each result that it was waiting for.
+            logging.getLogger("asyncio").setLevel(logging.CRITICAL)
+            raise
+
+
+def _ignore_ctrl_c() -> None:
+    """The terminal sends it to the workers too. This process stops them, without tracebacks."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @dataclass(frozen=True)

@@ -97,9 +97,9 @@ def _coloured(ax: Axes, points: Floats, labels: NDArray[Any], title: str) -> Non
     if (rest := ~np.isin(texts, groups)).any():
         handles.append(ax.scatter(points[rest, 0], points[rest, 1], c="#BBBBBB", zorder=0, **dots))
         groups.append("others")
-    ax.legend(
+    legend = ax.legend(
         handles,
-        [style.plain(name, 22) for name in groups],
+        [""] * len(groups),
         title=title,
         loc="upper left",
         bbox_to_anchor=(1, 1),
@@ -107,6 +107,9 @@ def _coloured(ax: Axes, points: Floats, labels: NDArray[Any], title: str) -> Non
         markerscale=(30 / dots["s"]) ** 0.5,
         handletextpad=0.1,
     )
+    # Given as labels, names that begin with _ would be left out before Matplotlib 3.10.
+    for text, name in zip(legend.get_texts(), groups, strict=True):
+        text.set_text(style.plain(name, 22))
 
 
 def _group_name(label: object) -> str:
