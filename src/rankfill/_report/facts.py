@@ -39,7 +39,7 @@ def model_facts(model: Any) -> list[Fact]:
         facts.append(_noise(model.noise_))
     if np.isfinite(error := getattr(model, "heldout_rmse_", np.nan)):
         baseline = model.heldout_baseline_rmse_
-        text = f"{short(error)} column s.d. on held-out cells (mean filling: {short(baseline)})"
+        text = f"{short(error)} column s.d. on held-out cells (mean filling: {baseline:.2f})"
         fields = {"heldout_rmse": error, "heldout_baseline_rmse": baseline}
         facts.append(Fact("Fill error", text, fields))
     if hasattr(model, "components_"):

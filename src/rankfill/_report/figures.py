@@ -74,7 +74,8 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
     yield (
         "Unusual rows",
         "Rows right of the vertical line are extreme. Rows above the horizontal one break the "
-        "pattern of the others, as a wrong entry or a new kind of sample does.",
+        "pattern of the others, as a wrong entry or a new kind of sample does. The limits are "
+        "set for new rows, so the rows of the fit tend to lie well inside them.",
         partial(plot.diagnostics, filler, X, names=table.row_labels(range(table.n_rows))),
     )
     if found.share_missing:
