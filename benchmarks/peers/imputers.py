@@ -40,3 +40,9 @@ IMPUTERS = {
     "IterativeImputer": iterative,
     "SoftImpute": lambda n_columns: SoftImpute(),
 }
+
+
+def fill_iteratively(X):
+    """Return IterativeImputer's table, and whether it stopped before its last round."""
+    imputer = iterative(X.shape[1])
+    return imputer.fit_transform(X), imputer.n_iter_ < imputer.max_iter

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill._fitting.axes import Axes, regression_axes, solution_axes
+from rankfill._fitting.choice import Chooser
 from rankfill._fitting.design import Design, Moments, held_predictions, split_moments
 from rankfill._fitting.fit import Fit
 from rankfill._fitting.ridge import Ridge, Sums
@@ -15,8 +16,6 @@ from rankfill._progress import report
 from rankfill._types import Floats
 
 _MOST_PREDICTIONS = 5000
-# Fewer components win unless they raise the cross-validated squared error by this share.
-_NEAR_BEST = 1e-3
 _NO_FOLD = -1
 
 
@@ -47,7 +46,8 @@ def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | 
     center, folds = fit.settings.center, fit.folds
     axes, design = _design(fit, targets, count)
     t, m = targets.count.size, axes.squares.size
-    alphas = _alphas(axes) if alpha is None else np.array([alpha])
+    chooser = Chooser(count, axes.squares, fit.model.factors.rank)
+    alphas = chooser.alphas() if alpha is None else np.array([alpha])
     models = [folds.model(fold) for fold in range(folds.count)]
     report("Cross-validating the regression")
     if folds.share_one_model:
@@ -74,14 +74,14 @@ def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | 
     share = _MOST_PREDICTIONS / fit.table.n_rows
     cv_squares, found = np.zeros(t), []
     for fold, model in enumerate(models):
-        k, picks = _choose(paths.sum(axis=0) - paths[fold], count)
+        k, picks = chooser.choose(np.delete(paths, fold, axis=0))
         cv_squares += paths[fold, np.arange(t), picks, k - 1]
         lines = [ridge(fold, target).line(k, alphas[picks[target]]) for target in range(t)]
         found += fit.table.sum(held_predictions, design, model, fold, lines, share)
     places, figures = (np.concatenate(parts) for parts in zip(*found, strict=True))
     observed, predicted, from_holes = figures[np.argsort(places)].transpose(2, 0, 1)
 
-    k, picks = _choose(paths.sum(axis=0), count)
+    k, picks = chooser.choose(paths)
     finals = [Ridge(design.sums(everything, target), np.eye(m), center) for target in range(t)]
     lines = [final.line(k, alphas[pick]) for final, pick in zip(finals, picks, strict=True)]
     slope_errors = [
@@ -129,26 +129,11 @@ def _design(fit: Fit, targets: ColumnSummary, count: int | None) -> tuple[Axes, 
     return axes, design
 
 
-def _alphas(axes: Axes) -> Floats:
-    """Return three values per decade, falling from above the top eigenvalue to below the last."""
-    if not axes.squares.size:
-        return np.zeros(1)
-    top, bottom = 10 * axes.squares[0], max(1e-2 * axes.squares[-1], 1e-12 * axes.squares[0])
-    return np.geomspace(top, bottom, int(3 * np.log10(top / bottom)) + 1)
-
-
 def _own_axes(training: Moments, center: bool) -> Floats:
     """Turn the axes into those of the training rows, since held-out rows helped to find them."""
     sums = Sums(training.gram, np.zeros(len(training.gram)), 0.0)
     turn: Floats = np.linalg.eigh(sums.about(*sums.means(center))[0])[1][:, ::-1]
     return turn
-
-
-def _choose(errors: Floats, count: int | None) -> tuple[int, list[int]]:
-    """From (t, alphas, m) errors, pick one number of components and each target's shrinkage."""
-    curve = errors.min(axis=1).sum(axis=0)
-    k = curve.size if count else int(np.argmax(curve <= curve.min() * (1 + _NEAR_BEST))) + 1
-    return k, list(errors[:, :, k - 1].argmin(axis=1))
 
 
 def _slope_errors(ridge: Ridge, k: int, alpha: float, axes: Floats, cv_squares: float) -> Floats:

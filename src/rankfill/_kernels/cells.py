@@ -3,7 +3,7 @@
 import numpy as np
 
 from rankfill._kernels.compiling import inlined, kernel
-from rankfill._kernels.simd import add, fill4, load4, multiply, store, total
+from rankfill._kernels.simd import Vector, add, fill4, fill8, load4, load8, multiply, store, total
 from rankfill._types import Floats, Indices, Ints
 
 
@@ -20,12 +20,20 @@ def _dot_rows(a: Floats, i: int, b: Floats, j: int) -> float:
 
 
 @inlined
+def _scaled(weight: float, source: Floats, place: int) -> Vector:
+    return multiply(fill8(weight), load8(source, place))
+
+
+@inlined
 def _add_row(out: Floats, i: int, weight: float, source: Floats, j: int) -> None:
     width = out.shape[1]
-    lanes = fill4(weight)
-    for t in range(0, width - 3, 4):
-        step = multiply(lanes, load4(source, j * width + t))
-        store(out, i * width + t, add(load4(out, i * width + t), step))
+    for t in range(0, width - 7, 8):
+        step = _scaled(weight, source, j * width + t)
+        store(out, i * width + t, add(load8(out, i * width + t), step))
+    if width % 8 >= 4:
+        t = width - width % 8
+        half = multiply(fill4(weight), load4(source, j * width + t))
+        store(out, i * width + t, add(load4(out, i * width + t), half))
     for t in range(width - width % 4, width):
         out[i, t] += weight * source[j, t]
 
@@ -78,8 +86,22 @@ def cells_beyond(
 @kernel
 def add_times(starts: Ints, columns: Indices, values: Floats, right: Floats, out: Floats) -> None:
     """Add the sparse matrix times `right` (d, m) to `out` (n, m)."""
+    width = out.shape[1]
+    wide = width - width % 8
     for i in range(starts.size - 1):
-        for cell in range(starts[i], starts[i + 1]):
+        # Four cells at a time overlap their cache misses, and share each store.
+        rest = starts[i + 1] - (starts[i + 1] - starts[i]) % 4 if wide else starts[i]
+        for cell in range(starts[i], rest, 4):
+            a, b, c, d = columns[cell], columns[cell + 1], columns[cell + 2], columns[cell + 3]
+            p, q, r, s = values[cell], values[cell + 1], values[cell + 2], values[cell + 3]
+            for t in range(0, wide, 8):
+                lanes = add(load8(out, i * width + t), _scaled(p, right, a * width + t))
+                lanes = add(lanes, _scaled(q, right, b * width + t))
+                others = add(_scaled(r, right, c * width + t), _scaled(s, right, d * width + t))
+                store(out, i * width + t, add(lanes, others))
+            for t in range(wide, width):
+                out[i, t] += p * right[a, t] + q * right[b, t] + r * right[c, t] + s * right[d, t]
+        for cell in range(rest, starts[i + 1]):
             _add_row(out, i, values[cell], right, columns[cell])
 
 

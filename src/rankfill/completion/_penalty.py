@@ -3,6 +3,7 @@
 import numpy as np
 
 from rankfill._observed import SparseBlock
+from rankfill._types import Bools
 from rankfill.completion._descent import FactoredLoss, descend, renew_residual
 from rankfill.completion._factors import Factors
 from rankfill.completion._spectrum import Scout
@@ -58,5 +59,15 @@ class PenaltyRoute:
             descent = descend(loss, self.factors, self.cells.mask, enough, _MAX_STEPS)
             self.factors, finished = descent.factors.balanced(1e-9), descent.finished
             renew_residual(self.cells, no_slack, self.factors, self.residual.values)
+            if (fading := self._fading()).any():
+                self.factors = self.factors.take(~fading)
+                renew_residual(self.cells, no_slack, self.factors, self.residual.values)
         self.sighting = self.scout.look(self.residual, self.factors)
         return finished and self.penalty == penalty
+
+    def _fading(self) -> Bools:
+        """Tell which components a proximal step would remove; descent only ever shrinks them."""
+        factors = self.factors
+        pulled = self.residual.times(self.residual.values, factors.right)
+        pulls = np.einsum("ik,ik->k", factors.left, pulled) / factors.singular
+        return np.less(factors.singular + pulls, self.penalty)

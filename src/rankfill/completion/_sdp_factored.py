@@ -69,7 +69,7 @@ class FactoredRoute:
         norm = self.weight * sighting.norm
         gap = relative_gap(objective, dual_value, norm)
         report("Convex program: step %d, rank %d, gap %.1e", self.n_iter, self.factors.rank, gap)
-        if max(self.violation, gap) <= tol and self._certified(excess, dual_value):
+        if max(self.violation, gap) <= tol and self._certified(excess, dual_value, sighting):
             return
         self.error = min(0.7 * self.error, max(0.3 * self.violation, gap, tol))
         violation_dominates = self.violation > max(tol, abs(norm - 1))
@@ -99,8 +99,8 @@ class FactoredRoute:
                 return active, descent.finished
             self.margin = max(2 * self.margin, moved)
 
-    def _certified(self, excess: SparseBlock, dual_value: float) -> bool:
-        norm = self.weight * norm_bound(excess, self.factors.rank, self.problem.tol)
+    def _certified(self, excess: SparseBlock, dual_value: float, sighting: Sighting) -> bool:
+        norm = self.weight * norm_bound(excess, self.factors.rank, self.problem.tol, sighting.norm)
         if relative_gap(self.factors.singular.sum(), dual_value, norm) > self.problem.tol:
             self.scout.look_harder()
             return False

@@ -101,7 +101,8 @@ def _dual(route: PenaltyRoute, penalty: float, norm: float) -> tuple[float, floa
 
 
 def _certificate(route: PenaltyRoute, penalty: float, tol: float) -> Completion:
-    multiple, gap = _dual(route, penalty, norm_bound(route.residual, route.factors.rank, tol))
+    norm = norm_bound(route.residual, route.factors.rank, tol, route.sighting.norm)
+    multiple, gap = _dual(route, penalty, norm)
     return Completion(
         left=route.factors.left,
         right=route.factors.right,

@@ -81,8 +81,11 @@ class Scout:
         self.n_steps = min(2 * self.n_steps, 16)
 
 
-def norm_bound(matrix: SparseBlock, rank: int, tol: float) -> float:
-    """Return a bound on ‖matrix‖₂ from above. About `rank` singular values cluster at the top."""
+def norm_bound(matrix: SparseBlock, rank: int, tol: float, estimate: float = 0.0) -> float:
+    """Return a bound on ‖matrix‖₂ from above. About `rank` singular values cluster at the top.
+
+    An `estimate` from below is proved, with a small margin, sooner than the norm is computed.
+    """
     if not matrix.values.any():
         return 0.0
     if matrix.n_rows < matrix.n_columns:
@@ -91,6 +94,13 @@ def norm_bound(matrix: SparseBlock, rank: int, tol: float) -> float:
     if d > _LARGEST_GRAM:
         return block_norm_bound(matrix, rank, tol)
     gram = upper_gram(matrix)
+    if estimate > 0:
+        bound = estimate * (1 + 0.01 * tol)
+        room = -gram.T
+        room[np.diag_indices(d)] += bound**2
+        # The Cholesky factor exists only if no eigenvalue of the Gram matrix reaches bound².
+        if linalg.lapack.dpotrf(room, lower=True, overwrite_a=True, clean=False)[1] == 0:
+            return bound
     top = linalg.eigvalsh(gram.T, overwrite_a=True, check_finite=False, driver="ev")[-1]
     return float(np.sqrt(top))
 

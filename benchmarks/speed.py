@@ -1,0 +1,212 @@
+"""Speed against every peer, in one run. Each piece of work has a fresh process and all cores.
+
+python -m benchmarks.speed --data DIR [PART ...]
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from sklearn import decomposition
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+
+from benchmarks.measure import AbsentError, best_of, machine, measure
+from benchmarks.output import print_table
+from benchmarks.peers import cvxpy_scs, imputers, r_softimpute, statsmodels_pca, vbpca
+from benchmarks.tables import (
+    hidden_rmse,
+    real_table,
+    semi_random,
+    shuffled_and_masked,
+    sparse_problem,
+)
+from rankfill import PCR, LowRankImputer, completion
+from rankfill._fitting.sweep import statistics
+from rankfill._kernels import threads
+from rankfill._model import FactorModel
+from rankfill._observed import observe
+from rankfill.completion._descent import FactoredLoss
+
+NOISE = 0.05
+SMALL = semi_random(30, 2, 0.5, seed=1)[0]
+HEADER = ["solver", "seconds", "times ours", "peak MiB", "objective", "converged"]
+
+
+def compare(title, runs, header=HEADER):
+    """Print runs whose result is (a figure, whether it converged). The first run is ours."""
+    ours, rows = next(iter(runs.values())), []
+    for name, run in runs.items():
+        if run is None:
+            rows.append([name, "absent", "", "", "", ""])
+            continue
+        figure, converged = run.result
+        ratio, said = run.seconds / ours.seconds, {True: "yes", False: "no", None: ""}[converged]
+        shown = "" if figure is None else f"{figure:.6g}"
+        rows.append([name, run.seconds, ratio, round(run.peak_mib), shown, said])
+    print_table(title, header, rows)
+
+
+def our_sdp(X):
+    result = completion.sdp(X, noise=NOISE)
+    return result.objective, result.converged
+
+
+def dense_svd(X):
+    np.linalg.svd(X, full_matrices=False)
+    return None, None
+
+
+def small_sdp(_):
+    for seed in range(3):
+        X, _ = semi_random(100, 5, 0.4, seed)
+        runs = {
+            "sdp": measure(our_sdp, X, warm_up=[SMALL], repeats=3),
+            "CVXPY with SCS": measure(
+                cvxpy_scs.solve, X, 4 * NOISE * np.sqrt(np.log(100)), warm_up=[SMALL[:8, :8], 0.1]
+            ),
+        }
+        compare(f"Program (5), 100×100, draw {seed}", runs)
+
+
+def large_sdp(_):
+    X, truth = semi_random(1000, 10, 0.2, seed=0)
+    noisy = truth + NOISE * np.random.default_rng(0).standard_normal(truth.shape)
+    runs = {
+        "sdp": measure(our_sdp, X, warm_up=[SMALL], repeats=3),
+        "one dense SVD": measure(dense_svd, noisy, repeats=3),
+    }
+    compare("Program (5), 1000×1000", runs)
+    cells, *_ = sparse_problem((20_000, 2000), 2e6, 10, seed=0)
+    runs = {"sdp": measure(our_sdp, cells, warm_up=[SMALL])}
+    compare("Program (5), 20,000×2,000, 2 million cells", runs)
+
+
+def our_soft_impute(X, penalty, tol):
+    result = completion.soft_impute(X, penalty, tol=tol)
+    return result.objective, result.converged
+
+
+def soft_impute(_):
+    cells, *_ = sparse_problem((20_000, 2000), 2e6, 10, seed=0, uneven=True)
+    penalty = 5 * NOISE * np.sqrt(cells.nnz / 2000)
+    optimum = completion.soft_impute(cells, penalty, tol=1e-6)
+    ours = measure(our_soft_impute, cells, penalty, 1e-3, warm_up=[SMALL, 1, 1e-3], repeats=3)
+    excess = ours.result[0] / optimum.objective - 1
+    rows = [["soft_impute, certified to 1e-3", ours.seconds, 1, round(ours.peak_mib), excess]]
+    try:
+        # The peer is told the optimum's rank, and its threshold falls until it is close enough.
+        for threshold in 1e-4 / 3.0 ** np.arange(12):
+            objective, seconds, peak = r_softimpute.solve(cells, penalty, optimum.rank, threshold)
+            if (excess := objective / optimum.objective - 1) <= 1e-3:
+                break
+        name = f"R softImpute, thresh {threshold:.1e}"
+        rows.append([name, seconds, seconds / ours.seconds, round(peak), excess])
+    except AbsentError:
+        rows.append(["R softImpute", "absent", "", "", ""])
+    title = f"Program (9), 20,000×2,000, λ = {penalty:.2f}, rank {optimum.rank}"
+    print_table(title, [*HEADER[:4], "above the optimum"], rows)
+
+
+def our_fill(X):
+    imputer = LowRankImputer()
+    return imputer.fit_transform(X), imputer.converged_
+
+
+def scored_fill(fill, holed, truth):
+    filled, converged = fill(holed)
+    return None if truth is None else hidden_rmse(filled, truth, holed, 1.0), converged
+
+
+def standardised(X):
+    return (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
+
+
+def compare_fills(title, fills, holed, truth):
+    runs = {
+        name: measure(
+            scored_fill,
+            *(fill, holed, truth),
+            warm_up=[fill, SMALL, None],
+            repeats=3 if fill is our_fill else 1,
+        )
+        for name, fill in {"LowRankImputer": our_fill, **fills}.items()
+    }
+    compare(title, runs, [*HEADER[:4], "hidden-cell RMSE", "converged"])
+
+
+def imputer(folder):
+    for name in ("crime", "tecator", "riboflavin"):
+        X, y = real_table(folder, name)
+        truth, holed, _ = shuffled_and_masked(standardised(X), y, seed=0)
+        fills = {"vbpca-py": vbpca.fill, "statsmodels": statsmodels_pca.fill}
+        compare_fills(f"{name} under the uneven mask", fills, holed, truth)
+
+
+def iterative(folder):
+    X = real_table(folder, "crime")[0]
+    compare_fills("crime as it is", {"IterativeImputer": imputers.fill_iteratively}, X, None)
+
+
+def kernels(_):
+    cells, left, right = sparse_problem((20_000, 2000), 2e6, 12, seed=0)
+    table, point = observe(cells), np.vstack([left, right])
+    loss = FactoredLoss(table.gather("A pass"), np.zeros(2000), weight=1.0)
+    model = FactorModel.standard(np.column_stack([right, np.zeros(2000)]), np.full(2000, NOISE**2))
+    passes = {
+        "loss and gradient": lambda: loss.evaluate(point, np.empty_like(point)),
+        "statistics of a sweep": lambda: table.sum(statistics, model),
+    }
+    rows = []
+    for name, one_pass in passes.items():
+        times = []
+        for n_threads in (1, 2):
+            with threads(n_threads):
+                times.append(1e3 * best_of(30, one_pass)[1])
+        rows.append([name, *times, times[0] / times[1]])
+    print_table("A pass over 2 million cells", ["pass", "ms, 1 thread", "ms, 2", "ratio"], rows)
+
+
+def one_row(_):
+    X, truth = semi_random(1000, 10, 0.4, seed=0)
+    X, truth, y = X[:, -100:], truth[:, -100:], truth[:, 0]
+    ours = PCR().fit(X, y)
+    theirs = make_pipeline(decomposition.PCA(10), LinearRegression()).fit(truth, y)
+    times = [
+        1e6 * best_of(2000, *call)[1]
+        for call in [(ours.predict, X[:1]), (theirs.predict, truth[:1])]
+    ]
+    header = ["µs, PCR with holes", "µs, scikit-learn without", "ratio"]
+    print_table("One row of 100 columns", header, [[*times, times[0] / times[1]]])
+
+
+def first_use():
+    completion.sdp(SMALL, noise=NOISE)
+    PCR().fit(SMALL, np.arange(30.0))
+
+
+def compiling(_):
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+        times = [measure(first_use).seconds for _ in range(2)]
+    print_table(
+        "First call in a process", ["seconds, compiling", "seconds, from the cache"], [times]
+    )
+
+
+PARTS = [small_sdp, large_sdp, soft_impute, imputer, iterative, kernels, one_row, compiling]
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in PARTS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="the folder of real tables")
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    options = parser.parse_args()
+    print(machine())
+    for name in options.parts or parts:
+        if options.data is None and name in ("imputer", "iterative"):
+            print(f"\nLeft out for lack of --data: {name}")
+        else:
+            parts[name](options.data)
