@@ -37,7 +37,7 @@ def output(model, X):
 
 
 def test_worker_processes_give_the_model_of_one_process(client, problem):
-    X, y = da.from_array(problem.X, (CUTS, 5)), da.from_array(problem.y, 110)
+    X, y = da.from_array(problem.X, (CUTS, -1)), da.from_array(problem.y, 110)
     for model in (PCR(), LowRankImputer(), PCA(2), SparsePCA(n_nonzero=4)):
         expected = output(clone(model).fit(problem.X, problem.y), problem.X)
         with dask.config.set(scheduler=client):
@@ -68,7 +68,7 @@ def test_parquet_frames_with_empty_parts(problem, tmp_path, scheduler):
 
 
 def test_draws_and_chosen_cells_do_not_depend_on_the_blocks(problem):
-    imputer, X = LowRankImputer().fit(problem.X), da.from_array(problem.X, (CUTS, -1))
+    imputer, X = LowRankImputer().fit(problem.X), da.from_array(problem.X, (CUTS, 5))
     assert_allclose(imputer.sample(X, 2).compute(), imputer.sample(problem.X, 2))
     cells = [299, 0, 150], [11, 11, 10]
     assert_allclose(imputer.at(X, *cells), imputer.at(problem.X, *cells))

@@ -150,3 +150,24 @@ def test_fertility_is_filled(real_data):
     with pytest.warns(UserWarning, match="No value is observed"):
         filled = LowRankImputer().fit_transform(frame)[:, frame.notna().any()]
     assert 0 < filled.min() < filled.max() < 10
+
+
+def test_a_very_tall_table_keeps_its_rank_and_its_rarest_column():
+    noisy, truth = datasets.low_rank((100_000, 20), 3, noise=0.1)
+    holed = np.where(datasets.rate_mask(noisy.shape, [0.6] * 19 + [3e-4]), noisy, np.nan)
+    imputer = LowRankImputer().fit(holed)
+    assert imputer.rank_ == 3
+    assert rms((imputer.denoise(holed) - truth)[:, -1]) < 0.1
+
+
+def test_a_weak_component_is_kept_and_none_is_made_of_a_columns_noise():
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        truth = (rng.standard_normal((300, 3)) * [1, 1, 0.04]) @ rng.standard_normal((3, 40))
+        noisy = truth + 0.1 * rng.standard_normal(truth.shape)
+        seen = datasets.uneven_mask(truth.shape, random_state=seed)
+        assert LowRankImputer().fit(np.where(seen, noisy, np.nan)).rank_ == 3
+
+
+def test_a_noise_given_far_too_small_still_converges(holed_problem):
+    assert LowRankImputer(noise=0).fit(holed_problem(noise=0.5).X).converged_

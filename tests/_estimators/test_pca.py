@@ -71,3 +71,10 @@ def test_only_hsvt_loses_the_subspace_under_a_block(method, survives):
 def test_scores_of_the_wrong_width_are_refused(holed_problem):
     with pytest.raises(ValueError, match="3 columns, but there are 2"):
         PCA(2).fit(holed_problem().X).inverse_transform(np.ones((4, 3)))
+
+
+def test_columns_are_scaled_by_their_true_spread_under_uneven_holes():
+    noisy, _ = datasets.low_rank((200, 40), 2, noise=0.05)
+    holed = np.where(datasets.largest_values_mask(noisy, rate=0.3), noisy, np.nan)
+    assert not np.allclose(np.nanstd(holed, axis=0), noisy.std(axis=0), rtol=0.05)
+    assert_allclose(PCA(2, scale=True).fit(holed).scale_, noisy.std(axis=0), rtol=0.05)

@@ -10,7 +10,7 @@ from rankfill._fitting.ridge import Line, Sums
 from rankfill._model import FactorModel
 from rankfill._observed import Block, ColumnSummary, DenseBlock, Observed, uniform_hash
 from rankfill._observed.columns import summarize_block
-from rankfill._types import Bools, Floats
+from rankfill._types import Bools, Floats, Ints
 
 
 class Moments(NamedTuple):
@@ -100,17 +100,19 @@ def _moments(scores: Floats, targets: Floats, design: Design) -> Moments:
 
 
 def held_predictions(
-    block: Block, design: Design, model: FactorModel, fold: int, lines: list[Line], share: float
-) -> list[tuple[Floats, Floats]]:
-    """For a share of the fold's rows, return their places and (rows, t, 3) figures.
+    block: Block, design: Design, fits: list[tuple[FactorModel, list[Line]]], share: float
+) -> list[tuple[Ints, Floats]]:
+    """Predict a share of the rows, each from its fold's fit. Return places and (rows, t, 3).
 
-    The figures are the target, its prediction, and the variance that the holes give to that.
+    The three are the target, its prediction, and the variance that the holes give to that.
     """
-    sampled = uniform_hash(design.seed, "predictions", block.rows) < share
-    block = block.take_rows(design.held(block, fold) & sampled)
-    posterior = model.infer(block)
-    slopes = design.axes @ np.column_stack([line.slopes for line in lines])
-    predicted = posterior.centred_times(slopes) + [line.intercept for line in lines]
-    from_holes = np.column_stack([posterior.hole_variances(column) for column in slopes.T])
-    figures = np.stack([design.targets(block), predicted, from_holes], axis=2)
-    return [(block.rows.astype(np.float64), figures)]
+    block = block.take_rows(uniform_hash(design.seed, "predictions", block.rows) < share)
+    found = []
+    for fold, (model, lines) in enumerate(fits):
+        held = block.take_rows(design.held(block, fold))
+        posterior = model.infer(held)
+        slopes = design.axes @ np.column_stack([line.slopes for line in lines])
+        predicted = posterior.centred_times(slopes) + [line.intercept for line in lines]
+        from_holes = np.column_stack([posterior.hole_variances(column) for column in slopes.T])
+        found.append((held.rows, np.stack([design.targets(held), predicted, from_holes], axis=2)))
+    return found

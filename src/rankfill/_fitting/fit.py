@@ -7,6 +7,7 @@ import numpy as np
 
 from rankfill._convergence import warn_not_converged
 from rankfill._fitting.calibrate import HeldOut, calibrate, uncalibrated
+from rankfill._fitting.covariance import expected_squares
 from rankfill._fitting.folds import Folds
 from rankfill._fitting.paper import learn_by_paper
 from rankfill._fitting.settings import Learned, Settings
@@ -67,8 +68,12 @@ def fit_model(observed: Observed, settings: Settings) -> Fit:
         spreads = np.where(summary.varies(True), summary.spread, sizes) / units.scale
         held_out = calibrate(folds, counts, means[units.modelled], spreads[units.modelled])
     model = LowRankModel(units, learned.factors, held_out.calibration)
-    divisors = sizes if settings.scale else np.ones_like(sizes)
     has_holes = bool((counts < observed.n_rows).any())
+    divisors = sizes.copy() if settings.scale else np.ones_like(sizes)
+    if settings.scale and has_holes and settings.method == "auto":
+        # The spread of a column's observed cells is noisy, and biased under uneven holes.
+        squares = table.sum(expected_squares, learned.factors)
+        divisors[units.modelled] *= np.sqrt(squares / observed.n_rows)
     return Fit(settings, model, learned, table, folds, held_out, divisors, has_holes)
 
 
@@ -95,7 +100,7 @@ def _learn_by_refit(table: Observed, counts: Floats, settings: Settings) -> Lear
     noise = None if settings.noise is None else np.maximum(settings.noise**2, NOISE_FLOOR)
     refit = Refit(table, counts, settings.center, noise, settings.max_iter)
     state = refit.run(settings.rank, settings.max_rank, settings.tol, settings.seed)
-    converged = bool(state.gain <= settings.tol)
+    converged = bool(state.gap <= settings.tol)
     if not converged:
-        warn_not_converged("The refit", refit.n_iter, state.gain, settings.tol)
+        warn_not_converged("The refit", refit.n_iter, refit.gap_reached(state), settings.tol)
     return Learned(state.model, partial(relearned, state, settings.center), refit.n_iter, converged)

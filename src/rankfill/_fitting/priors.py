@@ -56,12 +56,12 @@ def pooled_variances(squares: Floats, dof: Floats) -> Floats:
     """
     squares = np.maximum(squares, NOISE_FLOOR * dof)
     logs = np.log(squares / 2) - special.digamma(dof / 2)
-    sampling = special.polygamma(1, dof / 2)
+    sampling = special.zeta(2, dof / 2)
     spread = 1.0
     for _ in range(4):
         trust = 1 / (sampling + spread)
-        middle = np.average(logs, weights=trust)
-        spread = max(np.average((logs - middle) ** 2 - sampling, weights=trust**2), 1e-3)
+        middle = logs @ trust / trust.sum()
+        spread = max(((logs - middle) ** 2 - sampling) @ trust**2 / (trust @ trust), 1e-3)
     # This inverts the trigamma function, as 1/x + 1/(2x²) would.
     prior_dof = (1 + np.sqrt(1 + 2 * spread)) / spread
     prior_squares = 2 * np.exp(middle + special.digamma(prior_dof / 2))

@@ -12,7 +12,8 @@ from rankfill._types import Bools, Floats
 
 # A component is dead when its loadings' means hold less than this share of their mean square.
 _ALIVE = 0.05
-_GAP = 3.0
+_GAP, _WIDE_GAP = 3.0, 10.0
+_BARELY = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +51,25 @@ class Spectrum:
         On real tables those that do not pay continue a smooth spectrum, and still improve the
         fills. So they go only where a gap parts them from the rest.
         """
-        d = self.model.noise.size
-        cost = n_rows * np.log1p(self.strengths / n_rows) - d * np.log(1 - self.known + 1e-15)
-        paying = int(np.flatnonzero(self.strengths > cost).max(initial=0)) + 1
+        paying = int(np.flatnonzero(self._returns(n_rows) > 1).max(initial=0)) + 1
         if paying < self.known.size and self.strengths[paying - 1] > _GAP * self.strengths[paying]:
             return np.arange(self.known.size) < paying
         return self.alive()
+
+    def above_wide_gap(self, n_rows: int) -> Bools:
+        """Tell which components are left if a tail that barely pays is cut off at a wide gap.
+
+        Such a tail is suspect: a component can seem to pay by taking over one column's noise.
+        """
+        weak = np.maximum.accumulate(self._returns(n_rows)[::-1])[::-1] < _BARELY
+        cuts = np.flatnonzero(weak[1:] & (self.strengths[:-1] > _WIDE_GAP * self.strengths[1:]))
+        return np.less_equal(np.arange(weak.size), cuts.min(initial=weak.size))
+
+    def _returns(self, n_rows: int) -> Floats:
+        d = self.model.noise.size
+        cost = n_rows * np.log1p(self.strengths / n_rows) - d * np.log(1 - self.known + 1e-15)
+        returns: Floats = self.strengths / np.maximum(cost, 1e-300)
+        return returns
 
     def whitened(self, kept: Bools) -> FactorModel:
         """Return the model with standard scores, and with only the `kept` components."""

@@ -1,6 +1,8 @@
 """Regression on the principal components, with their number and shrinkage cross-validated."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -41,53 +43,58 @@ class Regression:
     cv_predicted: Floats
 
 
+@dataclass(frozen=True, eq=False)
+class _Validation:
+    """The sums of each fold's training and held-out rows, and the fits that they give."""
+
+    design: Design
+    center: bool
+    splits: Sequence[tuple[Moments, Moments]]
+
+    @cached_property
+    def _turns(self) -> list[Floats]:
+        return [_own_axes(training, self.center) for training, _ in self.splits]
+
+    def ridge(self, fold: int, target: int) -> Ridge:
+        return Ridge(self.design.sums(self.splits[fold][0], target), self._turns[fold], self.center)
+
+    def paths(self, alphas: Floats) -> Floats:
+        """Return (folds, t, alphas, m) sums of squared errors, with 1, 2, ... m components."""
+        m, t = self.design.axes.shape[1], self.design.target_scale.size
+        paths = np.empty((len(self.splits), t, alphas.size, max(m, 1)))
+        for fold, target in np.ndindex(paths.shape[:2]):
+            held = self.design.sums(self.splits[fold][1], target)
+            paths[fold, target] = self.ridge(fold, target).path(held, alphas)
+        return paths
+
+
 def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None) -> Regression:
     """Fit every target. None for `count` or `alpha` leaves it to cross-validation."""
-    center, folds = fit.settings.center, fit.folds
     axes, design = _design(fit, targets, count)
-    t, m = targets.count.size, axes.squares.size
     chooser = Chooser(count, axes.squares, fit.model.factors.rank)
     alphas = chooser.alphas() if alpha is None else np.array([alpha])
-    models = [folds.model(fold) for fold in range(folds.count)]
-    report("Cross-validating the regression")
-    if folds.share_one_model:
-        *splits, (everything, _) = fit.table.sum(
-            split_moments, design, models[0], [*range(folds.count), _NO_FOLD]
-        )
-    else:
-        splits = [fit.table.sum(split_moments, design, of, [f])[0] for f, of in enumerate(models)]
-        ((everything, _),) = fit.table.sum(split_moments, design, fit.model.factors, [_NO_FOLD])
-
-    turns = [_own_axes(training, center) for training, _ in splits]
-
-    def ridge(fold: int, target: int) -> Ridge:
-        return Ridge(design.sums(splits[fold][0], target), turns[fold], center)
-
+    splits, everything = _moments(fit, design)
+    validation, t = _Validation(design, fit.settings.center, splits), targets.count.size
     # Errors are means over each target's own rows, so that the targets count equally.
-    paths = np.zeros((folds.count, t, alphas.size, max(m, 1)))
-    for fold, target in np.ndindex(folds.count, t):
-        held = design.sums(splits[fold][1], target)
-        paths[fold, target] = ridge(fold, target).path(held, alphas) if m else held.squares
-    paths /= targets.count[:, None, None]
+    paths = validation.paths(alphas) / targets.count[:, None, None]
 
     # A fold is scored at the choice that the other folds make, or the score would flatter it.
-    share = _MOST_PREDICTIONS / fit.table.n_rows
-    cv_squares, found = np.zeros(t), []
-    for fold, model in enumerate(models):
+    cv_squares, fits = np.zeros(t), []
+    for fold in range(len(splits)):
         k, picks = chooser.choose(np.delete(paths, fold, axis=0))
         cv_squares += paths[fold, np.arange(t), picks, k - 1]
-        lines = [ridge(fold, target).line(k, alphas[picks[target]]) for target in range(t)]
-        found += fit.table.sum(held_predictions, design, model, fold, lines, share)
+        lines = [validation.ridge(fold, i).line(k, alphas[pick]) for i, pick in enumerate(picks)]
+        fits.append((fit.folds.model(fold), lines))
+    found = fit.table.sum(held_predictions, design, fits, _MOST_PREDICTIONS / fit.table.n_rows)
     places, figures = (np.concatenate(parts) for parts in zip(*found, strict=True))
     observed, predicted, from_holes = figures[np.argsort(places)].transpose(2, 0, 1)
 
     k, picks = chooser.choose(paths)
-    finals = [Ridge(design.sums(everything, target), np.eye(m), center) for target in range(t)]
-    lines = [final.line(k, alphas[pick]) for final, pick in zip(finals, picks, strict=True)]
-    slope_errors = [
-        _slope_errors(final, k, alphas[pick], design.axes, squares)
-        for final, pick, squares in zip(finals, picks, cv_squares, strict=True)
-    ]
+    lines, slope_errors = [], []
+    for i, chosen in enumerate(alphas[picks]):
+        final = Ridge(design.sums(everything, i), np.eye(axes.squares.size), fit.settings.center)
+        lines.append(final.line(k, chosen))
+        slope_errors.append(_slope_errors(final, k, chosen, design.axes, cv_squares[i]))
     shift, scale = design.target_shift, design.target_scale
     misses = observed - predicted
     spread = np.where(targets.varies(True), targets.spread, np.nan) / scale
@@ -105,6 +112,17 @@ def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | 
         cv_observed=observed * scale + shift,
         cv_predicted=predicted * scale + shift,
     )
+
+
+def _moments(fit: Fit, design: Design) -> tuple[list[tuple[Moments, Moments]], Moments]:
+    """Return each fold's training and held-out sums, and the sums of all rows."""
+    folds, each = fit.folds, list(range(fit.folds.count))
+    passes = [(fit.model.factors, [*each, _NO_FOLD])]
+    if not folds.share_one_model:
+        passes = [*((folds.model(fold), [fold]) for fold in each), (fit.model.factors, [_NO_FOLD])]
+    report("Cross-validating the regression")
+    found = [split for args in passes for split in fit.table.sum(split_moments, design, *args)]
+    return found[:-1], found[-1][0]
 
 
 def _design(fit: Fit, targets: ColumnSummary, count: int | None) -> tuple[Axes, Design]:

@@ -74,7 +74,7 @@ class Ridge:
         factorisation serves every k.
         """
         gram, products, squares = self._turned(held)
-        errors = np.empty((len(alphas), len(gram)))
+        errors = np.empty((len(alphas), max(len(gram), 1)))
         for row, alpha in zip(errors, alphas, strict=True):
             # Without shrinkage, features beyond the number of rows are not determined.
             k = len(gram) if alpha else max(min(len(gram), self.most), 0)

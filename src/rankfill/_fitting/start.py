@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from rankfill._fitting.sampling import row_sample
 from rankfill._model import FactorModel
-from rankfill._observed import Block, Observed, SparseBlock, stack, uniform_hash
+from rankfill._observed import Observed
 from rankfill._types import Floats
 from rankfill.completion._box import BoxProblem
 from rankfill.completion._factors import Factors
@@ -14,17 +15,13 @@ _OUTER_STEPS, _INNER_STEPS = 8, 15
 _UNKNOWNS_PER_CELL = 0.7
 _SAMPLE_CELLS = 100_000
 _CELLS_PER_COLUMN = 100
-_FEWEST_CELLS_PER_COLUMN = 12
 
 
 def convex_start(
     table: Observed, counts: Floats, rank: int, center: bool, seed: int
 ) -> FactorModel:
     """Return a model of at most this rank for a standardised table with these column `counts`."""
-    share = max(_SAMPLE_CELLS, _CELLS_PER_COLUMN * counts.size) / counts.sum()
-    # A row with a cell in a rare column is more likely to be taken.
-    chances = np.minimum(np.maximum(share, _FEWEST_CELLS_PER_COLUMN / counts), 1)
-    cells = stack(table.sum(_sample_rows, chances, seed))
+    cells = row_sample(table, counts, max(_SAMPLE_CELLS, _CELLS_PER_COLUMN * counts.size), seed)
     # With as many unknowns as cells the start would fit the noise, and the refit would believe it.
     per_component = (cells.n_rows + counts.size) / cells.values.size
     rank = max(1, min(rank, int(_UNKNOWNS_PER_CELL / per_component)))
@@ -56,9 +53,3 @@ def centred_weights(factors: Factors, rank: int, center: bool) -> tuple[Floats, 
     stretch = np.sqrt(cut.singular / n)
     weights = np.column_stack([cut.right * stretch, factors.right @ middle])
     return weights, np.column_stack([cut.left / stretch, np.ones(n)])
-
-
-def _sample_rows(block: Block, chances: Floats, seed: int) -> list[SparseBlock]:
-    luck = uniform_hash(seed, "start", block.rows)
-    wanted = (block.by_row(luck) < block.by_column(chances)) * block.mask
-    return [block.take_rows(block.row_sums(wanted) > 0).to_sparse()]

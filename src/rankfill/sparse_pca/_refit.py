@@ -105,7 +105,7 @@ def _fit_near(table: Table, cov: Symmetric, rows: Floats, pull: Floats, limits: 
     size = np.sqrt(np.maximum(table.tally.squares[columns] / counts, 1e-200))
     sweeps = Refit(_standardized(table, columns, size), counts, table.center, None, limits.max_iter)
     state = sweeps.run(None, rank, limits.tol, limits.seed)
-    return LocalFit(columns, rows, part, mean, size, state.model, sweeps.n_iter, state.gain)
+    return LocalFit(columns, rows, part, mean, size, state.model, sweeps.n_iter, state.gap)
 
 
 def _width(rows: Floats) -> int:
