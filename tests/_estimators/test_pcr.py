@@ -148,3 +148,9 @@ def test_intervals_and_cross_validation_hold_for_new_rows():
     assert model.cv_r2_ == pytest.approx(model.score(X[1000:], new), abs=0.04)
     assert_allclose(model.cv_observed_, y[:1000])
     assert r2_score(model.cv_observed_, model.cv_predicted_) == pytest.approx(model.cv_r2_)
+
+
+def test_an_exact_target_is_not_shrunk():
+    truth = datasets.low_rank((80, 40), 3)[1]
+    X, y = np.where(datasets.uneven_mask(truth.shape), truth, np.nan), truth[:, :9].sum(axis=1)
+    assert_allclose(PCR().fit(X, y).predict(truth), y, atol=1e-5)

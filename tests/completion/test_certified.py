@@ -206,3 +206,10 @@ def test_stopping_short_warns_with_the_gap():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         sdp(PROBLEMS["tall"][0], **options)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.5, 1 - 1e-5, 1 - 1e-9])
+def test_a_low_estimate_never_becomes_a_false_bound(share):
+    cells = unit_cells(np.random.default_rng(0).standard_normal((40, 25)))[0]
+    norm = np.linalg.norm(cells.values.reshape(40, 25), 2)
+    assert 1 - 1e-13 <= _spectrum.norm_bound(cells, 3, 1e-4, share * norm) / norm <= 1 + 2e-6

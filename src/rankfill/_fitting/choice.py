@@ -22,12 +22,13 @@ class Chooser:
     rank: int
 
     def alphas(self) -> Floats:
-        """Return three values per decade, from above the top eigenvalue to below the last."""
+        """Return three values per decade across the eigenvalues, then a few for exact targets."""
         if not self.squares.size:
             return np.zeros(1)
         top = 10 * self.squares[0]
         bottom = max(1e-2 * self.squares[-1], 1e-13 * top)
-        return np.geomspace(top, bottom, int(3 * np.log10(top / bottom)) + 1)
+        across = np.geomspace(top, bottom, int(3 * np.log10(top / bottom)) + 1)
+        return np.append(across, bottom * np.array([0.1, 1e-2, 1e-4, 1e-8]))
 
     def choose(self, paths: Floats) -> tuple[int, list[int]]:
         """From (folds, t, alphas, m) errors, pick one count and the place of each target's alpha."""

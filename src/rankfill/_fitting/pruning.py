@@ -63,7 +63,7 @@ class Spectrum:
         """
         weak = np.maximum.accumulate(self._returns(n_rows)[::-1])[::-1] < _BARELY
         cuts = np.flatnonzero(weak[1:] & (self.strengths[:-1] > _WIDE_GAP * self.strengths[1:]))
-        return np.less_equal(np.arange(weak.size), cuts.min(initial=weak.size))
+        return np.arange(weak.size) <= int(cuts.min(initial=weak.size))
 
     def _returns(self, n_rows: int) -> Floats:
         d = self.model.noise.size

@@ -158,7 +158,7 @@ def _slope_errors(ridge: Ridge, k: int, alpha: float, axes: Floats, cv_squares: 
     """Return the roots of the diagonal of s²(XᵀX + αI)⁻¹, which allows for the shrinkage's bias."""
     inverse, gram = ridge.inverse(k, alpha), ridge.gram[:k, :k]
     slopes = inverse @ ridge.products[:k]
-    squares = max(ridge.squares - slopes @ (2 * ridge.products[:k] - gram @ slopes), 0.0)
+    squares = max(ridge.squares - float(slopes @ (2 * ridge.products[:k] - gram @ slopes)), 0.0)
     dof = max(ridge.most - float(np.sum(inverse * gram)), 0.0)
     # Where the fit leaves almost no residual freedom, cross-validation makes up for it.
     borrowed = max(3 - dof, 0.0)

@@ -37,8 +37,10 @@ class _CompileNote(event.Listener):  # type: ignore[misc]
 
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("rankfill."):
+            kept = started.data["dispatcher"].stats.cache_path is not None
+            when = "once per install" if kept else "set NUMBA_CACHE_DIR to keep them"
             logging.getLogger("rankfill").info(
-                "Compiling kernels (once per install)", extra={"compiling": True}
+                f"Compiling kernels ({when})", extra={"compiling": True}
             )
 
     def on_end(self, ended: Any) -> None:

@@ -70,4 +70,5 @@ class PenaltyRoute:
         factors = self.factors
         pulled = self.residual.times(self.residual.values, factors.right)
         pulls = np.einsum("ik,ik->k", factors.left, pulled) / factors.singular
-        return np.less(factors.singular + pulls, self.penalty)
+        fading: Bools = factors.singular + pulls < self.penalty
+        return fading
