@@ -10,7 +10,7 @@ from benchmarks.sparse_pca_common import arguments, genes, timed
 from rankfill import SparsePCA
 from rankfill.sparse_pca import sparse_component
 
-TIME_LIMIT = 60
+TIME_LIMIT = 30
 
 
 def exhaustive(matrix, size):
@@ -44,7 +44,7 @@ def colon(folder):
     X = genes(folder, "colon")
     by_variance = X[:, np.argsort(-X.var(axis=0))]
     rows = []
-    for count, size in [(300, 5), (300, 10), (2000, 5), (2000, 10), (2000, 20)]:
+    for count, size in [(300, 5), (2000, 10), (2000, 20), (2000, 100)]:
         matrix = np.corrcoef(by_variance[:, :count].T)
         quick = sparse_component(matrix, size)
         exact, seconds = timed(sparse_component, matrix, size, exact=True, time_limit=TIME_LIMIT)

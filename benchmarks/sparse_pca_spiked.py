@@ -36,14 +36,16 @@ def our_losses(mask, options):
     return [loss(SparsePCA(**options).fit(X).components_[0], truth) for X, truth in tables(mask)]
 
 
-def peer_losses(mask):
+def peer_result(mask):
     """Fill the holes with zeros, and take the alpha with the least mean loss."""
 
     def losses(alpha):
         peer = decomposition.SparsePCA(1, alpha=alpha, method="cd", tol=1e-5, random_state=0)
         return [loss(peer.fit(np.nan_to_num(X)).components_[0], truth) for X, truth in tables(mask)]
 
-    return min(map(losses, ALPHAS), key=np.mean)
+    results = {alpha: losses(alpha) for alpha in ALPHAS}
+    best = min(ALPHAS, key=lambda alpha: np.mean(results[alpha]))
+    return f"{mean_and_error(results[best])} (alpha {best})"
 
 
 def mean_and_error(losses):
@@ -58,7 +60,7 @@ def main():
         call = ", ".join(f"{name}={value!r}" for name, value in options.items())
         cells = [mean_and_error(our_losses(mask, options)) for mask in MASKS.values()]
         rows.append([f"`SparsePCA({call})`", *cells])
-    cells = [mean_and_error(peer_losses(mask)) for mask in MASKS.values()]
+    cells = [peer_result(mask) for mask in MASKS.values()]
     rows.append(["scikit-learn, zero fill, best `alpha`", *cells])
     print_table("Mean loss and its standard error", ["estimator", *MASKS], rows)
 

@@ -20,6 +20,7 @@ from sklearn.utils import estimator_checks
 
 from rankfill import SparsePCA, load, save
 
+METHODS = ["auto", "pairwise", "debiased"]
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
@@ -31,7 +32,7 @@ def table(shape=(60, 8), rate=0.75, seed=0):
     return np.where(rng.random(shape) < rate, X, np.nan)
 
 
-@pytest.fixture(params=["auto", "pairwise", "debiased"])
+@pytest.fixture(params=METHODS)
 def model(request):
     return SparsePCA(2, n_nonzero=[4, 2], method=request.param)
 
@@ -189,15 +190,15 @@ def test_groups_never_seen_together_are_fitted_and_named(model):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("seed", range(24))
-def test_tiny_and_degenerate_tables_give_finite_results(model, seed):
+@pytest.mark.parametrize("seed", range(36))
+def test_tiny_and_degenerate_tables_give_finite_results(seed):
     rng = np.random.default_rng(seed)
     n, d = rng.integers(1, 8, 2)
     X = rng.integers(0, 3, (n, 1)) * rng.integers(0, 3, d) + seed % 2 * rng.integers(0, 2, (n, d))
     X = np.where(rng.random((n, d)) < [0.4, 0.8, 1.0][seed % 3], X, np.nan)
     X[0, 0] = 1
-    model.set_params(n_components=rng.integers(1, min(n, d) + 1), n_nonzero="auto")
-    model.set_params(center=seed % 5 > 0, scale=seed % 7 < 3, penalty=[None, "auto"][seed // 12])
+    model = SparsePCA(rng.integers(1, min(n, d) + 1), method=METHODS[seed // 12])
+    model.set_params(center=seed % 5 > 0, scale=seed % 7 < 3, penalty=rng.choice([None, "auto"]))
     assert np.isfinite(model.fit_transform(X)).all()
     assert (model.explained_variance_ >= 0).all()
     used = model.components_.any(axis=1)
@@ -245,6 +246,7 @@ def test_a_bad_table_is_named_and_leaves_the_model_as_it_was(model, X, message):
         ({"n_nonzero": 9}, "at most 8"),
         ({"n_nonzero": 0}, "n_nonzero=0"),
         ({"n_nonzero": 2.5}, "n_nonzero=2.5"),
+        ({"n_nonzero": [1, [2]], "n_components": 2}, r"n_nonzero=\[2\]"),
         ({"n_nonzero": [2, 2]}, "2 entries"),
         ({"n_components": "auto"}, "n_components='auto'"),
         ({"penalty": -1}, "penalty=-1"),

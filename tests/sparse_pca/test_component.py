@@ -115,6 +115,13 @@ def test_pitprops_optima(real_data):
         assert sparse_component(matrix, size, exact=True).optimal
 
 
+def test_a_proof_on_300_genes(real_data):
+    genes = pd.read_csv(real_data / "colon.csv").drop(columns="tumour")
+    matrix = genes[genes.var().nlargest(300).index].corr()
+    assert not sparse_component(matrix, 5).optimal
+    assert sparse_component(matrix, 5, exact=True).optimal
+
+
 @pytest.mark.parametrize("estimate", [debiased_covariance, pairwise_covariance])
 def test_an_operator_gives_what_its_array_gives(estimate):
     rng = np.random.default_rng(0)

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from rankfill._convergence import warn_not_converged
 from rankfill._estimators.base import TableEstimator
 from rankfill._observed import Block, Observed
-from rankfill._observed.inputs import check_shape
+from rankfill._observed.inputs import check_absent, check_shape
 from rankfill._observed.numbers import dense_numbers, sparse_numbers
 from rankfill._options import choice, is_auto, number, rank_within, seed_from, whole_number
 from rankfill._types import Floats
@@ -52,7 +52,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     absent : {"missing", "zero"}
         What an entry that a sparse matrix does not store means.
     tol : float
-        The refit stops when a sweep adds less than this to the log likelihood per observed cell.
+        With holes, a factor model is fitted for the refit and for `transform`. That stops when a
+        sweep adds less than this to the log likelihood per observed cell.
     max_iter : int
         The most sweeps.
     random_state : int or numpy.random.Generator
@@ -196,6 +197,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             return super()._observe(X, fitting, numbered)
         # Read the stored cells alone: spelling out the zeros would cost n·d on every pass.
         matrix, names = (X.matrix, X.columns) if isinstance(X, Sketch) else (X, None)
+        check_absent(self.absent)
         check_shape(matrix.shape)
         matrix = sparse_numbers(matrix, names, "zero")
         header = matrix if names is None else _header(names)
@@ -244,7 +246,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
 
 
 def _sizes(n_nonzero: Any, count: int, n_columns: int) -> list[int]:
-    given = list(n_nonzero) if np.ndim(n_nonzero) == 1 else [n_nonzero] * count
+    is_list = np.iterable(n_nonzero) and not isinstance(n_nonzero, str)
+    given = list(n_nonzero) if is_list else [n_nonzero] * count
     if len(given) != count:
         raise ValueError(
             f"n_nonzero has {len(given)} entries, but n_components={count}. Give one number, or "

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._kernels import threads
-from rankfill._observed import Block, observe, summarize
+from rankfill._observed import Block, Observed, observe, summarize
 from rankfill._options import choice, number
 from rankfill.covariance._estimates import Tally, debiased, pairwise
 
@@ -69,6 +69,7 @@ def pairwise_covariance(X: Any, *, center: bool = True, as_operator: bool = Fals
 
 def _tally(X: Any, center: bool) -> Tally:
     choice("center", center, (True, False))
+    observed: Observed
     if hasattr(X, "__dask_graph__"):
         from rankfill._distributed import observe_collection
 
