@@ -130,8 +130,8 @@ def growth(path):
         errors = [completion_error(method, n, 5, s, 2) for n, s in zip(sizes, sigmas, strict=True)]
         lines[method] = np.sqrt(5) * np.array(errors) / sigmas
     chart(path, sizes, "n", {("Rank 5, 40% observed", "‖Z − M*‖_F / σ"): lines})
-    slopes = [[name, np.polyfit(np.log(sizes), np.log(row), 1)[0]] for name, row in lines.items()]
-    print_table("Power of n", ["method", "slope"], slopes)
+    slopes = [[name, np.log(row[-1] / row[2]) / np.log(4)] for name, row in lines.items()]
+    print_table("Power of n, from 500 to 2,000", ["method", "slope"], slopes)
 
 
 def floor(path):

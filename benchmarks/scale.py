@@ -16,7 +16,7 @@ RANK = 10
 
 
 def fit_sparse(cells, rows, columns):
-    imputer, seconds = best_of(1, LowRankImputer().fit, cells)
+    imputer, seconds = best_of(3, LowRankImputer().fit, cells)
     return imputer.at(cells, rows, columns), seconds, imputer.rank_, imputer.n_iter_
 
 

@@ -5,10 +5,12 @@ python -m benchmarks.speed --data DIR [PART ...]
 
 import argparse
 import os
+import re
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import numba
 import numpy as np
 from sklearn import decomposition
 from sklearn.linear_model import LinearRegression
@@ -26,13 +28,22 @@ from benchmarks.tables import (
 )
 from rankfill import PCR, LowRankImputer, completion
 from rankfill._fitting.sweep import statistics
-from rankfill._kernels import threads
+from rankfill._kernels import cells as cell_loops
+from rankfill._kernels import descent, packed, threads
 from rankfill._model import FactorModel
 from rankfill._observed import observe
 from rankfill.completion._descent import FactoredLoss
 
 NOISE = 0.05
 SMALL = semi_random(30, 2, 0.5, seed=1)[0]
+HOT_KERNELS = [
+    descent.pull_cells,
+    descent.quasi_newton_direction,
+    cell_loops.add_times,
+    cell_loops.add_transposed_times,
+    cell_loops.sampled_product,
+    packed.invert_in_place,
+]
 HEADER = ["solver", "seconds", "times ours", "peak MiB", "objective", "converged"]
 
 
@@ -99,7 +110,7 @@ def soft_impute(_):
     rows = [["soft_impute, certified to 1e-3", ours.seconds, 1, round(ours.peak_mib), excess]]
     try:
         # The peer is told the optimum's rank, and its threshold falls until it is close enough.
-        for threshold in 1e-4 / 3.0 ** np.arange(12):
+        for threshold in 1e-5 / 2.0 ** np.arange(16):
             objective, seconds, peak = r_softimpute.solve(cells, penalty, optimum.rank, threshold)
             if (excess := objective / optimum.objective - 1) <= 1e-3:
                 break
@@ -196,7 +207,32 @@ def compiling(_):
     )
 
 
-PARTS = [small_sdp, large_sdp, soft_impute, imputer, iterative, kernels, one_row, compiling]
+def vectors(_):
+    """Count the multiply-adds in each hot kernel's x86 code that work on whole vectors."""
+    first_use()
+    rows = []
+    for kernel in HOT_KERNELS:
+        # Code that was loaded from the cache cannot be inspected, so compile it anew.
+        fresh = numba.jit(kernel.signatures[0], **kernel.targetoptions)(kernel.py_func)
+        code = fresh.inspect_asm(kernel.signatures[0])
+        counts = [
+            len(re.findall(rf"vfn?m(add|sub)\d+{kind}", code)) for kind in (r"pd.*%[yz]mm", "sd")
+        ]
+        rows.append([kernel.__name__, *counts])
+    print_table("Multiply-adds in the machine code", ["kernel", "vector", "scalar"], rows)
+
+
+PARTS = [
+    small_sdp,
+    large_sdp,
+    soft_impute,
+    imputer,
+    iterative,
+    kernels,
+    one_row,
+    compiling,
+    vectors,
+]
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in PARTS}

@@ -45,7 +45,7 @@ def block_sources(
     by_cells = sparse.issparse(matrix) and absent == "missing"
     if by_cells:
         # A block returns sums per column, so it needs many more cells than columns to pay.
-        count = max(matrix.nnz // max(_BLOCK_CELLS // 2, 32 * d), n // 8192) + 1
+        count = max(matrix.nnz // max(_BLOCK_CELLS // 2, 64 * d), n // 8192) + 1
     else:
         count = -(-n // min(2048, max(_BLOCK_CELLS // d, 128 if d > 8192 else 256)))
     cuts = np.linspace(0, n, max(1, min(count, n)) + 1).astype(int)
