@@ -88,3 +88,16 @@ def test_text_in_a_lazy_frame_is_named(problem):
     frame = dd.from_pandas(pd.DataFrame(problem.X).add_prefix("c").assign(lab="A"), npartitions=2)
     with pytest.raises(ValueError, match="'lab' of X holds text"):
         PCA().fit(frame)
+
+
+def test_lazy_and_eager_parts_mix_or_are_refused_clearly(problem):
+    X = da.from_array(problem.X, (100, -1))
+    expected = PCR(2).fit(problem.X, problem.y).coef_
+    assert_allclose(PCR(2).fit(problem.X, da.from_array(problem.y, 70)).coef_, expected)
+    pca = PCA(2).fit(problem.X)
+    scores = pca.transform(problem.X)
+    lazy_scores = dd.from_pandas(pd.DataFrame(scores), npartitions=2)
+    assert_allclose(pca.inverse_transform(lazy_scores).compute(), pca.inverse_transform(scores))
+    for model in (pca, LowRankImputer().fit(problem.X), SparsePCA(n_nonzero=2).fit(problem.X)):
+        with pytest.raises(ValueError, match="set_output would collect"):
+            model.set_output(transform="pandas").transform(X)

@@ -1,6 +1,6 @@
 """The one warning for work that stopped short."""
 
-import warnings
+from rankfill._warn import warn
 
 
 def warn_not_converged(what: str, n_iter: int, gap: float, tol: float, cure: str = "") -> None:
@@ -8,9 +8,8 @@ def warn_not_converged(what: str, n_iter: int, gap: float, tol: float, cure: str
     # scikit-learn takes a second to import, and the solvers need nothing else from it.
     from sklearn.exceptions import ConvergenceWarning
 
-    warnings.warn(
+    warn(
         f"{what} stopped after {n_iter} steps at a gap of {gap:.2e}, above tol={tol:g}. "
         f"{cure or 'Raise max_iter or tol.'}",
         ConvergenceWarning,
-        stacklevel=3,
     )

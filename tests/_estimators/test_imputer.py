@@ -171,3 +171,69 @@ def test_a_weak_component_is_kept_and_none_is_made_of_a_columns_noise():
 
 def test_a_noise_given_far_too_small_still_converges(holed_problem):
     assert LowRankImputer(noise=0).fit(holed_problem(noise=0.5).X).converged_
+
+
+def band(X):
+    X[np.abs(np.arange(40) - np.linspace(0, 39, 300)[:, None]) > 6] = np.nan
+
+
+def two_batches(X):
+    X[:150, 24:] = X[150:, :16] = np.nan
+
+
+def late_sensors(X):
+    X[:-10, 10:] = np.nan
+
+
+@pytest.mark.parametrize("punch", [band, two_batches, late_sensors])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_columns_that_few_rows_link_are_joined_up(punch, seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.standard_normal((300, 5)) @ rng.standard_normal((5, 40))
+    X = truth + 0.01 * rng.standard_normal(truth.shape)
+    punch(X)
+    imputer = LowRankImputer().fit(X)
+    assert imputer.rank_ == 5
+    assert rms((imputer.transform(X) - truth)[np.isnan(X)]) < 0.06
+
+
+def test_the_held_out_error_is_that_of_holes_like_the_real_ones():
+    # Each cell is easy to fill from its twin, which a real hole takes with it.
+    rng = np.random.default_rng(0)
+    full = np.repeat(rng.standard_normal((400, 6)), 2, axis=1) + 0.05 * rng.standard_normal(
+        (400, 12)
+    )
+    X = full.copy()
+    X[::2, 6:] = np.nan
+    assert LowRankImputer().fit(X).heldout_rmse_ == pytest.approx(1, abs=0.15)
+
+
+def test_thin_columns_of_one_kind_borrow_their_mean_and_spread():
+    rng = np.random.default_rng(0)
+    ratings = np.clip(
+        np.round(3 + 0.2 * rng.standard_normal(200) + rng.standard_normal((300, 200))), 1, 5
+    )
+    seen = datasets.rate_mask(ratings.shape, np.repeat([0.3, 0.0], 100))
+    seen[rng.integers(0, 300, (2, 100)), np.arange(100, 200)] = True
+    X = np.where(seen, ratings, np.nan)
+    imputer = LowRankImputer().fit(X)
+    lower, upper = imputer.interval(X)
+    assert rms((imputer.transform(X) - ratings)[:, 100:]) < 1.03 * ratings.std()
+    assert ((lower <= ratings) & (ratings <= upper))[:, 100:].mean() > 0.8
+
+
+def test_one_value_does_not_make_a_column_certain(holed_problem):
+    X = holed_problem().X
+    X[:, 0], X[0, 0] = np.nan, 2.0
+    imputer = LowRankImputer().fit(X)
+    assert (imputer.transform(X)[:, 0] == 2).all()
+    assert np.isinf(imputer.interval(X)[1][1:, 0]).all()
+
+
+def test_noise_by_name_and_warnings_at_the_callers_line(holed_problem):
+    frame = pd.DataFrame(holed_problem(40, 3).X, columns=list("abc"))
+    noise = pd.Series({"c": 0.3, "a": 0.1, "b": 0.2})
+    assert_array_equal(LowRankImputer(noise=noise).fit(frame).noise_, [0.1, 0.2, 0.3])
+    with pytest.warns(UserWarning, match="Z = 0") as caught:
+        LowRankImputer(method="soft_impute", penalty=1e4).fit_transform(frame)
+    assert caught[0].filename == __file__

@@ -154,3 +154,46 @@ def test_an_exact_target_is_not_shrunk():
     truth = datasets.low_rank((80, 40), 3)[1]
     X, y = np.where(datasets.uneven_mask(truth.shape), truth, np.nan), truth[:, :9].sum(axis=1)
     assert_allclose(PCR().fit(X, y).predict(truth), y, atol=1e-5)
+
+
+def test_more_axes_are_tried_while_they_help():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((1300, 520))
+    y = X.sum(axis=1) + rng.standard_normal(1300)
+    assert PCR().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.99
+
+
+def test_few_labels_in_a_tall_table_are_all_used_for_the_interval():
+    X = datasets.low_rank((40_000, 4), 2, noise=0.1)[0]
+    y = X[:, 0] + np.random.default_rng(0).standard_normal(40_000)
+    model = PCR().fit(X, np.where(np.arange(40_000) % 400, np.nan, y))
+    assert np.isfinite(model.cv_observed_).sum() == 100
+    lower, upper = model.predict_interval(X)
+    assert ((lower <= y) & (y <= upper)).mean() == pytest.approx(0.9, abs=0.07)
+
+
+def test_a_barely_observed_target_does_not_spoil_another():
+    rng = np.random.default_rng(0)
+    X = datasets.low_rank((400, 40), 3, noise=0.2)[0]
+    y, rare = X[:, 0] - X[:, 1], np.r_[rng.standard_normal(4), np.full(296, np.nan)]
+    model = PCR().fit(X[:300], np.column_stack([y[:300], rare]))
+    assert r2_score(y[300:], model.predict(X[300:])[:, 0]) > 0.999
+
+
+def test_a_column_that_varies_only_by_rounding_is_constant(holed_problem):
+    problem = holed_problem()
+    problem.X[:, 0] = np.resize([0.1 + 0.2, 0.3], 120)
+    assert PCR().fit(problem.X, problem.y).coef_[0] == 0
+
+
+def test_unscaled_columns_of_wildly_different_size_get_a_warning(holed_problem):
+    problem = holed_problem()
+    problem.X[:, 0] *= 1e8
+    with pytest.warns(UserWarning, match="scale=True"):
+        PCR(scale=False).fit(problem.X, problem.y)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e170])
+def test_the_score_does_not_depend_on_the_targets_unit(holed_problem, unit):
+    X, y = holed_problem().X, holed_problem().y
+    assert PCR(3).fit(X, y * unit).score(X, y * unit) == pytest.approx(PCR(3).fit(X, y).score(X, y))

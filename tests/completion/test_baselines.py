@@ -62,3 +62,9 @@ def test_a_table_of_zeros_is_completed_by_zero(solver):
 def test_a_rank_above_the_short_side_is_refused(solver):
     with pytest.raises(ValueError, match=r"rank=4 .* at most 3"):
         solver(np.ones((5, 3)), 4)
+
+
+def test_factorized_finds_weak_components_beside_a_huge_offset():
+    noisy, truth = datasets.low_rank((80, 30), 3, noise=0.05)
+    X = np.where(datasets.rate_mask(noisy.shape, 0.6), noisy + 1e4, np.nan)
+    assert np.std(factorized(X, 4).to_dense() - truth - 1e4) < 0.05

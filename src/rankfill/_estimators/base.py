@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -53,6 +54,15 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
                 # A fit that fails must not leave a mixture of two models behind.
                 self.__dict__ = earlier
             raise
+
+    def _keep_lazy(self, X: Any) -> None:
+        """Refuse a `transform` whose lazy result scikit-learn would turn into one frame."""
+        own = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if hasattr(X, "__dask_graph__") and (own or get_config()["transform_output"]) != "default":
+            raise ValueError(
+                "set_output would collect the whole result in one process. Use "
+                'set_output(transform="default") for a Dask table, or call .compute() on X first.'
+            )
 
     def _stored(self, name: str, feature: str) -> Any:
         """Return a fitted attribute that a model file from an earlier release may lack."""

@@ -137,7 +137,7 @@ class CompletingEstimator(TableEstimator):
             zero = self.method == "factorized"
             penalty = number("penalty", self.penalty, zero=zero, otherwise=', or "auto"')
         if self.noise is not None:
-            noise = per_column("noise", self.noise, observed.n_columns)
+            noise = per_column("noise", _by_name(self.noise, observed), observed.n_columns)
         if self.max_rank is not None:
             max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
         return Settings(
@@ -152,3 +152,10 @@ class CompletingEstimator(TableEstimator):
             max_iter=whole_number("max_iter", self.max_iter),
             seed=seed_from(self.random_state),
         )
+
+
+def _by_name(values: Any, observed: Observed) -> Any:
+    """Put a series that is labelled by the table's column names in their order."""
+    names = observed.names
+    is_labelled = names and hasattr(values, "reindex") and set(values.index) == set(names)
+    return values.reindex(names) if is_labelled else values

@@ -104,6 +104,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         -------
         ndarray of shape (n, d)
         """
+        self._keep_lazy(X)
         return self._cellwise(X, low_rank.filled)
 
     def denoise(self, X: Any) -> Any:
@@ -131,8 +132,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         Returns
         -------
         lower, upper : ndarray of shape (n, d)
-            At an observed cell, both are its value. In a column that was empty in the fit, they
-            are infinite.
+            At an observed cell, both are its value. In a column that was empty in the fit, or
+            had one value in under five cells, they are infinite.
         """
         ends = self._cellwise(X, low_rank.bounds, share("level", level), layers=(2,))
         return ends[:, 0], ends[:, 1]

@@ -107,6 +107,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         -------
         ndarray of shape (n, k)
         """
+        self._keep_lazy(X)
         with self._reading(X) as observed:
             units = self._model.units
             right = (self.components_ * (units.scale / self.scale_)).T[units.modelled]
@@ -124,7 +125,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         ndarray of shape (n, d)
         """
         check_is_fitted(self)
-        scores = X if hasattr(X, "__dask_graph__") else check_array(X, input_name="X")
+        if hasattr(X, "__dask_graph__"):
+            scores = X.values if hasattr(X, "columns") else X
+        else:
+            scores = check_array(X, input_name="X")
         if scores.shape[1] != self.n_components_:
             raise ValueError(
                 f"X has {scores.shape[1]} columns, but there are {self.n_components_} components. "

@@ -16,6 +16,7 @@ from rankfill._model.linear import prediction_bounds, predictions
 from rankfill._observed.targets import target_names, target_table
 from rankfill._options import is_auto, number, share
 from rankfill._types import Floats
+from rankfill._warn import warn
 
 
 class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignore[misc]
@@ -113,6 +114,11 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
             targets = summarize_targets(observed.with_targets(table))
             fit = self._complete(observed, None if self.method == "auto" else count)
             fit, unit = replace(fit, table=fit.table.with_targets(table)), fit.stretch[1]
+            if fit.stretch[0].min(initial=1) < 1e-6:
+                warn(
+                    "The columns differ in size by a factor of over a million, so the small ones "
+                    "may be lost. Use scale=True, or change their units."
+                )
             regression = regress(fit, targets, count, alpha and alpha / unit / unit)
             self._keep(fit, regression, 0 if single else slice(None))
             self.target_names_ = target_names(y, targets.count.size)
@@ -193,6 +199,10 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
                 f"y has {truth.shape[1]} target(s), but the model has {predicted.shape[1]}. Pass "
                 "the same targets as in the fit."
             )
+        # Squares of very large or very small targets would overflow or vanish.
+        peaks = np.abs(np.nan_to_num(truth)).max(axis=0)
+        units = np.exp2(np.frexp(peaks)[1] - 1.0)
+        truth, predicted = truth / units, predicted / units
         weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight)
         scores = [
             r2_score(true[seen], ours[seen], sample_weight=weights[seen])

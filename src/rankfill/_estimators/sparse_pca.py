@@ -160,6 +160,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         ndarray of shape (n, k)
             Lazy, for a Dask collection.
         """
+        self._keep_lazy(X)
         with self._reading(X) as observed:
             shape = (self.n_components_,)
             if self._stores_zeros_implicitly(X):

@@ -11,7 +11,7 @@ from rankfill._types import Floats
 
 # Regression looks at every axis of a table with at most this many rows or columns.
 _ALL_AXES = 512
-_SOME_AXES = 128
+_MOST_WHOLE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +32,14 @@ def principal_axes(fit: Fit, count: int) -> Axes:
     return _axes(fit, count, d if d <= 4 * count + 32 else count + 8, with_holes=True)
 
 
-def regression_axes(fit: Fit, count: int | None) -> Axes:
-    """Return the filled table's first `count` axes, or as many as are worth trying."""
+def regression_axes(fit: Fit, count: int | None, width: int) -> Axes:
+    """Return the filled table's first `count` axes; else about `width`, or all if few."""
     n, d, wanted = fit.table.n_rows, fit.table.n_columns, count or fit.model.factors.rank
-    if d <= _ALL_AXES:
-        width = d
-    elif n <= _ALL_AXES:
-        width = n
-    else:
-        width = count + 8 if count else max(_SOME_AXES, 2 * wanted)
+    few = _ALL_AXES if count else max(_ALL_AXES, min(2 * width, _MOST_WHOLE))
+    if min(n, d) <= few:
+        width = d if d <= few else n
+    elif count:
+        width = count + 8
     axes = _axes(fit, wanted, width, with_holes=False, keep=count or width)
     real = axes.squares > 1e-14 * axes.squares.max(initial=0)
     return Axes(axes.vectors[:, real], axes.squares[real])

@@ -20,6 +20,8 @@ class Chooser:
     squares: Floats
     """(m,) the components' sums of squares."""
     rank: int
+    n_labels: Floats
+    """(t,) the rows that have each target."""
 
     def alphas(self) -> Floats:
         """Return three values per decade across the eigenvalues, then a few for exact targets."""
@@ -31,9 +33,12 @@ class Chooser:
         return np.append(across, bottom * np.array([0.1, 1e-2, 1e-4, 1e-8]))
 
     def choose(self, paths: Floats) -> tuple[int, list[int]]:
-        """From (folds, t, alphas, m) errors, pick one count and the place of each target's alpha."""
+        """From (folds, t, alphas, m) errors, pick one count, and each target's alpha by place."""
         picks = paths.sum(axis=0).argmin(axis=1)
-        by_fold = np.take_along_axis(paths, picks[None, :, None, :], axis=2).sum(axis=(1, 2))
+        best = np.take_along_axis(paths, picks[None, :, None, :], axis=2)[:, :, 0]
+        # As in a likelihood, a target counts by its rows and by its errors' relative change.
+        weights = self.n_labels / (best.sum(axis=0).min(axis=1) + 1e-100)
+        by_fold = np.einsum("ftm,t->fm", best, weights)
         k = by_fold.shape[1] if self.count else self._count(by_fold)
         return k, list(picks[:, k - 1])
 

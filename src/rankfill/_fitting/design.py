@@ -100,13 +100,17 @@ def _moments(scores: Floats, targets: Floats, design: Design) -> Moments:
 
 
 def held_predictions(
-    block: Block, design: Design, fits: list[tuple[FactorModel, list[Line]]], share: float
+    block: Block, design: Design, fits: list[tuple[FactorModel, list[Line]]], shares: Floats
 ) -> list[tuple[Ints, Floats]]:
     """Predict a share of the rows, each from its fold's fit. Return places and (rows, t, 3).
 
     The three are the target, its prediction, and the variance that the holes give to that.
+    `shares` holds one for the rows of each target, and then one for all rows.
     """
-    block = block.take_rows(uniform_hash(design.seed, "predictions", block.rows) < share)
+    # A row with a rare target is more likely to be taken.
+    seen = np.column_stack([~np.isnan(design.targets(block)), np.ones(block.n_rows)])
+    chances = (seen * shares).max(axis=1)
+    block = block.take_rows(uniform_hash(design.seed, "predictions", block.rows) < chances)
     found = []
     for fold, (model, lines) in enumerate(fits):
         held = block.take_rows(design.held(block, fold))

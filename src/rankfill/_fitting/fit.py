@@ -11,9 +11,10 @@ from rankfill._fitting.covariance import expected_squares
 from rankfill._fitting.folds import Folds
 from rankfill._fitting.paper import learn_by_paper
 from rankfill._fitting.settings import Learned, Settings
-from rankfill._fitting.variational import Refit, relearned
+from rankfill._fitting.units import choose_units
+from rankfill._fitting.variational import Refit
 from rankfill._model import NOISE_FLOOR, FactorModel, LowRankModel, Units
-from rankfill._observed import ColumnSummary, Observed, summarize
+from rankfill._observed import Observed, summarize
 from rankfill._types import Floats
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
@@ -48,7 +49,7 @@ def fit_model(observed: Observed, settings: Settings) -> Fit:
     if settings.method != "auto":
         observed.require_here(f"method={settings.method!r}")
     summary = summarize(observed)
-    units = _units(summary, settings)
+    units, mean_variance = choose_units(summary, settings)
     counts = summary.count[units.modelled]
     table = replace(observed.apply(units.standardize), n_columns=counts.size, names=None)
     inner = _in_standard_units(settings, units)
@@ -56,7 +57,7 @@ def fit_model(observed: Observed, settings: Settings) -> Fit:
         blank = FactorModel.standard(np.zeros((0, 2)), np.zeros(0))
         learned = Learned(blank, lambda _: blank, n_iter=1, converged=True)
     elif settings.method == "auto":
-        learned = _learn_by_refit(table, counts, inner)
+        learned = _learn_by_refit(table, counts, inner, mean_variance)
     else:
         learned = learn_by_paper(table, inner)
 
@@ -65,7 +66,9 @@ def fit_model(observed: Observed, settings: Settings) -> Fit:
     held_out = uncalibrated()
     if units.modelled.any() and folds.count > 1:
         means = (summary.mean - units.shift) / units.scale
-        spreads = np.where(summary.varies(True), summary.spread, sizes) / units.scale
+        # The spread of a few cells is no yardstick.
+        measured = summary.varies(True) & (summary.count >= 10)
+        spreads = np.where(measured, summary.spread / units.scale, 1.0)
         held_out = calibrate(folds, counts, means[units.modelled], spreads[units.modelled])
     model = LowRankModel(units, learned.factors, held_out.calibration)
     has_holes = bool((counts < observed.n_rows).any())
@@ -73,18 +76,8 @@ def fit_model(observed: Observed, settings: Settings) -> Fit:
     if settings.scale and has_holes and settings.method == "auto":
         # The spread of a column's observed cells is noisy, and biased under uneven holes.
         squares = table.sum(expected_squares, learned.factors)
-        divisors[units.modelled] *= np.sqrt(squares / observed.n_rows)
+        divisors[units.modelled] = units.scale[units.modelled] * np.sqrt(squares / observed.n_rows)
     return Fit(settings, model, learned, table, folds, held_out, divisors, has_holes)
-
-
-def _units(summary: ColumnSummary, settings: Settings) -> Units:
-    """The refit learns each column's noise, so it gains nothing from columns of unlike size."""
-    center = settings.center
-    if settings.scale or settings.method == "auto":
-        scale = summary.size(center)
-    else:
-        scale = np.full(summary.count.size, summary.common_size(center))
-    return Units(summary.shift(center), scale, summary.varies(center), summary.count == 0)
 
 
 def _in_standard_units(settings: Settings, units: Units) -> Settings:
@@ -96,11 +89,13 @@ def _in_standard_units(settings: Settings, units: Units) -> Settings:
     return replace(settings, noise=noise, penalty=penalty)
 
 
-def _learn_by_refit(table: Observed, counts: Floats, settings: Settings) -> Learned:
+def _learn_by_refit(
+    table: Observed, counts: Floats, settings: Settings, mean_variance: float
+) -> Learned:
     noise = None if settings.noise is None else np.maximum(settings.noise**2, NOISE_FLOOR)
-    refit = Refit(table, counts, settings.center, noise, settings.max_iter)
+    refit = Refit(table, counts, settings.center, noise, settings.max_iter, mean_variance)
     state = refit.run(settings.rank, settings.max_rank, settings.tol, settings.seed)
     converged = bool(state.gap <= settings.tol)
     if not converged:
         warn_not_converged("The refit", refit.n_iter, refit.gap_reached(state), settings.tol)
-    return Learned(state.model, partial(relearned, state, settings.center), refit.n_iter, converged)
+    return Learned(state.model, partial(refit.relearned, state), refit.n_iter, converged)

@@ -1,6 +1,7 @@
 """The priors that the refit learns from all columns together."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,9 +24,11 @@ class LoadingPrior:
 
     covariance: Floats
     tightness: Floats
+    mean_variance: float
+    """The same for the column's mean; 0 holds the mean at zero."""
 
     @classmethod
-    def learned(cls, model: FactorModel, tightness: Floats) -> Self:
+    def learned(cls, model: FactorModel, tightness: Floats, mean_variance: float) -> Self:
         """Take a step from an earlier `tightness` towards the prior that suits the model."""
         k = model.rank
         covariance = weight_moments(model, tightness)[:k, :k] / tightness.sum() + 1e-15 * np.eye(k)
@@ -33,10 +36,23 @@ class LoadingPrior:
         precision[:k, :k] = np.linalg.inv(covariance)
         distances = model.covariances @ (packed.pack(precision) * packed.repeats(k + 1))
         distances += np.einsum("ja,ja->j", model.weights @ precision, model.weights)
-        return cls(covariance, (_LOADING_DOF + k) / (_LOADING_DOF + distances))
+        return cls(covariance, (_LOADING_DOF + k) / (_LOADING_DOF + distances), mean_variance)
 
-    def divergence(self) -> float:
-        """Return the divergence of the tightnesses' gamma posteriors from their prior."""
+    @cached_property
+    def precision(self) -> Floats:
+        """(k + 1, k + 1) of a column's weights, at a tightness of 1."""
+        precision = np.pad(np.linalg.inv(self.covariance), (0, 1)).astype(np.float64)
+        precision[-1, -1] = 1 / max(self.mean_variance, 1e-30)
+        return precision
+
+    def divergence(self, model: FactorModel, log_det: float) -> float:
+        """Return that of the posterior from this prior, given what `update` returned."""
+        d, size = model.weights.shape
+        distance = np.sum(self.precision * weight_moments(model, self.tightness))
+        log_det -= d * np.linalg.slogdet(self.precision)[1] + size * np.log(self.tightness).sum()
+        return 0.5 * float(distance + log_det - d * size) + self._tightness_divergence()
+
+    def _tightness_divergence(self) -> float:
         before, after = _LOADING_DOF / 2, (_LOADING_DOF + len(self.covariance)) / 2
         constant = special.gammaln(before) - special.gammaln(after)
         constant += after * (np.log(after) - 1) - before * np.log(before)

@@ -21,6 +21,7 @@ class Spectrum:
     """A model's components, strongest first."""
 
     model: FactorModel
+    counts: Floats
     turn: Floats
     """(k, k) the change of basis that whitens the scores and separates the loadings."""
     strengths: Floats
@@ -37,7 +38,7 @@ class Spectrum:
         means = importance @ (model.loadings @ turn) ** 2
         spread = packed.unpack(importance @ model.covariances, model.rank)
         strengths = means + np.einsum("ak,ak->k", turn, spread @ turn) + 1e-300
-        return cls(model, turn, strengths, means / strengths)
+        return cls(model, counts, turn, strengths, means / strengths)
 
     def alive(self) -> Bools:
         """Tell which components still have loadings; at least one does."""
@@ -47,11 +48,10 @@ class Spectrum:
     def above_noise(self, n_rows: int) -> Bools:
         """Tell which components are alive, less those that only fit the noise's top.
 
-        A component pays for itself if it explains more than its scores' and loadings' divergence.
-        On real tables those that do not pay continue a smooth spectrum, and still improve the
-        fills. So they go only where a gap parts them from the rest.
+        On real tables, those that do not pay for themselves continue a smooth spectrum, and still
+        improve the fills. So they go only where a gap parts them from the rest.
         """
-        paying = int(np.flatnonzero(self._returns(n_rows) > 1).max(initial=0)) + 1
+        paying = int(np.flatnonzero(self.returns(n_rows) > 1).max(initial=0)) + 1
         if paying < self.known.size and self.strengths[paying - 1] > _GAP * self.strengths[paying]:
             return np.arange(self.known.size) < paying
         return self.alive()
@@ -61,13 +61,18 @@ class Spectrum:
 
         Such a tail is suspect: a component can seem to pay by taking over one column's noise.
         """
-        weak = np.maximum.accumulate(self._returns(n_rows)[::-1])[::-1] < _BARELY
+        weak = np.maximum.accumulate(self.returns(n_rows)[::-1])[::-1] < _BARELY
         cuts = np.flatnonzero(weak[1:] & (self.strengths[:-1] > _WIDE_GAP * self.strengths[1:]))
         return np.arange(weak.size) <= int(cuts.min(initial=weak.size))
 
-    def _returns(self, n_rows: int) -> Floats:
-        d = self.model.noise.size
-        cost = n_rows * np.log1p(self.strengths / n_rows) - d * np.log(1 - self.known + 1e-15)
+    def returns(self, n_rows: int) -> Floats:
+        """Return (k,) what each component explains, over its scores' and loadings' divergence."""
+        # A column's loading is known, and costs, in step with its cells.
+        relative = self.counts * self.counts.sum() / (self.counts @ self.counts)
+        odds = self.known / (1 - self.known + 1e-15)
+        cost = n_rows * np.log1p(self.strengths / n_rows) + np.log1p(np.outer(odds, relative)).sum(
+            1
+        )
         returns: Floats = self.strengths / np.maximum(cost, 1e-300)
         return returns
 

@@ -19,6 +19,9 @@ from rankfill._types import Floats
 
 _MOST_PREDICTIONS = 5000
 _NO_FOLD = -1
+# On a large table, more axes are tried while the second half of them lowers the error.
+_FIRST_AXES, _MOST_AXES = 128, 2048
+_STILL_FALLING = 0.995
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +73,28 @@ class _Validation:
 
 def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None) -> Regression:
     """Fit every target. None for `count` or `alpha` leaves it to cross-validation."""
-    axes, design = _design(fit, targets, count)
-    chooser = Chooser(count, axes.squares, fit.model.factors.rank)
+    width = max(_FIRST_AXES, 2 * fit.model.factors.rank)
+    while True:
+        regression = _regress_on(fit, targets, count, alpha, width)
+        curve = regression.cv_curve
+        wants_more = curve.size == width and curve[-1] < _STILL_FALLING * curve[width // 2]
+        if (
+            count
+            or not wants_more
+            or width >= min(fit.table.n_rows, fit.table.n_columns, _MOST_AXES)
+        ):
+            return regression
+        width = min(4 * width, _MOST_AXES)
+
+
+def _regress_on(
+    fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None, width: int
+) -> Regression:
+    axes, design = _design(fit, targets, count, width)
+    chooser = Chooser(count, axes.squares, fit.model.factors.rank, targets.count)
     alphas = chooser.alphas() if alpha is None else np.array([alpha])
     splits, everything = _moments(fit, design)
     validation, t = _Validation(design, fit.settings.center, splits), targets.count.size
-    # Errors are means over each target's own rows, so that the targets count equally.
     paths = validation.paths(alphas) / targets.count[:, None, None]
 
     # A fold is scored at the choice that the other folds make, or the score would flatter it.
@@ -85,7 +104,8 @@ def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | 
         cv_squares += paths[fold, np.arange(t), picks, k - 1]
         lines = [validation.ridge(fold, i).line(k, alphas[pick]) for i, pick in enumerate(picks)]
         fits.append((fit.folds.model(fold), lines))
-    found = fit.table.sum(held_predictions, design, fits, _MOST_PREDICTIONS / fit.table.n_rows)
+    shares = _MOST_PREDICTIONS / np.append(targets.count, fit.table.n_rows)
+    found = fit.table.sum(held_predictions, design, fits, shares)
     places, figures = (np.concatenate(parts) for parts in zip(*found, strict=True))
     observed, predicted, from_holes = figures[np.argsort(places)].transpose(2, 0, 1)
 
@@ -125,7 +145,7 @@ def _moments(fit: Fit, design: Design) -> tuple[list[tuple[Moments, Moments]], M
     return found[:-1], found[-1][0]
 
 
-def _design(fit: Fit, targets: ColumnSummary, count: int | None) -> tuple[Axes, Design]:
+def _design(fit: Fit, targets: ColumnSummary, count: int | None, width: int) -> tuple[Axes, Design]:
     settings, solution = fit.settings, fit.learned.solution
     training_scores = None
     if solution is not None and count and not (settings.center or settings.scale):
@@ -134,7 +154,7 @@ def _design(fit: Fit, targets: ColumnSummary, count: int | None) -> tuple[Axes, 
     else:
         # The paper's programs shrink Z, and new rows are not shrunk: slopes fitted to Z would be
         # too steep for them. So outside Algorithm 1, the training rows are filled as new ones are.
-        axes = regression_axes(fit, count)
+        axes = regression_axes(fit, count, width)
     design = Design(
         fit.stretch[0][:, None] * axes.vectors,
         targets.shift(settings.center),
@@ -174,9 +194,9 @@ def _error_model(misses: Floats, from_holes: Floats, unit: float) -> TargetError
     """
     seen = ~np.isnan(misses)
     misses, from_holes = misses[seen], from_holes[seen]
-    total = float(np.mean(misses**2)) if misses.size else 1.0
-    if total == 0:
-        return TargetErrors(float(unit), 0.0, 1.0, ErrorLaw.of(np.zeros(0)))
+    total = float(np.mean(misses**2)) if misses.size > 1 else np.inf
+    if total in (0, np.inf):
+        return TargetErrors(float(unit), total, 1.0, ErrorLaw.of(np.zeros(0)))
     slopes = np.geomspace(0.1, 10, 21)[:, None, None]
     bases = total * np.geomspace(1e-3, 1.5, 41)[:, None]
     variances = bases + slopes * from_holes

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from rankfill._types import Floats
 
-# Added to each diagonal entry as a share of itself, so that a singular Gram matrix has a factor.
+# Added to the diagonal as a share of its largest entry, so that a singular matrix has a factor.
 _JITTER = 1e-13
 
 
@@ -62,6 +62,9 @@ class Ridge:
         self.middle, self.level = training.means(center)
         self.most = int(training.count) - center
         self.gram, self.products, self.squares = self._turned(training)
+        sizes = self.gram.diagonal()
+        coupling = np.abs(self.gram - np.diag(sizes)).max(initial=0)
+        self.is_diagonal = bool(coupling <= 1e-14 * sizes.max(initial=0))
 
     def _turned(self, sums: Sums) -> tuple[Floats, Floats, float]:
         gram, products, squares = sums.about(self.middle, self.level)
@@ -78,17 +81,25 @@ class Ridge:
         for row, alpha in zip(errors, alphas, strict=True):
             # Without shrinkage, features beyond the number of rows are not determined.
             k = len(gram) if alpha else max(min(len(gram), self.most), 0)
-            whiten = _inverse_factor(self.gram[:k, :k], alpha)
-            steps = whiten @ self.products[:k]
-            overlaps = np.tril(whiten @ gram[:k, :k] @ whiten.T)
-            gains = 2 * (whiten @ products[:k] - overlaps @ steps) + overlaps.diagonal() * steps
+            if self.is_diagonal:
+                root = (self.gram.diagonal()[:k] + _lift(self.gram, alpha)) ** -0.5
+                steps, pulls = root * self.products[:k], root * products[:k]
+                overlaps = np.tril(gram[:k, :k]) * root * root[:, None]
+            else:
+                whiten = _inverse_factor(self.gram[:k, :k], alpha)
+                steps, pulls = whiten @ self.products[:k], whiten @ products[:k]
+                overlaps = np.tril(whiten @ gram[:k, :k] @ whiten.T)
+            gains = 2 * (pulls - overlaps @ steps) + overlaps.diagonal() * steps
             row[:k] = squares - np.cumsum(steps * gains)
             row[k:] = row[k - 1] if k else squares
         return np.maximum(errors, 0.0)
 
     def inverse(self, k: int, alpha: float) -> Floats:
         """Return (XᵀX + αI)⁺ for the first k features, which gives the solution of least norm."""
-        values, vectors = np.linalg.eigh(self.gram[:k, :k])
+        gram = self.gram[:k, :k]
+        values, vectors = (
+            (gram.diagonal(), np.eye(len(gram))) if self.is_diagonal else np.linalg.eigh(gram)
+        )
         real = values > 1e-14 * values.max(initial=0)
         inverse: Floats = (vectors[:, real] / (values[real] + alpha)) @ vectors[:, real].T
         return inverse
@@ -99,10 +110,14 @@ class Ridge:
         return Line(slopes, self.level - float(self.middle @ slopes))
 
 
+def _lift(gram: Floats, alpha: float) -> float:
+    return float(alpha + _JITTER * np.abs(gram.diagonal()).max(initial=0) + 1e-200)
+
+
 def _inverse_factor(gram: Floats, alpha: float) -> Floats:
     if not gram.size:
         return gram
-    lift = alpha + _JITTER * np.abs(gram.diagonal()).max() + 1e-200
-    factor = linalg.cholesky(gram + lift * np.eye(len(gram)), lower=True, check_finite=False)
+    lifted = gram + _lift(gram, alpha) * np.eye(len(gram))
+    factor = linalg.cholesky(lifted, lower=True, check_finite=False)
     inverse: Floats = linalg.lapack.dtrtri(factor, lower=True)[0]
     return inverse

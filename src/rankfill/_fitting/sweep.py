@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankfill._fitting.priors import LoadingPrior, pooled_variances, weight_moments
+from rankfill._fitting.priors import LoadingPrior, pooled_variances
 from rankfill._kernels import packed, run_in_order
 from rankfill._model import FactorModel
 from rankfill._observed import Block
@@ -51,18 +51,14 @@ def statistics(block: Block, model: FactorModel) -> Statistics:
 
 
 def update(
-    sums: Statistics, model: FactorModel, prior: LoadingPrior, noise: Floats, center: bool
+    sums: Statistics, model: FactorModel, prior: LoadingPrior, noise: Floats
 ) -> tuple[FactorModel, float]:
-    """Return the model with this noise and new weights, and their divergence from the prior.
+    """Return the model with this noise and new weights, and Σ −ln det of their covariances.
 
     The new covariances take the place of `sums.moments`.
     """
     d, size = model.weights.shape
-    precision = np.zeros((size, size))
-    precision[:-1, :-1] = np.linalg.inv(prior.covariance)
-    # The table is standardised, so a variance of 1 leaves the mean free.
-    precision[-1, -1] = 1.0 if center else 1e30
-    base, covariances, weights = packed.pack(precision), sums.moments, np.empty((d, size))
+    base, covariances, weights = packed.pack(prior.precision), sums.moments, np.empty((d, size))
     factors = np.column_stack([1 / noise, prior.tightness])
 
     def solve(span: slice) -> float:
@@ -74,12 +70,9 @@ def update(
 
     spans = [slice(j, j + _COLUMNS_PER_TASK) for j in range(0, d, _COLUMNS_PER_TASK)]
     log_det = sum(run_in_order(solve, spans))
-    if not center:
+    if not prior.mean_variance:
         weights[:, -1] = 0
-    model = replace(model, weights=weights, covariances=covariances, noise=noise)
-    distance = np.sum(precision * weight_moments(model, prior.tightness))
-    log_det -= d * _log_det(precision) + size * np.log(prior.tightness).sum()
-    return model, 0.5 * float(distance + log_det - d * size) + prior.divergence()
+    return replace(model, weights=weights, covariances=covariances, noise=noise), log_det
 
 
 def row_evidence(sums: Statistics, model: FactorModel, spent: Floats) -> float:

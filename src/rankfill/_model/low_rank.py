@@ -20,7 +20,8 @@ class Units:
     scale: Floats
     modelled: Bools
     """False for empty and constant columns, whose value is their `shift`."""
-    empty: Bools
+    unknown: Bools
+    """True for those of them that have too few cells to show that they do not vary."""
 
     def standardize(self, block: Block) -> Block:
         """Return the modelled columns, shifted and scaled."""
@@ -104,7 +105,7 @@ def bounds(block: Block, model: LowRankModel, level: float) -> Floats:
     # Seeing part of a row never leaves us less sure than seeing none of it.
     spread = np.sqrt(np.minimum(variances, model.factors.blank_variance))
     reach = units.widen(spread) * units.scale * model.calibration.cells.half_width(level)
-    reach[:, units.empty] = np.inf
+    reach[:, units.unknown] = np.inf
     middle = units.restore(posterior.fitted())
     return np.stack([block.overlay(middle - reach), block.overlay(middle + reach)], axis=1)
 

@@ -1,6 +1,5 @@
 """What one pass tells about each column, and the warnings that follow from it."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from rankfill._kernels.cells import link_columns
 from rankfill._observed.blocks import Block
 from rankfill._observed.table import Observed
 from rankfill._types import Bools, Floats, Ints
+from rankfill._warn import warn
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,16 @@ class ColumnSummary:
     def varies(self, center: bool) -> Bools:
         """Tell which columns have anything to model: not empty, and not constant or all zero."""
         if center:
-            return self.high > self.low
+            # Values that differ only by rounding, like 0.1 + 0.2 and 0.3, are one constant.
+            rounding = 4 * np.finfo(float).eps * np.abs(self.mean)
+            return self.high > self.low + rounding
         return (self.high > 0) | (self.low < 0)
 
     def shift(self, center: bool) -> Floats:
         """Return what centring subtracts: exactly the constant, for a constant column."""
         if not center:
             return np.zeros_like(self.mean)
-        return np.where(self.high == self.low, self.low, self.mean)
+        return np.where(self.varies(True) | (self.count == 0), self.mean, self.low)
 
     def size(self, center: bool) -> Floats:
         """Return the root mean square about `shift`, or 1 where there is nothing to model."""
@@ -73,19 +75,17 @@ def summarize(observed: Observed) -> ColumnSummary:
     if empty.all():
         raise ValueError("X has no observed cell. Pass a table that holds some numbers.")
     if empty.any():
-        warnings.warn(
+        warn(
             f"No value is observed in column(s) {_listed(observed, np.flatnonzero(empty))}. "
             "They get zero weight and are filled with 0.",
-            stacklevel=2,
         )
     groups = np.unique(summary.group[~empty])
     if groups.size > 1:
         shown = [f"[{_listed(observed, np.flatnonzero(summary.group == g))}]" for g in groups[:5]]
-        warnings.warn(
+        warn(
             f"The columns fall into {groups.size} groups that are never observed together: "
             f"{'; '.join(shown)}{'; ...' if groups.size > 5 else ''}. Fills between the groups are "
             "guesses. Add rows that are measured in more than one group.",
-            stacklevel=2,
         )
     return summary
 

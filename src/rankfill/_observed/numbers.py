@@ -1,6 +1,5 @@
 """Turn what a user passes into a numeric array or a CSR matrix, or say what is wrong with it."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._observed.table import column_name
+from rankfill._warn import warn
 
 
 def is_frame(table: Any) -> bool:
@@ -60,10 +60,9 @@ def sparse_numbers(matrix: Any, names: Sequence[Any] | None, absent: str) -> Any
             )
     values = compressed.data
     if absent == "missing" and values.size > 1 and values.min() == values.max():
-        warnings.warn(
+        warn(
             f"All stored values of the sparse X equal {values[0]}, and its absent entries count as "
             'holes. If they mean zero, as after one-hot encoding, pass absent="zero".',
-            stacklevel=2,
         )
     return compressed
 

@@ -99,7 +99,8 @@ class InMemory(Observed):
         return out
 
     def with_targets(self, y: Any) -> Self:
-        return self.apply(lambda block: replace(block, targets=y[block.rows]))
+        here = np.asarray(y)
+        return self.apply(lambda block: replace(block, targets=here[block.rows]))
 
     def require_here(self, purpose: str) -> None:
         pass

@@ -54,7 +54,11 @@ class PenaltyRoute:
         no_slack = np.zeros(self.cells.n_columns)
         if self.factors.rank:
             loose = accuracy if self.penalty == penalty else max(accuracy, 0.1)
-            enough = loose**2 * max(self.objective(self.penalty), 1e-12 * self.top**2)
+            size = self.objective(self.penalty)
+            if self.max_rank < min(self.cells.n_rows, self.cells.n_columns):
+                # What a loose step leaves of a strong component would take up the few places.
+                size = min(size, self.squares)
+            enough = loose**2 * max(size, 1e-18 * self.top**2)
             loss = FactoredLoss(self.cells, no_slack, weight=1.0, ridge=self.penalty)
             descent = descend(loss, self.factors, self.cells.mask, enough, _MAX_STEPS)
             self.factors, finished = descent.factors.balanced(1e-9), descent.finished

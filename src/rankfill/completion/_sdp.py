@@ -1,6 +1,5 @@
 """Program (5): the least nuclear norm within a box around the observed cells."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from rankfill._kernels import threads
 from rankfill._options import number, per_column, whole_number
 from rankfill._progress import printing
 from rankfill._types import Floats
+from rankfill._warn import warn
 from rankfill.completion._box import BoxProblem, BoxState, relative_gap
 from rankfill.completion._factors import Factors
 from rankfill.completion._input import unit_cells
@@ -94,10 +94,9 @@ def solve_certified(problem: BoxProblem, max_iter: int) -> Completion:
     """Solve the problem, and warn if the answer is trivial or has no certificate."""
     result = certificate(problem, solve_box(problem, max_iter))
     if problem.is_solved_by_zero():
-        warnings.warn(
+        warn(
             "δ is at least as large as every observed value, so the solution is Z = 0. Give a "
             "smaller noise or delta.",
-            stacklevel=3,
         )
     if not result.converged:
         reached = max(result.gap or 0.0, result.max_violation or 0.0)

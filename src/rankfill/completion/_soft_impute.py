@@ -6,6 +6,7 @@ from rankfill._convergence import warn_not_converged
 from rankfill._kernels import threads
 from rankfill._options import number, whole_number
 from rankfill._progress import printing, report
+from rankfill._warn import warn
 from rankfill.completion._input import unit_cells
 from rankfill.completion._penalty import PenaltyRoute
 from rankfill.completion._result import Completion, in_units
@@ -58,6 +59,8 @@ def soft_impute(
 def solve_certified(route: PenaltyRoute, penalty: float, tol: float, max_iter: int) -> Completion:
     """Solve the program, and warn if the answer has no certificate."""
     result = solve_penalized(route, penalty, tol, max_iter)
+    if result.rank == 0 and route.top > 0:
+        warn("The penalty is so large that the solution is Z = 0. Give a smaller penalty or noise.")
     if not result.converged:
         cure = "The optimum needs more components: raise max_rank." if _capped(route, tol) else ""
         warn_not_converged("soft_impute", result.n_iter, result.gap or 0.0, tol, cure)
