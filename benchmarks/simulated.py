@@ -6,6 +6,7 @@ python -m benchmarks.simulated [grid] [prime] [coverage]
 import sys
 
 import numpy as np
+from scipy import stats
 
 from benchmarks.output import print_table
 from benchmarks.tables import oracle_factors, to_cells
@@ -67,13 +68,13 @@ def prime():
     rows = []
     for name, (theirs, rates) in settings.items():
         losses = []
-        for seed in range(N_DRAWS):
+        for seed in range(4 * N_DRAWS):
             rng = np.random.default_rng(seed)
             X = 20 * rng.standard_normal((n, 2)) @ loadings + rng.standard_normal((n, d))
             X[rng.random((n, d)) >= rates(rng)] = np.nan
             overlap = PCA(2).fit(X).components_ @ loadings.T
             losses.append(np.sqrt(2 - np.sum(overlap**2)))
-        rows.append([name, float(np.mean(losses)), theirs])
+        rows.append([name, f"{np.mean(losses):.4f} ± {stats.sem(losses):.4f}", theirs])
     print_table("‖sin Θ‖_F", ["observed", "PCA(2)", "primePCA"], rows)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from sklearn import decomposition
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from benchmarks.measure import AbsentError, best_of, machine, measure
 from benchmarks.output import print_table
@@ -42,7 +43,7 @@ HOT_KERNELS = [
     cell_loops.add_times,
     cell_loops.add_transposed_times,
     cell_loops.sampled_product,
-    packed.invert_in_place,
+    packed.invert_batches,
 ]
 HEADER = ["solver", "seconds", "times ours", "peak MiB", "objective", "converged"]
 
@@ -129,11 +130,9 @@ def our_fill(X):
 
 def scored_fill(fill, holed, truth):
     filled, converged = fill(holed)
-    return None if truth is None else hidden_rmse(filled, truth, holed, 1.0), converged
-
-
-def standardised(X):
-    return (X - np.nanmean(X, axis=0)) / np.nanstd(X, axis=0)
+    return None if truth is None else hidden_rmse(
+        filled, truth, holed, np.nanstd(truth, axis=0)
+    ), converged
 
 
 def compare_fills(title, fills, holed, truth):
@@ -142,7 +141,7 @@ def compare_fills(title, fills, holed, truth):
             scored_fill,
             *(fill, holed, truth),
             warm_up=[fill, SMALL, None],
-            repeats=3 if fill is our_fill else 1,
+            repeats=1 if fill is imputers.fill_iteratively else 3,
         )
         for name, fill in {"LowRankImputer": our_fill, **fills}.items()
     }
@@ -152,7 +151,10 @@ def compare_fills(title, fills, holed, truth):
 def imputer(folder):
     for name in ("crime", "tecator", "riboflavin"):
         X, y = real_table(folder, name)
-        truth, holed, _ = shuffled_and_masked(standardised(X), y, seed=0)
+        truth, holed, _ = shuffled_and_masked(X, y, seed=0)
+        # The peers do best on standardised columns.
+        scaler = StandardScaler().fit(holed)
+        truth, holed = scaler.transform(truth), scaler.transform(holed)
         fills = {"vbpca-py": vbpca.fill, "statsmodels": statsmodels_pca.fill}
         compare_fills(f"{name} under the uneven mask", fills, holed, truth)
 

@@ -79,3 +79,8 @@ def test_threads_and_forked_children_get_the_same_model(holed_problem):
         with multiprocessing.get_context("fork").Pool(1) as pool:
             results.append(pool.apply_async(coefficients, data).get(120))
     assert_array_equal(results, np.broadcast_to(expected, (len(results), 8)))
+
+
+def test_a_wide_table_gives_the_same_model_on_any_number_of_threads(holed_problem):
+    X = holed_problem(60, 3000).X
+    assert_array_equal(*(PCA(2, n_jobs=n).fit(X).components_ for n in (1, 3)))

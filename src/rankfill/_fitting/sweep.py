@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rankfill._fitting.priors import LoadingPrior, pooled_variances
-from rankfill._kernels import packed, run_in_order
+from rankfill._kernels import packed
 from rankfill._model import FactorModel
 from rankfill._observed import Block
 from rankfill._types import Floats
-
-_COLUMNS_PER_TASK = 512
 
 
 class Statistics(NamedTuple):
@@ -58,18 +56,10 @@ def update(
     The new covariances take the place of `sums.moments`.
     """
     d, size = model.weights.shape
-    base, covariances, weights = packed.pack(prior.precision), sums.moments, np.empty((d, size))
+    base, covariances = packed.pack(prior.precision), sums.moments
     factors = np.column_stack([1 / noise, prior.tightness])
-
-    def solve(span: slice) -> float:
-        part = covariances[span]
-        log_dets = packed.invert_in_place(part, size, base, factors[span])
-        pulls = sums.products[span] / noise[span, None]
-        weights[span] = packed.packed_times(part, np.arange(len(part)), pulls)
-        return float(log_dets.sum())
-
-    spans = [slice(j, j + _COLUMNS_PER_TASK) for j in range(0, d, _COLUMNS_PER_TASK)]
-    log_det = sum(run_in_order(solve, spans))
+    log_det = float(packed.invert_in_place(covariances, size, base, factors).sum())
+    weights = packed.packed_times(covariances, np.arange(d), sums.products / noise[:, None])
     if not prior.mean_variance:
         weights[:, -1] = 0
     return replace(model, weights=weights, covariances=covariances, noise=noise), log_det

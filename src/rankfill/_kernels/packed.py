@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from rankfill._kernels.compiling import inlined, kernel
+from rankfill._kernels.pool import in_parts
 from rankfill._kernels.simd import Vector, add, fill8, load8, multiply, store, subtract
 from rankfill._types import Floats, Ints
 
@@ -55,15 +56,23 @@ def _four_dots(
     return a, b, c, d
 
 
-@kernel
 def invert_in_place(packed: Floats, size: int, base: Floats, weights: Floats) -> Floats:
     """Replace each leading block A by (a·A + b·`base`)⁻¹; return ln det of what was inverted.
 
     `weights` holds a row (a, b) for each matrix.
-
-    Eight matrices are interleaved, one per vector lane, which is several times faster than a
-    LAPACK call for each.
     """
+    log_dets = np.empty(len(packed))
+
+    def invert(span: slice) -> None:
+        log_dets[span] = invert_batches(packed[span], size, base, weights[span])
+
+    in_parts(invert, len(packed), 2.0 * len(packed) * size**3)
+    return log_dets
+
+
+@kernel
+def invert_batches(packed: Floats, size: int, base: Floats, weights: Floats) -> Floats:
+    """Invert eight matrices at once, one per vector lane: several times faster than LAPACK."""
     count = packed.shape[0]
     log_dets = np.zeros(count)
     # An odd row length keeps the rows from sharing cache sets.
@@ -149,3 +158,15 @@ def add_outer(packed: Floats, places: Ints, vectors: Floats) -> None:
             entries, own = packed[places[r], i * (i + 1) // 2 :], vector[i]
             for j in range(i + 1):
                 entries[j] += own * vector[j]
+
+
+@kernel
+def scaled_moments(covariances: Floats, means: Floats, factors: Floats, out: Floats) -> None:
+    """Set each row of `out` to factor·(covariance + mean·meanᵀ)."""
+    for r in range(means.shape[0]):
+        mean, factor = means[r], factors[r]
+        for i in range(mean.size):
+            offset, own = i * (i + 1) // 2, mean[i]
+            entries, result = covariances[r, offset:], out[r, offset:]
+            for j in range(i + 1):
+                result[j] = factor * (entries[j] + own * mean[j])

@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _workers: ContextVar[int] = ContextVar("workers", default=1)
+_WORTH_A_THREAD = 1.5e7
 _cores = cache(cpu_count)
 
 
@@ -97,3 +98,13 @@ def run_in_order(function: Callable[[Item], Result], items: Sequence[Item]) -> I
             yield pending.popleft().result()
     while pending:
         yield pending.popleft().result()
+
+
+def in_parts(function: Callable[[slice], object], size: int, work: float) -> None:
+    """Call `function` on slices that cover `size` items and share `work` multiply-adds.
+
+    This gives threads to a table of one block. The cuts do not depend on the number of threads.
+    """
+    count = 1 if work < _WORTH_A_THREAD else 2 if work < 16 * _WORTH_A_THREAD else 4
+    step = max(8 * -(-size // (8 * count)), 1)
+    list(run_in_order(function, [slice(start, start + step) for start in range(0, size, step)]))

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rankfill._kernels import packed
+from rankfill._kernels import in_parts, packed
 from rankfill._observed import Block
 from rankfill._types import Floats, Ints
 
@@ -60,9 +60,15 @@ class FactorModel:
     @cached_property
     def precisions(self) -> Floats:
         """(d, packed) E[wwᵀ]/ψ: what a cell of each column tells about its row."""
-        moments = np.array(self.covariances, order="C")
-        packed.add_outer(moments, np.arange(len(moments)), np.array(self.weights, order="C"))
-        moments /= self.noise[:, None]
+        moments = np.empty(self.covariances.shape)
+        # Arrays that were sent to a worker are read-only, which would compile the kernel again.
+        covariances = np.require(self.covariances, requirements="CW")
+        arrays = covariances, np.array(self.weights, order="C"), 1 / self.noise, moments
+        in_parts(
+            lambda span: packed.scaled_moments(*(array[span] for array in arrays)),
+            len(moments),
+            10.0 * moments.size,
+        )
         return moments
 
     @cached_property

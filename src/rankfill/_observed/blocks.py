@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._kernels import cells as loops
+from rankfill._kernels import in_parts
 from rankfill._types import Bools, Floats, Indices, Ints
 
 Vector = TypeVar("Vector", bound=NDArray[Any])
@@ -155,10 +156,20 @@ class DenseBlock(Block):
         )
 
     def times(self, cells: Floats, right: Floats) -> Floats:
-        return cells @ right
+        out = np.empty((len(cells), right.shape[1]))
+        work = self._work_to_share(right)
+        in_parts(lambda s: np.matmul(cells, right[:, s], out=out[:, s]), right.shape[1], work)
+        return out
 
     def transposed_times(self, cells: Floats, left: Floats) -> Floats:
-        return cells.T @ left
+        out = np.empty((self.n_columns, left.shape[1]))
+        work = self._work_to_share(left)
+        in_parts(lambda s: np.matmul(cells.T[s], left, out=out[s]), self.n_columns, work)
+        return out
+
+    def _work_to_share(self, factor: Floats) -> int:
+        """Only a wide table lacks blocks to keep the threads busy."""
+        return self.values.size * factor.shape[1] if self.n_columns > self.n_rows else 0
 
     def sampled_product(self, left: Floats, right: Floats) -> Floats:
         product = left @ right.T
