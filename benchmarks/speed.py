@@ -167,18 +167,20 @@ def iterative(folder):
 def kernels(_):
     cells, left, right = sparse_problem((20_000, 2000), 2e6, 12, seed=0)
     table, point = observe(cells), np.vstack([left, right])
+    gradient = np.empty_like(point)
     loss = FactoredLoss(table.gather("A pass"), np.zeros(2000), weight=1.0)
     model = FactorModel.standard(np.column_stack([right, np.zeros(2000)]), np.full(2000, NOISE**2))
     passes = {
-        "loss and gradient": lambda: loss.evaluate(point, np.empty_like(point)),
+        "loss and gradient": lambda: loss.evaluate(point, gradient),
         "statistics of a sweep": lambda: table.sum(statistics, model),
     }
     rows = []
     for name, one_pass in passes.items():
-        times = []
-        for n_threads in (1, 2):
-            with threads(n_threads):
-                times.append(1e3 * best_of(30, one_pass)[1])
+        # Taking turns gives both counts the same share of the machine's quiet spells.
+        times = [np.inf, np.inf]
+        for i in (0, 1) * 10:
+            with threads(i + 1):
+                times[i] = min(times[i], 1e3 * best_of(10, one_pass)[1])
         rows.append([name, *times, times[0] / times[1]])
     print_table("A pass over 2 million cells", ["pass", "ms, 1 thread", "ms, 2", "ratio"], rows)
 

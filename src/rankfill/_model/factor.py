@@ -62,7 +62,7 @@ class FactorModel:
         """(d, packed) E[wwᵀ]/ψ: what a cell of each column tells about its row."""
         moments = np.empty(self.covariances.shape)
         # Arrays that were sent to a worker are read-only, which would compile the kernel again.
-        covariances = np.require(self.covariances, requirements="CW")
+        covariances = np.require(self.covariances, requirements=("C", "W"))
         arrays = covariances, np.array(self.weights, order="C"), 1 / self.noise, moments
         in_parts(
             lambda span: packed.scaled_moments(*(array[span] for array in arrays)),
