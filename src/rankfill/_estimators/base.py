@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._kernels import threads
 from rankfill._observed import Observed, observe
-from rankfill._observed.numbers import is_frame
+from rankfill._observed.numbers import is_frame, is_lazy
 from rankfill._progress import printing
 
 
@@ -58,7 +58,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     def _keep_lazy(self, X: Any) -> None:
         """Refuse a `transform` whose lazy result scikit-learn would turn into one frame."""
         own = getattr(self, "_sklearn_output_config", {}).get("transform")
-        if hasattr(X, "__dask_graph__") and (own or get_config()["transform_output"]) != "default":
+        if is_lazy(X) and (own or get_config()["transform_output"]) != "default":
             raise ValueError(
                 "set_output would collect the whole result in one process. Use "
                 'set_output(transform="default") for a Dask table, or call .compute() on X first.'
@@ -75,7 +75,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
-        if hasattr(X, "__dask_graph__"):
+        if is_lazy(X):
             from rankfill._distributed import header_of, observe_collection
 
             observed = observe_collection(X, count_rows=numbered, absent=self.absent)

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._fitting.axes import as_components, principal_axes, total_squares
 from rankfill._model.linear import projected
+from rankfill._observed.numbers import is_lazy
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
@@ -125,7 +126,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         ndarray of shape (n, d)
         """
         check_is_fitted(self)
-        if hasattr(X, "__dask_graph__"):
+        if is_lazy(X):
             scores = X.values if hasattr(X, "columns") else X
         else:
             scores = check_array(X, input_name="X")

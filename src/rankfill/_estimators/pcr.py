@@ -15,6 +15,7 @@ from rankfill._fitting.regression import Regression, regress
 from rankfill._model.linear import prediction_bounds, predictions
 from rankfill._observed.targets import target_names, target_table
 from rankfill._options import is_auto, number, share
+from rankfill._scaling import binary_unit
 from rankfill._types import Floats
 from rankfill._warn import warn
 
@@ -200,8 +201,7 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
                 "the same targets as in the fit."
             )
         # Squares of very large or very small targets would overflow or vanish.
-        peaks = np.abs(np.nan_to_num(truth)).max(axis=0)
-        units = np.exp2(np.frexp(peaks)[1] - 1.0)
+        units = binary_unit(np.abs(np.nan_to_num(truth)).max(axis=0))
         truth, predicted = truth / units, predicted / units
         weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight)
         scores = [

@@ -111,7 +111,7 @@ def _lent_holes(block: Block, seed: int, share: float) -> list[Floats]:
     counts = block.row_counts
     chosen = uniform_hash(seed, "lenders", block.rows) < share
     lenders = block.take_rows(chosen & (counts > 0) & (counts < block.n_columns))
-    return [lenders.with_values(lenders.mask).overlay(np.zeros((lenders.n_rows, block.n_columns)))]
+    return [lenders.with_values(lenders.mask).zero_filled()]
 
 
 def _measure(block: Block, model: FactorModel, fold: int, plan: _Plan) -> _Measured:

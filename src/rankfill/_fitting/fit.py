@@ -67,7 +67,7 @@ def fit_model(observed: Observed, settings: Settings) -> Fit:
     if units.modelled.any() and folds.count > 1:
         means = (summary.mean - units.shift) / units.scale
         # The spread of a few cells is no yardstick.
-        measured = summary.varies(True) & (summary.count >= 10)
+        measured = summary.varies(True) & ~summary.thin
         spreads = np.where(measured, summary.spread / units.scale, 1.0)
         held_out = calibrate(folds, counts, means[units.modelled], spreads[units.modelled])
     model = LowRankModel(units, learned.factors, held_out.calibration)

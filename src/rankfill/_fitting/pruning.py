@@ -70,9 +70,8 @@ class Spectrum:
         # A column's loading is known, and costs, in step with its cells.
         relative = self.counts * self.counts.sum() / (self.counts @ self.counts)
         odds = self.known / (1 - self.known + 1e-15)
-        cost = n_rows * np.log1p(self.strengths / n_rows) + np.log1p(np.outer(odds, relative)).sum(
-            1
-        )
+        cost = n_rows * np.log1p(self.strengths / n_rows)
+        cost += np.log1p(np.outer(odds, relative)).sum(axis=1)
         returns: Floats = self.strengths / np.maximum(cost, 1e-300)
         return returns
 

@@ -74,15 +74,12 @@ class _Validation:
 def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None) -> Regression:
     """Fit every target. None for `count` or `alpha` leaves it to cross-validation."""
     width = max(_FIRST_AXES, 2 * fit.model.factors.rank)
+    widest = min(fit.table.n_rows, fit.table.n_columns, _MOST_AXES)
     while True:
         regression = _regress_on(fit, targets, count, alpha, width)
         curve = regression.cv_curve
         wants_more = curve.size == width and curve[-1] < _STILL_FALLING * curve[width // 2]
-        if (
-            count
-            or not wants_more
-            or width >= min(fit.table.n_rows, fit.table.n_columns, _MOST_AXES)
-        ):
+        if count or not wants_more or width >= widest:
             return regression
         width = min(4 * width, _MOST_AXES)
 

@@ -6,8 +6,6 @@ from rankfill._fitting.settings import Settings
 from rankfill._model import Units
 from rankfill._observed import ColumnSummary
 
-# A column with fewer cells than this says little about its own mean and spread.
-_THIN = 10
 _FEWEST_TO_POOL = 20
 _FEWEST_TO_BE_CONSTANT = 5
 
@@ -19,7 +17,7 @@ def choose_units(summary: ColumnSummary, settings: Settings) -> tuple[Units, flo
     mean_variance = 1.0
     if settings.method == "auto" and center and (pooled := _pooled(summary)):
         middle, spread, mean_variance = pooled
-        modelled = modelled | ((summary.count > 0) & (summary.count < _THIN))
+        modelled = modelled | summary.thin
         shift, scale = np.where(modelled, middle, shift), np.where(modelled, spread, scale)
     elif settings.method != "auto" and not settings.scale:
         # The refit learns each column's noise, so it alone gains nothing from a common scale.
@@ -33,9 +31,8 @@ def _pooled(summary: ColumnSummary) -> tuple[float, float, float] | None:
 
     This serves tables like ratings, where many columns are thin and all are of one kind.
     """
-    thin = (summary.count > 0) & (summary.count < _THIN)
-    known = summary.varies(True) & ~thin
-    if min(thin.sum(), known.sum()) < _FEWEST_TO_POOL:
+    known = summary.varies(True) & ~summary.thin
+    if min(summary.thin.sum(), known.sum()) < _FEWEST_TO_POOL:
         return None
     logs = np.log(summary.spread[known])
     middle, spread = float(np.median(summary.mean[known])), float(np.exp(logs.mean()))

@@ -113,7 +113,7 @@ def _contributions(
 ) -> Floats:
     posterior = model.infer(block)
     cells = posterior.block.with_values(parts(posterior))
-    return model.units.widen(cells.overlay(np.zeros((cells.n_rows, cells.n_columns))))
+    return model.units.widen(cells.zero_filled())
 
 
 def _residual_parts(posterior: Posterior) -> Floats:

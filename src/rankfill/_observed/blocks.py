@@ -61,6 +61,10 @@ class Block(ABC):
         """Return a block with the same holes and another cell array."""
         return replace(self, values=values)
 
+    def zero_filled(self) -> Floats:
+        """Return a new (n, d) array with zeros in the holes."""
+        return self.overlay(np.zeros((self.n_rows, self.n_columns)))
+
     def _identity_of(self, chosen: Bools | Ints) -> dict[str, Any]:
         targets = None if self.targets is None else self.targets[chosen]
         return {"rows": self.rows[chosen], "targets": targets}

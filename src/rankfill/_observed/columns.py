@@ -11,6 +11,8 @@ from rankfill._observed.table import Observed
 from rankfill._types import Bools, Floats, Ints
 from rankfill._warn import warn
 
+_THIN = 10
+
 
 @dataclass(frozen=True)
 class ColumnSummary:
@@ -38,6 +40,11 @@ class ColumnSummary:
             np.maximum(self.high, other.high),
             link_columns(np.arange(0, links.size + 1, 2), links, count.size)[self.group],
         )
+
+    @property
+    def thin(self) -> Bools:
+        """The columns that have cells, but too few to say much about their mean and spread."""
+        return (self.count > 0) & (self.count < _THIN)
 
     def varies(self, center: bool) -> Bools:
         """Tell which columns have anything to model: not empty, and not constant or all zero."""

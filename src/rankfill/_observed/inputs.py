@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._observed.blocks import Block, DenseBlock, SparseBlock
-from rankfill._observed.numbers import dense_numbers, is_frame, sparse_numbers
+from rankfill._observed.numbers import dense_numbers, is_frame, is_lazy, sparse_numbers
 from rankfill._observed.table import InMemory, column_name
 
 # Below this share of observed cells, loops over the cells beat matrix products.
@@ -23,7 +23,7 @@ _BLOCK_CELLS = 2**17
 def observe(table: Any, *, absent: str = "missing") -> InMemory:
     """Check an array, masked array, frame or sparse matrix, and hold it as row blocks."""
     check_absent(absent)
-    if hasattr(table, "__dask_graph__"):
+    if is_lazy(table):
         raise ValueError("This needs the whole table in one process. Call .compute() on X first.")
     names = list(table.columns) if is_frame(table) else None
     matrix = table if sparse.issparse(table) else dense_numbers(table)

@@ -16,6 +16,11 @@ def is_frame(table: Any) -> bool:
     return hasattr(table, "columns") and hasattr(table, "to_numpy")
 
 
+def is_lazy(table: Any) -> bool:
+    """Tell whether this is a Dask collection, without importing Dask."""
+    return hasattr(table, "__dask_graph__")
+
+
 def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
     """Return a real array with NaN in the holes. Numeric arrays are not copied."""
     names = list(table.columns) if is_frame(table) else None

@@ -137,7 +137,7 @@ def upper_gram(matrix: SparseBlock) -> Floats:
     if matrix.values.size > 0.1 * matrix.n_rows * d:
         for first in range(0, matrix.n_rows, 1024):
             rows = matrix.take_rows(np.arange(first, min(first + 1024, matrix.n_rows)))
-            dense = rows.overlay(np.zeros((rows.n_rows, d)))
+            dense = rows.zero_filled()
             gram += dense.T @ dense
         return gram
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from rankfill._kernels import threads
 from rankfill._observed import Block, Observed, observe, summarize
+from rankfill._observed.numbers import is_lazy
 from rankfill._options import choice, number
 from rankfill.covariance._estimates import Tally, debiased, pairwise
 
@@ -70,7 +71,7 @@ def pairwise_covariance(X: Any, *, center: bool = True, as_operator: bool = Fals
 def _tally(X: Any, center: bool) -> Tally:
     choice("center", center, (True, False))
     observed: Observed
-    if hasattr(X, "__dask_graph__"):
+    if is_lazy(X):
         from rankfill._distributed import observe_collection
 
         observed = observe_collection(X, count_rows=True, absent="missing")

@@ -37,7 +37,7 @@ def some_columns(block: Block, index: Ints) -> Block:
 
 def dense_values(block: Block) -> list[Floats]:
     """Return the rows with zeros in the holes, in a list so that blocks join."""
-    return [block.overlay(np.zeros((block.n_rows, block.n_columns)))]
+    return [block.zero_filled()]
 
 
 def _cross(block: Block, cells: Floats, index: Ints | None) -> Floats:

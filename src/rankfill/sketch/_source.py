@@ -10,9 +10,10 @@ from scipy.sparse.linalg import LinearOperator
 
 from rankfill._observed import Block, DenseBlock, InMemory, SparseBlock
 from rankfill._observed.inputs import check_shape
-from rankfill._observed.numbers import dense_numbers, is_frame, sparse_numbers
+from rankfill._observed.numbers import dense_numbers, is_frame, is_lazy, sparse_numbers
 from rankfill._observed.table import column_name
 from rankfill._options import number
+from rankfill._scaling import binary_unit
 from rankfill._types import Floats
 from rankfill.covariance._operators import Symmetric, Wrapped
 from rankfill.covariance._sums import gram_times
@@ -31,7 +32,7 @@ class Source:
     @classmethod
     def of(cls, X: Any) -> "Source":
         """Check a user's table."""
-        if hasattr(X, "__dask_graph__"):
+        if is_lazy(X):
             raise ValueError("A sketch needs the whole table in one process. Call X.compute().")
         names = list(X.columns) if is_frame(X) else None
         matrix = X if sparse.issparse(X) else dense_numbers(X)
@@ -46,7 +47,7 @@ class Source:
                 f"Column {column_name(names, column)} of X holds NaN or infinity, and a sketch "
                 "needs a complete table. SparsePCA fits a table with holes directly."
             )
-        unit = float(np.ldexp(0.5, np.frexp(peak)[1]))
+        unit = float(binary_unit(peak))
         n, d = matrix.shape
         step = max(1, _BLOCK_CELLS * n // max(matrix.size, 1))
         makers = [partial(_block, matrix, start, step, unit) for start in range(0, n, step)]

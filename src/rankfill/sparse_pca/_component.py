@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator
 from rankfill._kernels import threads
 from rankfill._observed.numbers import dense_numbers
 from rankfill._options import number, whole_number
+from rankfill._scaling import binary_unit
 from rankfill._types import Floats
 from rankfill.covariance._operators import Dense, Symmetric, Wrapped
 from rankfill.sparse_pca._bounds import upper_bounds
@@ -130,8 +131,7 @@ def _as_symmetric(cov: Any, exact: bool) -> tuple[Symmetric, float]:
         matrix = operator.array()
     matrix = np.asarray(matrix, dtype=np.float64)
     _refuse_unless_symmetric(matrix)
-    # A power of two, so that scaling rounds nothing.
-    unit = float(np.ldexp(0.5, np.frexp(np.abs(matrix).max())[1]))
+    unit = float(binary_unit(np.abs(matrix).max()))
     half = matrix / unit / 2
     return Dense(np.ascontiguousarray(half + half.T)), unit
 
