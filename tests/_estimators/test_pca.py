@@ -77,4 +77,8 @@ def test_columns_are_scaled_by_their_true_spread_under_uneven_holes():
     noisy, _ = datasets.low_rank((200, 40), 2, noise=0.05)
     holed = np.where(datasets.largest_values_mask(noisy, rate=0.3), noisy, np.nan)
     assert not np.allclose(np.nanstd(holed, axis=0), noisy.std(axis=0), rtol=0.1)
-    assert_allclose(PCA(2, scale=True).fit(holed).scale_, noisy.std(axis=0), rtol=0.1)
+    found, true = PCA(2, scale=True).fit(holed).scale_, noisy.std(axis=0)
+    assert_allclose(found, true, rtol=0.1)
+    # The noise in its holes, which no fit can see, is a large part of the weakest column.
+    strong = true > true.min()
+    assert_allclose(found[strong], true[strong], rtol=0.05)
