@@ -5,10 +5,10 @@ import numpy as np
 from benchmarks.output import print_table
 from benchmarks.sparse_pca_common import arguments, loss, spiked
 from rankfill import SparsePCA
+from rankfill._sparse_pca.penalised import LOUNICI_CONSTANT
 from rankfill.covariance import debiased_covariance
 from rankfill.datasets import rate_mask
 from rankfill.sparse_pca import sparse_component
-from rankfill.sparse_pca._penalised import LOUNICI_CONSTANT
 
 CONSTANTS = [0.05, 0.1, 0.2, 0.4, 1.0]
 SEEDS = range(1000, 1005)

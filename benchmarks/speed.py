@@ -28,12 +28,12 @@ from benchmarks.tables import (
     sparse_problem,
 )
 from rankfill import PCR, LowRankImputer, completion
-from rankfill._fitting.sweep import statistics
+from rankfill._factor_fit.sweep import statistics
 from rankfill._kernels import cells as cell_loops
 from rankfill._kernels import descent, packed, threads
 from rankfill._model import FactorModel
 from rankfill._observed import observe
-from rankfill.completion._descent import FactoredLoss
+from rankfill._solvers.descent import FactoredLoss
 
 NOISE = 0.05
 SMALL = semi_random(30, 2, 0.5, seed=1)[0]

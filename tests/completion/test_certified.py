@@ -8,11 +8,11 @@ from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from rankfill import datasets
+from rankfill._solvers.box import BoxProblem
+from rankfill._solvers.input import unit_cells
+from rankfill._solvers.sdp_dense import solve_dense
+from rankfill._solvers.sdp_factored import FactoredRoute
 from rankfill.completion import _sdp, _spectrum, sdp, soft_impute
-from rankfill.completion._box import BoxProblem
-from rankfill.completion._input import unit_cells
-from rankfill.completion._sdp_dense import solve_dense
-from rankfill.completion._sdp_factored import FactoredRoute
 
 
 def holed(shape, rank, noise, rate=0.5, seed=0):

@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
+from rankfill._covariance.operators import Dense
+from rankfill._sparse_pca.exact import Prover
+from rankfill._sparse_pca.search import on_support
 from rankfill.covariance import debiased_covariance, pairwise_covariance
-from rankfill.covariance._operators import Dense
 from rankfill.sparse_pca import sparse_component
-from rankfill.sparse_pca._exact import Prover
-from rankfill.sparse_pca._search import on_support
 
 KINDS = ["definite", "low rank", "indefinite", "negative", "correlation"]
 PITPROPS = [1, 1.9540, 2.4753, 2.9375, 3.4062, 3.7710, 3.9962]
@@ -55,7 +55,7 @@ def test_exact_equals_exhaustive_search_and_quick_brackets_it(kind, seed):
 def test_branch_and_bound_finds_the_optimum_with_no_help(kind, monkeypatch):
     # The quick search is nearly always right, which would hide a bound that prunes too much.
     monkeypatch.setattr(
-        "rankfill.sparse_pca._exact.polish", lambda cov, *_: on_support(cov, np.arange(1))
+        "rankfill._sparse_pca.exact.polish", lambda cov, *_: on_support(cov, np.arange(1))
     )
     for seed, (columns, size) in enumerate([(12, 2), (12, 6), (13, 9), (36, 3), (34, 3), (18, 4)]):
         cov = Dense(random_matrix(kind, seed, columns))
@@ -102,7 +102,7 @@ def test_a_stopped_search_narrows_the_gap_and_stays_above_the_optimum(monkeypatc
     matrix = random_matrix("indefinite", 1, size=40)
     ticks = iter(range(10**9))
     proved = sparse_component(matrix, 10, exact=True)
-    monkeypatch.setattr("rankfill.sparse_pca._exact.monotonic", lambda: next(ticks))
+    monkeypatch.setattr("rankfill._sparse_pca.exact.monotonic", lambda: next(ticks))
     stopped = sparse_component(matrix, 10, exact=True, time_limit=400)
     assert not stopped.optimal
     assert proved.variance < stopped.upper_bound < sparse_component(matrix, 10).upper_bound

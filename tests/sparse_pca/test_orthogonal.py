@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from rankfill.covariance._operators import Dense, Factored
-from rankfill.sparse_pca._orthogonal import adjusted_variances, components
+from rankfill._covariance.operators import Dense, Factored
+from rankfill._sparse_pca.orthogonal import adjusted_variances, components
 
 
 def assert_feasible(rows, sizes):

@@ -3,8 +3,7 @@
 from typing import Any
 
 from rankfill._estimators.base import TableEstimator
-from rankfill._fitting.fit import METHODS, Fit, fit_model
-from rankfill._fitting.settings import Settings
+from rankfill._factor_fit.settings import Settings
 from rankfill._model import LowRankModel
 from rankfill._model.diagnostics import Diagnostics, diagnose
 from rankfill._observed import Observed
@@ -18,6 +17,7 @@ from rankfill._options import (
     share,
     whole_number,
 )
+from rankfill._pipeline import METHODS, Fit, fit_model
 
 _SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from rankfill._components.axes import as_components, principal_axes, total_squares
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._fitting.axes import as_components, principal_axes, total_squares
 from rankfill._model.linear import projected
 from rankfill._observed.numbers import is_lazy
 

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
+from rankfill._components.axes import as_components
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._fitting.axes import as_components
-from rankfill._fitting.design import summarize_targets
-from rankfill._fitting.fit import Fit
-from rankfill._fitting.regression import Regression, regress
 from rankfill._model.linear import prediction_bounds, predictions
 from rankfill._observed.targets import target_names, target_table
 from rankfill._options import is_auto, number, share
+from rankfill._pipeline import Fit
+from rankfill._regression.design import summarize_targets
+from rankfill._regression.regression import Regression, regress
 from rankfill._scaling import binary_unit
 from rankfill._types import Floats
 from rankfill._warn import warn

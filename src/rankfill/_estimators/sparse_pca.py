@@ -10,18 +10,18 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._convergence import warn_not_converged
+from rankfill._covariance.estimates import stored_cells
 from rankfill._estimators.base import TableEstimator
 from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import check_absent, check_shape
 from rankfill._observed.numbers import dense_numbers, sparse_numbers
 from rankfill._options import choice, is_auto, number, rank_within, seed_from, whole_number
+from rankfill._sparse_pca.factors import expected_scores
+from rankfill._sparse_pca.fit import Request, SparseFit, fit_components
+from rankfill._sparse_pca.refit import Limits
+from rankfill._sparse_pca.table import Table
 from rankfill._types import Floats
-from rankfill.covariance._estimates import stored_cells
 from rankfill.sketch import Sketch
-from rankfill.sparse_pca._factors import expected_scores
-from rankfill.sparse_pca._fit import Request, SparseFit, fit_components
-from rankfill.sparse_pca._refit import Limits
-from rankfill.sparse_pca._table import Table
 
 
 class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]

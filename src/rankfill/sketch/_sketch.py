@@ -9,13 +9,13 @@ from scipy import sparse
 from scipy.linalg import eigvalsh
 from scipy.sparse.linalg import aslinearoperator
 
+from rankfill._covariance.estimates import stored_cells
+from rankfill._covariance.operators import SMALL, Wrapped
+from rankfill._covariance.sums import gram_rows
 from rankfill._kernels import threads
 from rankfill._observed import Block, SparseBlock
 from rankfill._options import whole_number
 from rankfill._types import Bools, Floats
-from rankfill.covariance._estimates import stored_cells
-from rankfill.covariance._operators import SMALL, Wrapped
-from rankfill.covariance._sums import gram_rows
 from rankfill.sketch._source import Source
 
 

@@ -1,0 +1,1 @@
+"""Principal components of a fitted table."""

@@ -1,0 +1,90 @@
+"""Principal axes of a table with holes, from products with its covariance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill._components.covariance import expected_squares, scatter_times
+from rankfill._eigen import top_eigenpairs
+from rankfill._pipeline import Fit
+from rankfill._types import Floats
+
+# Regression looks at every axis of a table with at most this many rows or columns.
+_ALL_AXES = 512
+_MOST_WHOLE = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Axes:
+    """Orthonormal directions among the modelled columns, times `Fit.stretch`."""
+
+    vectors: Floats
+    """(d, m)"""
+    squares: Floats
+    """(m,) the sum over rows of the squared scores, falling."""
+
+
+def principal_axes(fit: Fit, count: int) -> Axes:
+    """Return up to `count` axes: the solution's own, or those of the expected covariance."""
+    if fit.learned.solution is not None:
+        return solution_axes(fit)
+    d = fit.table.n_columns
+    return _axes(fit, count, d if d <= 4 * count + 32 else count + 8, with_holes=True)
+
+
+def regression_axes(fit: Fit, count: int | None, width: int) -> Axes:
+    """Return the filled table's first `count` axes; else about `width`, or all if few."""
+    n, d, wanted = fit.table.n_rows, fit.table.n_columns, count or fit.model.factors.rank
+    few = _ALL_AXES if count else max(_ALL_AXES, min(2 * width, _MOST_WHOLE))
+    if min(n, d) <= few:
+        width = d if d <= few else n
+    elif count:
+        width = count + 8
+    axes = _axes(fit, wanted, width, with_holes=False, keep=count or width)
+    real = axes.squares > 1e-14 * axes.squares.max(initial=0)
+    return Axes(axes.vectors[:, real], axes.squares[real])
+
+
+def solution_axes(fit: Fit) -> Axes:
+    """Return the right singular vectors of a paper method's solution."""
+    loadings = fit.model.factors.loadings
+    lengths = np.linalg.norm(loadings, axis=0)
+    real = lengths > 0
+    return Axes(loadings[:, real] / lengths[real], fit.table.n_rows * lengths[real] ** 2)
+
+
+def total_squares(fit: Fit) -> float:
+    """Return the expected sum of squares of the whole analysed table."""
+    return float(fit.table.sum(expected_squares, fit.model.factors) @ fit.stretch[0] ** 2)
+
+
+def as_components(fit: Fit, axes: Axes, count: int) -> Floats:
+    """Return (count, d) rows with scikit-learn's signs; those beyond the table's rank are zero."""
+    rows = np.zeros((count, fit.divisors.size))
+    vectors = axes.vectors[:, :count]
+    rows[: vectors.shape[1]] = fit.model.units.widen(vectors.T)
+    peaks = np.take_along_axis(rows, np.abs(rows).argmax(axis=1)[:, None], axis=1)
+    return rows * np.where(peaks < 0, -1.0, 1.0) + 0.0
+
+
+def _axes(fit: Fit, wanted: int, width: int, *, with_holes: bool, keep: int = 0) -> Axes:
+    model, stretch = fit.model.factors, fit.stretch[0][:, None]
+    d = fit.table.n_columns
+    if d == 0:
+        return Axes(np.zeros((0, 0)), np.zeros(0))
+
+    def operator(vectors: Floats) -> Floats:
+        return stretch * fit.table.sum(scatter_times, model, stretch * vectors, with_holes)
+
+    if width >= d:
+        start = np.eye(d)
+    else:
+        start = np.random.default_rng(fit.settings.seed).standard_normal((d, width))
+        known = min(width, model.rank)
+        start[:, :known] = 1e-3 * start[:, :known] + (stretch * model.loadings)[:, :known]
+        # One product puts the start inside the rows' span, which is all of it on a wide table.
+        start = operator(np.linalg.qr(start).Q)
+    # With holes, the model itself is known only to about `tol`.
+    tol = fit.settings.tol if fit.has_holes else 1e-10
+    squares, vectors = top_eigenpairs(operator, start, min(wanted, d), tol)
+    return Axes(vectors[:, : keep or wanted], squares[: keep or wanted])

@@ -1,0 +1,1 @@
+"""Covariance estimates, as operators whose products are passes over a table."""

@@ -1,1 +1,0 @@
-"""From a table to a model: the refit, the paper's methods, calibration, axes and regression."""

@@ -1,0 +1,203 @@
+"""Regression on the principal components, with their number and shrinkage cross-validated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankfill._components.axes import Axes, regression_axes, solution_axes
+from rankfill._model import ErrorLaw
+from rankfill._model.linear import TargetErrors
+from rankfill._observed import ColumnSummary
+from rankfill._pipeline import Fit
+from rankfill._progress import report
+from rankfill._regression.choice import Chooser
+from rankfill._regression.design import Design, Moments, held_predictions, split_moments
+from rankfill._regression.ridge import Ridge, Sums
+from rankfill._types import Floats
+
+_MOST_PREDICTIONS = 5000
+_NO_FOLD = -1
+# On a large table, more axes are tried while the second half of them lowers the error.
+_FIRST_AXES, _MOST_AXES = 128, 2048
+_STILL_FALLING = 0.995
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The fit, in the targets' units. Slopes are per standardised, modelled column."""
+
+    axes: Axes
+    n_components: int
+    alphas: Floats
+    """(t,) in units of the columns times `Fit.stretch`."""
+    slopes: Floats
+    """(d, t)"""
+    slope_errors: Floats
+    at_mean: Floats
+    """(t,) the prediction for a row at the model's mean."""
+    errors: list[TargetErrors]
+    cv_rmse: Floats
+    cv_r2: Floats
+    cv_curve: Floats
+    """(m,) in units of the targets' spread, at the best shrinkage for each count."""
+    cv_observed: Floats
+    cv_predicted: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class _Validation:
+    """The sums of each fold's training and held-out rows, and the fits that they give."""
+
+    design: Design
+    center: bool
+    splits: Sequence[tuple[Moments, Moments]]
+
+    @cached_property
+    def _turns(self) -> list[Floats]:
+        return [_own_axes(training, self.center) for training, _ in self.splits]
+
+    def ridge(self, fold: int, target: int) -> Ridge:
+        return Ridge(self.design.sums(self.splits[fold][0], target), self._turns[fold], self.center)
+
+    def paths(self, alphas: Floats) -> Floats:
+        """Return (folds, t, alphas, m) sums of squared errors, with 1, 2, ... m components."""
+        m, t = self.design.axes.shape[1], self.design.target_scale.size
+        paths = np.empty((len(self.splits), t, alphas.size, max(m, 1)))
+        for fold, target in np.ndindex(paths.shape[:2]):
+            held = self.design.sums(self.splits[fold][1], target)
+            paths[fold, target] = self.ridge(fold, target).path(held, alphas)
+        return paths
+
+
+def regress(fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None) -> Regression:
+    """Fit every target. None for `count` or `alpha` leaves it to cross-validation."""
+    width = max(_FIRST_AXES, 2 * fit.model.factors.rank)
+    widest = min(fit.table.n_rows, fit.table.n_columns, _MOST_AXES)
+    while True:
+        regression = _regress_on(fit, targets, count, alpha, width)
+        curve = regression.cv_curve
+        wants_more = curve.size == width and curve[-1] < _STILL_FALLING * curve[width // 2]
+        if count or not wants_more or width >= widest:
+            return regression
+        width = min(4 * width, _MOST_AXES)
+
+
+def _regress_on(
+    fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None, width: int
+) -> Regression:
+    axes, design = _design(fit, targets, count, width)
+    chooser = Chooser(count, axes.squares, fit.model.factors.rank, targets.count)
+    alphas = chooser.alphas() if alpha is None else np.array([alpha])
+    splits, everything = _moments(fit, design)
+    validation, t = _Validation(design, fit.settings.center, splits), targets.count.size
+    paths = validation.paths(alphas) / targets.count[:, None, None]
+
+    # A fold is scored at the choice that the other folds make, or the score would flatter it.
+    cv_squares, fits = np.zeros(t), []
+    for fold in range(len(splits)):
+        k, picks = chooser.choose(np.delete(paths, fold, axis=0))
+        cv_squares += paths[fold, np.arange(t), picks, k - 1]
+        lines = [validation.ridge(fold, i).line(k, alphas[pick]) for i, pick in enumerate(picks)]
+        fits.append((fit.folds.model(fold), lines))
+    shares = _MOST_PREDICTIONS / np.append(targets.count, fit.table.n_rows)
+    found = fit.table.sum(held_predictions, design, fits, shares)
+    places, figures = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    observed, predicted, from_holes = figures[np.argsort(places)].transpose(2, 0, 1)
+
+    k, picks = chooser.choose(paths)
+    lines, slope_errors = [], []
+    for i, chosen in enumerate(alphas[picks]):
+        final = Ridge(design.sums(everything, i), np.eye(axes.squares.size), fit.settings.center)
+        lines.append(final.line(k, chosen))
+        slope_errors.append(_slope_errors(final, k, chosen, design.axes, cv_squares[i]))
+    shift, scale = design.target_shift, design.target_scale
+    misses = observed - predicted
+    spread = np.where(targets.varies(True), targets.spread, np.nan) / scale
+    return Regression(
+        axes=axes,
+        n_components=count or k,
+        alphas=alphas[picks],
+        slopes=design.axes @ np.column_stack([line.slopes for line in lines]) * scale,
+        slope_errors=np.column_stack(slope_errors) * scale,
+        at_mean=np.array([line.intercept for line in lines]) * scale + shift,
+        errors=[_error_model(misses[:, i], from_holes[:, i], scale[i]) for i in range(t)],
+        cv_rmse=np.sqrt(cv_squares) * scale,
+        cv_r2=1 - cv_squares / spread**2,
+        cv_curve=np.sqrt(paths.sum(axis=0).min(axis=1).mean(axis=0)),
+        cv_observed=observed * scale + shift,
+        cv_predicted=predicted * scale + shift,
+    )
+
+
+def _moments(fit: Fit, design: Design) -> tuple[list[tuple[Moments, Moments]], Moments]:
+    """Return each fold's training and held-out sums, and the sums of all rows."""
+    folds, each = fit.folds, list(range(fit.folds.count))
+    passes = [(fit.model.factors, [*each, _NO_FOLD])]
+    if not folds.share_one_model:
+        passes = [*((folds.model(fold), [fold]) for fold in each), (fit.model.factors, [_NO_FOLD])]
+    report("Cross-validating the regression")
+    found = [split for args in passes for split in fit.table.sum(split_moments, design, *args)]
+    return found[:-1], found[-1][0]
+
+
+def _design(fit: Fit, targets: ColumnSummary, count: int | None, width: int) -> tuple[Axes, Design]:
+    settings, solution = fit.settings, fit.learned.solution
+    training_scores = None
+    if solution is not None and count and not (settings.center or settings.scale):
+        axes = solution_axes(fit)
+        training_scores = solution.left @ (solution.right.T @ axes.vectors)
+    else:
+        # The paper's programs shrink Z, and new rows are not shrunk: slopes fitted to Z would be
+        # too steep for them. So outside Algorithm 1, the training rows are filled as new ones are.
+        axes = regression_axes(fit, count, width)
+    design = Design(
+        fit.stretch[0][:, None] * axes.vectors,
+        targets.shift(settings.center),
+        targets.size(settings.center),
+        targets.count < fit.table.n_rows,
+        fit.folds.count,
+        settings.seed,
+        training_scores,
+    )
+    return axes, design
+
+
+def _own_axes(training: Moments, center: bool) -> Floats:
+    """Turn the axes into those of the training rows, since held-out rows helped to find them."""
+    sums = Sums(training.gram, np.zeros(len(training.gram)), 0.0)
+    turn: Floats = np.linalg.eigh(sums.about(*sums.means(center))[0])[1][:, ::-1]
+    return turn
+
+
+def _slope_errors(ridge: Ridge, k: int, alpha: float, axes: Floats, cv_squares: float) -> Floats:
+    """Return the roots of the diagonal of s²(XᵀX + αI)⁻¹, which allows for the shrinkage's bias."""
+    inverse, gram = ridge.inverse(k, alpha), ridge.gram[:k, :k]
+    slopes = inverse @ ridge.products[:k]
+    squares = max(ridge.squares - float(slopes @ (2 * ridge.products[:k] - gram @ slopes)), 0.0)
+    dof = max(ridge.most - float(np.sum(inverse * gram)), 0.0)
+    # Where the fit leaves almost no residual freedom, cross-validation makes up for it.
+    borrowed = max(3 - dof, 0.0)
+    variance = (squares + borrowed * cv_squares) / (dof + borrowed)
+    errors: Floats = np.sqrt(variance * ((axes[:, :k] @ inverse) * axes[:, :k]).sum(axis=1))
+    return errors
+
+
+def _error_model(misses: Floats, from_holes: Floats, unit: float) -> TargetErrors:
+    """Split the held-out errors' variance between the holes and the rest.
+
+    The model says that the slope is 1, and keeps it unless the errors clearly say otherwise.
+    """
+    seen = ~np.isnan(misses)
+    misses, from_holes = misses[seen], from_holes[seen]
+    total = float(np.mean(misses**2)) if misses.size > 1 else np.inf
+    if total in (0, np.inf):
+        return TargetErrors(float(unit), total, 1.0, ErrorLaw.of(np.zeros(0)))
+    slopes = np.geomspace(0.1, 10, 21)[:, None, None]
+    bases = total * np.geomspace(1e-3, 1.5, 41)[:, None]
+    variances = bases + slopes * from_holes
+    loss = (misses**2 / variances + np.log(variances)).sum(axis=2) + 4 * np.log(slopes[:, 0]) ** 2
+    i, j = np.unravel_index(np.argmin(loss), loss.shape)
+    law = ErrorLaw.of(misses / np.sqrt(variances[i, j]))
+    return TargetErrors(float(unit), float(bases[j, 0]), float(slopes[i, 0, 0]), law)

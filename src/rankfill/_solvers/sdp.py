@@ -1,0 +1,125 @@
+"""Program (5): the least nuclear norm within a box around the observed cells."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rankfill._convergence import warn_not_converged
+from rankfill._kernels import threads
+from rankfill._options import number, per_column, whole_number
+from rankfill._progress import printing
+from rankfill._solvers.box import BoxProblem, BoxState, relative_gap
+from rankfill._solvers.factors import Factors
+from rankfill._solvers.input import unit_cells
+from rankfill._solvers.result import Completion, in_units
+from rankfill._solvers.sdp_dense import solve_dense
+from rankfill._solvers.sdp_factored import FactoredRoute
+from rankfill._solvers.spectrum import norm_bound
+from rankfill._types import Floats
+from rankfill._warn import warn
+
+
+def sdp(
+    X: Any,
+    *,
+    noise: ArrayLike | None = None,
+    delta: ArrayLike | None = None,
+    tol: float = 1e-4,
+    max_iter: int = 1000,
+    n_jobs: int | None = -1,
+    verbose: bool = False,
+) -> Completion:
+    """Minimise ‖Z‖* subject to |Z_ij − X_ij| ≤ δ_j on the observed cells.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (n, d)
+        NaN is a hole, and so is an absent entry of a sparse matrix.
+    noise : float or array of shape (d,), optional
+        The noise's standard deviation σ, which sets δ = 4σ√(ln max(n, d)).
+    delta : float or array of shape (d,), optional
+        δ itself; 0 asks for exact completion. Give either this or `noise`.
+    tol : float
+        The result has converged when its relative gap is at most `tol`, and no cell lies outside
+        its box by more than `tol` times the root mean square of the observed values.
+    max_iter : int
+        The most outer steps.
+    n_jobs : int
+        The number of threads; -1 means all cores. The result does not depend on it.
+    verbose : bool
+        Print each step to standard error.
+
+    Returns
+    -------
+    Completion
+        Its `dual` Y has ‖Y‖₂ ≤ 1, so ⟨Y, X⟩ − Σ δ_j|Y_ij| bounds the optimum from below.
+    """
+    if (noise is None) == (delta is None):
+        raise ValueError("Give exactly one of noise and delta. For exact completion, give delta=0.")
+    tol, max_iter = number("tol", tol, zero=False), whole_number("max_iter", max_iter)
+    with threads(n_jobs), printing(verbose):
+        cells, unit = unit_cells(X)
+        if delta is None:
+            widths = paper_delta(per_column("noise", noise, cells.n_columns), cells.n_rows)
+        else:
+            widths = per_column("delta", delta, cells.n_columns)
+        result = solve_certified(BoxProblem(cells, widths / unit, tol), max_iter)
+    return in_units(result, unit, squared_loss=False)
+
+
+def paper_delta(noise: Floats, n_rows: int) -> Floats:
+    """Return the δ of Theorem 1 for the noise (d,) of each column."""
+    return 4 * noise * float(np.sqrt(np.log(max(n_rows, noise.size))))
+
+
+def solve_box(problem: BoxProblem, max_iter: int, start: BoxState | None = None) -> BoxState:
+    """Take the factored route, and change to the dense one where that suits the solution."""
+    cells = problem.cells
+    n, d = cells.n_rows, cells.n_columns
+    if problem.is_solved_by_zero():
+        return BoxState(Factors.zero(n, d), np.zeros_like(cells.values), 1.0, norm=0.0)
+    # Memory must go on growing with the observed cells, not with n·d.
+    dense_fits = min(n, d) <= 2000 and n * d <= max(2**20, 4 * cells.values.size)
+    route = FactoredRoute(problem, start if start and start.factors.rank else None, min(n, d))
+    while route.norm is None and route.n_iter < max_iter:
+        route.step()
+        crawling = route.factors.rank > min(n, d) / 3 or route.n_unfinished > 10
+        if route.norm is None and dense_fits and crawling:
+            return solve_dense(problem, route.state(), max_iter)
+    return route.state()
+
+
+def solve_certified(problem: BoxProblem, max_iter: int) -> Completion:
+    """Solve the problem, and warn if the answer is trivial or has no certificate."""
+    result = certificate(problem, solve_box(problem, max_iter))
+    if problem.is_solved_by_zero():
+        warn(
+            "δ is at least as large as every observed value, so the solution is Z = 0. Give a "
+            "smaller noise or delta.",
+        )
+    if not result.converged:
+        reached = max(result.gap or 0.0, result.max_violation or 0.0)
+        warn_not_converged("The convex program", result.n_iter, reached, problem.tol)
+    return result
+
+
+def certificate(problem: BoxProblem, state: BoxState) -> Completion:
+    """Measure a point, without trusting the route that found it."""
+    cells, factors = problem.cells, state.factors
+    residual = cells.values - cells.sampled_product(factors.left, factors.right)
+    violation = float(np.max(np.abs(residual) - cells.by_column(problem.delta), initial=0))
+    dual = cells.with_values(state.multiplier).keep(state.multiplier != 0)
+    norm = norm_bound(dual, factors.rank, problem.tol) if state.norm is None else state.norm
+    objective = float(factors.singular.sum())
+    gap = relative_gap(objective, problem.dual_value(cells, state.multiplier), norm)
+    return Completion(
+        left=factors.left,
+        right=factors.right,
+        converged=bool(max(gap, violation) <= problem.tol),
+        n_iter=state.n_iter,
+        objective=objective,
+        gap=gap,
+        dual=dual.to_csr(dual.values / (norm or 1.0)),
+        max_violation=violation,
+    )

@@ -1,0 +1,99 @@
+"""The dense route to program (5): Douglas–Rachford between the box and singular-value shrinkage.
+
+It holds n×d arrays, and its cost does not depend on the rank, so it serves where the solution is
+of nearly full rank and the factored route would crawl.
+"""
+
+import numpy as np
+
+from rankfill._progress import report
+from rankfill._solvers.box import BoxProblem, BoxState, relative_gap, shrink
+from rankfill._solvers.factors import Factors
+from rankfill._solvers.spectrum import norm_bound
+from rankfill._types import Floats
+
+_CHECK_EVERY = 10
+
+
+def solve_dense(problem: BoxProblem, start: BoxState, max_iter: int) -> BoxState:
+    """Go on from `start` until the certificate holds or `max_iter` steps are made in all."""
+    cells, tol = problem.cells, problem.tol
+    places = cells.by_row(np.arange(cells.n_rows)) * cells.n_columns + cells.columns
+    delta = cells.by_column(problem.delta)
+    factors, multiplier, weight = start.factors, start.multiplier, start.weight
+    point = factors.left @ factors.right.T
+    point.ravel()[places] += multiplier / weight
+    mixer = _Anderson(point.size)
+    n_iter = start.n_iter
+    for n_iter in range(start.n_iter + 1, max_iter + 1):
+        factors = _shrink_singular_values(point, 1 / weight)
+        image = factors.left @ factors.right.T
+        fitted = image.ravel()[places]
+        excess = shrink(cells.values - 2 * fitted + point.ravel()[places], delta)
+        multiplier = weight * excess
+        image.ravel()[places] += excess
+        if n_iter % _CHECK_EVERY == 0:
+            violation = np.max(np.abs(cells.values - fitted) - delta)
+            norm = norm_bound(cells.with_values(multiplier), factors.rank, tol)
+            gap = relative_gap(factors.singular.sum(), problem.dual_value(cells, multiplier), norm)
+            report("Convex program: step %d, rank %d, gap %.1e", n_iter, factors.rank, gap)
+            if max(violation, gap) <= tol:
+                return BoxState(factors, multiplier, weight, n_iter, norm)
+            imbalance = max(violation, 0.3 * tol) / max(gap, abs(norm - 1), 0.3 * tol)
+            # Changes of the penalty must stop some time, or the iteration need not converge.
+            if n_iter <= 50 * _CHECK_EVERY and not 1 / 4 < imbalance < 4:
+                weight *= float(np.clip(np.sqrt(imbalance), 1 / 3, 3))
+                point = factors.left @ factors.right.T
+                point.ravel()[places] += multiplier / weight
+                mixer.forget()
+                continue
+        point = mixer.next_point(point, image)
+    return BoxState(factors, multiplier, weight, n_iter)
+
+
+def _shrink_singular_values(matrix: Floats, by: float) -> Factors:
+    """Lower every singular value, through the Gram matrix of the short side."""
+    if matrix.shape[0] < matrix.shape[1]:
+        flipped = _shrink_singular_values(matrix.T, by)
+        return Factors(flipped.right, flipped.left)
+    squares, v = np.linalg.eigh(matrix.T @ matrix)
+    kept = np.flatnonzero(squares > by**2)[::-1]
+    singular, v = np.sqrt(squares[kept]), v[:, kept]
+    root = np.sqrt(singular - by)
+    return Factors(matrix @ (v * (root / singular)), v * root)
+
+
+class _Anderson:
+    """Speeds up a fixed-point iteration by mixing its last few images."""
+
+    def __init__(self, size: int, memory: int = 6) -> None:
+        self.image_changes, self.step_changes = np.empty((2, memory, size))
+        self.gram = np.empty((memory, memory))
+        self.forget()
+
+    def forget(self) -> None:
+        self.n_stored = 0
+        self.last: tuple[Floats, Floats, float] | None = None
+
+    def next_point(self, point: Floats, image: Floats) -> Floats:
+        step = (image - point).ravel()
+        size = float(step @ step)
+        if self.last is None:
+            self.last = (image, step, size)
+            return image
+        last_image, last_step, last_size = self.last
+        if self.n_stored and size > 2 * last_size:
+            # The mixed point was worse, and the plain image never is.
+            self.forget()
+            return last_image
+        self.last = (image, step, size)
+        slot = self.n_stored % len(self.gram)
+        self.n_stored += 1
+        used = min(self.n_stored, len(self.gram))
+        np.subtract(image.ravel(), last_image.ravel(), out=self.image_changes[slot])
+        np.subtract(step, last_step, out=self.step_changes[slot])
+        changes = self.step_changes[:used]
+        self.gram[slot, :used] = self.gram[:used, slot] = changes @ changes[slot]
+        damped = self.gram[:used, :used] + (1e-6 * size + 1e-300) * np.eye(used)
+        mix = np.linalg.lstsq(damped, changes @ step)[0]
+        return image - (mix @ self.image_changes[:used]).reshape(image.shape)

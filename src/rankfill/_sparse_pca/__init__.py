@@ -1,0 +1,1 @@
+"""The search for sparse components, its proofs, and the fit of `SparsePCA`."""

@@ -1,0 +1,109 @@
+"""The steps of a fit: covariance, sparsity, search, refit, and back to the table's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill._covariance.operators import Dense, Symmetric
+from rankfill._model import FactorModel, LowRankModel
+from rankfill._progress import report
+from rankfill._sparse_pca.factors import placed
+from rankfill._sparse_pca.orthogonal import adjusted_variances, components
+from rankfill._sparse_pca.penalised import lounici_penalty
+from rankfill._sparse_pca.refit import Limits, LocalFit, describe, refit
+from rankfill._sparse_pca.search import fix_signs
+from rankfill._sparse_pca.sparsity import sizes_by_holding_out, sizes_by_penalty
+from rankfill._sparse_pca.table import Table
+from rankfill._types import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The checked options of `SparsePCA`."""
+
+    count: int
+    sizes: list[int] | None
+    penalty: float | str | None
+    method: str
+    objective: str
+    limits: Limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseFit:
+    """Components over all d columns, and a model of the columns in and near them."""
+
+    components: Floats
+    variances: Floats
+    shares: Floats
+    penalty: float
+    mean: Floats
+    scale: Floats
+    model: LowRankModel
+    n_iter: int
+    gap: float
+
+
+def fit_components(table: Table, request: Request) -> SparseFit:
+    """Fit sparse PCA to a prepared table."""
+    count = min(request.count, len(table.columns))
+    if not count:
+        none, square = np.empty(0), np.empty((0, 0))
+        nothing = FactorModel.standard(np.empty((0, 2)), none)
+        empty = LocalFit(np.arange(0), square, Dense(square), none, none, nothing)
+        return _in_table_units(table, empty, request.count, np.empty(0), np.nan)
+    report("Sparse PCA: covariance of %d columns", len(table.columns))
+    cov = table.covariance(request.method)
+    sizes, penalty = _choose_sizes(table, cov, count, request)
+    report("Sparse PCA: searching for components of %s columns", ", ".join(map(str, sizes)))
+    rows = components(cov, sizes, request.objective)
+    if request.method == "auto" and table.has_holes:
+        fit = refit(table, cov, rows, sizes, request.objective, request.limits)
+    else:
+        fit = describe(table, cov, rows, request.limits)
+    return _in_table_units(table, fit, request.count, cov.diagonal, penalty)
+
+
+def _choose_sizes(
+    table: Table, cov: Symmetric, count: int, request: Request
+) -> tuple[list[int], float]:
+    """Return the numbers of non-zeros, and the penalty that gave them or NaN."""
+    if request.sizes is not None:
+        return [min(size, cov.size) for size in request.sizes[:count]], np.nan
+    if request.penalty is None:
+        report("Sparse PCA: choosing the sparsity on held-out rows")
+        folds = table.folds(request.method, request.limits.seed)
+        return sizes_by_holding_out(folds, count, request.objective), np.nan
+    if isinstance(request.penalty, str):
+        rate = table.tally.rate if table.has_holes else 1.0
+        penalty = lounici_penalty(cov, table.tally.n_rows, rate)
+    else:
+        penalty = request.penalty / table.deviation / table.deviation
+    sizes = sizes_by_penalty(cov, count, penalty, request.objective)
+    return sizes, penalty * table.deviation * table.deviation
+
+
+def _in_table_units(
+    table: Table, fit: LocalFit, count: int, diagonal: Floats, penalty: float
+) -> SparseFit:
+    columns, found = table.columns[fit.columns], len(fit.rows)
+    loadings, variances = np.zeros((count, len(table.mean))), np.zeros(count)
+    loadings[:found, columns] = fit.rows
+    total = 1.0
+    if found:
+        variances[:found] = adjusted_variances(fit.cov, fit.rows)
+        total = np.delete(diagonal, fit.columns).sum() + fit.cov.diagonal.sum()
+    mean = table.mean.copy()
+    mean[columns] += fit.mean * table.unit[columns]
+    return SparseFit(
+        # Components beyond the number of columns that vary stay zero.
+        components=fix_signs(loadings),
+        variances=variances * table.deviation * table.deviation,
+        shares=variances / total,
+        penalty=penalty,
+        mean=mean,
+        scale=table.unit if table.scale else np.ones(len(mean)),
+        model=placed(fit.model, columns, table.mean, fit.size * table.unit[columns]),
+        n_iter=fit.n_iter,
+        gap=fit.gap,
+    )
