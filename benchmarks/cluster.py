@@ -19,7 +19,7 @@ from distributed import Client, LocalCluster
 from benchmarks.measure import best_of, machine, peak_mib
 from benchmarks.output import print_table
 from rankfill import PCR
-from rankfill._factor_fit.sweep import statistics
+from rankfill._factor_fit.full import statistics
 from rankfill._observed import observe
 
 COLUMNS, RANK, ROWS_PER_FILE = 100, 10, 25_000

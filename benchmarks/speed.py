@@ -28,7 +28,7 @@ from benchmarks.tables import (
     sparse_problem,
 )
 from rankfill import PCR, LowRankImputer, completion
-from rankfill._factor_fit.sweep import statistics
+from rankfill._factor_fit.full import statistics
 from rankfill._kernels import cells as cell_loops
 from rankfill._kernels import descent, packed, threads
 from rankfill._model import FactorModel

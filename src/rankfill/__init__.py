@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rankfill._estimators.pca import PCA
     from rankfill._estimators.pcr import PCR
     from rankfill._estimators.sparse_pca import SparsePCA
-    from rankfill._io.model_file import load, save
+    from rankfill._model_file.archive import load, save
 
 # Names load on first use, so that `rankfill --help` starts without NumPy or Numba.
 _HOMES = {
@@ -19,8 +19,8 @@ _HOMES = {
     "PCA": "_estimators.pca",
     "PCR": "_estimators.pcr",
     "SparsePCA": "_estimators.sparse_pca",
-    "load": "_io.model_file",
-    "save": "_io.model_file",
+    "load": "_model_file.archive",
+    "save": "_model_file.archive",
 }
 _SUBMODULES = ("completion", "covariance", "datasets", "plot", "sketch", "sparse_pca")
 

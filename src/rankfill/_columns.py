@@ -1,42 +1,100 @@
-"""How a table is standardised before it is completed."""
+"""The column stage: from a table to the standardised columns that are modelled."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._factor_fit.settings import Settings
 from rankfill._model import Units
-from rankfill._observed import ColumnSummary
+from rankfill._observed import Block, ColumnSummary, Observed
+from rankfill._observed.columns import summarize_block
+from rankfill._types import Floats
+from rankfill._validation.folds import Folds
+from rankfill._validation.score import is_clearly_better, log_density
 
-_FEWEST_TO_POOL = 20
 _FEWEST_TO_BE_CONSTANT = 5
+# A column whose mean lies further than this many spreads from the others' is of another kind.
+_FURTHEST = 6
 
 
-def choose_units(summary: ColumnSummary, settings: Settings) -> tuple[Units, float]:
-    """Return the units, and the prior variance of a column's mean in them."""
-    center = settings.center
-    shift, scale, modelled = summary.shift(center), summary.size(center), summary.varies(center)
-    mean_variance = 1.0
-    if settings.method == "auto" and center and (pooled := _pooled(summary)):
-        middle, spread, mean_variance = pooled
-        modelled = modelled | summary.thin
-        shift, scale = np.where(modelled, middle, shift), np.where(modelled, spread, scale)
-    elif settings.method != "auto" and not settings.scale:
-        # The refit learns each column's noise, so it alone gains nothing from a common scale.
-        scale = np.full(summary.count.size, summary.common_size(center))
+@dataclass(frozen=True, eq=False)
+class Standardized:
+    """A table's modelled columns, in working units."""
+
+    table: Observed
+    units: Units
+    summary: ColumnSummary
+    """Of all columns, in the table's own units."""
+    mean_variance: float = 1.0
+    """The prior variance of a column's mean, in working units."""
+
+    @property
+    def counts(self) -> Floats:
+        """The observed cells of each modelled column."""
+        return self.summary.count[self.units.modelled]
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether any modelled cell is unknown."""
+        return bool((self.counts < self.table.n_rows).any())
+
+
+def own_units(summary: ColumnSummary, *, center: bool, scale: bool) -> Units:
+    """Return units in which each column has a size of 1; without `scale`, all columns together."""
+    modelled = summary.varies(center)
+    size = summary.size(center) if scale else np.full(modelled.size, summary.common_size(center))
     unknown = ~modelled & (summary.count < _FEWEST_TO_BE_CONSTANT)
-    return Units(shift, scale, modelled, unknown), mean_variance
+    return Units(summary.shift(center), size, modelled, unknown)
 
 
-def _pooled(summary: ColumnSummary) -> tuple[float, float, float] | None:
-    """Return a mean and spread for all columns, and how far their means differ in those units.
+def standardize(
+    observed: Observed, summary: ColumnSummary, units: Units, mean_variance: float = 1.0
+) -> Standardized:
+    """Put a table into these units."""
+    table = observed.apply(units.standardize)
+    table = replace(table, n_columns=int(units.modelled.sum()), names=None)
+    return Standardized(table, units, summary, mean_variance)
 
-    This serves tables like ratings, where many columns are thin and all are of one kind.
+
+def borrowed_units(
+    observed: Observed, summary: ColumnSummary, own: Units, folds: Folds
+) -> tuple[Units, float]:
+    """Give thin columns the mean and spread of the others, if held-out cells prefer that.
+
+    They do in a table like one of ratings, whose columns are all of one kind. Also return how far
+    the means differ, as a variance in those units.
     """
-    known = summary.varies(True) & ~summary.thin
-    if min(summary.thin.sum(), known.sum()) < _FEWEST_TO_POOL:
-        return None
-    logs = np.log(summary.spread[known])
-    middle, spread = float(np.median(summary.mean[known])), float(np.exp(logs.mean()))
-    if logs.std() > 0.4 or np.abs(summary.mean - middle)[summary.count > 0].max() > 6 * spread:
-        return None
-    offsets = (summary.mean[known] - middle) / spread
-    return middle, spread, max(float(np.mean(offsets**2 - 1 / summary.count[known])), 0.02)
+    known = own.modelled & ~summary.thin
+    if not (known.any() and summary.thin.any()):
+        return own, 1.0
+    middle = float(np.median(summary.mean[known]))
+    spread = float(np.exp(np.median(np.log(summary.spread[known]))))
+    alike = np.abs(summary.mean - middle) <= _FURTHEST * spread
+    thin = summary.thin & alike
+    if not (thin.any() and (known & alike).any()):
+        return own, 1.0
+    offsets = (summary.mean[known & alike] - middle) / spread
+    mean_variance = max(float(np.mean(offsets**2 - 1 / summary.count[known & alike])), 0.02)
+    shift, scale = np.where(thin, middle, own.shift), np.where(thin, spread, own.scale)
+    cells = observed.apply(Units(shift, scale, thin, own.unknown).standardize)
+    by_fold = [
+        folds.held_out(cells, fold).sum(
+            _column_scores, folds.training(cells, fold).sum(summarize_block), mean_variance
+        )
+        for fold in range(folds.count)
+    ]
+    borrowing, alone = np.sum(by_fold, axis=0)
+    if not is_clearly_better(borrowing, alone, 3):
+        return own, 1.0
+    return Units(shift, scale, own.modelled | thin, own.unknown & ~thin), mean_variance
+
+
+def _column_scores(block: Block, seen: ColumnSummary, mean_variance: float) -> Floats:
+    """Score (2, d) the cells under the others' mean and spread, and under the column's own."""
+    trust = seen.count * mean_variance / (seen.count * mean_variance + 1)
+    borrowed = trust * seen.mean, 1 + (1 - trust) * mean_variance
+    own = seen.mean, seen.size(True) ** 2 * (1 + 2 / np.maximum(seen.count, 1))
+    scores = [
+        log_density(block.values - block.by_column(mean), block.by_column(variance)) * block.mask
+        for mean, variance in (borrowed, own)
+    ]
+    return np.array([block.column_sums(score) for score in scores])

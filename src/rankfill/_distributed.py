@@ -13,8 +13,8 @@ from scipy import sparse
 
 from rankfill._kernels import threads
 from rankfill._observed import Block, Observed
-from rankfill._observed.inputs import block_sources, check_absent, check_shape
-from rankfill._observed.numbers import dense_numbers, sparse_numbers
+from rankfill._observed.inputs import check_absent, check_shape, in_blocks
+from rankfill._observed.numbers import dense_numbers, sparse_numbers, unwrapped
 from rankfill._observed.table import Result, combine
 from rankfill._types import Floats
 
@@ -36,7 +36,7 @@ class _Work:
             matrix = sparse_numbers(part, self.names, self.absent)
         else:
             matrix = dense_numbers(part)
-        for source in block_sources(matrix, first_row, self.names, self.absent)[0]:
+        for source in in_blocks(matrix, self.names, self.absent, first_row).sources:
             result: Any = source()
             if targets is not None:
                 result = replace(result, targets=targets[result.rows - first_row])
@@ -99,6 +99,7 @@ class Distributed(Observed):
 def observe_collection(X: Any, *, count_rows: bool, absent: str) -> Distributed:
     """Check a Dask array or frame, and compute nothing but the sizes of its parts, if asked."""
     check_absent(absent)
+    X = unwrapped(X)
     is_frame = hasattr(X, "columns")
     check_shape((1, len(X.columns)) if is_frame else X.shape)
     if is_frame:

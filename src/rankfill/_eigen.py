@@ -1,37 +1,71 @@
-"""Top eigenvectors of a positive semidefinite operator whose every product is a pass."""
+"""Leading eigenvectors of a symmetric operator, whose every product may be a pass over a table."""
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy import linalg
 
-from rankfill._progress import report
 from rankfill._types import Floats
 
-_MOST_PASSES = 60
+Operator = Callable[[Floats], Floats]
+"""Multiplies (d, m) columns."""
+
+_MOST_PRODUCTS = 500
+
+
+def orthonormal(vectors: Floats) -> Floats:
+    """Return an orthonormal basis of the columns."""
+    basis: Floats = linalg.qr(vectors, mode="economic", check_finite=False)[0]
+    return basis
+
+
+def ritz_pairs(basis: Floats, images: Floats) -> tuple[Floats, Floats]:
+    """Return the Ritz values of an orthonormal basis, falling, and their vectors in its terms."""
+    values, rotation = np.linalg.eigh(basis.T @ images)
+    return values[::-1], np.ascontiguousarray(rotation[:, ::-1])
+
+
+def subspace_iteration(operator: Operator, vectors: Floats, steps: int) -> Floats:
+    """Return the last of `steps` products, each with an orthonormal basis of the one before."""
+    for _ in range(steps):
+        vectors = operator(orthonormal(vectors))
+    return vectors
 
 
 def top_eigenpairs(
-    operator: Callable[[Floats], Floats], start: Floats, wanted: int, tol: float
+    operator: Operator, start: Floats, wanted: int, tol: float, floor: float = 1e-13
 ) -> tuple[Floats, Floats]:
-    """Run block Lanczos from the columns of `start`; return Ritz values and vectors, top first.
+    """Run block Lanczos from the columns of `start`; return as many Ritz pairs, top first.
 
-    It stops when the first `wanted` have residuals below `tol` times their own value.
+    It stops when the first `wanted` have residuals below `tol` times their own value, or `floor`
+    times the largest. Unlike ARPACK it multiplies a block at a time, and it accepts a zero matrix
+    and a start that is already an eigenvector.
     """
     d, width = start.shape
-    basis = np.linalg.qr(start).Q
+    basis = orthonormal(start)
     images = operator(basis)
-    for n_passes in range(1, _MOST_PASSES + 1):
-        values, turn = np.linalg.eigh(basis.T @ images)
-        kept = min(len(values), max(width, 8 * wanted, 128))
-        values, turn = values[: -kept - 1 : -1], turn[:, : -kept - 1 : -1]
-        basis, images = basis @ turn, images @ turn
-        leading = slice(min(wanted + 8, kept))
-        residuals = images[:, leading] - basis[:, leading] * values[leading]
+    for _ in range(_MOST_PRODUCTS):
+        values, rotation = ritz_pairs(basis, images)
+        leading = rotation[:, : wanted + 8][:, :width]
+        residuals = images @ leading - basis @ (leading * values[: leading.shape[1]])
         sizes = np.linalg.norm(residuals, axis=0)
-        behind = sizes > np.maximum(tol * values[leading], 1e-13 * values[0])
-        if kept == d or not behind[:wanted].any() or n_passes == _MOST_PASSES:
+        behind = sizes > np.maximum(tol * values[: sizes.size], floor * np.abs(values).max())
+        if values.size == d or not behind[:wanted].any():
             break
-        report("Components: pass %d", n_passes)
-        new = np.linalg.qr(np.hstack([basis, residuals[:, behind] / sizes[behind]])).Q[:, kept:]
+        if values.size > max(width + 4 * sizes.size, 12 * (wanted + 3)):
+            kept = rotation[:, : width + 2 * sizes.size]
+            basis, images = basis @ kept, images @ kept
+        new = residuals[:, behind][:, : d - basis.shape[1]]
+        for _ in range(2):
+            new = orthonormal(new - basis @ (basis.T @ new))
         basis, images = np.hstack([basis, new]), np.hstack([images, operator(new)])
-    return np.maximum(values, 0.0), basis
+    else:
+        values, rotation = ritz_pairs(basis, images)
+    return values[:width], basis @ rotation[:, :width]
+
+
+def fix_signs(components: Floats) -> Floats:
+    """Make each row's largest entry positive, as scikit-learn's PCA does."""
+    peaks = components[np.arange(len(components)), np.abs(components).argmax(axis=1)]
+    # Adding zero turns −0 into 0.
+    return components * np.where(peaks < 0, -1.0, 1.0)[:, None] + 0.0

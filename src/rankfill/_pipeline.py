@@ -1,20 +1,18 @@
-"""From a table and settings to a calibrated model, by any of the five methods."""
+"""From a table and settings to a calibrated model: the stages, in their order."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from rankfill._columns import choose_units
-from rankfill._components.covariance import expected_squares
-from rankfill._convergence import warn_not_converged
+from rankfill._columns import Standardized, borrowed_units, own_units, standardize
 from rankfill._factor_fit.paper import learn_by_paper
+from rankfill._factor_fit.refit import learn_by_refit
 from rankfill._factor_fit.settings import Learned, Settings
-from rankfill._factor_fit.variational import Refit
-from rankfill._model import NOISE_FLOOR, FactorModel, LowRankModel, Units
-from rankfill._observed import Observed, summarize
+from rankfill._model import FactorModel, LowRankModel, infer
+from rankfill._observed import Block, Observed, summarize
 from rankfill._types import Floats
-from rankfill._validation.calibrate import HeldOut, calibrate, uncalibrated
+from rankfill._validation.calibrate import HeldOut, calibrate
+from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.folds import Folds
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
@@ -29,7 +27,7 @@ class Fit:
     learned: Learned
     table: Observed
     """The modelled columns, standardised."""
-    folds: Folds
+    fold_models: FoldModels
     held_out: HeldOut
     divisors: Floats
     """(d,) what `scale` asks for: each column's size, or 1."""
@@ -46,56 +44,58 @@ class Fit:
 
 def fit_model(observed: Observed, settings: Settings) -> Fit:
     """Standardise the table, learn a model of it, and calibrate that on held-out data."""
-    if settings.method != "auto":
+    is_default, folds = settings.method == "auto", Folds.of(observed, settings.seed)
+    if not is_default:
         observed.require_here(f"method={settings.method!r}")
     summary = summarize(observed)
-    units, mean_variance = choose_units(summary, settings)
-    counts = summary.count[units.modelled]
-    table = replace(observed.apply(units.standardize), n_columns=counts.size, names=None)
-    inner = _in_standard_units(settings, units)
-    if not units.modelled.any():
-        blank = FactorModel.standard(np.zeros((0, 2)), np.zeros(0))
-        learned = Learned(blank, lambda _: blank, n_iter=1, converged=True)
-    elif settings.method == "auto":
-        learned = _learn_by_refit(table, counts, inner, mean_variance)
-    else:
-        learned = learn_by_paper(table, inner)
+    # The refit learns each column's noise, so it alone gains nothing from a common scale.
+    units = own_units(summary, center=settings.center, scale=settings.scale or is_default)
+    mean_variance = 1.0
+    if is_default and settings.center:
+        units, mean_variance = borrowed_units(observed, summary, units, folds)
+    columns = standardize(observed, summary, units, mean_variance)
+    learned = learn_factors(columns, settings)
 
-    folds = Folds(table, learned, counts.sum(), settings.seed)
-    sizes = summary.size(settings.center)
-    held_out = uncalibrated()
+    table, factors = columns.table, learned.factors
+    fold_models = FoldModels(table, folds, columns.counts.sum(), factors, learned.relearn)
+    held_out = HeldOut()
     if units.modelled.any() and folds.count > 1:
         means = (summary.mean - units.shift) / units.scale
         # The spread of a few cells is no yardstick.
-        measured = summary.varies(True) & ~summary.thin
-        spreads = np.where(measured, summary.spread / units.scale, 1.0)
-        held_out = calibrate(folds, counts, means[units.modelled], spreads[units.modelled])
-    model = LowRankModel(units, learned.factors, held_out.calibration)
-    has_holes = bool((counts < observed.n_rows).any())
-    divisors = sizes.copy() if settings.scale else np.ones_like(sizes)
-    if settings.scale and has_holes and settings.method == "auto":
+        spreads = np.where(summary.varies(True) & ~summary.thin, summary.spread / units.scale, 1.0)
+        kept = units.modelled
+        held_out = calibrate(fold_models, columns.counts, means[kept], spreads[kept])
+    divisors = summary.size(settings.center) if settings.scale else np.ones(observed.n_columns)
+    if settings.scale and columns.has_holes and is_default:
         # The spread of a column's observed cells is noisy, and biased under uneven holes.
-        squares = table.sum(expected_squares, learned.factors)
-        divisors[units.modelled] = units.scale[units.modelled] * np.sqrt(squares / observed.n_rows)
-    return Fit(settings, model, learned, table, folds, held_out, divisors, has_holes)
+        sizes = np.sqrt(table.sum(expected_squares, factors) / observed.n_rows)
+        divisors = np.where(units.modelled, units.restore_spreads(sizes), divisors)
+    model = LowRankModel(units, factors, held_out.calibration)
+    return Fit(settings, model, learned, table, fold_models, held_out, divisors, columns.has_holes)
 
 
-def _in_standard_units(settings: Settings, units: Units) -> Settings:
-    noise, penalty = settings.noise, settings.penalty
+def learn_factors(columns: Standardized, settings: Settings) -> Learned:
+    """Learn a factor model of standardised columns. The settings are in the table's own units."""
+    units, noise, penalty = columns.units, settings.noise, settings.penalty
+    if not units.modelled.any():
+        blank = FactorModel.standard(np.zeros((0, 2)), np.zeros(0))
+        return Learned(blank, lambda _: blank, n_iter=1, converged=True)
     if noise is not None:
         noise = (noise / units.scale)[units.modelled]
     if penalty is not None and not settings.scale:
         penalty /= float(units.scale[0])
-    return replace(settings, noise=noise, penalty=penalty)
+    settings = replace(settings, noise=noise, penalty=penalty)
+    if settings.method == "auto":
+        return learn_by_refit(columns.table, columns.counts, settings, columns.mean_variance)
+    return learn_by_paper(columns.table, settings)
 
 
-def _learn_by_refit(
-    table: Observed, counts: Floats, settings: Settings, mean_variance: float
-) -> Learned:
-    noise = None if settings.noise is None else np.maximum(settings.noise**2, NOISE_FLOOR)
-    refit = Refit(table, counts, settings.center, noise, settings.max_iter, mean_variance)
-    state = refit.run(settings.rank, settings.max_rank, settings.tol, settings.seed)
-    converged = bool(state.gap <= settings.tol)
-    if not converged:
-        warn_not_converged("The refit", refit.n_iter, refit.gap_reached(state), settings.tol)
-    return Learned(state.model, partial(refit.relearned, state), refit.n_iter, converged)
+def expected_squares(block: Block, model: FactorModel) -> Floats:
+    """Return (d,) Σ E[(x − mean)²]: the cell itself where it is observed, else the model's."""
+    posterior, loadings = infer(block, model), model.loadings
+    scores = posterior.scores[:, :-1]
+    fitted = np.einsum("ja,ja->j", loadings @ (scores.T @ scores), loadings)
+    fitted -= block.column_squares(block.sampled_product(scores, loadings))
+    unseen = np.where(block.column_counts < block.n_rows, fitted + posterior.hole_squares(), 0)
+    centred = block.standardized(model.weights[:, -1], np.ones(block.n_columns))
+    return block.column_squares(centred.values) + unseen

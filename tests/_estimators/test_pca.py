@@ -38,7 +38,7 @@ def test_components_are_those_of_the_expected_covariance(holed_problem, d):
     pca = PCA(3, tol=1e-8).fit(X)
     model = pca._model
     loadings, scatter = model.factors.loadings * model.units.scale[:, None], np.zeros((d, d))
-    from_weights = model.factors.covariances / model.factors.noise[:, None]
+    from_weights = model.factors.covariances.lower / model.factors.noise[:, None]
     lower = np.tril_indices(pca.rank_ + 1)
     for row in X - pca.mean_:
         seen = ~np.isnan(row)

@@ -4,10 +4,11 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from rankfill._eigen import top_eigenpairs
-from rankfill._factor_fit.sweep import row_evidence, spent_freedom, statistics
-from rankfill._model import ErrorLaw, FactorModel, RatioLaw
+from rankfill._factor_fit.full import statistics
+from rankfill._factor_fit.statistics import row_bound
+from rankfill._model import ErrorLaw, FactorModel, RatioLaw, infer
 from rankfill._observed import DenseBlock
-from rankfill._validation.folds import fold_of
+from rankfill._validation.folds import Folds
 
 
 def test_lanczos_finds_close_eigenvalues():
@@ -20,7 +21,7 @@ def test_lanczos_finds_close_eigenvalues():
 
 
 def test_folds_are_even_and_follow_no_period():
-    folds = fold_of(np.arange(5003), 5, seed=0)
+    folds = Folds(5, seed=0).assign(np.arange(5003))
     assert np.ptp(np.bincount(folds)) == 1
     assert np.bincount(folds[::5]).min() > 150
 
@@ -38,7 +39,7 @@ def gaussian():
 @pytest.mark.parametrize("layout", [lambda block: block, DenseBlock.to_sparse])
 def test_inference_is_gaussian_conditioning(gaussian, layout):
     model, X, covariance = gaussian
-    posterior = model.infer(layout(DenseBlock.from_array(X, np.arange(25))))
+    posterior = infer(layout(DenseBlock.from_array(X, np.arange(25))), model)
     mean, slopes = model.weights[:, -1], np.arange(7.0)
     for i, row in enumerate(X):
         holes, seen = np.isnan(row), ~np.isnan(row)
@@ -50,7 +51,7 @@ def test_inference_is_gaussian_conditioning(gaussian, layout):
         assert posterior.hole_variances(slopes)[i] == pytest.approx(expected, abs=1e-9)
 
 
-def test_with_exact_weights_the_evidence_is_the_likelihood(gaussian):
+def test_with_exact_weights_the_bound_is_the_likelihood(gaussian):
     model, X, covariance = gaussian
     sums = statistics(DenseBlock.from_array(X, np.arange(25)), model)
     expected = sum(
@@ -58,7 +59,7 @@ def test_with_exact_weights_the_evidence_is_the_likelihood(gaussian):
         for row, s in zip(X, ~np.isnan(X), strict=True)
     )
     constant = 0.5 * np.log(2 * np.pi) * sums.counts.sum()
-    evidence = row_evidence(sums, model, spent_freedom(sums, model))
+    evidence = row_bound(sums, model)
     assert evidence - constant == pytest.approx(expected)
 
 
@@ -70,4 +71,4 @@ def test_the_laws_recover_heavy_tails():
     dof = rng.integers(1, 40, 5000).astype(float)
     ratios = RatioLaw.of(3 * rng.f(dof, 10), dof)
     assert ratios.scale == pytest.approx(3, rel=0.1)
-    assert ratios.evenness == pytest.approx(10, rel=0.3)
+    assert ratios.denominator_dof == pytest.approx(10, rel=0.3)

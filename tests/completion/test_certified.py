@@ -8,11 +8,13 @@ from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from rankfill import datasets
+from rankfill._solvers import spectrum
 from rankfill._solvers.box import BoxProblem
 from rankfill._solvers.input import unit_cells
+from rankfill._solvers.sdp import certificate
 from rankfill._solvers.sdp_dense import solve_dense
 from rankfill._solvers.sdp_factored import FactoredRoute
-from rankfill.completion import _sdp, _spectrum, sdp, soft_impute
+from rankfill.completion import sdp, soft_impute
 
 
 def holed(shape, rank, noise, rate=0.5, seed=0):
@@ -81,7 +83,7 @@ def test_each_route_matches_cvxpy(name):
     dense = solve_dense(problem, route.state(), 5000)
     while route.norm is None and route.n_iter < 200:
         route.step()
-    results = [_sdp.certificate(problem, state) for state in (dense, route.state())]
+    results = [certificate(problem, state) for state in (dense, route.state())]
     for result in [*results, sdp(X, delta=delta, tol=1e-6)]:
         assert result.converged
         assert result.objective == pytest.approx(optimum, rel=1e-5)
@@ -164,7 +166,7 @@ def test_noise_sets_the_papers_delta():
 
 
 def test_the_block_bound_certifies_where_the_gram_matrix_would_be_too_large(monkeypatch):
-    monkeypatch.setattr(_spectrum, "_LARGEST_GRAM", 10)
+    monkeypatch.setattr(spectrum, "_LARGEST_GRAM", 10)
     X = holed((150, 120), 6, 0.05)
     box, penalized = sdp(X, noise=0.05), soft_impute(X, 2.0)
     assert box.converged
@@ -212,4 +214,4 @@ def test_bad_options_are_named(options, message):
 def test_a_low_estimate_never_becomes_a_false_bound(share):
     cells = unit_cells(np.random.default_rng(0).standard_normal((40, 25)))[0]
     norm = np.linalg.norm(cells.values.reshape(40, 25), 2)
-    assert 1 - 1e-13 <= _spectrum.norm_bound(cells, 3, 1e-4, share * norm) / norm <= 1 + 2e-6
+    assert 1 - 1e-13 <= spectrum.norm_bound(cells, 3, 1e-4, share * norm) / norm <= 1 + 2e-6

@@ -1,15 +1,15 @@
 """Covariance estimates as operators whose products are passes over a centred table."""
 
-import itertools
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rankfill._covariance import sums as _sums
 from rankfill._covariance.operators import SMALL, Deflated, Dense, Factored, Symmetric
-from rankfill._observed import InMemory, Observed, SparseBlock
+from rankfill._observed import InMemory, Observed
+from rankfill._observed.inputs import in_blocks
 from rankfill._types import Floats, Ints
 
 # On a tall table of up to this many columns, one pass for the whole matrix beats many passes.
@@ -51,9 +51,9 @@ class Tally:
         return bool((self.counts == self.n_rows).all())
 
 
-def held(observed: Observed, n_columns: int) -> Observed:
+def held(observed: Observed) -> Observed:
     """Keep the blocks for the many passes to come, if they are here and of moderate size."""
-    small = observed.n_rows * n_columns <= _HELD_CELLS
+    small = observed.n_rows * observed.n_columns <= _HELD_CELLS
     if not (isinstance(observed, InMemory) and small) or observed.keeps_blocks:
         return observed
     # Tables that are derived from it, such as its folds, must not be kept too.
@@ -62,14 +62,9 @@ def held(observed: Observed, n_columns: int) -> Observed:
 
 def stored_cells(matrix: Any) -> InMemory:
     """Hold the stored entries of a checked CSR matrix, whose other cells are zeros, as blocks."""
-    n, d = matrix.shape
     # Each block returns a d×d sum, which must be outweighed by the products in it.
-    count = int(np.clip(matrix.nnz // max(2**17, d * d // 4), 1, min(n, 8)))
-    cuts = np.linspace(0, n, count + 1).astype(int)
-    makers = [
-        partial(_stored_block, matrix, start, stop) for start, stop in itertools.pairwise(cuts)
-    ]
-    return InMemory(n, d, None, makers, keeps_blocks=True).settled()
+    least = max(2**17, matrix.shape[1] ** 2 // 4, matrix.nnz // 7)
+    return in_blocks(matrix, None, "missing", least_cells=least).settled()
 
 
 def debiased(tally: Tally, rate: float | None = None) -> Symmetric:
@@ -105,18 +100,6 @@ def held_if_cheap(cov: Symmetric, n_rows: int) -> Symmetric:
     """Turn the operator into an array if the table is narrow or tall."""
     cheap = cov.size <= max(SMALL, min(n_rows, _TALL_COLUMNS))
     return Dense(cov.array()) if cheap else cov
-
-
-def _stored_block(matrix: Any, start: int, stop: int) -> SparseBlock:
-    starts = matrix.indptr[start : stop + 1]
-    cells = slice(starts[0], starts[-1])
-    return SparseBlock.from_cells(
-        starts - starts[0],
-        matrix.indices[cells],
-        matrix.data[cells],
-        n_columns=matrix.shape[1],
-        rows=np.arange(start, stop),
-    )
 
 
 def _weighted_gram(tally: Tally, weights: Floats, diagonal: Floats) -> Symmetric:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator
 
+from rankfill._eigen import top_eigenpairs
 from rankfill._types import Floats, Ints
 
 # A matrix of up to this many rows is cheaper to hold than to keep as an operator.
@@ -71,7 +72,11 @@ class Symmetric(LinearOperator):  # type: ignore[misc]
         """Return the `count` largest eigenvalues, falling, and their eigenvectors as rows."""
         if self.size <= max(96, 4 * count):
             return leading_dense(self.array(), count)
-        return _leading_krylov(self, count, start, tol)
+        first = np.random.default_rng(0).standard_normal((count + 1, self.size))
+        if start is not None:
+            first[: len(start)] = start
+        values, vectors = top_eigenpairs(self._matmat, first.T, count, tol, floor=tol)
+        return values[:count], np.ascontiguousarray(vectors[:, :count].T)
 
     def _restrict_large(self, index: Ints) -> "Symmetric":
         return _Restricted(self, index)
@@ -214,30 +219,3 @@ def leading_dense(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """Return an array's `count` largest eigenvalues, falling, and their eigenvectors as rows."""
     values, vectors = eigh(matrix, driver="evd", check_finite=False)
     return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count].T)
-
-
-def _leading_krylov(
-    cov: Symmetric, count: int, start: Floats | None, tol: float
-) -> tuple[Floats, Floats]:
-    """Run a restarted block Krylov iteration.
-
-    Unlike ARPACK it multiplies a block at a time, which is one pass over a table, and it
-    accepts a zero matrix and a start that is already an eigenvector.
-    """
-    fresh = np.random.default_rng(0).standard_normal((count + 1, cov.size))
-    if start is not None:
-        fresh[: len(start)] = start
-    basis = image = np.empty((0, cov.size))
-    for _ in range(500):
-        for _ in range(2):
-            fresh = np.linalg.qr((fresh - (fresh @ basis.T) @ basis).T)[0].T
-        basis, image = np.vstack([basis, fresh]), np.vstack([image, cov.times(fresh)])
-        values, mix = leading_dense(image @ basis.T, len(basis))
-        vectors = mix[: count + 1] @ basis
-        fresh = mix[: count + 1] @ image - values[: count + 1, None] * vectors
-        if np.abs(fresh[:count]).max() * cov.size**0.5 <= tol * np.abs(values).max():
-            break
-        if len(basis) + len(fresh) > min(cov.size, 12 * (count + 3)):
-            keep = mix[: min(3 * (count + 1), cov.size - len(fresh))]
-            basis, image = keep @ basis, keep @ image
-    return values[:count], vectors[:count]

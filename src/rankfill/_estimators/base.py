@@ -8,6 +8,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rankfill._estimators.labels import as_text, check_labels
 from rankfill._kernels import threads
 from rankfill._observed import Observed, observe
 from rankfill._observed.numbers import is_frame, is_lazy
@@ -45,7 +46,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             if fitting:
                 for name in earlier:
-                    if name.endswith("_"):
+                    if name.endswith("_") or name == "_column_labels":
                         delattr(self, name)
             with threads(self.n_jobs), printing(self.verbose):
                 yield self._observe(X, fitting, fitting or numbered)
@@ -64,15 +65,6 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
                 'set_output(transform="default") for a Dask table, or call .compute() on X first.'
             )
 
-    def _stored(self, name: str, feature: str) -> Any:
-        """Return a fitted attribute that a model file from an earlier release may lack."""
-        if not hasattr(self, name):
-            raise ValueError(
-                f"This model was saved without what {feature} needs. Fit it again with this "
-                "version of rankfill."
-            )
-        return getattr(self, name)
-
     def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
         if is_lazy(X):
@@ -87,4 +79,14 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         if fitting or not unnamed or observed.n_columns != self.n_features_in_:
             validate_data(self, X, reset=fitting, skip_check_array=True)
             self.n_features_in_ = observed.n_columns
+        self._check_labels(observed, fitting)
         return observed
+
+    def _check_labels(self, observed: Observed, fitting: bool) -> None:
+        names = observed.names
+        if names is None or hasattr(self, "feature_names_in_"):
+            return
+        if fitting:
+            self._column_labels = as_text(names)
+        elif hasattr(self, "_column_labels"):
+            check_labels(self._column_labels, as_text(names))

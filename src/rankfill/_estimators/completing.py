@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from rankfill._estimators.base import TableEstimator
+from rankfill._factor_fit.priors import REFUTING_RATIO
 from rankfill._factor_fit.settings import Settings
-from rankfill._model import LowRankModel
+from rankfill._model import NOISE_FLOOR, LowRankModel
 from rankfill._model.diagnostics import Diagnostics, diagnose
 from rankfill._observed import Observed
+from rankfill._observed.columns import listed_columns
 from rankfill._options import (
     choice,
     is_auto,
@@ -18,12 +22,15 @@ from rankfill._options import (
     whole_number,
 )
 from rankfill._pipeline import METHODS, Fit, fit_model
+from rankfill._types import Floats
+from rankfill._warn import warn
 
 _SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a
         Bayesian refit. "sdp" is the certified convex program; the rest are the paper's baselines.
     noise : float or array of shape (d,), optional
-        The noise's standard deviation, in the table's units. If given, it is held fixed.
+        The noise's standard deviation, in the table's units. If given, it is held fixed,
+        except with a warning in columns whose residuals are over 30 times as large.
     penalty : float or "auto"
         λ of "soft_impute" and "factorized", in the units of the table after `scale`. "auto" takes
         it from `noise`, or else from held-out cells.
@@ -32,8 +39,8 @@ _SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factori
     center : bool
         Give each column a mean.
     tol : float
-        Where the solver stops: the relative gap of a convex program, or the refit's gain in log
-        likelihood per observed cell and sweep.
+        Where the solver stops: the relative gap of a convex program, or the mean squared
+        change of a fill in one sweep of the refit, in units of the noise.
     max_iter : int
         The most outer steps or sweeps.
     random_state : int, numpy.random.Generator or None
@@ -117,7 +124,7 @@ class CompletingEstimator(TableEstimator):
         self._model = fit.model
         self.rank_ = fit.model.factors.rank
         self.mean_, self.scale_ = fit.model.mean, fit.divisors
-        self.noise_ = fit.model.noise if fit.settings.noise is None else fit.settings.noise
+        self.noise_ = _reported_noise(observed, fit)
         self.heldout_rmse_ = fit.held_out.rmse
         self.heldout_baseline_rmse_ = fit.held_out.baseline_rmse
         self.n_iter_, self.converged_ = max(fit.learned.n_iter, 1), fit.learned.converged
@@ -152,6 +159,26 @@ class CompletingEstimator(TableEstimator):
             max_iter=whole_number("max_iter", self.max_iter),
             seed=seed_from(self.random_state),
         )
+
+
+def _reported_noise(observed: Observed, fit: Fit) -> Floats:
+    """Return the model's noise, as it was given where it is held, and name the other columns."""
+    given, found = fit.settings.noise, fit.model.noise
+    if given is None:
+        return found
+    refuted = found > REFUTING_RATIO * np.maximum(given, fit.model.units.scale * NOISE_FLOOR**0.5)
+    if refuted.any():
+        warn(
+            f"The noise given is far too small for column(s) {listed_columns(observed, refuted)}, "
+            "so theirs is learned from the residuals, as noise_ shows. Leave the noise out, or "
+            "give a larger one."
+        )
+    elif fit.held_out.rmse > 2 * fit.held_out.baseline_rmse:
+        warn(
+            "With the noise given, held-out cells are filled far worse than by their column means. "
+            "Leave the noise out, or give a larger one."
+        )
+    return np.where(refuted, found, given)
 
 
 def _by_name(values: Any, observed: Observed) -> Any:

@@ -10,7 +10,8 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._model import low_rank
+from rankfill._model import PredictiveLaw, ask
+from rankfill._model.predictive import chosen_cells
 from rankfill._observed import InMemory, Observed
 from rankfill._options import cell_positions, seed_from, share, whole_number
 from rankfill._types import Floats
@@ -105,7 +106,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         ndarray of shape (n, d)
         """
         self._keep_lazy(X)
-        return self._cellwise(X, low_rank.filled)
+        return self._cellwise(X, PredictiveLaw.filled)
 
     def denoise(self, X: Any) -> Any:
         """Return the model's value for every cell, observed or not.
@@ -118,7 +119,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         -------
         ndarray of shape (n, d)
         """
-        return self._cellwise(X, low_rank.denoised)
+        return self._cellwise(X, PredictiveLaw.denoised)
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Return an interval for each cell's value, noise included.
@@ -135,7 +136,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             At an observed cell, both are its value. In a column that was empty in the fit, or
             had one value in under five cells, they are infinite.
         """
-        ends = self._cellwise(X, low_rank.bounds, share("level", level), layers=(2,))
+        ends = self._cellwise(X, PredictiveLaw.interval, share("level", level), layers=(2,))
         return ends[:, 0], ends[:, 1]
 
     def sample(self, X: Any, n_draws: int = 5, *, random_state: Any = 0) -> Any:
@@ -157,8 +158,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         with self._reading(X, numbered=True) as observed:
             shape = n_draws, observed.n_columns
             _refuse_if_too_large(observed, shape)
-            weights = low_rank.drawn_weights(self._model.factors, n_draws, seed)
-            tables = observed.rowwise(low_rank.draws, shape, self._model, weights, seed)
+            drawn = self._model.factors.covariances.deviations(n_draws, np.random.default_rng(seed))
+            tables = observed.rowwise(ask, shape, self._model, PredictiveLaw.draws, drawn, seed)
         return tables.transpose(1, 0, 2)
 
     def at(self, X: Any, rows: ArrayLike, cols: ArrayLike) -> Floats:
@@ -177,17 +178,17 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         with self._reading(X, numbered=True) as observed:
             i, j = cell_positions(rows, cols, (observed.n_rows, observed.n_columns))
             order = np.argsort(i, axis=None, kind="stable")
-            found = observed.sum(low_rank.chosen_cells, self._model, i.flat[order], j.flat[order])
+            found = observed.sum(chosen_cells, self._model, i.flat[order], j.flat[order])
         fills = np.empty(i.shape)
         for span, values in found:
             fills.flat[order[span]] = values
         return fills
 
-    def _cellwise(self, X: Any, function: Any, *args: Any, layers: tuple[int, ...] = ()) -> Any:
+    def _cellwise(self, X: Any, method: Any, *args: Any, layers: tuple[int, ...] = ()) -> Any:
         with self._reading(X) as observed:
             shape = *layers, observed.n_columns
             _refuse_if_too_large(observed, shape)
-            return observed.rowwise(function, shape, self._model, *args)
+            return observed.rowwise(ask, shape, self._model, method, *args)
 
 
 def _refuse_if_too_large(observed: Observed, row_shape: tuple[int, ...]) -> None:

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from rankfill._components.axes import as_components, principal_axes, total_squares
+from rankfill._components import as_components, principal_axes, total_squares, variances_of
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._model.linear import projected
-from rankfill._observed.numbers import is_lazy
+from rankfill._model import PredictiveLaw, ask
+from rankfill._observed.numbers import is_lazy, unwrapped
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
@@ -91,8 +91,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
             total = max(total_squares(fit), squares.sum())
             spread = np.sqrt(squares / max(observed.n_rows - 1, 1)) * fit.stretch[1]
             self.components_ = as_components(fit, axes, count)
-            with np.errstate(over="ignore"):
-                self.explained_variance_ = spread**2
+            self.explained_variance_ = variances_of(spread)
             self.explained_variance_ratio_ = squares / (total or 1.0)
             self.n_components_ = count
         return self
@@ -110,9 +109,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         """
         self._keep_lazy(X)
         with self._reading(X) as observed:
-            units = self._model.units
-            right = (self.components_ * (units.scale / self.scale_)).T[units.modelled]
-            return observed.rowwise(projected, (self.n_components_,), self._model, right)
+            law = PredictiveLaw.linear, self.components_ / self.scale_
+            return observed.rowwise(ask, (self.n_components_,), self._model, *law)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the table's units, that have these scores.
@@ -127,7 +125,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         """
         check_is_fitted(self)
         if is_lazy(X):
-            scores = X.values if hasattr(X, "columns") else X
+            scores = X.values if hasattr(X, "columns") else unwrapped(X)
         else:
             scores = check_array(X, input_name="X")
         if scores.shape[1] != self.n_components_:

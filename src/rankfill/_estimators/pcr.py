@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from rankfill._components.axes import as_components
+from rankfill._components import as_components
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._model.linear import prediction_bounds, predictions
+from rankfill._model import PredictiveLaw, ask
 from rankfill._observed.targets import target_names, target_table
 from rankfill._options import is_auto, number, share
 from rankfill._pipeline import Fit
@@ -126,11 +126,9 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         return self
 
     def _keep(self, fit: Fit, regression: Regression, targets: int | slice) -> None:
-        units, unit = fit.model.units, fit.stretch[1]
-        coefficients = units.widen(regression.slopes.T) / units.scale
-        self.coef_ = coefficients[targets]
-        self.coef_se_ = (units.widen(regression.slope_errors.T) / units.scale)[targets]
-        self.intercept_ = (regression.at_mean - coefficients @ self.mean_)[targets]
+        unit = fit.stretch[1]
+        self.coef_, self.coef_se_ = regression.slopes[targets], regression.slope_errors[targets]
+        self.intercept_ = (regression.at_mean - regression.slopes @ self.mean_)[targets]
         with np.errstate(over="ignore"):
             self.alpha_ = (regression.alphas * unit * unit)[targets]
         self.components_ = as_components(fit, regression.axes, regression.n_components)
@@ -154,7 +152,8 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         """
         with self._reading(X) as observed:
             slopes, at_mean = self._line()
-            values = observed.rowwise(predictions, at_mean.shape, self._model, slopes, at_mean)
+            law = PredictiveLaw.linear, slopes, at_mean
+            values = observed.rowwise(ask, at_mean.shape, self._model, *law)
         return values[:, 0] if self.coef_.ndim == 1 else values
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
@@ -172,9 +171,14 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         """
         with self._reading(X) as observed:
             slopes, at_mean = self._line()
-            known = self._stored("_errors", "predict_interval"), share("level", level)
-            shape = 2, at_mean.size
-            ends = observed.rowwise(prediction_bounds, shape, self._model, slopes, at_mean, *known)
+            law = (
+                PredictiveLaw.linear_interval,
+                slopes,
+                at_mean,
+                self._errors,
+                share("level", level),
+            )
+            ends = observed.rowwise(ask, (2, at_mean.size), self._model, *law)
         ends = ends[:, :, 0] if self.coef_.ndim == 1 else ends
         return ends[:, 0], ends[:, 1]
 
@@ -214,7 +218,6 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         return float(np.mean(scores))
 
     def _line(self) -> tuple[Floats, Floats]:
-        """Return the slopes per standardised column, and the prediction at the mean."""
-        units, coefficients = self._model.units, np.atleast_2d(self.coef_)
-        at_mean = self.intercept_ + coefficients @ self.mean_
-        return (coefficients * units.scale).T[units.modelled], at_mean
+        """Return the (t, d) slopes, and the predictions at the mean."""
+        slopes = np.atleast_2d(self.coef_)
+        return slopes, self.intercept_ + slopes @ self.mean_

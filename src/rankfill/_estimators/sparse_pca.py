@@ -9,16 +9,15 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rankfill._convergence import warn_not_converged
 from rankfill._covariance.estimates import stored_cells
 from rankfill._estimators.base import TableEstimator
+from rankfill._factor_fit.settings import Settings
+from rankfill._model import PredictiveLaw, ask
 from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import check_absent, check_shape
 from rankfill._observed.numbers import dense_numbers, sparse_numbers
 from rankfill._options import choice, is_auto, number, rank_within, seed_from, whole_number
-from rankfill._sparse_pca.factors import expected_scores
 from rankfill._sparse_pca.fit import Request, SparseFit, fit_components
-from rankfill._sparse_pca.refit import Limits
 from rankfill._sparse_pca.table import Table
 from rankfill._types import Floats
 from rankfill.sketch import Sketch
@@ -52,8 +51,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     absent : {"missing", "zero"}
         What an entry that a sparse matrix does not store means.
     tol : float
-        With holes, a factor model is fitted for the refit and for `transform`. That stops when a
-        sweep adds less than this to the log likelihood per observed cell.
+        With holes, a factor model is fitted for the refit and for `transform`. This says where
+        that stops, as for `LowRankImputer`.
     max_iter : int
         The most sweeps.
     random_state : int or numpy.random.Generator
@@ -142,10 +141,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
                     )
                 surplus = X.surplus
             table = Table.of(observed, self.center, self.scale, surplus)
-            fit = fit_components(table, request)
-            self._keep(fit, observed.names)
-            if not self.converged_:
-                warn_not_converged("SparsePCA", fit.n_iter, fit.gap, self.tol)
+            self._keep(fit_components(table, request), observed.names)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -162,14 +158,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         """
         self._keep_lazy(X)
         with self._reading(X) as observed:
-            shape = (self.n_components_,)
+            shape, slopes = (self.n_components_,), self.components_ / self.scale_
             if self._stores_zeros_implicitly(X):
-                weights = self.components_ / self.scale_
-                return observed.rowwise(_linear_scores, shape, weights, weights @ self.mean_)
-            units = self._model.units
-            weights = (self.components_ * (units.scale / self.scale_))[:, units.modelled]
-            offset = self.components_ @ ((self.mean_ - units.shift) / self.scale_)
-            return observed.rowwise(expected_scores, shape, self._model, weights, offset)
+                return observed.rowwise(_linear_scores, shape, slopes, slopes @ self.mean_)
+            return observed.rowwise(ask, shape, self._model, PredictiveLaw.linear, slopes)
 
     def inverse_transform(self, X: Any) -> Floats:
         """Return the rows, (n, d), that the scores `X`, (n, k), stand for."""
@@ -203,7 +195,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         matrix = sparse_numbers(matrix, names, "zero")
         header = matrix if names is None else _header(names)
         validate_data(self, header, reset=fitting, skip_check_array=True)
-        return replace(stored_cells(matrix), names=names)
+        observed = replace(stored_cells(matrix), names=names)
+        self._check_labels(observed, fitting)
+        return observed
 
     def _request(self, n_rows: int, n_columns: int) -> Request:
         count = rank_within("n_components", self.n_components, (n_rows, n_columns))
@@ -223,7 +217,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             penalty=penalty,
             method=self.method,
             objective=self.objective,
-            limits=Limits(
+            settings=Settings(
+                center=bool(self.center),
+                scale=bool(self.scale),
                 tol=number("tol", self.tol),
                 max_iter=whole_number("max_iter", self.max_iter),
                 seed=seed_from(self.random_state),
@@ -240,9 +236,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             [f"x{j}" if names is None else str(names[j]) for j in columns[:count]]
             for columns, count in zip(order, self.n_nonzero_, strict=True)
         ]
-        self.penalty_, self.mean_, self.scale_ = fit.penalty, fit.mean, fit.scale
+        self.penalty_, self.mean_, self.scale_ = fit.penalty, fit.model.mean, fit.scale
         self._model = fit.model
-        self.n_iter_, self.converged_ = max(fit.n_iter, 1), bool(fit.gap <= self.tol)
+        self.n_iter_, self.converged_ = max(fit.n_iter, 1), fit.converged
         self.n_components_ = len(fit.components)
 
 

@@ -6,10 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from rankfill._factor_fit.full import statistics
+from rankfill._factor_fit.priors import given_variances, held_noise
 from rankfill._factor_fit.settings import Learned, Settings
 from rankfill._factor_fit.start import centred_weights
-from rankfill._factor_fit.sweep import estimate_noise, spent_freedom, statistics
-from rankfill._model import NOISE_FLOOR, FactorModel
+from rankfill._factor_fit.statistics import estimate_noise
+from rankfill._model import FactorModel
 from rankfill._observed import Observed, SparseBlock, uniform_hash
 from rankfill._progress import report
 from rankfill._solvers import sdp, soft_impute
@@ -150,19 +152,17 @@ def _search(
 
 
 def _with_noise(table: Observed, weights: Floats, noise: Floats | None) -> FactorModel:
-    """Return the model with the given noise, or with that of its own residuals."""
-    if noise is not None:
-        return FactorModel.standard(weights, np.maximum(noise**2, NOISE_FLOOR))
+    """Return the model with the noise of its own residuals, or the given one where they allow."""
     model = FactorModel.standard(weights, np.full(len(weights), 0.01))
     for _ in range(_NOISE_PASSES):
         sums = table.sum(statistics, model)
         # The weights count as exact here, so the cells spent on them are allowed for by hand.
         spare = np.maximum(1 - model.rank / sums.counts, 0.5)
         sums = sums._replace(residual_squares=sums.residual_squares / spare)
-        model = FactorModel.standard(
-            weights, estimate_noise(sums, model, spent_freedom(sums, model))
-        )
-    return model
+        model = FactorModel.standard(weights, estimate_noise(sums, model))
+    if noise is None:
+        return model
+    return replace(model, noise=held_noise(given_variances(noise), model.noise, model.noise))
 
 
 def _relearned(

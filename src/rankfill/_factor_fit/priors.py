@@ -1,68 +1,74 @@
 """The priors that the refit learns from all columns together."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import special
 
-from rankfill._kernels import packed
 from rankfill._model import NOISE_FLOOR, FactorModel
 from rankfill._types import Floats
 
 _LOADING_DOF = 2
+# Residuals refute a given noise if they are this many times as large, unless they are all but zero.
+REFUTING_RATIO, _EXACT = 30, 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class LoadingPrior:
-    """Student's t: column j's loadings are normal with `covariance` / `tightness[j]`.
+    """Student's t: column j's weights are normal with `covariance` / `local_precisions[j]`.
 
     Under one normal law, a column that loads mainly on weak components would be shrunk to zero and
     taken for noise.
     """
 
     covariance: Floats
-    tightness: Floats
+    """(k + 1, k + 1)"""
+    precision: Floats
+    local_precisions: Floats
     mean_variance: float
-    """The same for the column's mean; 0 holds the mean at zero."""
+    """The part of `covariance` for the column's mean; 0 holds the mean at zero."""
 
     @classmethod
-    def learned(cls, model: FactorModel, tightness: Floats, mean_variance: float) -> Self:
-        """Take a step from an earlier `tightness` towards the prior that suits the model."""
-        k = model.rank
-        covariance = weight_moments(model, tightness)[:k, :k] / tightness.sum() + 1e-15 * np.eye(k)
-        precision = np.zeros((k + 1, k + 1))
-        precision[:k, :k] = np.linalg.inv(covariance)
-        distances = model.covariances @ (packed.pack(precision) * packed.repeats(k + 1))
-        distances += np.einsum("ja,ja->j", model.weights @ precision, model.weights)
-        return cls(covariance, (_LOADING_DOF + k) / (_LOADING_DOF + distances), mean_variance)
+    def learned(cls, model: FactorModel, local_precisions: Floats, mean_variance: float) -> Self:
+        """Take a step from earlier `local_precisions` towards the prior that suits the model."""
+        k, weights = model.rank, model.weights
+        covariance = model.weight_moments(local_precisions) / local_precisions.sum()
+        covariance[-1] = covariance[:, -1] = 0
+        covariance[:k, :k] += 1e-15 * np.eye(k)
+        precision = np.zeros_like(covariance)
+        precision[:k, :k] = np.linalg.inv(covariance[:k, :k])
+        distances = model.covariances.traces(precision)
+        distances += np.einsum("ja,ja->j", weights @ precision, weights)
+        covariance[k, k] = max(mean_variance, 1e-30)
+        precision[k, k] = 1 / covariance[k, k]
+        local = (_LOADING_DOF + k) / (_LOADING_DOF + distances)
+        return cls(covariance, precision, local, mean_variance)
 
-    @cached_property
-    def precision(self) -> Floats:
-        """(k + 1, k + 1) of a column's weights, at a tightness of 1."""
-        precision = np.pad(np.linalg.inv(self.covariance), (0, 1)).astype(np.float64)
-        precision[-1, -1] = 1 / max(self.mean_variance, 1e-30)
-        return precision
-
-    def divergence(self, model: FactorModel, log_det: float) -> float:
-        """Return that of the posterior from this prior, given what `update` returned."""
-        d, size = model.weights.shape
-        distance = np.sum(self.precision * weight_moments(model, self.tightness))
-        log_det -= d * np.linalg.slogdet(self.precision)[1] + size * np.log(self.tightness).sum()
-        return 0.5 * float(distance + log_det - d * size) + self._tightness_divergence()
-
-    def _tightness_divergence(self) -> float:
-        before, after = _LOADING_DOF / 2, (_LOADING_DOF + len(self.covariance)) / 2
+    def kl_divergence(self, model: FactorModel, log_det: float) -> float:
+        """Return KL(posterior ‖ prior), given Σ −ln det of the weights' covariances."""
+        (d, size), local = model.weights.shape, self.local_precisions
+        distance = np.sum(self.precision * model.weight_moments(local))
+        log_det -= d * np.linalg.slogdet(self.precision)[1] + size * np.log(local).sum()
+        # The local precisions have gamma laws, of these shapes before and after.
+        before, after = _LOADING_DOF / 2, (_LOADING_DOF + size - 1) / 2
         constant = special.gammaln(before) - special.gammaln(after)
         constant += after * (np.log(after) - 1) - before * np.log(before)
-        return float(np.sum(before * (self.tightness - np.log(self.tightness)) + constant))
+        of_local = np.sum(before * (local - np.log(local)) + constant)
+        return float(0.5 * (distance + log_det - d * size) + of_local)
 
 
-def weight_moments(model: FactorModel, importance: Floats) -> Floats:
-    """Return Σ_j importance_j·E[w_j w_jᵀ], of shape (k + 1, k + 1)."""
-    spread = packed.unpack(importance @ model.covariances, model.rank + 1)
-    return (model.weights.T * importance) @ model.weights + spread
+def given_variances(noise: Floats | None) -> Floats | float:
+    """Return the variances of these standard deviations, or the least that a model can have."""
+    return NOISE_FLOOR if noise is None else np.maximum(noise**2, NOISE_FLOOR)
+
+
+def held_noise(given: Floats | float, found: Floats, otherwise: Floats | float) -> Floats:
+    """Return the `given` variances, in the columns whose residuals do not refute them.
+
+    Under a noise far too small, a row's scores chase its noise, and its fills explode.
+    """
+    return np.where(found <= np.maximum(REFUTING_RATIO**2 * given, _EXACT), given, otherwise)
 
 
 def pooled_variances(squares: Floats, dof: Floats) -> Floats:

@@ -1,116 +1,104 @@
-"""The refit's search for the rank: grow while that pays, and drop what only fits noise."""
+"""The refit's search for the rank. The model proposes moves, and the held-out score judges them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from rankfill._factor_fit.growth import grown
-from rankfill._factor_fit.iteration import Iteration, State
-from rankfill._factor_fit.pruning import Spectrum
-from rankfill._factor_fit.start import convex_start
-from rankfill._types import Bools
+from rankfill._factor_fit.spectrum import Spectrum
+from rankfill._factor_fit.sweeps import State, Sweeps
+from rankfill._observed import Block
+from rankfill._types import Floats
+from rankfill._validation.folds import Folds
+from rankfill._validation.score import held_out_score
 
-_FIRST_RANK = 15
-# While the rank is sought, a gain in evidence per cell below this counts as none.
-_ROUGH_TOL = 1e-2
-# More components also pay if they lower the left-out error by this share.
-_LEAST_FALL = 0.01
-# After a gain of this many times the least, the rank is doubled.
-_STEEP = 30
-# A component is strong if it explains this many times what it costs.
-_STRONG = 2
-# Components that fit only noise seem to lower the left-out error, by up to this factor.
-_NOISE_GAIN = 1.02
-# Each column keeps (rank + 1)²/2 numbers; this many in all make an array of 512 MiB.
-_MOST_NUMBERS = 2**26
-
-IsDone = Callable[[State], bool]
+# Scores are in nats per cell, of which 0.01 is about 1% of the error. A model that loses this much
+# is not worth converging.
+_HOPELESS = 0.1
+# The least gap in the spectrum at which a cut is proposed, and the most score that it may lose.
+# Convergence widens the gaps, and a model that has seen the held-out rows is flattered.
+_ROUGH, _CONVERGED = (3.0, 0.005), (10.0, 0.015)
+# The rank grows again if the gains so far, falling as they do, promise this much.
+_PROMISING = 0.01
 
 
-def fit_from_start(
-    iteration: Iteration, rank: int | None, max_rank: int | None, is_done: IsDone, seed: int
-) -> State:
-    """Start from the convex program, grow to `rank` or else while that pays, and converge."""
-    table, counts, center = iteration.table, iteration.counts, iteration.center
-    ceiling = rank or max_rank or int(np.sqrt(2 * _MOST_NUMBERS / counts.size))
-    ceiling = max(1, min(table.n_rows - center, counts.size, ceiling))
-    start = convex_start(table, counts, min(_FIRST_RANK, ceiling), center, seed)
-    search = _Search(iteration, free=rank is None)
-    state = search.grow(State(start, np.ones(counts.size)), ceiling, seed)
-    return search.merge(search.settle(state, is_done), is_done)
+def next_rank(rank: int, ceiling: int) -> int:
+    """Return the rank to try after this one."""
+    return min(rank + max(4, rank // 2), ceiling)
 
 
-@dataclass(frozen=True, eq=False)
-class _Search:
-    iteration: Iteration
-    free: bool
-    """False if the rank is given."""
+class RankSearch:
+    """Fits the rows of all folds but the first, and scores on that one."""
 
-    @property
-    def _may_sweep(self) -> bool:
-        return self.iteration.n_iter < self.iteration.max_iter
+    def __init__(self, sweeps: Sweeps, folds: Folds) -> None:
+        training, self._held = folds.training(sweeps.table, 0), folds.held_out(sweeps.table, 0)
+        n_rows, counts = training.sum(_counts)
+        self.sweeps = replace(sweeps, table=replace(training, n_rows=n_rows), counts=counts)
+        self._seed, self._score = folds.seed, lru_cache(3)(self._measure)
 
-    def grow(self, state: State, ceiling: int, seed: int) -> State:
-        """Add components until some of them die, or until a free rank stops paying."""
-        iteration = self.iteration
-        state, gain = self.settle(state, _is_roughly_done), 0.0
-        while (rank := state.model.rank) < ceiling and self._may_sweep:
-            more = min(max(4, rank if gain > _STEEP else rank // 2), ceiling - rank)
-            white = iteration.whitened(state.model)
-            wider = grown(iteration.table, white, iteration.counts, more, seed)
-            trial = self.settle(State(wider, state.tightness), _is_roughly_done)
-            # The variational bound alone would stop early: it overcharges for weak components.
-            fall = np.log(state.error / trial.error)
-            gain = max((trial.evidence - state.evidence) / _ROUGH_TOL, fall / _LEAST_FALL)
-            if gain > 0 or not self.free:
-                state = trial
-            if trial.model.rank <= rank + 0.8 * more or (self.free and not gain > 1):
-                break
-        return state
+    def grow(self, start: State, ceiling: int) -> tuple[State, int]:
+        """Return the model from which the last accepted move began, and that move's rank.
 
-    def settle(self, state: State, is_done: IsDone) -> State:
-        """Converge; if the rank is free, go on without the components that only fit noise."""
-        state = self.iteration.converge(state, is_done)
-        if not self.free:
-            return state
-        state = self._with_only(Spectrum.above_noise, state, is_done)
-        trial = self._with_only(Spectrum.above_wide_gap, state, is_done)
-        # Short of convergence, the evidence favours the smaller model, so the error must decide.
-        allowed = 1.003 if is_done is _is_roughly_done else _NOISE_GAIN
-        return trial if _is_no_worse(trial, state, allowed) else state
-
-    def merge(self, state: State, is_done: IsDone) -> State:
-        """Undo the split of a component between groups of columns that few rows link.
-
-        Both halves are then strong, and neither dies by itself.
+        All rows support more components than these do, so the caller makes the move again.
         """
-        while self.free:
-            trial = self._with_only(_all_but_a_strong_last, state, is_done)
-            if trial is state or not _is_no_worse(trial, state, _NOISE_GAIN):
+        sweeps, rough = self.sweeps, self.sweeps.converge_roughly(start)
+        origin = state = self.cut(rough)
+        rank, gains = (start if state is rough else state).model.rank, []
+        while state.model.rank < ceiling and not sweeps.budget.is_spent:
+            wanted = next_rank(state.model.rank, ceiling)
+            wider = grown(sweeps.table, state.model, sweeps.counts, wanted, self._seed)
+            trial = sweeps.converge_roughly(state.restarted(wider))
+            gains.append(self._score(trial) - self._score(state))
+            if not gains[-1] > 0:
                 break
-            state = trial
+            origin, state, rank = state, trial, wanted
+            if gains[-1] ** 2 / gains[-2:][0] < _PROMISING or trial.model.rank < wanted:
+                if (smaller := self.cut(trial)) is not trial:
+                    return smaller, smaller.model.rank
+                break
+        return origin, rank
+
+    def cut(self, state: State, tol: float | None = None) -> State:
+        """Drop components while the score allows it. A `tol` says that the state has converged."""
+        spectrum = Spectrum.of(state.model, self.sweeps.counts)
+        for rank in self._proposals(spectrum, converged=tol is not None):
+            if self.sweeps.budget.is_spent:
+                break
+            least = self._score(state) - (_ROUGH if tol is None else _CONVERGED)[1]
+            smaller = spectrum.whitened(np.arange(state.model.rank) < rank)
+            trial = self.sweeps.converge_roughly(state.restarted(smaller))
+            if tol is not None and least - _HOPELESS < self._score(trial) <= least:
+                trial = self.sweeps.converge(trial, tol)
+            if self._score(trial) > least:
+                return self.cut(trial, tol)
         return state
 
-    def _with_only(
-        self, keeps: Callable[[Spectrum, int], Bools], state: State, is_done: IsDone
-    ) -> State:
-        spectrum = Spectrum.of(state.model, self.iteration.counts)
-        kept = keeps(spectrum, self.iteration.table.n_rows)
-        if kept.all() or not self._may_sweep:
-            return state
-        return self.iteration.converge(State(spectrum.whitened(kept), state.tightness), is_done)
+    def reconsider(self, state: State, tol: float) -> State | None:
+        """Return a model with fewer components than one that converged on all rows, if one does."""
+        if not self._proposals(Spectrum.of(state.model, self.sweeps.counts), converged=True):
+            return None
+        smaller = self.cut(self.sweeps.converge_roughly(state.restarted()), tol)
+        return smaller if smaller.model.rank < state.model.rank else None
+
+    def _proposals(self, spectrum: Spectrum, *, converged: bool) -> list[int]:
+        """Return ranks worth a trial, rising. A smooth spectrum has none."""
+        k, sizes = spectrum.model.rank, spectrum.signal_to_noise
+        returns = spectrum.returns(self.sweeps.table.n_rows)
+        # The better a component pays, the wider the gap before it must be to make it suspect.
+        needed = (_CONVERGED if converged else _ROUGH)[0] * np.maximum(returns[1:], 1) ** 2
+        suspects = np.flatnonzero(np.r_[returns.max() < 1.1, sizes[:-1] / sizes[1:] > needed])
+        # A few weak components beyond the first gap may be real.
+        ranks = {max(int(rank), 1) + spared for rank in suspects[:1] for spared in (0, 1, 2, 4)}
+        if converged and returns[-1] > 2:
+            # One component can split between groups of columns that few rows link. Both halves
+            # then pay, and neither dies by itself.
+            ranks.add(k - 1)
+        return sorted(rank for rank in ranks if 0 < rank < k)
+
+    def _measure(self, state: State) -> float:
+        return held_out_score(self._held, state.model)
 
 
-def _all_but_a_strong_last(spectrum: Spectrum, n_rows: int) -> Bools:
-    kept = np.ones(spectrum.model.rank, dtype=bool)
-    kept[-1] = kept.size == 1 or spectrum.returns(n_rows)[-1] < _STRONG
-    return kept
-
-
-def _is_no_worse(trial: State, state: State, allowed: float) -> bool:
-    return trial.evidence >= state.evidence and trial.error < state.error * allowed
-
-
-def _is_roughly_done(state: State) -> bool:
-    return state.gain <= _ROUGH_TOL
+def _counts(block: Block) -> tuple[int, Floats]:
+    return block.n_rows, block.column_counts

@@ -12,7 +12,9 @@ def row_sample(table: Observed, counts: Floats, n_cells: int, seed: int) -> Spar
     A row with a cell in a rare column is more likely to be taken, so that each column keeps about
     an eighth of its even share, or all the cells that it has.
     """
-    chances = np.maximum(n_cells / counts.sum(), n_cells / (8 * counts.size) / counts)
+    chances = np.maximum(
+        n_cells / counts.sum(), n_cells / (8 * counts.size) / np.maximum(counts, 1)
+    )
     return stack(table.sum(_sampled_rows, chances, seed))
 
 

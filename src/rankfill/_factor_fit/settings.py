@@ -13,12 +13,12 @@ from rankfill._types import Floats
 class Settings:
     """Checked options. None stands for "find it"."""
 
-    method: str
-    rank: int | None
-    max_rank: int | None
-    noise: Floats | None
+    method: str = "auto"
+    rank: int | None = None
+    max_rank: int | None = None
+    noise: Floats | None = None
     """(d,) standard deviations."""
-    penalty: float | None
+    penalty: float | None = None
     center: bool
     scale: bool
     tol: float

@@ -1,10 +1,11 @@
-"""The refit's start: the convex program, solved loosely on a sample of the rows."""
+"""The refit's start: the convex program, solved loosely on a sample of the table."""
 
 import numpy as np
 
 from rankfill._factor_fit.sampling import row_sample
+from rankfill._kernels import packed
 from rankfill._model import FactorModel
-from rankfill._observed import Observed
+from rankfill._observed import Block, Observed, uniform_hash
 from rankfill._solvers.box import BoxProblem
 from rankfill._solvers.factors import Factors
 from rankfill._solvers.sdp_factored import FactoredRoute
@@ -14,28 +15,44 @@ _DELTA = 0.03
 _OUTER_STEPS, _INNER_STEPS = 8, 15
 _UNKNOWNS_PER_CELL = 0.7
 _SAMPLE_CELLS = 100_000
-_CELLS_PER_COLUMN = 64
+_CELLS_EACH = 64
 
 
 def convex_start(
     table: Observed, counts: Floats, rank: int, center: bool, seed: int
 ) -> FactorModel:
     """Return a model of at most this rank for a standardised table with these column `counts`."""
-    cells = row_sample(table, counts, max(_SAMPLE_CELLS, _CELLS_PER_COLUMN * counts.size), seed)
+    rows = row_sample(table, counts, max(_SAMPLE_CELLS, _CELLS_EACH * counts.size), seed)
+    # A wide table's scores show in a sample of its columns, as a tall one's loadings do in rows.
+    wanted = max(_SAMPLE_CELLS / 4, 4 * _CELLS_EACH * rows.n_rows) / rows.values.size
+    chosen = uniform_hash(seed, "start columns", np.arange(counts.size)) < wanted
+    cells = rows.take_columns(chosen)
+    if not cells.values.any():
+        return FactorModel.standard(np.zeros((counts.size, 2)), np.ones(counts.size))
     # With as many unknowns as cells the start would fit the noise, and the refit would believe it.
-    per_component = (cells.n_rows + counts.size) / cells.values.size
+    per_component = (cells.n_rows + cells.n_columns) / cells.values.size
     rank = max(1, min(rank, int(_UNKNOWNS_PER_CELL / per_component)))
-    largest = np.abs(cells.values).max()
-    problem = BoxProblem(cells, np.full(counts.size, min(_DELTA, 0.1 * largest)), tol=1e-2)
-    route = FactoredRoute(problem, None, min(rank + center, cells.n_rows, cells.n_columns))
+    delta = np.full(cells.n_columns, min(_DELTA, 0.1 * np.abs(cells.values).max()))
+    most = min(rank + center, cells.n_rows, cells.n_columns)
+    route = FactoredRoute(BoxProblem(cells, delta, tol=1e-2), None, most)
     for _ in range(_OUTER_STEPS):
         route.step(max_steps=_INNER_STEPS)
         if route.norm is not None:
             break
     weights, scores = centred_weights(route.state().factors, rank, center)
     residual = cells.values - cells.sampled_product(scores, weights)
-    noise = np.mean(residual**2) / max(1 - rank * per_component, 0.1)
-    return FactorModel.standard(weights, np.full(counts.size, max(noise, 1e-6)))
+    noise = max(np.mean(residual**2) / max(1 - rank * per_component, 0.1), 1e-6)
+    if not chosen.all():
+        weights = _regressed(rows, scores * np.append(np.ones(scores.shape[1] - 1), center), noise)
+    return FactorModel.standard(weights, np.full(counts.size, noise))
+
+
+def _regressed(cells: Block, scores: Floats, noise: float) -> Floats:
+    """Return each column's ridge regression on the scores, whose slopes share a variance of 1."""
+    d, size = cells.n_columns, scores.shape[1]
+    grams = cells.transposed_times(cells.mask, packed.outer_products(scores))
+    packed.invert_in_place(grams, size, packed.pack(noise * size * np.eye(size)), np.ones((d, 2)))
+    return packed.packed_times(grams, np.arange(d), cells.transposed_times(cells.values, scores))
 
 
 def centred_weights(factors: Factors, rank: int, center: bool) -> tuple[Floats, Floats]:

@@ -7,10 +7,11 @@ file, so delete `__pycache__` after editing `simd.py`.
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core.caching import FunctionCache, NullCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,12 +20,16 @@ _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on first use and keep the result on disk."""
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:
-        # Neither the install nor the user's cache folder can be written.
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    """Compile `function` on first use, and keep the result on disk where that is possible."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    if not numba.config.DISABLE_JIT:
+        # This is what `cache=True` does, with another class.
+        try:
+            compiled._cache = _ForgivingCache(function)
+        except RuntimeError:
+            # Neither the install nor the user's cache folder can be written.
+            compiled._cache = _NoCache()
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
@@ -32,19 +37,30 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
-class _CompileNote(event.Listener):  # type: ignore[misc]
-    """Explains the pause on first use. Loading from the cache raises no such event."""
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A cache only saves time, so a damaged file or a full disk must not stop a fit."""
 
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("rankfill."):
-            kept = started.data["dispatcher"].stats.cache_path is not None
-            when = "once per install" if kept else "set NUMBA_CACHE_DIR to keep them"
-            logging.getLogger("rankfill").info(
-                f"Compiling kernels ({when})", extra={"compiling": True}
-            )
+    def load_overload(self, *args: Any) -> Any:
+        try:
+            found = super().load_overload(*args)
+        except Exception:
+            # Unpickling a damaged file can raise anything. An empty index lets it be replaced.
+            found = None
+            with suppress(OSError):
+                self.flush()
+        if found is None:
+            _explain_pause("once per install")
+        return found
 
-    def on_end(self, ended: Any) -> None:
-        pass
+    def save_overload(self, *args: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*args)
 
 
-event.register("numba:compile", _CompileNote())
+class _NoCache(NullCache):  # type: ignore[misc]
+    def load_overload(self, *args: Any) -> None:
+        _explain_pause("set NUMBA_CACHE_DIR to keep them")
+
+
+def _explain_pause(when: str) -> None:
+    logging.getLogger("rankfill").info(f"Compiling kernels ({when})", extra={"compiling": True})

@@ -3,7 +3,8 @@
 A matrix's leading block is then a prefix of its packed form.
 """
 
-from functools import cache
+from functools import lru_cache
+from math import isqrt
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from rankfill._types import Floats, Ints
 _BATCH = 8
 
 
-@cache
+@lru_cache(64)
 def triangle(size: int) -> tuple[Ints, Ints]:
     """Return the row and the column of each packed entry."""
     return np.tril_indices(size)
@@ -23,17 +24,46 @@ def triangle(size: int) -> tuple[Ints, Ints]:
 
 def pack(matrices: Floats) -> Floats:
     """Turn (..., k, k) into (..., k(k + 1)/2)."""
-    return np.ascontiguousarray(matrices[(..., *triangle(matrices.shape[-1]))])
+    size = matrices.shape[-1]
+    rows, columns = triangle(size)
+    flat: Floats = matrices.reshape(*matrices.shape[:-2], size * size)
+    return flat.take(rows * size + columns, axis=-1)
+
+
+@lru_cache(64)
+def _places(size: int) -> Ints:
+    rows, columns = triangle(size)
+    places = np.empty((size, size), np.intp)
+    places[rows, columns] = places[columns, rows] = np.arange(rows.size)
+    return places
 
 
 def unpack(packed: Floats, size: int) -> Floats:
     """Return the leading (..., size, size) blocks."""
-    rows, columns = triangle(size)
-    places = np.empty((size, size), np.intp)
-    places[rows, columns] = places[columns, rows] = np.arange(rows.size)
-    return packed.take(places, axis=-1)
+    return packed.take(_places(size), axis=-1)
 
 
+def side(packed: Floats) -> int:
+    """Return the number of rows of the whole matrices."""
+    return isqrt(2 * packed.shape[-1])
+
+
+def outer_products(vectors: Floats) -> Floats:
+    """Return the outer product of each row with itself."""
+    n, size = vectors.shape
+    products = np.zeros((n, size * (size + 1) // 2))
+    add_outer(products, np.arange(n), np.array(vectors, order="C"))
+    return products
+
+
+def square_roots(packed: Floats, size: int) -> Floats:
+    """Return symmetric roots of the leading blocks. They are unique, even for singular ones."""
+    variances, axes = np.linalg.eigh(unpack(packed, size))
+    roots: Floats = (axes * np.sqrt(np.maximum(variances, 0))[:, None, :]) @ axes.mT
+    return roots
+
+
+@lru_cache(64)
 def repeats(size: int) -> Floats:
     """Return how often each packed entry occurs, so that tr(AB) = Σ repeats·a·b."""
     rows, columns = triangle(size)
@@ -147,6 +177,18 @@ def packed_times(packed: Floats, places: Ints, vectors: Floats) -> Floats:
                 result[j] += entries[j] * own
             result[i] = dot
     return out
+
+
+@kernel
+def paired_traces(first: Floats, second: Floats, repeats: Floats) -> Floats:
+    """Return tr(AB) for each pair of matrices."""
+    traces = np.empty(len(first))
+    for r in range(len(first)):
+        trace = 0.0
+        for entry in range(repeats.size):
+            trace += first[r, entry] * second[r, entry] * repeats[entry]
+        traces[r] = trace
+    return traces
 
 
 @kernel

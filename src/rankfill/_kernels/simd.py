@@ -5,10 +5,12 @@ about ten. These values map straight onto LLVM's vector type, which works on any
 Offsets count doubles from the start of a C-contiguous array and are not checked.
 """
 
+from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.extending import intrinsic, models, register_model
 
 Vector = Any
@@ -92,7 +94,20 @@ def _total(typing: Any, lanes: Any) -> Any:
     return types.float64(lanes), emit
 
 
+def _in_python(array: Any, offset: int, width: int) -> Any:
+    return array.reshape(-1)[int(offset) : int(offset) + width]
+
+
 load4, load8 = _loader(Lanes(4)), _loader(Lanes(8))
 fill4, fill8 = _filler(Lanes(4)), _filler(Lanes(8))
 add, subtract, multiply = _arithmetic("fadd"), _arithmetic("fsub"), _arithmetic("fmul")
 store, total = intrinsic(_store), intrinsic(_total)
+
+if config.DISABLE_JIT:
+    # Kernels then run as Python, which cannot call intrinsics.
+    load4, load8 = (lambda a, at, n=n: _in_python(a, at, n).copy() for n in (4, 8))
+    fill4, fill8 = (partial(np.full, n, dtype=np.float64) for n in (4, 8))
+    add, subtract, multiply, total = np.add, np.subtract, np.multiply, np.sum
+
+    def store(array: Any, offset: int, lanes: Vector) -> None:
+        _in_python(array, offset, lanes.size)[:] = lanes

@@ -1,6 +1,6 @@
 """Corrections that held-out data make to the model's Gaussian uncertainty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -19,15 +19,15 @@ _FEWEST_ROWS = 8
 class ErrorLaw:
     """The law of |error| / its predicted standard deviation."""
 
-    quantiles: Floats
-    rms: float
+    quantiles: Floats = field(default_factory=_NORMAL_POINTS.copy)
+    rms: float = 1.0
 
     @classmethod
     def of(cls, errors: Floats) -> Self:
         """Tabulate held-out errors. With none, the law is normal."""
         n = errors.size
         if n == 0:
-            return cls(_NORMAL_POINTS, 1.0)
+            return cls()
         # A new error falls below the i-th smallest of n with chance i/(n + 1).
         reach = special.ndtri(0.5 + 0.5 * np.arange(1, n + 1) / (n + 1))
         sizes = np.sort(np.abs(errors))
@@ -46,10 +46,10 @@ class ErrorLaw:
 
 @dataclass(frozen=True, eq=False)
 class RatioLaw:
-    """A row's statistic over its expected value is `scale` times F(its own dof, `evenness`)."""
+    """A row's statistic over its mean is `scale` times F(its own dof, `denominator_dof`)."""
 
     scale: float = 1.0
-    evenness: float = 1e4
+    denominator_dof: float = 1e4
     """The more the rows differ in size, the smaller this is."""
 
     @classmethod
@@ -59,37 +59,46 @@ class RatioLaw:
             return cls()
         # An exact fit has a ratio of zero, where the density can be infinite.
         ratios = np.maximum(ratios, 1e-6)
-        evenness = np.geomspace(4, 1e4, 18)[:, None]
-        scale = np.full_like(evenness, np.median(ratios))
+        denominator_dof = np.geomspace(4, 1e4, 18)[:, None]
+        scale = np.full_like(denominator_dof, np.median(ratios))
         for _ in range(30):
-            weights = dof * (dof + evenness) / (dof * ratios / scale + evenness)
+            weights = dof * (dof + denominator_dof) / (dof * ratios / scale + denominator_dof)
             scale = (weights @ ratios)[:, None] / dof.sum()
-        odds = dof * ratios / (scale * evenness)
-        likelihood = dof / 2 * np.log(odds) - (dof + evenness) / 2 * np.log1p(odds)
-        best = np.argmax((likelihood - special.betaln(dof / 2, evenness / 2)).sum(axis=1))
-        return cls(max(float(scale[best, 0]), 1.0), float(evenness[best, 0]))
+        odds = dof * ratios / (scale * denominator_dof)
+        likelihood = dof / 2 * np.log(odds) - (dof + denominator_dof) / 2 * np.log1p(odds)
+        best = np.argmax((likelihood - special.betaln(dof / 2, denominator_dof / 2)).sum(axis=1))
+        return cls(max(float(scale[best, 0]), 1.0), float(denominator_dof[best, 0]))
 
     def limit(self, mean: Floats, dof: Floats, level: float) -> Floats:
         """Return the statistic's quantile for each row."""
-        limit: Floats = mean * self.scale * special.fdtri(dof, self.evenness, level)
+        limit: Floats = mean * self.scale * special.fdtri(dof, self.denominator_dof, level)
         return limit
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """What was learned from held-out cells and rows."""
+    """What was learned from held-out cells and rows. The defaults leave the model as it is."""
 
-    cells: ErrorLaw
-    row_effect: float
+    cells: ErrorLaw = field(default_factory=ErrorLaw)
+    row_effect: float = 0.0
     """From 0 to 1: how far a row's own residuals should set the size of its errors."""
-    t2: RatioLaw
-    residual: RatioLaw
-
-    def row_factors(self, misfit: Floats, spare_cells: Floats) -> Floats:
-        """Return what each row's cell variances are multiplied by."""
-        return row_factors(self.row_effect, misfit, spare_cells)
+    t2: RatioLaw = field(default_factory=RatioLaw)
+    residual: RatioLaw = field(default_factory=RatioLaw)
 
 
-def row_factors(effect: float, misfit: Floats, spare_cells: Floats) -> Floats:
+@dataclass(frozen=True, eq=False)
+class TargetErrors:
+    """A prediction's error has the variance `unit`²·(`base` + `slope`·q), and follows `law`.
+
+    Here q is the variance that the row's holes give to the prediction, over `unit`².
+    """
+
+    unit: float
+    base: float
+    slope: float
+    law: ErrorLaw
+
+
+def row_factors(effect: float, chi_square: Floats, dof: Floats) -> Floats:
     """Return 1, moved towards each row's mean squared residual; less so if it has few cells."""
-    return 1 + effect * (misfit - spare_cells) / (spare_cells + 4)
+    return 1 + effect * (chi_square - dof) / (dof + 4)

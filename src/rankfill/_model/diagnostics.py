@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rankfill._kernels import packed
-from rankfill._model.factor import Posterior
 from rankfill._model.low_rank import LowRankModel
+from rankfill._model.posterior import Posterior
+from rankfill._model.predictive import PredictiveLaw
+from rankfill._model.score_side import ScorePosterior
 from rankfill._observed import Block, Observed
 from rankfill._types import Bools, Floats
 
@@ -45,7 +47,7 @@ class Diagnostics:
     residual: Floats
     residual_limit: Floats
     share_observed: Floats
-    _by_column: Callable[[Callable[[Posterior], Floats]], Floats] = field(repr=False)
+    _by_column: Callable[[Callable[[ScorePosterior], Floats]], Floats] = field(repr=False)
 
     @property
     def unusual(self) -> Bools:
@@ -75,23 +77,13 @@ def row_statistics(posterior: Posterior) -> tuple[Statistic, Statistic]:
     """Return T² and the squared residual.
 
     With S the scores' covariance, T² has mean tr(I − S). The residual's has cells − k + tr B, where
-    B = S(I + D) and D is the precision that the doubt about the loadings adds.
+    B = S(I + D) and D is the precision that the uncertain weights add.
     """
-    model, block, places = posterior.model, posterior.block, posterior.places
-    k, patterns = model.rank, block.patterns[0]
-    squares = (posterior.covariances**2 @ packed.repeats(k + 1))[places]
-    t2 = (posterior.scores[:, :k] ** 2).sum(axis=1)
-    added = patterns.times(patterns.mask, model.covariances / model.noise[:, None])
-    traces, step = np.empty((2, len(added))), max(1, 2**20 // k**2)
-    for first in range(0, len(added), step):
-        span = slice(first, first + step)
-        spread = packed.unpack(posterior.covariances[span], k)
-        b = spread + spread @ packed.unpack(added[span], k)
-        traces[:, span] = np.einsum("iaa->i", b), np.einsum("iab,iba->i", b, b)
-    mean, half_variance = block.row_counts - k + traces[:, places]
+    k, s, b = posterior.model.rank, posterior.traces, posterior.residual_traces()
+    t2, spare = (posterior.scores[:, :k] ** 2).sum(axis=1), posterior.block.row_counts - k
     return (
-        _statistic(t2, k - posterior.doubt, k - 2 * posterior.doubt + squares),
-        _statistic(posterior.misfit, mean, half_variance),
+        _statistic(t2, k - s.first, k - 2 * s.first + s.second),
+        _statistic(posterior.chi_square, spare + b.first, spare + b.second),
     )
 
 
@@ -101,7 +93,7 @@ def _statistic(value: Floats, mean: Floats, half_variance: Floats) -> Statistic:
 
 
 def _measures(block: Block, model: LowRankModel, level: float) -> Floats:
-    t2, residual = row_statistics(model.infer(block))
+    t2, residual = row_statistics(PredictiveLaw(block, model).posterior())
     t2_limit = model.calibration.t2.limit(t2.mean, t2.dof, level)
     residual_limit = model.calibration.residual.limit(residual.mean, residual.dof, level)
     share = block.row_counts / block.n_columns
@@ -109,9 +101,9 @@ def _measures(block: Block, model: LowRankModel, level: float) -> Floats:
 
 
 def _contributions(
-    block: Block, model: LowRankModel, parts: Callable[[Posterior], Floats]
+    block: Block, model: LowRankModel, parts: Callable[[ScorePosterior], Floats]
 ) -> Floats:
-    posterior = model.infer(block)
+    posterior = ScorePosterior(model.units.standardize(block), model.factors)
     cells = posterior.block.with_values(parts(posterior))
     return model.units.widen(cells.zero_filled())
 
@@ -120,10 +112,10 @@ def _residual_parts(posterior: Posterior) -> Floats:
     return posterior.residual**2 / posterior.block.by_column(posterior.model.noise)
 
 
-def _t2_parts(posterior: Posterior) -> Floats:
+def _t2_parts(posterior: ScorePosterior) -> Floats:
     """Split z·z = (Sz)·Σ_j (x_j·w_j − E[μ_j·w_j])/ψ_j by column."""
     model, block, k = posterior.model, posterior.block, posterior.model.rank
     scores = np.ascontiguousarray(posterior.scores[:, :k])
-    levers = packed.packed_times(posterior.covariances, posterior.places, scores)
-    from_value = block.values * block.sampled_product(levers, model.loadings / model.noise[:, None])
-    return from_value - block.sampled_product(levers, model.precisions[:, -k - 1 : -1])
+    slopes = packed.packed_times(posterior.covariances, posterior.places, scores)
+    from_value = block.values * block.sampled_product(slopes, model.cell_information)
+    return from_value - block.sampled_product(slopes, model.cell_precisions[:, -k - 1 : -1])

@@ -1,4 +1,4 @@
-"""The Gaussian factor model of a standardised table, and inference of a row's scores.
+"""The Gaussian factor model of a standardised table.
 
 Cell (i, j) is w_j·(z_i, 1) plus noise of variance ψ_j. The k scores z_i are Gaussian. The last of
 a column's k + 1 weights is its mean, and the weights may be uncertain themselves.
@@ -6,16 +6,30 @@ a column's k + 1 weights is its mean, and the weights may be uncertain themselve
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import linalg
 
 from rankfill._kernels import in_parts, packed
-from rankfill._observed import Block
-from rankfill._types import Floats, Ints
+from rankfill._model.weights import DiagonalCovariances, FullCovariances
+from rankfill._types import Floats
 
 # The least noise variance. Below it, a row with fewer cells than the rank loses all its digits.
 NOISE_FLOOR = 1e-10
+
+
+class CompleteRow(NamedTuple):
+    """Inference for a row without holes, with the weights taken as known."""
+
+    precision: Floats
+    """(d, d) the inverse of the cells' covariance."""
+    gain: Floats
+    """(d, k) turns the centred cells into centred scores."""
+    covariance: Floats
+    """(k, k) of the scores."""
+    log_det: float
+    """−ln det of that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +38,8 @@ class FactorModel:
 
     weights: Floats
     """(d, k + 1) loadings, then the mean."""
-    covariances: Floats
-    """(d, (k + 1)(k + 2)/2) the packed covariance of each column's weights."""
+    covariances: FullCovariances | DiagonalCovariances
+    """Of each column's weights."""
     noise: Floats
     """(d,) variances."""
     score_mean: Floats
@@ -33,11 +47,15 @@ class FactorModel:
     """The scores' prior. It is standard normal, except during a fit."""
 
     @classmethod
-    def standard(cls, weights: Floats, noise: Floats, covariances: Floats | None = None) -> Self:
+    def standard(
+        cls,
+        weights: Floats,
+        noise: Floats,
+        covariances: FullCovariances | DiagonalCovariances | None = None,
+    ) -> Self:
         """Build a model with standard normal scores. Without `covariances`, weights are exact."""
         d, size = weights.shape
-        if covariances is None:
-            covariances = np.zeros((d, size * (size + 1) // 2))
+        covariances = covariances or FullCovariances(np.zeros((d, size * (size + 1) // 2)))
         return cls(
             np.ascontiguousarray(weights), covariances, noise, np.zeros(size - 1), np.eye(size - 1)
         )
@@ -57,12 +75,37 @@ class FactorModel:
         """(d, k) the weights of the scores."""
         return self.weights[:, :-1]
 
+    def weight_moments(self, importance: Floats) -> Floats:
+        """Return Σ_j importance_j·E[w_j w_jᵀ], of shape (k + 1, k + 1)."""
+        return (self.weights.T * importance) @ self.weights + self.covariances.total(importance)
+
     @cached_property
-    def precisions(self) -> Floats:
+    def unique_variance(self) -> Floats:
+        """(d,) what the noise and the uncertain weights add to a cell, under standard scores."""
+        return self.noise + self.covariances.traces(np.eye(self.rank + 1))
+
+    @cached_property
+    def marginal_variance(self) -> Floats:
+        """(d,) the variance of each cell in a row with nothing observed."""
+        variance: Floats = self.unique_variance + (self.loadings**2).sum(axis=1)
+        return variance
+
+    @property
+    def inference_covariances(self) -> Floats:
+        """(d, packed) those that a row's scores allow for.
+
+        Diagonal ones come from tables with many more rows than columns, and are negligible there.
+        """
+        if isinstance(self.covariances, FullCovariances):
+            return self.covariances.lower
+        return np.zeros((self.noise.size, (self.rank + 1) * (self.rank + 2) // 2))
+
+    @cached_property
+    def cell_precisions(self) -> Floats:
         """(d, packed) E[wwᵀ]/ψ: what a cell of each column tells about its row."""
-        moments = np.empty(self.covariances.shape)
         # Arrays that were sent to a worker are read-only, which would compile the kernel again.
-        covariances = np.require(self.covariances, requirements=("C", "W"))
+        covariances = np.require(self.inference_covariances, requirements=("C", "W"))
+        moments = np.empty(covariances.shape)
         arrays = covariances, np.array(self.weights, order="C"), 1 / self.noise, moments
         in_parts(
             lambda span: packed.scaled_moments(*(array[span] for array in arrays)),
@@ -72,113 +115,24 @@ class FactorModel:
         return moments
 
     @cached_property
-    def _pulls(self) -> Floats:
+    def cell_information(self) -> Floats:
+        """(d, k) what a cell of 1 adds to the information vector of its row's scores."""
         return self.loadings / self.noise[:, None]
 
     @cached_property
-    def _prior(self) -> tuple[Floats, Floats]:
+    def prior_information(self) -> tuple[Floats, Floats]:
+        """The packed precision of the scores' prior, and its product with their mean."""
         precision = np.linalg.inv(self.score_covariance).astype(np.float64)
         return packed.pack(precision), precision @ self.score_mean
 
     @cached_property
-    def blank_variance(self) -> Floats:
-        """(d,) the variance of each cell in a row with nothing observed, under standard scores."""
-        trace = self.covariances @ packed.pack(np.eye(self.rank + 1))
-        variance: Floats = self.noise + trace + (self.loadings**2).sum(axis=1)
-        return variance
-
-    def infer(self, block: Block) -> "Posterior":
-        """Return the posterior of each row's scores. Rows with the same holes share the work."""
-        k = self.rank
-        prior_precision, prior_pull = self._prior
-        patterns, places = block.patterns
-        sums = patterns.times(patterns.mask, self.precisions)
-        with_mean = sums[:, prior_precision.size :]
-        pulls = block.times(block.values, self._pulls) - with_mean[places, :k] + prior_pull
-        with_mean[:] = 0
-        log_dets = packed.invert_in_place(sums, k, prior_precision, np.ones((len(sums), 2)))
-        scores = np.ones((block.n_rows, k + 1))
-        scores[:, :k] = packed.packed_times(sums, places, pulls)
-        return Posterior(self, block, scores, sums, places, log_dets)
-
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """What a model makes of the rows of a block."""
-
-    model: FactorModel
-    block: Block
-    scores: Floats
-    """(n, k + 1) the scores' means, then a 1."""
-    covariances: Floats
-    """(patterns, packed) their covariance, for each pattern of holes."""
-    places: Ints
-    """(n,) each row's pattern."""
-    log_dets: Floats
-    """(patterns,) −ln det of the covariance."""
-
-    @cached_property
-    def residual(self) -> Floats:
-        """Observed minus fitted values, as a cell array."""
-        return self.block.values - self.block.sampled_product(self.scores, self.model.weights)
-
-    @cached_property
-    def pattern_counts(self) -> Floats:
-        """(patterns,) the rows with each pattern."""
-        return np.bincount(self.places, minlength=len(self.covariances)).astype(np.float64)
-
-    @cached_property
-    def misfit(self) -> Floats:
-        """(n,) each row's sum of squared residuals, in units of the noise."""
-        return self.block.row_sums(self.residual**2 / self.block.by_column(self.model.noise))
-
-    @cached_property
-    def doubt(self) -> Floats:
-        """(n,) the trace of the scores' covariance: from 0, all known, to k, nothing known."""
-        return (self.covariances @ packed.pack(np.eye(self.model.rank + 1)))[self.places]
-
-    @property
-    def spare_cells(self) -> Floats:
-        """(n,) observed cells less the scores that they fix: the mean of `misfit`."""
-        return np.maximum(self.block.row_counts - self.model.rank + self.doubt, 0.0)
-
-    def fitted(self) -> Floats:
-        """Return the model's value of every cell, (n, d)."""
-        return self.scores @ self.model.weights.T
-
-    def centred_times(self, right: Floats) -> Floats:
-        """Multiply the filled rows, less the mean, by (d, m). The rows are never formed."""
-        low_rank = self.scores[:, :-1] @ (self.model.loadings.T @ right)
-        return low_rank + self.block.times(self.residual, right)
-
-    def centred_transposed_times(self, left: Floats) -> Floats:
-        """Multiply the transpose of those rows by (n, m)."""
-        low_rank = self.model.loadings @ (self.scores[:, :-1].T @ left)
-        return low_rank + self.block.transposed_times(self.residual, left)
-
-    def hole_variances(self, coefficients: Floats) -> Floats:
-        """Return (n,) the variance that each row's holes give to row·`coefficients`."""
-        model, patterns = self.model, self.block.patterns[0]
-        own = model.blank_variance - (model.loadings**2).sum(axis=1)
-        parts = np.column_stack([model.loadings, own * coefficients]) * coefficients[:, None]
-        unseen = parts.sum(axis=0) - patterns.times(patterns.mask, parts)
-        levers = np.ascontiguousarray(unseen[:, :-1])
-        spread = packed.packed_times(self.covariances, np.arange(len(levers)), levers)
-        variances: Floats = np.maximum((spread * levers).sum(axis=1) + unseen[:, -1], 0.0)
-        return variances[self.places]
-
-    def variances(self, at: Block | None = None) -> Floats:
-        """Return the variance of unseen values: (n, d), or a cell array of `at`."""
-        model = self.model
-        moments = self.covariances[self.places]
-        packed.add_outer(moments, np.arange(len(moments)), self.scores)
-        moments *= packed.repeats(model.rank + 1)
-        if at is None:
-            squares, fitted, noise = moments @ model.precisions.T, self.fitted(), model.noise
-        else:
-            squares = at.sampled_product(moments, model.precisions)
-            fitted, noise = (
-                at.sampled_product(self.scores, model.weights),
-                at.by_column(model.noise),
-            )
-        return noise + np.maximum(squares * noise - fitted**2, 0.0)
+    def complete_row(self) -> CompleteRow:
+        """By a QR factorisation, which keeps the digits that a small noise would cancel."""
+        d, root = self.noise.size, np.linalg.cholesky(self.score_covariance)
+        whiten = self.noise[:, None] ** -0.5
+        stacked = np.vstack([whiten * self.loadings @ root, np.eye(self.rank)])
+        q, r = linalg.qr(stacked, mode="economic", check_finite=False)
+        cells, scores = whiten * q[:d], root @ q[d:]
+        log_det = 2 * float(np.log(np.abs(r.diagonal()) / root.diagonal()).sum())
+        precision = np.diag(1 / self.noise) - cells @ cells.T
+        return CompleteRow(precision, cells @ scores.T, scores @ scores.T, log_det)

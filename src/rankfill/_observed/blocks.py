@@ -51,6 +51,15 @@ class Block(ABC):
         """(d,) observed cells per column."""
         return self.column_sums(self.mask)
 
+    @cached_property
+    def value_squares(self) -> Floats:
+        """(d,) the sum of each column's squared values."""
+        return self.column_squares(self.values)
+
+    def column_squares(self, cells: Floats) -> Floats:
+        """Sum the squares of a cell array to (d,)."""
+        return self.column_sums(cells**2)
+
     def standardized(self, shift: Floats, scale: Floats) -> Self:
         """Return the block with `(value - shift) / scale` in each cell, both given per column."""
         values = self.values - self.by_column(shift) * self.mask
@@ -102,6 +111,10 @@ class Block(ABC):
         """Return `left @ right.T` as a cell array."""
 
     @abstractmethod
+    def cells_of(self, table: Floats) -> Floats:
+        """Return the entries of `table` (n, d) as a cell array."""
+
+    @abstractmethod
     def keep(self, chosen: Bools) -> Self:
         """Turn the cells that are not `chosen`, a cell array, into holes."""
 
@@ -116,6 +129,12 @@ class Block(ABC):
     @abstractmethod
     def overlay(self, table: Floats) -> Floats:
         """Write the observed values into `table` (n, d), and return it."""
+
+    def to_dense(self) -> "Block":
+        """Return the same rows in the dense layout."""
+        return DenseBlock.from_array(
+            self.overlay(np.full((self.n_rows, self.n_columns), np.nan)), self.rows
+        )
 
     @abstractmethod
     def to_sparse(self) -> "SparseBlock":
@@ -152,6 +171,10 @@ class DenseBlock(Block):
     def column_sums(self, cells: Floats) -> Floats:
         return np.ones(self.n_rows) @ cells
 
+    def column_squares(self, cells: Floats) -> Floats:
+        squares: Floats = np.einsum("ij,ij->j", cells, cells)
+        return squares
+
     def column_range(self) -> tuple[Floats, Floats]:
         seen = self.mask > 0
         return (
@@ -180,6 +203,9 @@ class DenseBlock(Block):
         product *= self.mask
         return product
 
+    def cells_of(self, table: Floats) -> Floats:
+        return table * self.mask
+
     def keep(self, chosen: Bools) -> Self:
         return replace(self, values=self.values * chosen, mask=self.mask * chosen)
 
@@ -196,6 +222,9 @@ class DenseBlock(Block):
     def overlay(self, table: Floats) -> Floats:
         np.copyto(table, self.values, where=self.mask > 0)
         return table
+
+    def to_dense(self) -> Self:
+        return self
 
     def to_sparse(self) -> "SparseBlock":
         seen = self.mask > 0
@@ -286,6 +315,9 @@ class SparseBlock(Block):
 
     def sampled_product(self, left: Floats, right: Floats) -> Floats:
         return loops.sampled_product(self.starts, self.columns, _plain(left), _plain(right))
+
+    def cells_of(self, table: Floats) -> Floats:
+        return table[self.by_row(np.arange(self.n_rows)), self.columns]
 
     def keep(self, chosen: Bools) -> Self:
         return self.take_cells(np.flatnonzero(chosen))

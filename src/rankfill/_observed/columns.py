@@ -1,6 +1,5 @@
 """What one pass tells about each column, and the warnings that follow from it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,12 +82,12 @@ def summarize(observed: Observed) -> ColumnSummary:
         raise ValueError("X has no observed cell. Pass a table that holds some numbers.")
     if empty.any():
         warn(
-            f"No value is observed in column(s) {_listed(observed, np.flatnonzero(empty))}. "
+            f"No value is observed in column(s) {listed_columns(observed, empty)}. "
             "They get zero weight and are filled with 0.",
         )
     groups = np.unique(summary.group[~empty])
     if groups.size > 1:
-        shown = [f"[{_listed(observed, np.flatnonzero(summary.group == g))}]" for g in groups[:5]]
+        shown = [f"[{listed_columns(observed, summary.group == g)}]" for g in groups[:5]]
         warn(
             f"The columns fall into {groups.size} groups that are never observed together: "
             f"{'; '.join(shown)}{'; ...' if groups.size > 5 else ''}. Fills between the groups are "
@@ -111,7 +110,8 @@ def summarize_block(block: Block) -> ColumnSummary:
     )
 
 
-def _listed(observed: Observed, columns: Iterable[int], most: int = 10) -> str:
-    names = [observed.name(column) for column in columns]
+def listed_columns(observed: Observed, chosen: Bools, most: int = 10) -> str:
+    """Name some columns, for a message."""
+    names = [observed.name(column) for column in np.flatnonzero(chosen).tolist()]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

@@ -1,8 +1,8 @@
 """Cut a user's table into blocks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, NoReturn
 
 import numpy as np
@@ -30,31 +30,28 @@ def observe(table: Any, *, absent: str = "missing") -> InMemory:
     check_shape(matrix.shape)
     if sparse.issparse(matrix):
         matrix = sparse_numbers(matrix, names, absent)
-    sources, small = block_sources(matrix, 0, names, absent)
-    return InMemory(matrix.shape[0], matrix.shape[1], names, sources, small).settled()
+    return in_blocks(matrix, names, absent).settled()
 
 
-def block_sources(
-    matrix: Any, first_row: int, names: Sequence[Any] | None, absent: str
-) -> tuple[list[Callable[[], Block]], bool]:
-    """Return a maker for each block, and whether the blocks are small enough to keep.
+def in_blocks(
+    matrix: Any, names: Sequence[Any] | None, absent: str, first_row: int = 0, least_cells: int = 0
+) -> InMemory:
+    """Cut a checked array or CSR matrix into blocks, which are not made yet.
 
-    The cuts depend on the table alone, so results do not depend on the number of threads.
+    The cuts depend on the table alone, so results do not depend on the number of threads. A caller
+    whose sums are large asks for sparse blocks with enough cells to outweigh them.
     """
     n, d = matrix.shape
     by_cells = sparse.issparse(matrix) and absent == "missing"
     if by_cells:
         # A block returns sums per column, so it needs many more cells than columns to pay.
-        count = max(matrix.nnz // max(_BLOCK_CELLS // 2, 64 * d), n // 8192) + 1
+        count = matrix.nnz // max(_BLOCK_CELLS // 2, 64 * d, least_cells)
+        count = max(count, 0 if least_cells else n // 8192) + 1
     else:
         count = -(-n // min(2048, max(_BLOCK_CELLS // d, 128 if d > 8192 else 256)))
-    cuts = np.linspace(0, n, max(1, min(count, n)) + 1).astype(int)
-    make = _sparse_block if by_cells else _dense_block
-    sources: list[Callable[[], Block]] = [
-        partial(make, matrix, slice(start, stop), first_row, names)
-        for start, stop in pairwise(cuts)
-    ]
-    return sources, by_cells or n * d <= _KEPT_CELLS
+    make = partial(_sparse_block if by_cells else _dense_block, matrix, first_row, names)
+    table = InMemory.cut((n, d), names, make, step=-(-n // max(count, 1)))
+    return replace(table, keeps_blocks=by_cells or n * d <= _KEPT_CELLS)
 
 
 def check_absent(absent: str) -> None:
@@ -78,7 +75,7 @@ def check_shape(shape: tuple[int, ...]) -> None:
             )
 
 
-def _dense_block(matrix: Any, span: slice, first_row: int, names: Sequence[Any] | None) -> Block:
+def _dense_block(matrix: Any, first_row: int, names: Sequence[Any] | None, span: slice) -> Block:
     part: NDArray[Any] = matrix[span].toarray() if sparse.issparse(matrix) else matrix[span]
     block = DenseBlock.from_array(part, np.arange(span.start, span.stop) + first_row)
     if not np.isfinite(block.values).all():
@@ -87,7 +84,7 @@ def _dense_block(matrix: Any, span: slice, first_row: int, names: Sequence[Any] 
     return block.to_sparse() if block.mask.sum() < _DENSE_SHARE * part.size else block
 
 
-def _sparse_block(matrix: Any, span: slice, first_row: int, names: Sequence[Any] | None) -> Block:
+def _sparse_block(matrix: Any, first_row: int, names: Sequence[Any] | None, span: slice) -> Block:
     starts = matrix.indptr[span.start : span.stop + 1]
     cells = slice(starts[0], starts[-1])
     block = SparseBlock.from_cells(

@@ -18,7 +18,12 @@ def is_frame(table: Any) -> bool:
 
 def is_lazy(table: Any) -> bool:
     """Tell whether this is a Dask collection, without importing Dask."""
-    return hasattr(table, "__dask_graph__")
+    return hasattr(unwrapped(table), "__dask_graph__")
+
+
+def unwrapped(table: Any) -> Any:
+    """Take the array out of an xarray DataArray, which looks like Dask's whatever it holds."""
+    return table.data if hasattr(type(table), "dims") else table
 
 
 def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
@@ -97,4 +102,21 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
                 f"{where} holds text, such as {cell!r} in row {row}. Drop the column, or turn it "
                 "into numbers with NaN for the holes."
             )
-    return cells.astype(np.float64)
+    try:
+        return cells.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        row, cell = next(pair for pair in enumerate(cells) if not _is_number(pair[1]))
+        # scikit-learn asks for a TypeError in its own words where a cell is a container.
+        kind = TypeError if isinstance(cell, dict | list | set) else ValueError
+        raise kind(
+            f"{where} holds a value of type {type(cell).__name__}, {cell} in row {row} ({error}). "
+            "Drop the column, or turn it into numbers."
+        ) from None
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True

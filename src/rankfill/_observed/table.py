@@ -73,6 +73,19 @@ class InMemory(Observed):
     """Each makes one block. A large dense table is converted anew on each pass, never copied."""
     keeps_blocks: bool
 
+    @classmethod
+    def cut(
+        cls,
+        shape: tuple[int, int],
+        names: Sequence[Any] | None,
+        make: Callable[[slice], Block],
+        step: int,
+    ) -> Self:
+        """Return the table whose blocks `make` gives, of `step` rows each; at least one block."""
+        n, step = shape[0], max(step, 1)
+        spans = (slice(start, min(start + step, n)) for start in range(0, max(n, 1), step))
+        return cls(*shape, names, [partial(make, span) for span in spans], keeps_blocks=False)
+
     def sum(self, function: Callable[..., Result], *args: Any) -> Result:
         results = run_in_order(lambda source: function(source(), *args), self.sources)
         return reduce(combine, results)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rankfill._observed.numbers import dense_numbers, is_lazy
+from rankfill._observed.numbers import dense_numbers, is_lazy, unwrapped
 
 
 def target_table(y: Any, n_rows: int) -> tuple[Any, bool]:
@@ -14,7 +14,7 @@ def target_table(y: Any, n_rows: int) -> tuple[Any, bool]:
         raise ValueError("PCR requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("y is a sparse matrix. Pass a dense array, with NaN for missing targets.")
-    if not is_lazy(y):
+    if not is_lazy(y := unwrapped(y)):
         table = dense_numbers(y, "y")
     else:
         # Unless it is optimised first, a frame may lose partitions on the way to an array.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill._types import Floats
+from rankfill._validation.score import is_clearly_better
 
 _CLEAR_LEAD = 2.0
 _NO_DIFFERENCE = 0.005
@@ -45,18 +46,15 @@ class Chooser:
     def _count(self, by_fold: Floats) -> int:
         curve, rank = by_fold.sum(axis=0), self.rank
         best = int(curve.argmin()) + 1
-        k = best if _clearly_lower(by_fold[:, best - 1], by_fold[:, -1]) else curve.size
+        k = (
+            best
+            if is_clearly_better(-by_fold[:, best - 1], -by_fold[:, -1], _CLEAR_LEAD)
+            else curve.size
+        )
         # Beyond a gap at the completion's rank lies noise, unless it clearly helps.
         ends_at_rank = rank < k and self.squares[rank - 1] > _GAP * self.squares[rank]
-        if ends_at_rank and not _clearly_lower(by_fold[:, k - 1], by_fold[:, rank - 1], 1.0):
+        if ends_at_rank and not is_clearly_better(-by_fold[:, k - 1], -by_fold[:, rank - 1]):
             k = rank
         # The last components go, as far as they make no difference.
         differs = np.abs(curve[:k] - curve[k - 1]) > _NO_DIFFERENCE * curve[k - 1]
         return int(np.flatnonzero(differs).max(initial=-1)) + 2
-
-
-def _clearly_lower(errors: Floats, others: Floats, standard_errors: float = _CLEAR_LEAD) -> bool:
-    leads = others - errors
-    if len(leads) < 2:
-        return False
-    return bool(leads.mean() > standard_errors * leads.std(ddof=1) / np.sqrt(len(leads)))

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankfill._model import FactorModel
+from rankfill._model import FactorModel, infer
 from rankfill._observed import Block, ColumnSummary, DenseBlock, Observed, uniform_hash
 from rankfill._observed.columns import summarize_block
 from rankfill._regression.ridge import Line, Sums
 from rankfill._types import Bools, Floats, Ints
-from rankfill._validation.folds import fold_of
+from rankfill._validation.folds import Folds
 
 
 class Moments(NamedTuple):
@@ -35,8 +35,7 @@ class Design:
     target_scale: Floats
     incomplete: Bools
     """(t,) the targets that have holes."""
-    n_folds: int
-    seed: int
+    folds: Folds
     training_scores: Floats | None
     """(n, m) where the regression is on a solution's own rows, as in Algorithm 1."""
 
@@ -47,7 +46,7 @@ class Design:
 
     def held(self, block: Block, fold: int) -> Bools:
         """Tell which rows are in the fold."""
-        return np.equal(fold_of(block.rows, self.n_folds, self.seed), fold)
+        return np.equal(self.folds.assign(block.rows), fold)
 
     def sums(self, moments: Moments, target: int) -> Sums:
         """Pick out the sums of one target."""
@@ -78,7 +77,7 @@ def split_moments(
     block: Block, design: Design, model: FactorModel, folds: list[int]
 ) -> tuple[tuple[Moments, Moments], ...]:
     """Return the moments of the training and of the held-out rows, for each of the `folds`."""
-    scores, targets = model.infer(block).centred_times(design.axes), design.targets(block)
+    scores, targets = infer(block, model).centred_times(design.axes), design.targets(block)
     own = scores if design.training_scores is None else design.training_scores[block.rows]
     splits = [design.held(block, fold) for fold in folds]
     return tuple(
@@ -110,11 +109,11 @@ def held_predictions(
     # A row with a rare target is more likely to be taken.
     seen = np.column_stack([~np.isnan(design.targets(block)), np.ones(block.n_rows)])
     chances = (seen * shares).max(axis=1)
-    block = block.take_rows(uniform_hash(design.seed, "predictions", block.rows) < chances)
+    block = block.take_rows(uniform_hash(design.folds.seed, "predictions", block.rows) < chances)
     found = []
     for fold, (model, lines) in enumerate(fits):
         held = block.take_rows(design.held(block, fold))
-        posterior = model.infer(held)
+        posterior = infer(held, model)
         slopes = design.axes @ np.column_stack([line.slopes for line in lines])
         predicted = posterior.centred_times(slopes) + [line.intercept for line in lines]
         from_holes = np.column_stack([posterior.hole_variances(column) for column in slopes.T])

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from rankfill._components.axes import Axes, regression_axes, solution_axes
-from rankfill._model import ErrorLaw
-from rankfill._model.linear import TargetErrors
+from rankfill._components import Axes, regression_axes, solution_axes
+from rankfill._model import ErrorLaw, TargetErrors
 from rankfill._observed import ColumnSummary
 from rankfill._pipeline import Fit
 from rankfill._progress import report
@@ -26,14 +25,14 @@ _STILL_FALLING = 0.995
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """The fit, in the targets' units. Slopes are per standardised, modelled column."""
+    """The fit, in the units of the table and of the targets."""
 
     axes: Axes
     n_components: int
     alphas: Floats
     """(t,) in units of the columns times `Fit.stretch`."""
     slopes: Floats
-    """(d, t)"""
+    """(t, d)"""
     slope_errors: Floats
     at_mean: Floats
     """(t,) the prediction for a row at the model's mean."""
@@ -100,7 +99,7 @@ def _regress_on(
         k, picks = chooser.choose(np.delete(paths, fold, axis=0))
         cv_squares += paths[fold, np.arange(t), picks, k - 1]
         lines = [validation.ridge(fold, i).line(k, alphas[pick]) for i, pick in enumerate(picks)]
-        fits.append((fit.folds.model(fold), lines))
+        fits.append((fit.fold_models.without(fold), lines))
     shares = _MOST_PREDICTIONS / np.append(targets.count, fit.table.n_rows)
     found = fit.table.sum(held_predictions, design, fits, shares)
     places, figures = (np.concatenate(parts) for parts in zip(*found, strict=True))
@@ -113,14 +112,14 @@ def _regress_on(
         lines.append(final.line(k, chosen))
         slope_errors.append(_slope_errors(final, k, chosen, design.axes, cv_squares[i]))
     shift, scale = design.target_shift, design.target_scale
-    misses = observed - predicted
+    misses, restore = observed - predicted, fit.model.units.restore_slopes
     spread = np.where(targets.varies(True), targets.spread, np.nan) / scale
     return Regression(
         axes=axes,
         n_components=count or k,
         alphas=alphas[picks],
-        slopes=design.axes @ np.column_stack([line.slopes for line in lines]) * scale,
-        slope_errors=np.column_stack(slope_errors) * scale,
+        slopes=restore(np.array([line.slopes for line in lines]) @ design.axes.T * scale[:, None]),
+        slope_errors=restore(np.array(slope_errors) * scale[:, None]),
         at_mean=np.array([line.intercept for line in lines]) * scale + shift,
         errors=[_error_model(misses[:, i], from_holes[:, i], scale[i]) for i in range(t)],
         cv_rmse=np.sqrt(cv_squares) * scale,
@@ -133,10 +132,13 @@ def _regress_on(
 
 def _moments(fit: Fit, design: Design) -> tuple[list[tuple[Moments, Moments]], Moments]:
     """Return each fold's training and held-out sums, and the sums of all rows."""
-    folds, each = fit.folds, list(range(fit.folds.count))
+    models, each = fit.fold_models, list(range(design.folds.count))
     passes = [(fit.model.factors, [*each, _NO_FOLD])]
-    if not folds.share_one_model:
-        passes = [*((folds.model(fold), [fold]) for fold in each), (fit.model.factors, [_NO_FOLD])]
+    if not models.are_one:
+        passes = [
+            *((models.without(fold), [fold]) for fold in each),
+            (fit.model.factors, [_NO_FOLD]),
+        ]
     report("Cross-validating the regression")
     found = [split for args in passes for split in fit.table.sum(split_moments, design, *args)]
     return found[:-1], found[-1][0]
@@ -157,8 +159,7 @@ def _design(fit: Fit, targets: ColumnSummary, count: int | None, width: int) -> 
         targets.shift(settings.center),
         targets.size(settings.center),
         targets.count < fit.table.n_rows,
-        fit.folds.count,
-        settings.seed,
+        fit.fold_models.folds,
         training_scores,
     )
     return axes, design
@@ -193,7 +194,7 @@ def _error_model(misses: Floats, from_holes: Floats, unit: float) -> TargetError
     misses, from_holes = misses[seen], from_holes[seen]
     total = float(np.mean(misses**2)) if misses.size > 1 else np.inf
     if total in (0, np.inf):
-        return TargetErrors(float(unit), total, 1.0, ErrorLaw.of(np.zeros(0)))
+        return TargetErrors(float(unit), total, 1.0, ErrorLaw())
     slopes = np.geomspace(0.1, 10, 21)[:, None, None]
     bases = total * np.geomspace(1e-3, 1.5, 41)[:, None]
     variances = bases + slopes * from_holes

@@ -83,13 +83,13 @@ class Ridge:
             k = len(gram) if alpha else max(min(len(gram), self.most), 0)
             if self.is_diagonal:
                 root = (self.gram.diagonal()[:k] + _lift(self.gram, alpha)) ** -0.5
-                steps, pulls = root * self.products[:k], root * products[:k]
+                steps, held_steps = root * self.products[:k], root * products[:k]
                 overlaps = np.tril(gram[:k, :k]) * root * root[:, None]
             else:
                 whiten = _inverse_factor(self.gram[:k, :k], alpha)
-                steps, pulls = whiten @ self.products[:k], whiten @ products[:k]
+                steps, held_steps = whiten @ self.products[:k], whiten @ products[:k]
                 overlaps = np.tril(whiten @ gram[:k, :k] @ whiten.T)
-            gains = 2 * (pulls - overlaps @ steps) + overlaps.diagonal() * steps
+            gains = 2 * (held_steps - overlaps @ steps) + overlaps.diagonal() * steps
             row[:k] = squares - np.cumsum(steps * gains)
             row[k:] = row[k - 1] if k else squares
         return np.maximum(errors, 0.0)

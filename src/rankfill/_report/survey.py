@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from rankfill._holes import observed_pattern
 from rankfill._io.names import counted, listed
 from rankfill._io.table import Table
+from rankfill._kernels.cells import link_columns
 from rankfill._types import Ints
 
 # Thin: under this share of the typical count, or under a count that is too few for any fit.
@@ -68,13 +68,8 @@ class Survey:
 
     def groups(self) -> list[list[str]]:
         """Sets of columns that no chain of shared rows links to each other."""
-        n, d = self.pattern.shape
-        if self.row_counts.max() == np.count_nonzero(self.column_counts):
-            return [self.names(np.flatnonzero(self.column_counts))]
-        # Columns come first in the graph and have no edges out; each row points at its columns.
-        starts = np.concatenate([np.zeros(d, self.pattern.indptr.dtype), self.pattern.indptr])
-        graph = sparse.csr_array((self.pattern.data, self.pattern.indices, starts), (d + n, d + n))
-        labels = connected_components(graph, directed=False)[1]
+        starts, columns = self.pattern.indptr.astype(np.intp), self.pattern.indices.astype(np.int32)
+        labels = link_columns(starts, columns, len(self.column_counts))
         members = defaultdict(list)
         for j in np.flatnonzero(self.column_counts):
             members[labels[j]].append(self.table.numeric[j])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from rankfill._eigen import orthonormal, ritz_pairs, subspace_iteration
 from rankfill._kernels import run_in_order
 from rankfill._kernels.cells import gram_rows
 from rankfill._observed import SparseBlock
@@ -13,12 +14,6 @@ from rankfill._solvers.factors import Factors
 from rankfill._types import Floats
 
 _LARGEST_GRAM = 4000
-
-
-def orthonormal(vectors: Floats) -> Floats:
-    """Return an orthonormal basis of the columns."""
-    basis: Floats = linalg.qr(vectors, mode="economic", check_finite=False)[0]
-    return basis
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,20 +54,18 @@ class Scout:
         fresh = self.rng.standard_normal((matrix.n_columns, max(0, width - self.probes.shape[1])))
         probes = np.hstack([self.probes[:, :width], fresh])
 
-        def forward(vectors: Floats) -> Floats:
-            return _outside(matrix.times(matrix.values, vectors), u)
+        def gram_times(vectors: Floats) -> Floats:
+            images = _outside(matrix.times(matrix.values, _outside(vectors, v)), u)
+            return _outside(matrix.transposed_times(matrix.values, images), v)
 
-        for _ in range(self.n_steps + bool(fresh.size)):
-            images = forward(_outside(probes, v))
-            probes = _outside(matrix.transposed_times(matrix.values, images), v)
-            probes /= np.abs(probes).max(initial=1e-300)
+        probes = subspace_iteration(gram_times, probes, self.n_steps + bool(fresh.size))
         # Orthogonalising after V keeps the probes outside it even where the matrix has low rank.
         basis = orthonormal(np.hstack([v, probes]))
         images = matrix.times(matrix.values, basis)
         norm = np.sqrt(np.linalg.eigvalsh(images.T @ images).max(initial=0))
         outer = _outside(images[:, solution.rank :], u)
-        squares, turn = np.linalg.eigh(outer.T @ outer)
-        singular, turn = np.sqrt(np.maximum(squares[::-1], 1e-300)), turn[:, ::-1]
+        squares, turn = ritz_pairs(outer, outer)
+        singular = np.sqrt(np.maximum(squares, 1e-300))
         self.probes = basis[:, solution.rank :] @ turn
         return Sighting(outer @ turn / singular, singular, self.probes, float(norm))
 
@@ -116,12 +109,12 @@ def block_norm_bound(matrix: SparseBlock, rank: int, tol: float) -> float:
     for _ in range(60):
         vectors = orthonormal(vectors)
         images = gram_times(vectors)
-        squares, turn = np.linalg.eigh(vectors.T @ images)
+        squares, turn = ritz_pairs(vectors, images)
         vectors = vectors @ turn
         bound = np.max(squares + np.linalg.norm(images @ turn - vectors * squares, axis=0))
-        if bound <= squares[-1] * (1 + 0.1 * tol):
+        if bound <= squares[0] * (1 + 0.1 * tol):
             break
-        vectors = _chebyshev(gram_times, vectors, max(squares[0], 0.25 * squares[-1]))
+        vectors = _chebyshev(gram_times, vectors, max(squares[-1], 0.25 * squares[0]))
     return float(np.sqrt(bound))
 
 

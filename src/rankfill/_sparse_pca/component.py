@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
 from rankfill._covariance.operators import Dense, Symmetric, Wrapped
+from rankfill._eigen import fix_signs
 from rankfill._kernels import threads
 from rankfill._observed.numbers import dense_numbers
 from rankfill._options import number, whole_number
@@ -15,7 +16,7 @@ from rankfill._scaling import binary_unit
 from rankfill._sparse_pca.bounds import upper_bounds
 from rankfill._sparse_pca.exact import Prover
 from rankfill._sparse_pca.penalised import search_penalised
-from rankfill._sparse_pca.search import fix_signs, search
+from rankfill._sparse_pca.search import search
 from rankfill._types import Floats
 
 _RELATIVE_TOLERANCE = 1e-9

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rankfill._components import variances_of
 from rankfill._covariance.operators import Dense, Symmetric
+from rankfill._eigen import fix_signs
+from rankfill._factor_fit.settings import Settings
 from rankfill._model import FactorModel, LowRankModel
 from rankfill._progress import report
-from rankfill._sparse_pca.factors import placed
 from rankfill._sparse_pca.orthogonal import adjusted_variances, components
 from rankfill._sparse_pca.penalised import lounici_penalty
-from rankfill._sparse_pca.refit import Limits, LocalFit, describe, refit
-from rankfill._sparse_pca.search import fix_signs
+from rankfill._sparse_pca.refit import LocalFit, describe, refit
 from rankfill._sparse_pca.sparsity import sizes_by_holding_out, sizes_by_penalty
 from rankfill._sparse_pca.table import Table
 from rankfill._types import Floats
@@ -26,7 +27,8 @@ class Request:
     penalty: float | str | None
     method: str
     objective: str
-    limits: Limits
+    settings: Settings
+    """Of the factor model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,30 +39,31 @@ class SparseFit:
     variances: Floats
     shares: Floats
     penalty: float
-    mean: Floats
     scale: Floats
     model: LowRankModel
     n_iter: int
-    gap: float
+    converged: bool
 
 
 def fit_components(table: Table, request: Request) -> SparseFit:
     """Fit sparse PCA to a prepared table."""
-    count = min(request.count, len(table.columns))
+    count = min(request.count, table.tally.counts.size)
     if not count:
         none, square = np.empty(0), np.empty((0, 0))
         nothing = FactorModel.standard(np.empty((0, 2)), none)
-        empty = LocalFit(np.arange(0), square, Dense(square), none, none, nothing)
+        empty = LocalFit(
+            np.arange(0), square, Dense(square), none, table.part(np.arange(0), none), nothing
+        )
         return _in_table_units(table, empty, request.count, np.empty(0), np.nan)
-    report("Sparse PCA: covariance of %d columns", len(table.columns))
+    report("Sparse PCA: covariance of %d columns", table.tally.counts.size)
     cov = table.covariance(request.method)
     sizes, penalty = _choose_sizes(table, cov, count, request)
     report("Sparse PCA: searching for components of %s columns", ", ".join(map(str, sizes)))
     rows = components(cov, sizes, request.objective)
     if request.method == "auto" and table.has_holes:
-        fit = refit(table, cov, rows, sizes, request.objective, request.limits)
+        fit = refit(table, cov, rows, sizes, request.objective, request.settings)
     else:
-        fit = describe(table, cov, rows, request.limits)
+        fit = describe(table, cov, rows, request.settings)
     return _in_table_units(table, fit, request.count, cov.diagonal, penalty)
 
 
@@ -72,7 +75,7 @@ def _choose_sizes(
         return [min(size, cov.size) for size in request.sizes[:count]], np.nan
     if request.penalty is None:
         report("Sparse PCA: choosing the sparsity on held-out rows")
-        folds = table.folds(request.method, request.limits.seed)
+        folds = table.folds(request.method, request.settings.seed)
         return sizes_by_holding_out(folds, count, request.objective), np.nan
     if isinstance(request.penalty, str):
         rate = table.tally.rate if table.has_holes else 1.0
@@ -86,24 +89,21 @@ def _choose_sizes(
 def _in_table_units(
     table: Table, fit: LocalFit, count: int, diagonal: Floats, penalty: float
 ) -> SparseFit:
-    columns, found = table.columns[fit.columns], len(fit.rows)
-    loadings, variances = np.zeros((count, len(table.mean))), np.zeros(count)
-    loadings[:found, columns] = fit.rows
+    units, found = table.units, len(fit.rows)
+    loadings, variances = np.zeros((count, units.scale.size)), np.zeros(count)
+    loadings[:found] = fit.cells.units.widen(fit.rows)
     total = 1.0
     if found:
         variances[:found] = adjusted_variances(fit.cov, fit.rows)
         total = np.delete(diagonal, fit.columns).sum() + fit.cov.diagonal.sum()
-    mean = table.mean.copy()
-    mean[columns] += fit.mean * table.unit[columns]
     return SparseFit(
         # Components beyond the number of columns that vary stay zero.
         components=fix_signs(loadings),
-        variances=variances * table.deviation * table.deviation,
+        variances=variances_of(np.sqrt(variances) * table.deviation),
         shares=variances / total,
         penalty=penalty,
-        mean=mean,
-        scale=table.unit if table.scale else np.ones(len(mean)),
-        model=placed(fit.model, columns, table.mean, fit.size * table.unit[columns]),
+        scale=units.scale if table.scale else np.ones(units.scale.size),
+        model=LowRankModel(fit.cells.units, fit.model),
         n_iter=fit.n_iter,
-        gap=fit.gap,
+        converged=fit.converged,
     )

@@ -10,14 +10,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rankfill._columns import Standardized
+from rankfill._components import scatter_times
 from rankfill._covariance.estimates import held, held_if_cheap, zero_filled
 from rankfill._covariance.operators import SMALL, Dense, Factored, Symmetric
 from rankfill._covariance.sums import some_columns
-from rankfill._factor_fit.variational import Refit
-from rankfill._model import FactorModel, LowRankModel
-from rankfill._observed import Block, Observed
+from rankfill._eigen import orthonormal, ritz_pairs, subspace_iteration
+from rankfill._factor_fit.settings import Settings
+from rankfill._model import FactorModel, infer
+from rankfill._observed import Block
+from rankfill._pipeline import learn_factors
 from rankfill._progress import report
-from rankfill._sparse_pca.factors import expected_moments, expected_scores, factors_of, placed
 from rankfill._sparse_pca.orthogonal import components
 from rankfill._sparse_pca.search import largest
 from rankfill._sparse_pca.table import Table
@@ -26,15 +29,7 @@ from rankfill._types import Floats, Ints
 _SPARE_FACTORS = 8
 _SPARE_COLUMNS = 30
 _ROUNDS = 3
-
-
-@dataclass(frozen=True)
-class Limits:
-    """When the factor model's sweeps stop, and their seed."""
-
-    tol: float
-    max_iter: int
-    seed: int
+_LEAST_NOISE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -47,23 +42,27 @@ class LocalFit:
     """(k, w) the components."""
     cov: Symmetric
     """(w, w) the covariance that they were found on."""
-    mean: Floats
-    """(w,) what the refit adds to the means of the observed cells."""
     size: Floats
     """(w,) the model is of the columns divided by this."""
+    cells: Standardized
     model: FactorModel
     n_iter: int = 0
-    gap: float = 0.0
+    converged: bool = True
 
 
-def describe(table: Table, cov: Symmetric, rows: Floats, limits: Limits) -> LocalFit:
+def describe(table: Table, cov: Symmetric, rows: Floats, settings: Settings) -> LocalFit:
     """Keep the components, and fit the model that gives the scores of rows with holes."""
     # The covariance was taken about the means of the observed cells, so the model keeps them.
-    return _fit_near(replace(table, center=False), cov, rows, cov.times(rows), limits)
+    return _fit_near(table, cov, rows, cov.times(rows), replace(settings, center=False))
 
 
 def refit(
-    table: Table, cov: Symmetric, rows: Floats, sizes: Sequence[int], objective: str, limits: Limits
+    table: Table,
+    cov: Symmetric,
+    rows: Floats,
+    sizes: Sequence[int],
+    objective: str,
+    settings: Settings,
 ) -> LocalFit:
     """Improve the components `rows`, which were found on `cov`."""
     if _width(rows) < cov.size:
@@ -71,41 +70,42 @@ def refit(
         # the well seen ones instead, and the model judges between the two sets.
         seen = held_if_cheap(zero_filled(table.tally, center=False), table.tally.n_rows)
         rows = np.vstack([rows, components(seen, sizes, objective)])
-    pull, n_iter = cov.times(rows), 0
+    links, n_iter = cov.times(rows), 0
     for turn in range(1, _ROUNDS + 1):
-        fit = _fit_near(table, cov, rows, pull, replace(limits, max_iter=limits.max_iter - n_iter))
-        n_iter += fit.n_iter
-        fit = _with_expected_covariance(table, fit)
-        fit = replace(fit, rows=components(fit.cov, sizes, objective), n_iter=n_iter)
+        left = replace(settings, max_iter=settings.max_iter - n_iter)
+        fit = _fit_near(table, cov, rows, links, left)
+        n_iter, expected = n_iter + fit.n_iter, _expected_covariance(fit)
+        fit = replace(fit, cov=expected, rows=components(expected, sizes, objective), n_iter=n_iter)
         report("Sparse PCA: refit %d, on %d columns", turn, len(fit.columns))
         # Another round should have the sweeps to finish.
-        if len(fit.columns) == cov.size or n_iter > limits.max_iter / 2:
+        if len(fit.columns) == cov.size or n_iter > settings.max_iter / 2:
             break
         rows = np.zeros((len(sizes), cov.size))
         rows[:, fit.columns] = fit.rows
-        pull = _covariances_with_scores(table, fit)
-        wanted = [largest(np.abs(row), size) for row, size in zip(pull, sizes, strict=True)]
+        links = _covariances_with_scores(table, fit)
+        wanted = [largest(np.abs(row), size) for row, size in zip(links, sizes, strict=True)]
         if np.isin(np.concatenate(wanted), fit.columns).all():
             break
     return fit
 
 
-def _fit_near(table: Table, cov: Symmetric, rows: Floats, pull: Floats, limits: Limits) -> LocalFit:
-    """Model the components' columns, and others that `pull` says covary with their scores."""
-    lengths = np.linalg.norm(pull, axis=1, keepdims=True)
-    nearness = np.abs(pull / np.where(lengths > 0, lengths, 1.0)).max(axis=0)
+def _fit_near(
+    table: Table, cov: Symmetric, rows: Floats, links: Floats, settings: Settings
+) -> LocalFit:
+    """Model the components' columns, and others that `links` say covary with their scores."""
+    lengths = np.linalg.norm(links, axis=1, keepdims=True)
+    nearness = np.abs(links / np.where(lengths > 0, lengths, 1.0)).max(axis=0)
     columns = largest(np.where(rows.any(axis=0), np.inf, nearness), _width(rows))
-    part, rows, mean = cov.restrict(columns), rows[:, columns], np.zeros(len(columns))
-    size = np.sqrt(np.maximum(part.diagonal, 1e-200))
-    rank = len(rows) + _SPARE_FACTORS
+    part, rows, tally = cov.restrict(columns), rows[:, columns], table.tally
+    squares = (tally.squares / tally.counts)[columns] if table.has_holes else part.diagonal
+    size = np.sqrt(np.maximum(squares, 1e-200))
+    cells, rank = table.part(columns, size), len(rows) + _SPARE_FACTORS
     if not table.has_holes:
-        model = factors_of(part, rows, min(rank, table.tally.n_rows // 2), size)
-        return LocalFit(columns, rows, part, mean, size, model)
-    counts = table.tally.counts[columns]
-    size = np.sqrt(np.maximum(table.tally.squares[columns] / counts, 1e-200))
-    sweeps = Refit(_standardized(table, columns, size), counts, table.center, None, limits.max_iter)
-    state = sweeps.run(None, rank, limits.tol, limits.seed)
-    return LocalFit(columns, rows, part, mean, size, state.model, sweeps.n_iter, state.gap)
+        model = _leading_factors(part, rows, min(rank, tally.n_rows // 2), size)
+        return LocalFit(columns, rows, part, size, cells, model)
+    cells = replace(cells, table=held(cells.table))
+    found = learn_factors(cells, replace(settings, max_rank=rank))
+    return LocalFit(columns, rows, part, size, cells, found.factors, found.n_iter, found.converged)
 
 
 def _width(rows: Floats) -> int:
@@ -114,38 +114,46 @@ def _width(rows: Floats) -> int:
     return used + _SPARE_COLUMNS + min(used, 128)
 
 
-def _standardized(table: Table, columns: Ints, size: Floats) -> Observed:
-    part = table.tally.observed.apply(some_columns, columns)
-    return held(part.apply(Block.standardized, 0 * size, size), len(columns))
+def _leading_factors(cov: Symmetric, rows: Floats, rank: int, size: Floats) -> FactorModel:
+    """Model complete columns by their leading correlations, which takes no pass over a table."""
+
+    def correlations(vectors: Floats) -> Floats:
+        return (cov.times(vectors.T / size) / size).T
+
+    rank = max(1, min(rank, cov.size - 1))
+    start = np.random.default_rng(0).standard_normal((min(rank + 2, cov.size), cov.size))
+    start[: len(rows)] = rows[: len(start)]
+    basis = orthonormal(subspace_iteration(correlations, start.T, 2))
+    values, rotation = (part[..., :rank] for part in ritz_pairs(basis, correlations(basis)))
+    rest = max(_LEAST_NOISE, (cov.size - values.sum()) / max(cov.size - rank, 1))
+    loadings = basis @ rotation * np.sqrt(np.maximum(values - rest, 0))
+    noise = np.maximum(1 - np.square(loadings).sum(axis=1), max(_LEAST_NOISE, rest / 10))
+    return FactorModel.standard(np.column_stack([loadings, np.zeros(cov.size)]), noise)
 
 
-def _with_expected_covariance(table: Table, fit: LocalFit) -> LocalFit:
-    model, size = fit.model, fit.size
+def _expected_covariance(fit: LocalFit) -> Symmetric:
+    model, size, table = fit.model, fit.size, fit.cells.table
     if len(size) > SMALL:
         # With this many columns the model's own covariance has the same leading directions.
-        cov = Factored(model.loadings.T * size, model.noise * size**2)
-        return replace(fit, cov=cov, mean=model.weights[:, -1] * size)
-    sums, moments = _standardized(table, fit.columns, size).sum(expected_moments, model)
-    mean = sums / table.tally.n_rows * table.center
-    centred = moments / table.tally.n_rows - np.outer(mean, mean)
-    model = replace(model, weights=np.column_stack([model.loadings, mean]))
-    return replace(fit, cov=Dense(centred * np.outer(size, size)), mean=mean * size, model=model)
+        return Factored(model.loadings.T * size, model.noise * size**2)
+    return Dense(
+        size[:, None] * table.sum(scatter_times, model, np.diag(size), True) / table.n_rows
+    )
 
 
 def _covariances_with_scores(table: Table, fit: LocalFit) -> Floats:
     """Regress every column on each score, (k, d), shrinking columns of few cells to zero."""
-    d = len(table.columns)
-    model = placed(fit.model, fit.columns, np.zeros(d), fit.size)
-    weights, offset = fit.rows * fit.size, fit.rows @ fit.mean
-    cross, energy = table.tally.observed.sum(_score_sums, model, weights, offset)
+    slopes = (fit.rows * fit.size).T
+    cross, energy = table.tally.observed.sum(_score_sums, fit.columns, fit.size, fit.model, slopes)
     variances = np.einsum("ij,ij->i", fit.cov.times(fit.rows), fit.rows)
-    pull: Floats = variances * cross / np.maximum(energy + 4 * variances, 1e-300)
-    return pull.T
+    links: Floats = variances * cross / np.maximum(energy + 4 * variances, 1e-300)
+    return links.T
 
 
 def _score_sums(
-    block: Block, model: LowRankModel, weights: Floats, offset: Floats
+    block: Block, columns: Ints, size: Floats, model: FactorModel, slopes: Floats
 ) -> tuple[Floats, Floats]:
-    scores = expected_scores(block, model, weights, offset)
-    cross = block.transposed_times(block.values, scores)
-    return cross, block.transposed_times(block.mask, scores**2)
+    scores = infer(some_columns(block, columns).standardized(0 * size, size), model)
+    values = scores.centred_times(slopes)
+    cross = block.transposed_times(block.values, values)
+    return cross, block.transposed_times(block.mask, values**2)

@@ -98,13 +98,6 @@ def truncate(vectors: Floats, count: int) -> Floats:
     return cut
 
 
-def fix_signs(components: Floats) -> Floats:
-    """Make each row's largest entry positive, as scikit-learn's PCA does."""
-    peaks = components[np.arange(len(components)), np.abs(components).argmax(axis=1)]
-    # Adding zero turns −0 into 0.
-    return components * np.where(peaks < 0, -1.0, 1.0)[:, None] + 0.0
-
-
 def on_support(
     cov: Symmetric, support: Ints, *, start: Floats | None = None, normal: Floats | None = None
 ) -> Candidate:

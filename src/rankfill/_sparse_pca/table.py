@@ -1,9 +1,10 @@
-"""A table made ready for sparse PCA, and the covariances of it and of its folds."""
+"""The covariances of a standardised table and of its folds."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rankfill._columns import Standardized, own_units, standardize
 from rankfill._covariance.estimates import (
     Tally,
     debiased,
@@ -13,26 +14,24 @@ from rankfill._covariance.estimates import (
     zero_filled,
 )
 from rankfill._covariance.operators import Symmetric
-from rankfill._observed import Block, ColumnSummary, Observed, summarize, uniform_hash
+from rankfill._model import Units
+from rankfill._observed import ColumnSummary, Observed, summarize
 from rankfill._observed.columns import summarize_block
-from rankfill._types import Bools, Floats, Ints
+from rankfill._types import Floats, Ints
+from rankfill._validation.folds import Folds
 
-_FOLDS = 5
 # The default start trusts a pair of columns by half when they share this many rows.
 _CAUTION = 8.0
 
 
 @dataclass(frozen=True)
 class Table:
-    """The columns that vary, as (value − mean) / unit."""
+    """The columns that vary, in the units in which components are sought."""
 
     tally: Tally
-    columns: Ints
-    """Where those columns lie in the whole table."""
-    mean: Floats
-    """(d,) zeros if not centring."""
-    unit: Floats
-    """(d,) each column's size if scaling, or else one size that keeps squares in range."""
+    summary: ColumnSummary
+    """Of all columns, in the table's own units."""
+    units: Units
     center: bool
     scale: bool
     surplus: Floats | None
@@ -42,22 +41,21 @@ class Table:
     def of(cls, observed: Observed, center: bool, scale: bool, surplus: Floats | None) -> "Table":
         """Summarise and standardise `observed`."""
         summary = summarize(observed) if surplus is None else _summary_with_zeros(observed)
-        varies, mean = summary.varies(center), summary.shift(center)
-        unit = summary.size(center) if scale else np.full(len(mean), summary.common_size(center))
-        # Shifting would fill in the zeros, so their covariance is centred afterwards.
-        shift = mean if surplus is None else mean * ((summary.low > 0) | (summary.high < 0))
-        cells = observed.apply(_standardized, varies, shift[varies], unit[varies])
-        columns = np.flatnonzero(varies)
+        units = stored = own_units(summary, center=center, scale=scale)
+        if surplus is not None:
+            # Shifting would fill in the zeros, so their covariance is centred afterwards.
+            stored = replace(units, shift=units.shift * ((summary.low > 0) | (summary.high < 0)))
+            surplus = surplus[units.modelled]
+        cells = standardize(observed, summary, stored).table
         # A wide table's covariance is an operator, and each of its products is a pass.
-        tally = Tally.of(held(cells, len(columns)) if len(columns) > cells.n_rows else cells)
-        surplus = None if surplus is None else surplus[varies]
-        return cls(tally, columns, mean, unit, center, scale, surplus)
+        tally = Tally.of(held(cells) if cells.n_columns > cells.n_rows else cells)
+        return cls(tally, summary, units, center, scale, surplus)
 
     @property
     def deviation(self) -> float:
         """What turns a standard deviation here into one as PCA reports it, with divisor n − 1."""
         n = self.tally.n_rows
-        unit = 1.0 if self.scale else self.unit[0]
+        unit = 1.0 if self.scale else self.units.scale[0]
         return float(unit * np.sqrt(n / max(n - 1, 1) if self.center else 1.0))
 
     @property
@@ -78,21 +76,22 @@ class Table:
     def folds(self, method: str, seed: int) -> list[tuple[Symmetric, Symmetric]]:
         """Return for each fold the covariance of the other rows, and that of its own."""
 
-        def part(fold: int, inside: bool) -> Symmetric:
-            rows = self.tally.observed.apply(_fold_rows, seed, fold, inside)
+        def of(rows: Observed) -> Symmetric:
             return replace(self, tally=Tally.of(rows)).covariance(method)
 
-        return [(part(fold, False), part(fold, True)) for fold in range(_FOLDS)]
+        table = self.tally.observed
+        folds = Folds.of(table, seed)
+        parts = [(folds.training(table, i), folds.held_out(table, i)) for i in range(folds.count)]
+        return [(of(training), of(held_out)) for training, held_out in parts]
 
-
-def _standardized(block: Block, varies: Bools, shift: Floats, unit: Floats) -> Block:
-    return block.take_columns(varies).standardized(shift, unit)
-
-
-def _fold_rows(block: Block, seed: int, fold: int, inside: bool) -> Block:
-    # Each run of five rows is dealt out to the folds, so that they are of equal size.
-    turn = (uniform_hash(seed, "sparse folds", block.rows // _FOLDS) * _FOLDS).astype(np.intp)
-    return block.take_rows(((block.rows + turn) % _FOLDS == fold) == inside)
+    def part(self, columns: Ints, size: Floats) -> Standardized:
+        """Return some of the columns, each divided by its `size`, as a table to be modelled."""
+        chosen = np.isin(np.arange(self.tally.counts.size), columns)
+        sizes = np.ones(chosen.size)
+        sizes[columns] = size
+        step = Units(0 * sizes, sizes, chosen, np.zeros_like(chosen))
+        cells = standardize(self.tally.observed, self.summary, step)
+        return replace(cells, units=self.units.then(step))
 
 
 def _summary_with_zeros(observed: Observed) -> ColumnSummary:

@@ -1,18 +1,19 @@
 """Measure a model's errors on held-out cells of held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from rankfill._model import Calibration, ErrorLaw, FactorModel, RatioLaw
+from rankfill._model import Calibration, ErrorLaw, FactorModel, RatioLaw, infer
 from rankfill._model.calibration import row_factors
 from rankfill._model.diagnostics import Statistic, row_statistics
 from rankfill._observed import Block, uniform_hash
 from rankfill._observed.table import combine
 from rankfill._types import Bools, Floats
-from rankfill._validation.folds import Folds, fold_of
+from rankfill._validation.fold_models import FoldModels
+from rankfill._validation.folds import Folds
 
 _HIDDEN_SHARE = 0.1
 _ENOUGH_ROWS, _MOST_ROWS = 300, 4000
@@ -28,7 +29,7 @@ _ROW_EFFECTS = (0.0, 0.25, 0.5, 0.75, 0.9)
 class HeldOut:
     """What held-out data show. Errors are in units of each column's `size`."""
 
-    calibration: Calibration
+    calibration: Calibration = field(default_factory=Calibration)
     rmse: float = np.nan
     baseline_rmse: float = np.nan
     """Of filling with the column means."""
@@ -38,8 +39,7 @@ class HeldOut:
 class _Plan:
     """Which rows and cells of each fold to use."""
 
-    n_folds: int
-    seed: int
+    folds: Folds
     row_share: float
     hidden_share: float
     rounds: int
@@ -56,22 +56,17 @@ class _Measured(NamedTuple):
     rows: list[Floats]
 
 
-def uncalibrated() -> HeldOut:
-    """Return the Gaussian laws, for a table with nothing to hold out."""
-    return HeldOut(Calibration(ErrorLaw.of(np.zeros(0)), 0.0, RatioLaw(), RatioLaw()))
-
-
-def calibrate(folds: Folds, counts: Floats, means: Floats, sizes: Floats) -> HeldOut:
+def calibrate(models: FoldModels, counts: Floats, means: Floats, sizes: Floats) -> HeldOut:
     """Use as many folds as it takes. The last three are the standardised columns' own, (d,)."""
-    n = folds.table.n_rows
+    table, folds, n = models.table, models.folds, models.table.n_rows
     used = min(folds.count, -(-_ENOUGH_ROWS * folds.count // n))
     row_share = min(1.0, _MOST_ROWS * folds.count / n)
     n_cells = counts.sum() * row_share * used / folds.count
     hidden_share = min(_HIDDEN_SHARE, _MOST_ERRORS / n_cells)
     rounds = int(min(np.ceil(_ENOUGH_ERRORS / (hidden_share * n_cells)), 1 / _HIDDEN_SHARE))
-    masks = np.vstack(folds.table.sum(_lent_holes, folds.seed, _LENDERS / n))
-    plan = _Plan(folds.count, folds.seed, row_share, hidden_share, rounds, masks)
-    by_fold = (folds.table.sum(_measure, folds.model(fold), fold, plan) for fold in range(used))
+    masks = np.vstack(table.sum(_lent_holes, folds.seed, _LENDERS / n))
+    plan = _Plan(folds, row_share, hidden_share, rounds, masks)
+    by_fold = (table.sum(_measure, models.without(fold), fold, plan) for fold in range(used))
     found = reduce(combine, by_fold)
     cells = np.hstack(found.scattered)
     # A missing block is much harder to fill than single cells, so real holes are the better test.
@@ -79,13 +74,13 @@ def calibrate(folds: Folds, counts: Floats, means: Floats, sizes: Floats) -> Hel
     if np.unique(borrowed[0]).size >= _FEWEST_BORROWERS and borrowed.shape[1] >= _FEWEST_BORROWED:
         cells = borrowed
     if cells.shape[1] < _FEWEST_ERRORS:
-        return uncalibrated()
+        return HeldOut()
     t2, residual = np.concatenate(found.rows, axis=2)
 
-    _, column, value, error, variance, blank, misfit, spare = cells
+    _, column, value, error, variance, marginal, chi_square, dof = cells
     best = np.inf
     for candidate in _ROW_EFFECTS:
-        expected = np.minimum(variance * row_factors(candidate, misfit, spare), blank)
+        expected = np.minimum(variance * row_factors(candidate, chi_square, dof), marginal)
         ratios = error / np.sqrt(expected)
         # The Laplace likelihood, since a few gross errors would decide the Gaussian one.
         loss = np.log(np.mean(np.abs(ratios)) + 1e-300) + 0.5 * np.mean(np.log(expected))
@@ -115,17 +110,18 @@ def _lent_holes(block: Block, seed: int, share: float) -> list[Floats]:
 
 
 def _measure(block: Block, model: FactorModel, fold: int, plan: _Plan) -> _Measured:
-    chosen = fold_of(block.rows, plan.n_folds, plan.seed) == fold
-    chosen &= uniform_hash(plan.seed, "calibration rows", block.rows) < plan.row_share
+    seed = plan.folds.seed
+    chosen = plan.folds.assign(block.rows) == fold
+    chosen &= uniform_hash(seed, "calibration rows", block.rows) < plan.row_share
     block = block.take_rows(chosen)
-    luck = _luck(block, plan.seed)
+    luck = _luck(block, seed)
     turns = (luck / plan.hidden_share).astype(np.intp)
     scattered = [_errors(block, model, turns == turn, True) for turn in range(plan.rounds)]
     borrowed = []
     if len(plan.masks):
         # A row can stand in for another only if it has nearly all the cells that the other has.
         covers = block.times(block.mask, plan.masks.T) >= _COVER * plan.masks.sum(axis=1)
-        first = (uniform_hash(plan.seed, "borrowers", block.rows) * len(plan.masks)).astype(np.intp)
+        first = (uniform_hash(seed, "borrowers", block.rows) * len(plan.masks)).astype(np.intp)
         for turn in range(min(_BORROWINGS, len(plan.masks))):
             lender = (first + turn) % len(plan.masks)
             able = covers[np.arange(block.n_rows), lender]
@@ -133,9 +129,9 @@ def _measure(block: Block, model: FactorModel, fold: int, plan: _Plan) -> _Measu
                 part = block.take_rows(able)
                 columns = part.by_column(np.arange(part.n_columns))
                 hidden = plan.masks[part.by_row(lender[able]), columns] == 0
-                scored = _luck(part, plan.seed + turn) < plan.hidden_share / _HIDDEN_SHARE
+                scored = _luck(part, seed + turn) < plan.hidden_share / _HIDDEN_SHARE
                 borrowed.append(_errors(part, model, hidden, scored))
-    return _Measured(scattered, borrowed, [np.array(row_statistics(model.infer(block)))])
+    return _Measured(scattered, borrowed, [np.array(row_statistics(infer(block, model)))])
 
 
 def _luck(block: Block, seed: int) -> Floats:
@@ -146,15 +142,15 @@ def _luck(block: Block, seed: int) -> Floats:
 def _errors(block: Block, model: FactorModel, hidden: Bools, scored: Bools | bool) -> Floats:
     """Hide some cells, and return eight figures for each of them that is `scored`."""
     cells = block.keep(hidden & scored).to_sparse()
-    posterior = model.infer(block.keep(~hidden))
+    posterior = infer(block.keep(~hidden), model)
     figures = [
         cells.by_row(cells.rows),
         cells.columns,
         cells.values,
         cells.values - cells.sampled_product(posterior.scores, model.weights),
         posterior.variances(cells),
-        cells.by_column(model.blank_variance),
-        cells.by_row(posterior.misfit),
-        cells.by_row(posterior.spare_cells),
+        cells.by_column(model.marginal_variance),
+        cells.by_row(posterior.chi_square),
+        cells.by_row(posterior.residual_dof),
     ]
     return np.array(figures, dtype=np.float64)

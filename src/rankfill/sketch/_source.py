@@ -48,10 +48,10 @@ class Source:
                 "needs a complete table. SparsePCA fits a table with holes directly."
             )
         unit = float(binary_unit(peak))
-        n, d = matrix.shape
-        step = max(1, _BLOCK_CELLS * n // max(matrix.size, 1))
-        makers = [partial(_block, matrix, start, step, unit) for start in range(0, n, step)]
-        return cls(matrix, unit, InMemory(n, d, names, makers, keeps_blocks=False))
+        step = _BLOCK_CELLS * matrix.shape[0] // max(matrix.size, 1)
+        return cls(
+            matrix, unit, InMemory.cut(matrix.shape, names, partial(_block, matrix, unit), step)
+        )
 
     def cells_within(self, budget: Any) -> float:
         """Return the number of cells that a share of the table comes to."""
@@ -75,9 +75,8 @@ class Source:
         return float(np.sqrt(max(self.gram().leading(tol=tol)[0][0], 0.0)))
 
 
-def _block(matrix: Any, start: int, step: int, unit: float) -> Block:
-    part = matrix[start : start + step]
-    rows = np.arange(start, start + part.shape[0])
+def _block(matrix: Any, unit: float, span: slice) -> Block:
+    part, rows = matrix[span], np.arange(span.start, span.stop)
     if sparse.issparse(part):
         block = SparseBlock.from_csr(part, rows)
         return block.with_values(block.values / unit)

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankfill._components.covariance import expected_squares, scatter_times
-from rankfill._eigen import top_eigenpairs
-from rankfill._pipeline import Fit
+from rankfill._eigen import fix_signs, top_eigenpairs
+from rankfill._model import FactorModel, infer
+from rankfill._observed import Block
+from rankfill._pipeline import Fit, expected_squares
 from rankfill._types import Floats
+from rankfill._warn import warn
 
 # Regression looks at every axis of a table with at most this many rows or columns.
 _ALL_AXES = 512
@@ -58,13 +60,24 @@ def total_squares(fit: Fit) -> float:
     return float(fit.table.sum(expected_squares, fit.model.factors) @ fit.stretch[0] ** 2)
 
 
+def variances_of(deviations: Floats) -> Floats:
+    """Square standard deviations, and warn if that is beyond a float's range."""
+    with np.errstate(over="ignore"):
+        variances = deviations**2
+    if np.isinf(variances).any():
+        warn(
+            "explained_variance_ is too large for a float, and is infinite. The components, scores "
+            "and shares are right. Use smaller units, or scale=True."
+        )
+    return variances
+
+
 def as_components(fit: Fit, axes: Axes, count: int) -> Floats:
     """Return (count, d) rows with scikit-learn's signs; those beyond the table's rank are zero."""
     rows = np.zeros((count, fit.divisors.size))
     vectors = axes.vectors[:, :count]
     rows[: vectors.shape[1]] = fit.model.units.widen(vectors.T)
-    peaks = np.take_along_axis(rows, np.abs(rows).argmax(axis=1)[:, None], axis=1)
-    return rows * np.where(peaks < 0, -1.0, 1.0) + 0.0
+    return fix_signs(rows)
 
 
 def _axes(fit: Fit, wanted: int, width: int, *, with_holes: bool, keep: int = 0) -> Axes:
@@ -87,4 +100,13 @@ def _axes(fit: Fit, wanted: int, width: int, *, with_holes: bool, keep: int = 0)
     # With holes, the model itself is known only to about `tol`.
     tol = fit.settings.tol if fit.has_holes else 1e-10
     squares, vectors = top_eigenpairs(operator, start, min(wanted, d), tol)
-    return Axes(vectors[:, : keep or wanted], squares[: keep or wanted])
+    return Axes(vectors[:, : keep or wanted], np.maximum(squares[: keep or wanted], 0.0))
+
+
+def scatter_times(block: Block, model: FactorModel, right: Floats, with_holes: bool) -> Floats:
+    """Multiply Σ (row − mean)(row − mean)ᵀ by (d, m), with or without the holes' own variance."""
+    posterior = infer(block, model)
+    product = posterior.centred_transposed_times(posterior.centred_times(right))
+    if with_holes and (block.column_counts < block.n_rows).any():
+        product += posterior.hole_scatter_times(right)
+    return product

@@ -1,1 +1,0 @@
-"""Principal components of a fitted table."""

@@ -1,0 +1,56 @@
+"""The two halves of a sweep, where each column's weights have a full covariance of their own."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankfill._factor_fit.priors import LoadingPrior
+from rankfill._factor_fit.statistics import Statistics
+from rankfill._kernels import packed
+from rankfill._model import FactorModel, FullCovariances
+from rankfill._model.score_side import ScorePosterior
+from rankfill._observed import Block
+from rankfill._types import Floats
+
+
+def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
+    """Infer the block's rows, and sum what they tell about each column."""
+    if not block.row_counts.all():
+        block = block.take_rows(block.row_counts > 0)
+    posterior, size = ScorePosterior(block, model), model.rank + 1
+    patterns, by_row, residual = posterior.patterns, posterior.covariances, posterior.residual
+    if patterns is not block:
+        by_row *= posterior.pattern_counts[:, None]
+    packed.add_outer(by_row, posterior.places, posterior.scores)
+    moments = patterns.transposed_times(patterns.mask, by_row)
+    products = block.transposed_times(block.values, posterior.scores)
+    squares = block.column_squares(residual)
+    fitted_squares = (
+        squares - block.value_squares + 2 * np.einsum("ja,ja->j", products, model.weights)
+    )
+    expected = packed.paired_traces(moments, model.cell_precisions, packed.repeats(size))
+    return Statistics(
+        moments,
+        products,
+        block.column_counts,
+        squares,
+        expected - fitted_squares / model.noise,
+        packed.unpack(by_row.sum(axis=0), size),
+        float(posterior.pattern_counts @ posterior.log_dets),
+    )
+
+
+def update_weights(
+    sums: Statistics[Floats], model: FactorModel, prior: LoadingPrior, noise: Floats
+) -> tuple[FactorModel, float]:
+    """Return the model with this noise and new weights, and Σ −ln det of their covariances.
+
+    The new covariances take the place of `sums.moments`.
+    """
+    d, size = model.weights.shape
+    base, lower = packed.pack(prior.precision), sums.moments
+    factors = np.column_stack([1 / noise, prior.local_precisions])
+    log_det = float(packed.invert_in_place(lower, size, base, factors).sum())
+    weights = packed.packed_times(lower, np.arange(d), sums.products / noise[:, None])
+    weights[:, -1] *= prior.mean_variance > 0
+    return replace(model, weights=weights, covariances=FullCovariances(lower), noise=noise), log_det

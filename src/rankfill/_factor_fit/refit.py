@@ -1,0 +1,121 @@
+"""The default method: variational factor analysis from a convex start, which finds its own rank."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rankfill._convergence import warn_not_converged
+from rankfill._factor_fit.growth import grown
+from rankfill._factor_fit.priors import given_variances, held_noise
+from rankfill._factor_fit.rank_search import RankSearch, next_rank
+from rankfill._factor_fit.sampling import row_sample
+from rankfill._factor_fit.settings import Learned, Settings
+from rankfill._factor_fit.spectrum import Spectrum
+from rankfill._factor_fit.start import convex_start
+from rankfill._factor_fit.sweeps import Budget, State, Sweeps
+from rankfill._model import FactorModel, infer
+from rankfill._observed import Block, Observed
+from rankfill._observed.inputs import in_blocks
+from rankfill._types import Floats
+from rankfill._validation.folds import Folds
+
+_FIRST_RANK = 15
+# The updates of the weights that it takes to learn further rows, and to forget some.
+_TO_LEARN, _TO_FORGET = 2, 3
+# On a very tall table, the rank is found on a sample with this many cells.
+_CELLS_PER_COLUMN, _FEWEST_CELLS, _MOST_CELLS = 5000, 2**18, 2**24
+# Each column keeps (rank + 1)²/2 numbers; this many in all make an array of 512 MiB.
+_MOST_NUMBERS = 2**26
+
+
+def learn_by_refit(
+    table: Observed, counts: Floats, settings: Settings, mean_variance: float
+) -> Learned:
+    """Fit a standardised table with these column `counts`, at the rank that is given or found."""
+    tol, given = settings.tol, given_variances(settings.noise)
+    sweeps = Sweeps(table, counts, Budget(0), mean_variance * settings.center, given)
+    sample = _on_sample(sweeps, settings.seed)
+    # The search leaves some sweeps for the model that it chooses.
+    sweeps.budget.limit = 3 * settings.max_iter // 4
+    state = _at_rank(sample, settings) if settings.rank else _at_found_rank(sample, settings)
+    if sample is not sweeps:
+        state = sweeps.converge(state.restarted(), tol)
+    if settings.noise is not None:
+        sweeps = replace(sweeps, most_noise=held_noise(given, state.model.noise, np.inf))
+        if (state.model.noise > sweeps.most_noise).any():
+            state = sweeps.converge(state.restarted(), tol)
+    if not (converged := state.gap <= tol):
+        gap = state.gap if state.age else replace(sweeps, budget=Budget(1)).sweep(state).gap
+        warn_not_converged("The refit", sweeps.budget.used, gap, tol)
+    state = state.restarted(_finished(sweeps, state.model))
+    relearn = partial(sweeps.relearned, state, _TO_FORGET)
+    return Learned(state.model, relearn, sweeps.budget.used, bool(converged))
+
+
+def _on_sample(sweeps: Sweeps, seed: int) -> Sweeps:
+    n_cells = max(_CELLS_PER_COLUMN * sweeps.counts.size, _FEWEST_CELLS)
+    if n_cells > min(sweeps.counts.sum() / 4, _MOST_CELLS):
+        return sweeps
+    cells = row_sample(sweeps.table, sweeps.counts, n_cells, seed)
+    sample = in_blocks(cells.to_csr(cells.values), None, "missing").settled()
+    return replace(sweeps, table=sample, counts=cells.column_counts)
+
+
+def _ceiling(sweeps: Sweeps, settings: Settings) -> int:
+    d = sweeps.counts.size
+    asked = settings.rank or settings.max_rank or int(np.sqrt(2 * _MOST_NUMBERS / d))
+    return max(1, min(sweeps.table.n_rows - settings.center, d, asked))
+
+
+def _start(sweeps: Sweeps, settings: Settings) -> State:
+    rank = min(_FIRST_RANK, _ceiling(sweeps, settings))
+    model = convex_start(sweeps.table, sweeps.counts, rank, settings.center, settings.seed)
+    return State(model, np.ones(sweeps.counts.size))
+
+
+def _at_rank(sweeps: Sweeps, settings: Settings) -> State:
+    """Grow in steps, until the rank is reached or new components die."""
+    ceiling, wanted = _ceiling(sweeps, settings), 0
+    state = sweeps.converge_roughly(_start(sweeps, settings))
+    while wanted <= state.model.rank < ceiling:
+        wanted = next_rank(state.model.rank, ceiling)
+        wider = grown(sweeps.table, state.model, sweeps.counts, wanted, settings.seed)
+        state = sweeps.converge_roughly(state.restarted(wider))
+    sweeps.budget.limit = settings.max_iter
+    return sweeps.converge(state, settings.tol)
+
+
+def _at_found_rank(sweeps: Sweeps, settings: Settings) -> State:
+    """Search with a fold held out, and then take that fold in."""
+
+    def on_all_rows(state: State, rank: int) -> State:
+        # Rows that the weights have not seen would inflate the noise, and kill weak components.
+        model = sweeps.relearned(state, _TO_LEARN, sweeps.table)
+        if rank > model.rank:
+            model = grown(sweeps.table, model, sweeps.counts, rank, settings.seed)
+        return sweeps.converge(state.restarted(model), settings.tol)
+
+    search = RankSearch(sweeps, Folds.of(sweeps.table, settings.seed))
+    if not search.sweeps.counts.any():
+        return _at_rank(sweeps, settings)
+    found = search.grow(_start(search.sweeps, settings), _ceiling(sweeps, settings))
+    sweeps.budget.limit = settings.max_iter
+    state = on_all_rows(*found)
+    smaller = search.reconsider(state, settings.tol)
+    return state if smaller is None or sweeps.budget.is_spent else on_all_rows(smaller, 0)
+
+
+def _finished(sweeps: Sweeps, model: FactorModel) -> FactorModel:
+    """Whiten the model, and make its mean that of the filled table."""
+    spectrum = Spectrum.of(model, sweeps.counts)
+    model = spectrum.whitened(spectrum.alive())
+    if not sweeps.mean_variance:
+        return model
+    weights = model.weights.copy()
+    weights[:, -1] += sweeps.table.sum(_centred_sums, model) / sweeps.table.n_rows
+    return replace(model, weights=weights)
+
+
+def _centred_sums(block: Block, model: FactorModel) -> Floats:
+    return infer(block, model).centred_transposed_times(np.ones((block.n_rows, 1)))[:, 0]

@@ -1,0 +1,121 @@
+"""The posterior from the side of the holes: an m×m inverse for a row with m of them.
+
+With Q the precision of a complete row, the holes H have the covariance K = (Q_HH)⁻¹ given the rest.
+The scores are then those of the filled row, and S_i = S + G_HᵀK·G_H, where S and G are a complete
+row's covariance and gain. Nothing of size k² is formed for any row.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rankfill._kernels import packed
+from rankfill._model.factor import FactorModel
+from rankfill._model.posterior import Posterior, Traces
+from rankfill._observed import Block
+from rankfill._types import Floats, Ints
+
+
+class _Batch(NamedTuple):
+    """The g rows that have m holes."""
+
+    rows: Ints
+    holes: Ints
+    """(g, m) their columns."""
+    covariances: Floats
+    """(g, m, m) K."""
+
+    def at_holes(self, matrix: Floats) -> Floats:
+        """Return (g, m, m) entries of a (d, d) matrix."""
+        return matrix[self.holes[:, :, None], self.holes[:, None, :]]
+
+
+class HolePosterior(Posterior):
+    """For a model with diagonal covariances."""
+
+    def __init__(self, block: Block, model: FactorModel) -> None:
+        self.model, self.block, self._complete = model, block, model.complete_row
+        precision, mean = self._complete.precision, model.weights @ np.append(model.score_mean, 1)
+        dense = block.to_dense()
+        self.seen, centred = dense.mask, dense.values - mean * dense.mask
+        holed = np.flatnonzero(block.column_counts < block.n_rows)
+        gradient = centred @ precision[holed].T
+        counts = block.n_columns - block.row_counts.astype(np.intp)
+        order = np.argsort(counts, kind="stable")
+        rows, places = np.nonzero(self.seen[order[:, None], holed] == 0)
+        rows, holes = order[rows], holed[places]
+        fills, self._batches, end = gradient[rows, places], [], 0
+        self.log_det = block.n_rows * self._complete.log_det + np.log(model.noise)[holes].sum()
+        """Σ −ln det S_i."""
+        for m, count in zip(*np.unique(counts[counts > 0], return_counts=True), strict=True):
+            span = slice(end, end := end + m * count)
+            own = holes[span].reshape(count, m)
+            first, second = (own.take(side, axis=1) for side in packed.triangle(m))
+            lower = precision.take(first * block.n_columns + second)
+            log_dets = packed.invert_batches(
+                lower, m, np.zeros(lower.shape[1]), np.ones((count, 2))
+            )
+            steps = packed.packed_times(lower, np.arange(count), fills[span].reshape(count, m))
+            self.log_det, fills[span] = self.log_det + log_dets.sum(), -steps.ravel()
+            self._batches.append(_Batch(rows[span][::m], own, packed.unpack(lower, m)))
+        centred[rows, holes] = fills
+        self.scores = np.ones((block.n_rows, model.rank + 1))
+        self.scores[:, :-1] = centred @ self._complete.gain + model.score_mean
+
+    def hole_scatter(self, columns: Ints, importance: Floats | None = None) -> Floats:
+        """Sum K over the rows, times their `importance`, on some columns that have all holes."""
+        places, size = np.zeros(self.block.n_columns, np.intp), columns.size
+        places[columns], scatter = np.arange(size), np.zeros(size * size)
+        for rows, holes, covariances in self._batches:
+            parts = (
+                covariances if importance is None else covariances * importance[rows, None, None]
+            )
+            at = places[holes]
+            np.add.at(scatter, (at[:, :, None] * size + at[:, None, :]).ravel(), parts.ravel())
+        return scatter.reshape(size, size)
+
+    @cached_property
+    def traces(self) -> Traces:
+        gain, base = self._complete.gain, self._complete.covariance
+        gram, cross = gain @ gain.T, gain @ base @ gain.T
+        first = np.full(self.block.n_rows, np.trace(base))
+        second = np.full(self.block.n_rows, np.sum(base**2))
+        for batch in self._batches:
+            added = batch.covariances @ batch.at_holes(gram)
+            first[batch.rows] += np.einsum("iaa->i", added)
+            second[batch.rows] += np.einsum("iab,iba->i", added, added)
+            second[batch.rows] += 2 * (batch.covariances * batch.at_holes(cross)).sum(axis=(1, 2))
+        return Traces(first, second)
+
+    def residual_traces(self) -> Traces:
+        return self.traces
+
+    def hole_variances(self, coefficients: Floats) -> Floats:
+        from_weights = self.model.unique_variance - self.model.noise
+        variances = (1 - self.seen) @ (from_weights * coefficients**2)
+        for rows, holes, covariances in self._batches:
+            slopes = coefficients[holes]
+            variances[rows] += np.einsum("ia,iab,ib->i", slopes, covariances, slopes)
+        return np.maximum(variances, 0.0)
+
+    def hole_scatter_times(self, right: Floats) -> Floats:
+        return self.hole_scatter(np.arange(self.block.n_columns)) @ right
+
+    def hole_squares(self) -> Floats:
+        return self.hole_scatter(np.arange(self.block.n_columns)).diagonal()
+
+    def _variances(self, at: Block | None) -> Floats:
+        variances = np.zeros_like(self.seen)
+        for rows, holes, covariances in self._batches:
+            variances[rows[:, None], holes] = np.einsum("iaa->ia", covariances)
+        variances = np.maximum(variances, self.model.noise)
+        return variances if at is None else at.cells_of(variances)
+
+    def _leverages(self) -> tuple[Floats, float]:
+        precision = self._complete.precision
+        diagonals = np.tile(precision.diagonal(), (self.block.n_rows, 1))
+        for rows, holes, covariances in self._batches:
+            links = precision[holes]
+            diagonals[rows] -= np.einsum("iaj,iaj->ij", links, covariances @ links)
+        return self.block.cells_of(1 - self.model.noise * diagonals), 0.0

@@ -1,0 +1,55 @@
+"""The map between a table's own units and the standardised columns that are modelled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rankfill._observed import Block
+from rankfill._types import Bools, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """Each field is (d,). The methods that take arrays work along their last axis."""
+
+    shift: Floats
+    scale: Floats
+    modelled: Bools
+    """False for empty and constant columns, whose value is their `shift`."""
+    unknown: Bools
+    """True for those of them that have too few cells to show that they do not vary."""
+
+    def standardize(self, block: Block) -> Block:
+        """Return the modelled columns, shifted and scaled."""
+        kept = self.modelled
+        return block.take_columns(kept).standardized(self.shift[kept], self.scale[kept])
+
+    def then(self, step: "Units") -> "Units":
+        """Return the units of applying these, and then `step` to the modelled columns."""
+        modelled = self.widen(step.modelled.astype(np.float64)) > 0
+        scale = np.where(modelled, self.restore_spreads(step.scale), self.scale)
+        return Units(self.restore(step.shift), scale, modelled, self.unknown)
+
+    def widen(self, table: Floats) -> Floats:
+        """Put zeros in the places of the other columns."""
+        if self.modelled.all():
+            return table
+        wide = np.zeros((*table.shape[:-1], self.modelled.size))
+        wide[..., self.modelled] = table
+        return wide
+
+    def restore(self, values: Floats) -> Floats:
+        """Undo `standardize`."""
+        return self.restore_spreads(values) + self.shift
+
+    def restore_spreads(self, spreads: Floats) -> Floats:
+        """Undo it for differences or standard deviations, which no shift changes."""
+        return self.widen(spreads) * self.scale
+
+    def standardize_slopes(self, slopes: Floats) -> Floats:
+        """Turn the slopes of a linear function of a row into those of the standardised row."""
+        return (slopes * self.scale)[..., self.modelled]
+
+    def restore_slopes(self, slopes: Floats) -> Floats:
+        """Undo `standardize_slopes`."""
+        return self.widen(slopes) / self.scale

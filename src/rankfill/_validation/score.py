@@ -1,0 +1,44 @@
+"""The held-out score: the log predictive density of cells that a model has not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankfill._model import FactorModel, infer
+from rankfill._observed import Block, Observed
+from rankfill._types import Floats
+
+# Leaving a cell out of its row cancels as many digits as its noise is small.
+_LEAST_NOISE = 1e-8
+
+
+def log_density(errors: Floats, variances: Floats) -> Floats:
+    """Return the normal log density of each error, less a constant."""
+    return -0.5 * (np.log(variances) + errors**2 / variances)
+
+
+def held_out_score(held: Observed, model: FactorModel) -> float:
+    """Return the mean over the cells of some rows, each given the rest of its row; NaN if none.
+
+    The variances are moved halfway to their mean, and get the one factor that suits them best.
+    """
+    model = replace(model, noise=np.maximum(model.noise, _LEAST_NOISE))
+    errors, variances = np.hstack(held.sum(_left_out, model))
+    if not errors.size:
+        return np.nan
+    # Otherwise the cells that an exact relation fixes would decide everything.
+    variances += variances.mean()
+    return float(log_density(errors, variances * np.mean(errors**2 / variances) + 1e-100).mean())
+
+
+def _left_out(block: Block, model: FactorModel) -> list[Floats]:
+    seen = block.mask > 0
+    return [np.array([cells[seen] for cells in infer(block, model).leave_one_out()])]
+
+
+def is_clearly_better(scores: Floats, others: Floats, standard_errors: float = 1.0) -> bool:
+    """Tell whether some scores beat their counterparts by more than chance explains."""
+    leads = scores - others
+    if leads.size < 2:
+        return False
+    return bool(leads.mean() > standard_errors * leads.std(ddof=1) / np.sqrt(leads.size))
