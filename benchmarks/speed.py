@@ -21,7 +21,9 @@ from benchmarks.measure import AbsentError, best_of, machine, measure
 from benchmarks.output import print_table
 from benchmarks.peers import cvxpy_scs, imputers, r_softimpute, statsmodels_pca, vbpca
 from benchmarks.tables import (
+    ames_with_indicators,
     hidden_rmse,
+    rank_five,
     real_table,
     semi_random,
     shuffled_and_masked,
@@ -164,6 +166,41 @@ def iterative(folder):
     compare_fills("crime as it is", {"IterativeImputer": imputers.fill_iteratively}, X, None)
 
 
+def our_pcr(X, y):
+    model = PCR().fit(X, y)
+    return model.rank_, model.cv_r2_
+
+
+def high_rank(folder):
+    X, y = ames_with_indicators(folder, seed=0)
+    ours = measure(our_pcr, X, y, warm_up=[X[:400, :40], y[:400]], repeats=2)
+    svd = measure(dense_svd, np.nan_to_num(X), repeats=3)
+    row = [ours.seconds, ours.seconds / svd.seconds, round(ours.peak_mib), *ours.result]
+    print_table(f"PCR on ames, {X.shape}", ["seconds", "SVDs", "peak MiB", "rank", "cv R²"], [row])
+
+
+def our_rank(X, method):
+    return LowRankImputer(method=method).fit(X).rank_
+
+
+def growth(_):
+    rows = []
+    for method, noise, shapes in [
+        ("auto", 1.0, [(100, 2000), (100, 20_000)]),
+        ("sdp", 1.0, [(500, 50), (500, 500)]),
+        ("sdp", 0.1, [(500, 50), (500, 500)]),
+    ]:
+        tables = [rank_five(shape, noise, seed=0) for shape in shapes]
+        small, large = (
+            measure(our_rank, X, method, warm_up=[SMALL, method], repeats=2) for X in tables
+        )
+        svd = measure(dense_svd, np.nan_to_num(tables[1]), repeats=3)
+        ratios = large.seconds / small.seconds, large.seconds / svd.seconds
+        rows.append([method, noise, *shapes, small.seconds, large.seconds, *ratios, large.result])
+    header = ["method", "noise", "small", "large", "seconds", "seconds", "ratio", "SVDs", "rank"]
+    print_table("Ten times the columns", header, rows)
+
+
 def kernels(_):
     cells, left, right = sparse_problem((20_000, 2000), 2e6, 12, seed=0)
     table, point = observe(cells), np.vstack([left, right])
@@ -232,6 +269,8 @@ PARTS = [
     soft_impute,
     imputer,
     iterative,
+    high_rank,
+    growth,
     kernels,
     one_row,
     compiling,
@@ -246,7 +285,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     print(machine())
     for name in options.parts or parts:
-        if options.data is None and name in ("imputer", "iterative"):
+        if options.data is None and name in ("imputer", "iterative", "high_rank"):
             print(f"\nLeft out for lack of --data: {name}")
         else:
             parts[name](options.data)

@@ -23,6 +23,23 @@ def real_table(folder, name):
     return frame.drop(columns=target).to_numpy(float), frame[target].to_numpy(float)
 
 
+def ames_with_indicators(folder, seed):
+    """Return ames with 20% of its numbers hidden and a 0/1 column per label, and the log price."""
+    frame = pd.read_csv(folder / "ames.csv.gz")
+    y = np.log(frame.pop("Sale_Price").to_numpy(float))
+    numbers = frame.select_dtypes("number").to_numpy(float, copy=True)
+    numbers[np.random.default_rng(seed).random(numbers.shape) < 0.2] = np.nan
+    labels = pd.get_dummies(frame.select_dtypes(exclude="number")).to_numpy(float)
+    return np.hstack([numbers, labels]), y
+
+
+def rank_five(shape, noise, seed):
+    """Return a product of standard normal factors of rank 5, with noise and 30% holes."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((shape[0], 5)) @ rng.standard_normal((5, shape[1]))
+    return np.where(rng.random(shape) < 0.3, np.nan, X + noise * rng.standard_normal(shape))
+
+
 def shuffled_and_masked(X, y, seed):
     """Shuffle the rows and punch the uneven mask. Return the truth, the holed table and y."""
     order = np.random.default_rng(seed).permutation(len(X))

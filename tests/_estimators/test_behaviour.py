@@ -97,9 +97,9 @@ def test_groups_never_seen_together_are_named(model, problem):
     assert np.isfinite(output(model, frame)).all()
 
 
-@pytest.mark.filterwarnings("ignore:explained_variance_ is too large")
 @pytest.mark.parametrize("factor", [2.0**-600, 2.0**600])
 def test_results_scale_with_the_input(model, problem, factor):
+    warnings.filterwarnings("ignore", "explained_variance_ is too large")
     plain = output(clone(model).fit(problem.X, problem.y), problem.X)
     scaled = output(model.fit(problem.X * factor, problem.y * factor), problem.X * factor)
     assert_allclose(scaled / factor, plain, atol=1e-6)

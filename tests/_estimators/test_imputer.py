@@ -169,8 +169,38 @@ def test_a_weak_component_is_kept_and_none_is_made_of_a_columns_noise():
         assert LowRankImputer().fit(np.where(seen, noisy, np.nan)).rank_ == 3
 
 
-def test_a_noise_given_far_too_small_still_converges(holed_problem):
-    assert LowRankImputer(noise=0).fit(holed_problem(noise=0.5).X).converged_
+@pytest.mark.parametrize("method", ["auto", "sdp", "soft_impute", "factorized"])
+def test_a_noise_of_zero_on_noisy_counts_is_overruled(method):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(1 + 0.4 * datasets.low_rank((200, 20), 3)[1]))
+    X = np.where(rng.random(counts.shape) < 0.3, np.nan, counts)
+    with pytest.warns(UserWarning, match="far too small.*noise_"):
+        imputer = LowRankImputer(noise=0, method=method).fit(X)
+    assert imputer.converged_
+    assert np.abs(imputer.transform(X)).max() <= counts.max()
+    assert imputer.noise_.min() > 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_noise_of_zero_is_held_on_exact_data():
+    truth = datasets.low_rank((80, 40), 3)[1]
+    imputer = LowRankImputer(noise=0)
+    filled = imputer.fit_transform(np.where(datasets.uneven_mask(truth.shape), truth, np.nan))
+    assert_allclose(filled, truth, atol=1e-4)
+    assert not imputer.noise_.any()
+
+
+@pytest.mark.parametrize("shape", [(5000, 500), (500, 50), (50, 500)])
+def test_pure_noise_gets_the_least_rank(shape):
+    assert LowRankImputer().fit(np.random.default_rng(0).standard_normal(shape)).rank_ == 1
+
+
+def test_a_wide_table_is_started_from_some_of_its_columns():
+    noisy, truth = datasets.low_rank((40, 3000), 3, noise=0.3)
+    holed = np.where(datasets.rate_mask(noisy.shape, 0.7), noisy, np.nan)
+    imputer = LowRankImputer().fit(holed)
+    assert imputer.rank_ == 3
+    assert rms(imputer.denoise(holed) - truth) < 1.2 * 0.3 * np.sqrt(4 / 28)
 
 
 def band(X):
@@ -186,7 +216,7 @@ def late_sensors(X):
 
 
 @pytest.mark.parametrize("punch", [band, two_batches, late_sensors])
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", range(20))
 def test_columns_that_few_rows_link_are_joined_up(punch, seed):
     rng = np.random.default_rng(seed)
     truth = rng.standard_normal((300, 5)) @ rng.standard_normal((5, 40))
@@ -220,6 +250,14 @@ def test_thin_columns_of_one_kind_borrow_their_mean_and_spread():
     lower, upper = imputer.interval(X)
     assert rms((imputer.transform(X) - ratings)[:, 100:]) < 1.03 * ratings.std()
     assert ((lower <= ratings) & (ratings <= upper))[:, 100:].mean() > 0.8
+
+
+def test_thin_columns_of_other_kinds_keep_their_own_units():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200, 60))
+    X[:, 30:] = rng.uniform(-3, 3, 30) + 0.01 * X[:, 30:]
+    holed = np.where((np.arange(200)[:, None] < 6) | (np.arange(60) < 30), X, np.nan)
+    assert rms((LowRankImputer().fit_transform(holed) - X)[:, 30:]) < 0.02
 
 
 def test_one_value_does_not_make_a_column_certain(holed_problem):

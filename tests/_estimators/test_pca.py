@@ -5,7 +5,7 @@ from scipy.linalg import subspace_angles
 from sklearn import decomposition
 from sklearn.preprocessing import StandardScaler
 
-from rankfill import PCA, datasets
+from rankfill import PCA, SparsePCA, datasets
 
 
 @pytest.mark.parametrize("shape", [(90, 12), (25, 300), (200, 150)])
@@ -66,6 +66,17 @@ def test_only_hsvt_loses_the_subspace_under_a_block(method, survives):
     assert (angle < 0.1) == survives
     assert_allclose(pca.components_ @ pca.components_.T, np.eye(3), atol=1e-9)
     assert 0.5 < pca.explained_variance_ratio_.sum() <= 1 + 1e-12
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [PCA(2), SparsePCA(2, n_nonzero=3)], ids=str)
+def test_variances_are_right_up_to_a_floats_range_and_named_beyond(holed_problem, model):
+    X = holed_problem().X
+    variances, shares = model.fit(X).explained_variance_, model.explained_variance_ratio_
+    assert_allclose(model.fit(X * 2.0**505).explained_variance_ / 2.0**1010, variances)
+    with pytest.warns(UserWarning, match="too large for a float.*smaller units"):
+        model.fit(X * 2.0**520)
+    assert_allclose(model.explained_variance_ratio_, shares)
 
 
 def test_scores_of_the_wrong_width_are_refused(holed_problem):

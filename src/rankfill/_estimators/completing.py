@@ -30,7 +30,7 @@ _SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factori
         Bayesian refit. "sdp" is the certified convex program; the rest are the paper's baselines.
     noise : float or array of shape (d,), optional
         The noise's standard deviation, in the table's units. If given, it is held fixed,
-        except with a warning in columns whose residuals are over 30 times as large.
+        except with a warning in columns whose residuals are far larger.
     penalty : float or "auto"
         λ of "soft_impute" and "factorized", in the units of the table after `scale`. "auto" takes
         it from `noise`, or else from held-out cells.

@@ -8,7 +8,9 @@ from typing import Any
 def as_text(labels: Sequence[Any]) -> list[str]:
     """Spell labels so that 900, 900.0 and "900" agree."""
     return [
-        str(int(float(label))) if isinstance(label, Real) and float(label).is_integer() else str(label)
+        str(int(float(label)))
+        if isinstance(label, Real) and float(label).is_integer()
+        else str(label)
         for label in labels
     ]
 

@@ -1,8 +1,9 @@
 """Models from the paper's four methods, with what is not given found on held-out cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from rankfill._model import FactorModel
 from rankfill._observed import Observed, SparseBlock, uniform_hash
 from rankfill._progress import report
 from rankfill._solvers import sdp, soft_impute
-from rankfill._solvers.box import BoxProblem
+from rankfill._solvers.box import BoxProblem, BoxState
 from rankfill._solvers.factorized import solve_factorized
 from rankfill._solvers.factors import Factors
 from rankfill._solvers.hsvt import thresholded
@@ -32,27 +33,38 @@ _LOOSE_STEPS = 100
 _NEAR_BEST = 1.03
 _FIRST_HSVT_RANK = 32
 _NOISE_PASSES = 6
+_SHRINKAGE_EXCESS = 10
 
 Strength = Floats | float
 """δ for each column, or λ."""
+
+
+class _Step(NamedTuple):
+    """A loose solution."""
+
+    strength: Strength
+    factors: Factors
+    resume: Callable[[SparseBlock], BoxState | None] = lambda _: None
+    """Gives a start for program (5) on other cells of the table."""
 
 
 def learn_by_paper(table: Observed, settings: Settings) -> Learned:
     """Complete a standardised table, cut the result to rank, and make a model of it."""
     cells = table.gather(f"method={settings.method!r}")
     strength, rank = _given_strength(cells, settings), settings.rank
+    step = _Step(0.0 if strength is None else strength, Factors.zero(0, 0))
     if strength is None or rank is None:
         train, held = _split(cells, settings.seed)
         if rank is None and settings.method == "factorized":
             # At a free rank, programs (9) and (10) have the same solution.
             rank = _search(train, held, replace(settings, method="soft_impute"), None)[1]
         if strength is None or rank is None:
-            strength, rank = _search(train, held, replace(settings, rank=rank), strength)
+            step, rank = _search(train, held, replace(settings, rank=rank), strength)
     settings = replace(settings, rank=rank)
-    result = _solve(cells, settings, strength)
+    result = _solve(cells, settings, step)
     weights, scores = centred_weights(Factors(result.left, result.right), rank, settings.center)
     factors = _with_noise(table, weights, settings.noise)
-    relearn = partial(_relearned, factors, settings, strength)
+    relearn = partial(_relearned, factors, settings, step)
     solution = Factors(scores[:, :-1], weights[:, :-1])
     return Learned(factors, relearn, result.n_iter, result.converged, solution)
 
@@ -78,13 +90,13 @@ def _solver_rank(cells: SparseBlock, settings: Settings) -> int:
     return most if rank is None else min(rank + settings.center, most)
 
 
-def _solve(cells: SparseBlock, settings: Settings, strength: Strength) -> Completion:
-    tol, max_iter = settings.tol, settings.max_iter
+def _solve(cells: SparseBlock, settings: Settings, step: _Step) -> Completion:
+    tol, max_iter, strength = settings.tol, settings.max_iter, step.strength
     if settings.method == "hsvt":
         factors = thresholded(cells, _solver_rank(cells, settings))
         return Completion(left=factors.left, right=factors.right, converged=True, n_iter=1)
     if settings.method == "sdp":
-        return sdp.solve_certified(_box(cells, strength, tol), max_iter)
+        return sdp.solve_certified(_box(cells, strength, tol), max_iter, step.resume(cells))
     if settings.method == "soft_impute":
         return soft_impute.solve_certified(PenaltyRoute(cells), float(strength), tol, max_iter)
     route = PenaltyRoute(cells, _solver_rank(cells, settings))
@@ -96,29 +108,29 @@ def _box(cells: SparseBlock, delta: Strength, tol: float) -> BoxProblem:
 
 
 def _path(
-    cells: SparseBlock, settings: Settings, only: Strength | None
-) -> Iterator[tuple[Strength, Factors]]:
+    cells: SparseBlock, settings: Settings, only: Strength | None, state: BoxState | None = None
+) -> Iterator[_Step]:
     """Yield loose solutions, each begun at the last, for falling strengths or for `only` one."""
     most = _solver_rank(cells, settings)
     if settings.method == "hsvt":
         rank = most if settings.rank else min(most, _FIRST_HSVT_RANK)
-        yield 0.0, thresholded(cells, rank)
+        yield _Step(0.0, thresholded(cells, rank))
         while rank < most:
             rank = min(2 * rank, most)
-            yield 0.0, thresholded(cells, rank)
+            yield _Step(0.0, thresholded(cells, rank))
     elif settings.method == "sdp":
-        state, first = None, min(2.0, np.abs(cells.values).max())
+        first = min(2.0, np.abs(cells.values).max())
         for delta in list(first * _PATH) if only is None else [only]:
-            tol = float(np.clip(np.mean(delta) / 3, settings.tol, _LOOSE_TOL))
+            tol = float(np.clip(np.mean(delta) / 3, settings.tol, 5 * _LOOSE_TOL))
             state = sdp.solve_box(_box(cells, delta, tol), _LOOSE_STEPS, state)
-            yield delta, state.factors
+            yield _Step(delta, state.factors, partial(state.moved, cells))
     else:
         fixed = settings.method == "factorized"
         route = PenaltyRoute(cells, most if fixed else None)
         solve = partial(solve_factorized, warn=False) if fixed else soft_impute.solve_penalized
         for penalty in list(route.top * _PATH) if only is None else [only]:
             solve(route, float(penalty), _LOOSE_TOL, _LOOSE_STEPS)
-            yield penalty, route.factors
+            yield _Step(penalty, route.factors)
 
 
 def _split(cells: SparseBlock, seed: int) -> tuple[SparseBlock, SparseBlock]:
@@ -132,23 +144,23 @@ def _split(cells: SparseBlock, seed: int) -> tuple[SparseBlock, SparseBlock]:
 
 def _search(
     train: SparseBlock, held: SparseBlock, settings: Settings, only: Strength | None
-) -> tuple[Strength, int]:
-    """Follow the path while the held-out error falls; return the strength and the rank."""
+) -> tuple[_Step, int]:
+    """Follow the path while the held-out error falls; return the best step and rank."""
     most = settings.rank or settings.max_rank or train.n_columns
-    tried: list[tuple[Strength, Floats]] = []
-    for strength, factors in _path(train, settings, only):
-        weights, scores = centred_weights(factors, most, settings.center)
+    tried: list[tuple[_Step, Floats]] = []
+    for step in _path(train, settings, only):
+        weights, scores = centred_weights(step.factors, most, settings.center)
         terms = scores[held.by_row(np.arange(held.n_rows))] * weights[held.columns]
         misses = (held.values - terms[:, -1])[:, None] - np.cumsum(terms[:, :-1], axis=1)
         errors = np.sqrt(np.mean(misses**2, axis=0))
-        tried.append((strength, errors[-1:] if settings.rank else errors))
+        tried.append((step, errors[-1:] if settings.rank else errors))
         report("Held-out cells: step %d, error %.3g", len(tried), errors.min())
         lowest = [errors.min() for _, errors in tried]
         if len(tried) > 2 and min(lowest[-2:]) * _NEAR_BEST > min(lowest[:-2]):
             break
     best = min(errors.min() for _, errors in tried)
-    strength, errors = next(step for step in tried if step[1].min() <= best * _NEAR_BEST)
-    return strength, settings.rank or int(np.argmax(errors <= errors.min() * _NEAR_BEST)) + 1
+    step, errors = next(pair for pair in tried if pair[1].min() <= best * _NEAR_BEST)
+    return step, settings.rank or int(np.argmax(errors <= errors.min() * _NEAR_BEST)) + 1
 
 
 def _with_noise(table: Observed, weights: Floats, noise: Floats | None) -> FactorModel:
@@ -162,15 +174,15 @@ def _with_noise(table: Observed, weights: Floats, noise: Floats | None) -> Facto
         model = FactorModel.standard(weights, estimate_noise(sums, model))
     if noise is None:
         return model
-    return replace(model, noise=held_noise(given_variances(noise), model.noise, model.noise))
+    # These methods shrink Z, so their residuals exceed even a noise that is right, many times over.
+    held = held_noise(given_variances(noise), model.noise / _SHRINKAGE_EXCESS**2, model.noise)
+    return replace(model, noise=held)
 
 
-def _relearned(
-    model: FactorModel, settings: Settings, strength: Strength, part: Observed
-) -> FactorModel:
+def _relearned(model: FactorModel, settings: Settings, step: _Step, part: Observed) -> FactorModel:
     cells = part.gather(f"method={settings.method!r}")
     if not cells.values.any():
         return FactorModel.standard(np.zeros_like(model.weights), model.noise)
-    _, factors = next(_path(cells, settings, strength))
+    factors = next(_path(cells, settings, step.strength, step.resume(cells))).factors
     weights, _ = centred_weights(factors, model.rank, settings.center)
     return FactorModel.standard(weights, model.noise)

@@ -18,9 +18,11 @@ from rankfill._validation.score import held_out_score
 _HOPELESS = 0.1
 # The least gap in the spectrum at which a cut is proposed, and the most score that it may lose.
 # Convergence widens the gaps, and a model that has seen the held-out rows is flattered.
-_ROUGH, _CONVERGED = (3.0, 0.005), (10.0, 0.015)
+_ROUGH, _CONVERGED = (3.0, 0.005), (20.0, 0.015)
 # The rank grows again if the gains so far, falling as they do, promise this much.
 _PROMISING = 0.01
+# The top of pure noise returns about what it costs.
+_PAYING = 1.1
 
 
 def next_rank(rank: int, ceiling: int) -> int:
@@ -87,7 +89,8 @@ class RankSearch:
         returns = spectrum.returns(self.sweeps.table.n_rows)
         # The better a component pays, the wider the gap before it must be to make it suspect.
         needed = (_CONVERGED if converged else _ROUGH)[0] * np.maximum(returns[1:], 1) ** 2
-        suspects = np.flatnonzero(np.r_[returns.max() < 1.1, sizes[:-1] / sizes[1:] > needed])
+        pays = returns > _PAYING
+        suspects = np.flatnonzero(np.r_[~pays.any(), pays[:-1] & (sizes[:-1] / sizes[1:] > needed)])
         # A few weak components beyond the first gap may be real.
         ranks = {max(int(rank), 1) + spared for rank in suspects[:1] for spared in (0, 1, 2, 4)}
         if converged and returns[-1] > 2:
@@ -97,7 +100,8 @@ class RankSearch:
         return sorted(rank for rank in ranks if 0 < rank < k)
 
     def _measure(self, state: State) -> float:
-        return held_out_score(self._held, state.model)
+        hole_shares = 1 - self.sweeps.counts / self.sweeps.table.n_rows
+        return held_out_score(self._held, state.model, hole_shares)
 
 
 def _counts(block: Block) -> tuple[int, Floats]:

@@ -22,7 +22,7 @@ from rankfill._types import Floats
 # A run that is longer than this crawls. It then gets momentum, and its gap a memory.
 _PLAIN_SWEEPS = 12
 # A rough run ends when the bound, which it takes three sweeps to compare, gains less than this.
-_ROUGH_SWEEPS, _ROUGH_GAIN = range(3, 9), 1e-2
+_ROUGH_GAIN, _FEWEST_ROUGH, _MOST_ROUGH = 1e-2, 3, 6
 # The reliability of a component that no number of sweeps would starve.
 _STRONG = 0.99
 
@@ -87,7 +87,7 @@ class Sweeps:
 
     def converge_roughly(self, state: State) -> State:
         """Sweep until the model is good enough to be compared with another."""
-        while state.age < _ROUGH_SWEEPS[-1 if state.gain > _ROUGH_GAIN else 0]:
+        while state.age < (_MOST_ROUGH if state.gain > _ROUGH_GAIN else _FEWEST_ROUGH):
             if self.budget.is_spent:
                 break
             state = self.sweep(state)
@@ -111,15 +111,11 @@ class Sweeps:
             model = replace(model, weights=plain + momentum * (plain - state.plain_weights))
         kl_divergence, gain = prior.kl_divergence(model, log_det), abs(bound - state.bound)
 
-        gap = max(
-            np.fmax(gain, np.median(np.log(old.noise / noise))) / 10, _step_size(sums, old, model)
-        )
-
         model = self._with_score_prior(model, sums)
         spectrum = Spectrum.of(model, self.counts)
-        if spectrum.reliability.min() > _STRONG:
-            # Sweeps harm the fills only by starving weak components, and here there is none.
-            gap *= 10
+        # Sweeps harm the fills only by starving weak components. Without any, they may go on.
+        step = _step_size(sums, old, model) * (10 if spectrum.reliability.min() > _STRONG else 0.3)
+        gap = max(step, np.fmax(gain, np.median(np.log(old.noise / noise))) / 10)
         if state.age > _PLAIN_SWEEPS:
             # Otherwise the first short step after momentum has overshot would end the run.
             gap = max(gap, state.gap * min(1 - _PLAIN_SWEEPS / state.age, 0.9))

@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _workers: ContextVar[int] = ContextVar("workers", default=1)
-_WORTH_A_THREAD = 1.5e7
+_WORTH_A_THREAD = 4e7
 _cores = cache(cpu_count)
 
 

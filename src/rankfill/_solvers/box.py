@@ -40,6 +40,13 @@ class BoxState:
     norm: float | None = None
     """A bound on ‖Y‖₂ with which the certificate holds, if it does."""
 
+    def moved(self, cells: SparseBlock, others: SparseBlock) -> "BoxState":
+        """Turn a point for `cells` into a start for `others`, whose rows are among theirs."""
+        rows = np.searchsorted(cells.rows, others.rows)
+        multiplier = cells.to_csr(self.multiplier)[others.by_row(rows), others.columns]
+        factors = Factors(self.factors.left[rows], self.factors.right).balanced()
+        return BoxState(factors, multiplier, self.weight)
+
 
 def relative_gap(objective: float, dual_value: float, norm: float) -> float:
     """Return |objective − bound| / objective, where Y / `norm` gives the bound."""

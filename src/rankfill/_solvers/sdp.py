@@ -1,5 +1,6 @@
 """Program (5): the least nuclear norm within a box around the observed cells."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -81,18 +82,25 @@ def solve_box(problem: BoxProblem, max_iter: int, start: BoxState | None = None)
         return BoxState(Factors.zero(n, d), np.zeros_like(cells.values), 1.0, norm=0.0)
     # Memory must go on growing with the observed cells, not with n·d.
     dense_fits = min(n, d) <= 2000 and n * d <= max(2**20, 4 * cells.values.size)
-    route = FactoredRoute(problem, start if start and start.factors.rank else None, min(n, d))
+    # The rank at which a factored solve costs what a dense one does, by timings of both.
+    s = min(n, d)
+    dense_rank = min(s / 3, (n * d * (7 + 0.02 * s) + 0.05 * s**3) / (2 * cells.values.size))
+    if dense_fits and start and start.factors.rank > dense_rank:
+        return solve_dense(problem, replace(start, n_iter=0), max_iter)
+    route = FactoredRoute(problem, start if start and start.factors.rank else None, s)
     while route.norm is None and route.n_iter < max_iter:
         route.step()
-        crawling = route.factors.rank > min(n, d) / 3 or route.n_unfinished > 10
+        crawling = route.factors.rank > dense_rank or route.n_unfinished > 10
         if route.norm is None and dense_fits and crawling:
             return solve_dense(problem, route.state(), max_iter)
     return route.state()
 
 
-def solve_certified(problem: BoxProblem, max_iter: int) -> Completion:
+def solve_certified(
+    problem: BoxProblem, max_iter: int, start: BoxState | None = None
+) -> Completion:
     """Solve the problem, and warn if the answer is trivial or has no certificate."""
-    result = certificate(problem, solve_box(problem, max_iter))
+    result = certificate(problem, solve_box(problem, max_iter, start))
     if problem.is_solved_by_zero():
         warn(
             "δ is at least as large as every observed value, so the solution is Z = 0. Give a "

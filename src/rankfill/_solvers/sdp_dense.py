@@ -1,18 +1,22 @@
 """The dense route to program (5): Douglas–Rachford between the box and singular-value shrinkage.
 
-It holds n×d arrays, and its cost does not depend on the rank, so it serves where the solution is
-of nearly full rank and the factored route would crawl.
+It holds n×d arrays, and its cost depends little on the rank, so it serves where the solution is
+of high rank and the factored route would crawl.
 """
 
 import numpy as np
+from scipy import linalg
 
+from rankfill._eigen import orthonormal
 from rankfill._progress import report
 from rankfill._solvers.box import BoxProblem, BoxState, relative_gap, shrink
 from rankfill._solvers.factors import Factors
 from rankfill._solvers.spectrum import norm_bound
 from rankfill._types import Floats
 
-_CHECK_EVERY = 10
+_CHECK_EVERY, _ADAPT_EVERY, _LAST_ADAPTED = 5, 10, 500
+# The axes followed beyond the rank, and the share of all axes above which that saves nothing.
+_SPARE_AXES, _MOST_AXES = 48, 0.6
 
 
 def solve_dense(problem: BoxProblem, start: BoxState, max_iter: int) -> BoxState:
@@ -24,43 +28,62 @@ def solve_dense(problem: BoxProblem, start: BoxState, max_iter: int) -> BoxState
     point = factors.left @ factors.right.T
     point.ravel()[places] += multiplier / weight
     mixer = _Anderson(point.size)
-    n_iter = start.n_iter
+    n_iter, axes = start.n_iter, None
     for n_iter in range(start.n_iter + 1, max_iter + 1):
-        factors = _shrink_singular_values(point, 1 / weight)
+        # Single precision halves the time, and serves while its rounding is lost in the tolerance.
+        rounding = np.finfo(np.float32).eps * (factors.singular.max(initial=0) * weight + 1) ** 2
+        factors, axes = _shrink_singular_values(point, 1 / weight, axes, rounding < tol / 2)
         image = factors.left @ factors.right.T
         fitted = image.ravel()[places]
         excess = shrink(cells.values - 2 * fitted + point.ravel()[places], delta)
         multiplier = weight * excess
         image.ravel()[places] += excess
-        if n_iter % _CHECK_EVERY == 0:
-            violation = np.max(np.abs(cells.values - fitted) - delta)
+        violation = np.max(np.abs(cells.values - fitted) - delta)
+        if n_iter % (_CHECK_EVERY if violation <= tol else _ADAPT_EVERY) == 0:
             norm = norm_bound(cells.with_values(multiplier), factors.rank, tol)
             gap = relative_gap(factors.singular.sum(), problem.dual_value(cells, multiplier), norm)
             report("Convex program: step %d, rank %d, gap %.1e", n_iter, factors.rank, gap)
-            if max(violation, gap) <= tol:
-                return BoxState(factors, multiplier, weight, n_iter, norm)
+            # The margin is for what balancing the factors changes.
+            if max(violation, gap) <= 0.98 * tol:
+                return BoxState(factors.balanced(), multiplier, weight, n_iter, norm)
             imbalance = max(violation, 0.3 * tol) / max(gap, abs(norm - 1), 0.3 * tol)
             # Changes of the penalty must stop some time, or the iteration need not converge.
-            if n_iter <= 50 * _CHECK_EVERY and not 1 / 4 < imbalance < 4:
+            if n_iter <= _LAST_ADAPTED and n_iter % _ADAPT_EVERY == 0 and not 1 / 4 < imbalance < 4:
                 weight *= float(np.clip(np.sqrt(imbalance), 1 / 3, 3))
                 point = factors.left @ factors.right.T
                 point.ravel()[places] += multiplier / weight
                 mixer.forget()
                 continue
         point = mixer.next_point(point, image)
-    return BoxState(factors, multiplier, weight, n_iter)
+    return BoxState(factors.balanced(), multiplier, weight, n_iter)
 
 
-def _shrink_singular_values(matrix: Floats, by: float) -> Factors:
-    """Lower every singular value, through the Gram matrix of the short side."""
+def _shrink_singular_values(
+    matrix: Floats, by: float, axes: Floats | None, single: bool
+) -> tuple[Factors, Floats | None]:
+    """Lower every singular value, through the Gram matrix of the short side.
+
+    The matrix changes little from step to step. So where it saves time, the leading `axes` of the
+    last step are improved and returned for the next. The certificate does not rest on them.
+    """
     if matrix.shape[0] < matrix.shape[1]:
-        flipped = _shrink_singular_values(matrix.T, by)
-        return Factors(flipped.right, flipped.left)
-    squares, v = np.linalg.eigh(matrix.T @ matrix)
+        flipped, axes = _shrink_singular_values(matrix.T, by, axes, single)
+        return Factors(flipped.right, flipped.left), axes
+    matrix = matrix.astype(np.float32) if single else matrix
+    gram = matrix.T @ matrix
+    if axes is None:
+        squares, v = linalg.eigh(gram, driver="evd", check_finite=False)
+    else:
+        basis = orthonormal(gram @ axes.astype(gram.dtype))
+        squares, v = linalg.eigh(basis.T @ gram @ basis, driver="evd", check_finite=False)
+        v = basis @ v
     kept = np.flatnonzero(squares > by**2)[::-1]
+    width = kept.size + _SPARE_AXES
+    has_room = kept.size + _SPARE_AXES // 2 < len(squares) and width < _MOST_AXES * len(gram)
+    axes = v[:, -width:] if has_room else None
     singular, v = np.sqrt(squares[kept]), v[:, kept]
     root = np.sqrt(singular - by)
-    return Factors(matrix @ (v * (root / singular)), v * root)
+    return Factors((matrix @ (v * (root / singular))).astype(float), (v * root).astype(float)), axes
 
 
 class _Anderson:

@@ -90,5 +90,5 @@ def _held_out(test: Symmetric, earlier: Floats, path: Floats, objective: str) ->
 def _sparsest_of_the_best(scores: Floats) -> int:
     """Return the first column of (folds, sizes) within a standard error of the best."""
     shortfall = scores[:, [scores.mean(axis=0).argmax()]] - scores
-    error = shortfall.std(axis=0, ddof=1) / np.sqrt(len(scores))
+    error = shortfall.std(axis=0, ddof=min(1, len(scores) - 1)) / np.sqrt(len(scores))
     return int(np.argmax(shortfall.mean(axis=0) <= error + 1e-9 * np.abs(scores).max()))

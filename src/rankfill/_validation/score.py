@@ -17,23 +17,26 @@ def log_density(errors: Floats, variances: Floats) -> Floats:
     return -0.5 * (np.log(variances) + errors**2 / variances)
 
 
-def held_out_score(held: Observed, model: FactorModel) -> float:
+def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> float:
     """Return the mean over the cells of some rows, each given the rest of its row; NaN if none.
 
     The variances are moved halfway to their mean, and get the one factor that suits them best.
+    Half of the weight follows the columns' `hole_shares`, since that is where fills are needed.
     """
     model = replace(model, noise=np.maximum(model.noise, _LEAST_NOISE))
-    errors, variances = np.hstack(held.sum(_left_out, model))
+    importance = hole_shares + hole_shares.mean() + 1e-12
+    errors, variances, weights = np.hstack(held.sum(_left_out, model, importance))
     if not errors.size:
         return np.nan
     # Otherwise the cells that an exact relation fixes would decide everything.
     variances += variances.mean()
-    return float(log_density(errors, variances * np.mean(errors**2 / variances) + 1e-100).mean())
+    scale = np.average(errors**2 / variances, weights=weights) + 1e-100
+    return float(np.average(log_density(errors, variances * scale), weights=weights))
 
 
-def _left_out(block: Block, model: FactorModel) -> list[Floats]:
-    seen = block.mask > 0
-    return [np.array([cells[seen] for cells in infer(block, model).leave_one_out()])]
+def _left_out(block: Block, model: FactorModel, importance: Floats) -> list[Floats]:
+    figures = *infer(block, model).leave_one_out(), block.mask * block.by_column(importance)
+    return [np.array([cells[block.mask > 0] for cells in figures])]
 
 
 def is_clearly_better(scores: Floats, others: Floats, standard_errors: float = 1.0) -> bool:
