@@ -48,7 +48,8 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
     components_ : ndarray of shape (k, d)
     n_components_ : int
     cv_r2_, cv_rmse_ : float, or ndarray of shape (t,)
-        Scores on rows held out from the completion, the regression and the choice of its size.
+        Scores on rows held out from the regression and the choice of its size. The completion's
+        weights are learned again without them; its rank and noise come from all rows.
     cv_curve_ : ndarray
         The cross-validated RMSE with 1, 2, ... components, in standard deviations of y.
     cv_observed_, cv_predicted_ : ndarray of shape (m,) or (m, t)

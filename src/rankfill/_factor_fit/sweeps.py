@@ -113,9 +113,11 @@ class Sweeps:
 
         model = self._with_score_prior(model, sums)
         spectrum = Spectrum.of(model, self.counts)
-        # Sweeps harm the fills only by starving weak components. Without any, they may go on.
-        step = _step_size(sums, old, model) * (10 if spectrum.reliability.min() > _STRONG else 0.3)
-        gap = max(step, np.fmax(gain, np.median(np.log(old.noise / noise))) / 10)
+        step, fall = _step_size(sums, old, model), float(np.median(np.log(old.noise / noise)))
+        gap = max(0.3 * step, fall / 10)
+        if spectrum.reliability.min() > _STRONG:
+            # Sweeps harm the fills only by starving weak components. Without any, they may go on.
+            gap = max(gap, np.fmax(10 * step, gain))
         if state.age > _PLAIN_SWEEPS:
             # Otherwise the first short step after momentum has overshot would end the run.
             gap = max(gap, state.gap * min(1 - _PLAIN_SWEEPS / state.age, 0.9))

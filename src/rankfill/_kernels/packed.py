@@ -180,6 +180,28 @@ def packed_times(packed: Floats, places: Ints, vectors: Floats) -> Floats:
 
 
 @kernel
+def invert_submatrices(matrix: Floats, indices: Ints) -> tuple[Floats, float]:
+    """Invert the principal submatrix on each row of `indices`; also return Σ ln det."""
+    count, size = indices.shape
+    lower = np.empty((count, size * (size + 1) // 2))
+    for r in range(count):
+        for i in range(size):
+            for j in range(i + 1):
+                lower[r, i * (i + 1) // 2 + j] = matrix[indices[r, i], indices[r, j]]
+    log_dets = invert_batches(lower, size, np.zeros(lower.shape[1]), np.ones((count, 2)))
+    return lower, log_dets.sum()
+
+
+@kernel
+def add_submatrices(packed: Floats, indices: Ints, factors: Floats, matrix: Floats) -> None:
+    """Add each matrix, times its factor, to the lower triangle on its rising row of `indices`."""
+    for r in range(len(packed)):
+        for i in range(indices.shape[1] * (factors[r] != 0)):
+            for j in range(i + 1):
+                matrix[indices[r, i], indices[r, j]] += factors[r] * packed[r, i * (i + 1) // 2 + j]
+
+
+@kernel
 def paired_traces(first: Floats, second: Floats, repeats: Floats) -> Floats:
     """Return tr(AB) for each pair of matrices."""
     traces = np.empty(len(first))

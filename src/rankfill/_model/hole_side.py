@@ -23,8 +23,13 @@ class _Batch(NamedTuple):
     rows: Ints
     holes: Ints
     """(g, m) their columns."""
-    covariances: Floats
-    """(g, m, m) K."""
+    lower: Floats
+    """(g, packed) K."""
+
+    @property
+    def covariances(self) -> Floats:
+        """(g, m, m) K."""
+        return packed.unpack(self.lower, self.holes.shape[1])
 
     def at_holes(self, matrix: Floats) -> Floats:
         """Return (g, m, m) entries of a (d, d) matrix."""
@@ -51,29 +56,22 @@ class HolePosterior(Posterior):
         for m, count in zip(*np.unique(counts[counts > 0], return_counts=True), strict=True):
             span = slice(end, end := end + m * count)
             own = holes[span].reshape(count, m)
-            first, second = (own.take(side, axis=1) for side in packed.triangle(m))
-            lower = precision.take(first * block.n_columns + second)
-            log_dets = packed.invert_batches(
-                lower, m, np.zeros(lower.shape[1]), np.ones((count, 2))
-            )
+            lower, log_det = packed.invert_submatrices(precision, own)
             steps = packed.packed_times(lower, np.arange(count), fills[span].reshape(count, m))
-            self.log_det, fills[span] = self.log_det + log_dets.sum(), -steps.ravel()
-            self._batches.append(_Batch(rows[span][::m], own, packed.unpack(lower, m)))
+            self.log_det, fills[span] = self.log_det + log_det, -steps.ravel()
+            self._batches.append(_Batch(rows[span][::m], own, lower))
         centred[rows, holes] = fills
         self.scores = np.ones((block.n_rows, model.rank + 1))
         self.scores[:, :-1] = centred @ self._complete.gain + model.score_mean
 
     def hole_scatter(self, columns: Ints, importance: Floats | None = None) -> Floats:
         """Sum K over the rows, times their `importance`, on some columns that have all holes."""
-        places, size = np.zeros(self.block.n_columns, np.intp), columns.size
-        places[columns], scatter = np.arange(size), np.zeros(size * size)
-        for rows, holes, covariances in self._batches:
-            parts = (
-                covariances if importance is None else covariances * importance[rows, None, None]
-            )
-            at = places[holes]
-            np.add.at(scatter, (at[:, :, None] * size + at[:, None, :]).ravel(), parts.ravel())
-        return scatter.reshape(size, size)
+        places, scatter = np.zeros(self.block.n_columns, np.intp), np.zeros((columns.size,) * 2)
+        places[columns] = np.arange(columns.size)
+        factors = np.ones(self.block.n_rows) if importance is None else importance
+        for rows, holes, lower in self._batches:
+            packed.add_submatrices(lower, places[holes], factors[rows], scatter)
+        return scatter + np.tril(scatter, -1).T
 
     @cached_property
     def traces(self) -> Traces:
@@ -94,9 +92,9 @@ class HolePosterior(Posterior):
     def hole_variances(self, coefficients: Floats) -> Floats:
         from_weights = self.model.unique_variance - self.model.noise
         variances = (1 - self.seen) @ (from_weights * coefficients**2)
-        for rows, holes, covariances in self._batches:
-            slopes = coefficients[holes]
-            variances[rows] += np.einsum("ia,iab,ib->i", slopes, covariances, slopes)
+        for rows, holes, lower in self._batches:
+            images = packed.packed_times(lower, np.arange(rows.size), coefficients[holes])
+            variances[rows] += (images * coefficients[holes]).sum(axis=1)
         return np.maximum(variances, 0.0)
 
     def hole_scatter_times(self, right: Floats) -> Floats:
@@ -107,15 +105,15 @@ class HolePosterior(Posterior):
 
     def _variances(self, at: Block | None) -> Floats:
         variances = np.zeros_like(self.seen)
-        for rows, holes, covariances in self._batches:
-            variances[rows[:, None], holes] = np.einsum("iaa->ia", covariances)
+        for rows, holes, lower in self._batches:
+            variances[rows[:, None], holes] = lower[:, packed.repeats(holes.shape[1]) == 1]
         variances = np.maximum(variances, self.model.noise)
         return variances if at is None else at.cells_of(variances)
 
     def _leverages(self) -> tuple[Floats, float]:
         precision = self._complete.precision
         diagonals = np.tile(precision.diagonal(), (self.block.n_rows, 1))
-        for rows, holes, covariances in self._batches:
-            links = precision[holes]
-            diagonals[rows] -= np.einsum("iaj,iaj->ij", links, covariances @ links)
+        for batch in self._batches:
+            links = precision[batch.holes]
+            diagonals[batch.rows] -= np.einsum("iaj,iaj->ij", links, batch.covariances @ links)
         return self.block.cells_of(1 - self.model.noise * diagonals), 0.0

@@ -27,11 +27,16 @@ class Posterior(ABC):
     scores: Floats
     """(n, k + 1) the scores' means, then a 1."""
 
-    @cached_property
+    _residual: Floats | None = None
+
+    @property
     def residual(self) -> Floats:
         """Observed minus fitted values, as a cell array."""
-        fitted = self.block.sampled_product(self.scores, self.model.weights)
-        return np.subtract(self.block.values, fitted, out=fitted)
+        # In Python 3.11 a `cached_property` has one lock for all instances, and so all threads.
+        if self._residual is None:
+            fitted = self.block.sampled_product(self.scores, self.model.weights)
+            self._residual = np.subtract(self.block.values, fitted, out=fitted)
+        return self._residual
 
     @cached_property
     def chi_square(self) -> Floats:

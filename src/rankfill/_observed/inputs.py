@@ -49,6 +49,8 @@ def in_blocks(
         count = max(count, 0 if least_cells else n // 8192) + 1
     else:
         count = -(-n // min(2048, max(_BLOCK_CELLS // d, 128 if d > 8192 else 256)))
+        # An even number keeps two threads busy to the end.
+        count += count % 2 * (count > 1)
     make = partial(_sparse_block if by_cells else _dense_block, matrix, first_row, names)
     table = InMemory.cut((n, d), names, make, step=-(-n // max(count, 1)))
     return replace(table, keeps_blocks=by_cells or n * d <= _KEPT_CELLS)
