@@ -15,7 +15,7 @@ from rankfill._validation.score import held_out_score
 
 # Scores are in nats per cell, of which 0.01 is about 1% of the error. A model that loses this much
 # is not worth converging.
-_HOPELESS = 0.1
+_HOPELESS = 0.25
 # The least gap in the spectrum at which a cut is proposed, and the most score that it may lose.
 # Convergence widens the gaps, and a model that has seen the held-out rows is flattered.
 _ROUGH, _CONVERGED = (3.0, 0.005), (20.0, 0.015)
