@@ -27,7 +27,8 @@ def pack(matrices: Floats) -> Floats:
     size = matrices.shape[-1]
     rows, columns = triangle(size)
     flat: Floats = matrices.reshape(*matrices.shape[:-2], size * size)
-    return flat.take(rows * size + columns, axis=-1)
+    lower: Floats = flat.take(rows * size + columns, axis=-1)
+    return lower
 
 
 @lru_cache(64)
