@@ -176,7 +176,7 @@ def _reported_noise(observed: Observed, fit: Fit) -> Floats:
     elif fit.held_out.rmse > 2 * fit.held_out.baseline_rmse:
         warn(
             "With the noise given, held-out cells are filled far worse than by their column means. "
-            "Leave the noise out, or give a larger one."
+            "Leave the noise out, or check its size and its units."
         )
     return np.where(refuted, found, given)
 
