@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["PCA", "PCR", "LowRankImputer", "SparsePCA", "load", "save"]
+__all__ = ["PCA", "PCR", "LowRankImputer", "SparsePCA", "load", "pool", "save"]
 
 if TYPE_CHECKING:
     from rankfill._estimators.imputer import LowRankImputer
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rankfill._estimators.pcr import PCR
     from rankfill._estimators.sparse_pca import SparsePCA
     from rankfill._model_file.archive import load, save
+    from rankfill._pooling import pool
 
 # Names load on first use, so that `rankfill --help` starts without NumPy or Numba.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "PCR": "_estimators.pcr",
     "SparsePCA": "_estimators.sparse_pca",
     "load": "_model_file.archive",
+    "pool": "_pooling",
     "save": "_model_file.archive",
 }
 _SUBMODULES = ("completion", "covariance", "datasets", "plot", "sketch", "sparse_pca")

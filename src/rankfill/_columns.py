@@ -33,6 +33,17 @@ class Standardized:
         return self.summary.count[self.units.modelled]
 
     @property
+    def means(self) -> Floats:
+        """The mean of each modelled column's cells."""
+        return ((self.summary.mean - self.units.shift) / self.units.scale)[self.units.modelled]
+
+    @property
+    def spreads(self) -> Floats:
+        """Their standard deviation, or 1 where the cells are too few to be a yardstick."""
+        known = self.summary.varies(True) & ~self.summary.thin
+        return np.where(known, self.summary.spread / self.units.scale, 1.0)[self.units.modelled]
+
+    @property
     def has_holes(self) -> bool:
         """Whether any modelled cell is unknown."""
         return bool((self.counts < self.table.n_rows).any())
@@ -55,23 +66,21 @@ def standardize(
     return Standardized(table, units, summary, mean_variance)
 
 
-def borrowed_units(
-    observed: Observed, summary: ColumnSummary, own: Units, folds: Folds
-) -> tuple[Units, float]:
+def with_borrowed_units(observed: Observed, columns: Standardized, folds: Folds) -> Standardized:
     """Give thin columns the mean and spread of the others, if held-out cells prefer that.
 
-    They do in a table like one of ratings, whose columns are all of one kind. Also return how far
-    the means differ, as a variance in those units.
+    They do in a table like one of ratings, whose columns are all of one kind.
     """
+    summary, own = columns.summary, columns.units
     known = own.modelled & ~summary.thin
     if not (known.any() and summary.thin.any()):
-        return own, 1.0
+        return columns
     middle = float(np.median(summary.mean[known]))
     spread = float(np.exp(np.median(np.log(summary.spread[known]))))
     alike = np.abs(summary.mean - middle) <= _FURTHEST * spread
     thin = summary.thin & alike
     if not (thin.any() and (known & alike).any()):
-        return own, 1.0
+        return columns
     offsets = (summary.mean[known & alike] - middle) / spread
     mean_variance = max(float(np.mean(offsets**2 - 1 / summary.count[known & alike])), 0.02)
     shift, scale = np.where(thin, middle, own.shift), np.where(thin, spread, own.scale)
@@ -84,8 +93,9 @@ def borrowed_units(
     ]
     borrowing, alone = np.sum(by_fold, axis=0)
     if not is_clearly_better(borrowing, alone, 3):
-        return own, 1.0
-    return Units(shift, scale, own.modelled | thin, own.unknown & ~thin), mean_variance
+        return columns
+    units = Units(shift, scale, own.modelled | thin, own.unknown & ~thin)
+    return standardize(observed, summary, units, mean_variance)
 
 
 def _column_scores(block: Block, seen: ColumnSummary, mean_variance: float) -> Floats:

@@ -14,6 +14,7 @@ from rankfill._warn import warn
 # Regression looks at every axis of a table with at most this many rows or columns.
 _ALL_AXES = 512
 _MOST_WHOLE = 2048
+_FILL_ERRORS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,11 @@ def regression_axes(fit: Fit, count: int | None, width: int) -> Axes:
     elif count:
         width = count + 8
     axes = _axes(fit, wanted, width, with_holes=False, keep=count or width)
-    real = axes.squares > 1e-14 * axes.squares.max(initial=0)
+    # Along an exact relation only the fills' errors vary, far less than the noise of any cell.
+    # A slope that is fitted to them explodes on a row that is rounded.
+    uneven = np.minimum(fit.counts, n - fit.counts) * fit.model.factors.noise * fit.stretch[0] ** 2
+    least = np.maximum(_FILL_ERRORS * uneven @ axes.vectors**2, 1e-14 * axes.squares.max(initial=0))
+    real = axes.squares > least
     return Axes(axes.vectors[:, real], axes.squares[real])
 
 

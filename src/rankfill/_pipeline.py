@@ -1,19 +1,28 @@
 """From a table and settings to a calibrated model: the stages, in their order."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 import numpy as np
 
-from rankfill._columns import Standardized, borrowed_units, own_units, standardize
+from rankfill._cautions import warn_of_weak_fills
+from rankfill._columns import Standardized, own_units, standardize, with_borrowed_units
 from rankfill._factor_fit.paper import learn_by_paper
 from rankfill._factor_fit.refit import learn_by_refit
 from rankfill._factor_fit.settings import Learned, Settings
+from rankfill._factor_fit.support import supported
+from rankfill._factor_fit.uncertainty import parameter_posterior
+from rankfill._links import find_links
 from rankfill._model import FactorModel, LowRankModel, infer
+from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._observed import Block, Observed, summarize
-from rankfill._types import Floats
-from rankfill._validation.calibrate import HeldOut, calibrate
+from rankfill._observed.columns import summarize_block
+from rankfill._types import Floats, Ints
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.folds import Folds
+from rankfill._validation.groups import Groups, with_weights
+from rankfill._validation.replicates import with_replicates
+from rankfill._validation.stage import Validated, validate
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
 
@@ -27,11 +36,16 @@ class Fit:
     learned: Learned
     table: Observed
     """The modelled columns, standardised."""
-    fold_models: FoldModels
-    held_out: HeldOut
+    validated: Validated
     divisors: Floats
     """(d,) what `scale` asks for: each column's size, or 1."""
-    has_holes: bool
+    counts: Floats
+    """The observed cells of each modelled column."""
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether any modelled cell is unknown."""
+        return bool((self.counts < self.table.n_rows).any())
 
     @property
     def stretch(self) -> tuple[Floats, float]:
@@ -44,34 +58,62 @@ class Fit:
 
 def fit_model(observed: Observed, settings: Settings) -> Fit:
     """Standardise the table, learn a model of it, and calibrate that on held-out data."""
-    is_default, folds = settings.method == "auto", Folds.of(observed, settings.seed)
+    is_default = settings.method == "auto"
     if not is_default:
         observed.require_here(f"method={settings.method!r}")
     summary = summarize(observed)
     # The refit learns each column's noise, so it alone gains nothing from a common scale.
     units = own_units(summary, center=settings.center, scale=settings.scale or is_default)
-    mean_variance = 1.0
+    columns = standardize(observed, summary, units)
+    groups = with_replicates(settings.groups, columns.table, columns.counts, columns.spreads)
+    settings = replace(settings, groups=groups)
+    folds = Folds.of(observed, settings.seed, groups.labels)
     if is_default and settings.center:
-        units, mean_variance = borrowed_units(observed, summary, units, folds)
-    columns = standardize(observed, summary, units, mean_variance)
-    learned = learn_factors(columns, settings)
+        columns = with_borrowed_units(observed, columns, folds)
+    learned, units = learn_factors(columns, settings), columns.units
 
-    table, factors = columns.table, learned.factors
-    fold_models = FoldModels(table, folds, columns.counts.sum(), factors, learned.relearn)
-    held_out = HeldOut()
-    if units.modelled.any() and folds.count > 1:
-        means = (summary.mean - units.shift) / units.scale
-        # The spread of a few cells is no yardstick.
-        spreads = np.where(summary.varies(True) & ~summary.thin, summary.spread / units.scale, 1.0)
-        kept = units.modelled
-        held_out = calibrate(fold_models, columns.counts, means[kept], spreads[kept])
+    table = columns.table
+    validated = validate(
+        FoldModels(table, folds, columns.counts.sum(), learned.factors, learned.relearn),
+        columns,
+        np.flatnonzero(units.modelled),
+        noise_is_given=settings.noise is not None,
+        are_apart=learned.links is not None,
+    )
+    factors = validated.models.model
+    warn_of_weak_fills(observed, columns, learned)
     divisors = summary.size(settings.center) if settings.scale else np.ones(observed.n_columns)
     if settings.scale and columns.has_holes and is_default:
         # The spread of a column's observed cells is noisy, and biased under uneven holes.
         sizes = np.sqrt(table.sum(expected_squares, factors) / observed.n_rows)
         divisors = np.where(units.modelled, units.restore_spreads(sizes), divisors)
-    model = LowRankModel(units, factors, held_out.calibration)
-    return Fit(settings, model, learned, table, fold_models, held_out, divisors, columns.has_holes)
+    model = LowRankModel(units, factors, validated.calibration)
+    return Fit(settings, model, learned, table, validated, divisors, columns.counts)
+
+
+def groups_of(observed: Observed, given: Ints | None) -> Ints | None:
+    """Return the groups that a default fit of this table keeps whole."""
+    summary = observed.sum(summarize_block)
+    columns = standardize(observed, summary, own_units(summary, center=True, scale=True))
+    return with_replicates(Groups(given), columns.table, columns.counts, columns.spreads).labels
+
+
+def uncertainty_of(fit: Fit) -> FactorUncertainty | NormalPosterior:
+    """Return the posterior of the model's parameters, which multiple imputation needs."""
+    settings, weights = fit.settings, fit.learned.row_weights
+    table, counts = fit.table, fit.counts
+    if weights is not None:
+        table = table.apply(with_weights, weights)
+        counts = table.sum(attrgetter("weighted_counts"))
+    # A rank, a noise or a method that was asked for is a model to keep to.
+    is_free = settings.method == "auto" and not (settings.rank or settings.max_rank)
+    return parameter_posterior(
+        table,
+        counts,
+        fit.model.factors,
+        is_free=is_free and settings.center and fit.has_holes and fit.learned.links is None,
+        holds_noise=settings.noise is not None,
+    )
 
 
 def learn_factors(columns: Standardized, settings: Settings) -> Learned:
@@ -86,8 +128,13 @@ def learn_factors(columns: Standardized, settings: Settings) -> Learned:
         penalty /= float(units.scale[0])
     settings = replace(settings, noise=noise, penalty=penalty)
     if settings.method == "auto":
-        return learn_by_refit(columns.table, columns.counts, settings, columns.mean_variance)
-    return learn_by_paper(columns.table, settings)
+        learned = learn_by_refit(columns.table, columns.counts, settings, columns.mean_variance)
+        return supported(learned, columns.table, columns.counts)
+    learned, links = (
+        learn_by_paper(columns.table, settings),
+        find_links(columns.table, columns.counts),
+    )
+    return replace(learned, row_weights=settings.groups.weights(0), links=links)
 
 
 def expected_squares(block: Block, model: FactorModel) -> Floats:

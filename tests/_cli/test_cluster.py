@@ -104,7 +104,7 @@ def test_scheduler_that_does_not_answer(run, parts, monkeypatch):
         ("fit table.csv -t y -o m --workers 1", "no folder of .parquet files"),
         ("fit parts -t y -o m --workers 1 --scheduler 127.0.0.1:1", "Give one"),
         ("fit parts -t y -o m --workers 1 --report r.html", "--report needs the whole table"),
-        ("fit parts -t y -o m --workers 1 --transpose", "only --id, --drop and --na"),
+        ("fit parts -t y -o m --workers 1 --transpose", "only --id, --group, --drop and --na"),
         ("impute parts -o parts/out --workers 1", "overlaps the input"),
         ("impute parts -o table.csv --workers 1", "Name a folder"),
         ("impute parts -o mine --workers 1", "it holds 'thesis.tex'"),
@@ -126,3 +126,7 @@ def test_file_that_does_not_fit_the_others_is_named(run, parts):
     assert "2.parquet, but double in 0.parquet" in message
     (parts / "2.parquet").write_text("half a download")
     assert "2.parquet is a damaged" in run("fit parts -t y -o m --workers 1", status=2).stderr
+
+
+def test_a_folder_has_groups_too(run, table, parts, scheduler):
+    assert run(f"fit parts -t y -o model --group site --tol 0.01 {scheduler} --json")["groups"] == 3

@@ -65,9 +65,11 @@ def test_with_exact_weights_the_bound_is_the_likelihood(gaussian):
 
 def test_the_laws_recover_heavy_tails():
     rng = np.random.default_rng(0)
-    law = ErrorLaw.of(2 * rng.standard_t(3, 20_000))
+    law = ErrorLaw.of(2 * rng.standard_t(3, 20_000), np.arange(20_000))
     assert law.half_width(0.99) == pytest.approx(2 * stats.t(3).ppf(0.995), rel=0.1)
-    assert ErrorLaw.of(np.zeros(0)).half_width(0.9) == pytest.approx(stats.norm.ppf(0.95))
+    assert ErrorLaw.of(np.zeros(0), np.arange(0)).half_width(0.9) == pytest.approx(
+        stats.norm.ppf(0.95)
+    )
     dof = rng.integers(1, 40, 5000).astype(float)
     ratios = RatioLaw.of(3 * rng.f(dof, 10), dof)
     assert ratios.scale == pytest.approx(3, rel=0.1)

@@ -37,7 +37,7 @@ def test_a_plain_sweep_raises_the_bound(monkeypatch, form, center, seed):
     monkeypatch.setattr(sweeps, "_PLAIN_SWEEPS", 100)
     # The noise is held, since its own update is not a step on the bound.
     counts = np.isfinite(X).sum(axis=0).astype(float)
-    run = Sweeps(observe(X), counts, Budget(100), float(center), model.noise, model.noise)
+    run = Sweeps(observe(X), 80, counts, Budget(100), float(center), model.noise, model.noise)
     states = [State(model, np.ones(12))]
     for _ in range(30):
         states.append(run.sweep(states[-1]))
@@ -62,6 +62,7 @@ def test_both_sides_give_one_posterior(layout):
     holes, scores = HolePosterior(block, model), ScorePosterior(block, model)
     for said in (
         lambda side: side.scores,
+        lambda side: side.log_dets,
         lambda side: side.traces,
         lambda side: side.residual_traces(),
         lambda side: side.variances()[np.isnan(X)],
@@ -71,7 +72,6 @@ def test_both_sides_give_one_posterior(layout):
         lambda side: np.array(side.leave_one_out())[:, block.mask > 0],
     ):
         assert_allclose(said(holes), said(scores), atol=1e-9)
-    assert holes.log_det == pytest.approx(scores.log_dets[scores.places].sum())
 
 
 def test_the_score_is_of_each_cell_given_the_rest_of_its_row():

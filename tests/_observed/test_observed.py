@@ -71,3 +71,8 @@ def test_the_hash_is_uniform_and_its_streams_are_unrelated():
     assert stats.kstest(streams[0].ravel(), "uniform").pvalue > 0.01
     streams += [np.roll(streams[0], 1, axis) for axis in (0, 1)]
     assert_allclose(np.corrcoef(np.reshape(streams, (5, -1))), np.eye(5), atol=0.03)
+
+
+def test_a_sparse_block_can_repeat_its_rows():
+    block = DenseBlock.from_array(np.array([[1, np.nan], [2, 3]]), np.arange(2)).to_sparse()
+    assert list(block.take_rows(np.array([1, 1, 0, 1])).row_counts) == [2, 2, 1, 2]

@@ -61,7 +61,7 @@ def test_begins_with_how_good_and_what_to_distrust(regression, folder):
     quality, doubts = section(regression, "quality"), section(regression, "distrust")
     assert f"R² {load(folder / 'model').cv_r2_:.3f}" in quality
     assert "Mean filling followed by ridge regression does worse" in quality
-    assert "Check first: '<b>41</b>' (most in 'd')" in doubts
+    assert re.search("1 row unlike the others: '<b>41</b>': .* its limit, most in 'd'", doubts)
     assert "'thin'" in doubts
     assert "is not predicted" not in doubts
     assert "Not in the model: 'noise'." in html.unescape(regression)

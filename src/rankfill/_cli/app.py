@@ -166,13 +166,23 @@ def impute(
             help="With --long: write only the cells that FILE lists under ROW and COLUMN.",
         ),
     ] = None,
+    draws: Annotated[
+        int | None,
+        Option(
+            metavar="M",
+            min=1,
+            help="Multiple imputation: write M tables of random fills, one below the other, "
+            "numbered in a column named draw.",
+        ),
+    ] = None,
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Fill the holes of a table, and keep everything else as it is."""
     from rankfill._cli.impute import run
 
-    run(table, output, cells, report, model, reading, cluster).print(as_json, beside=output)
+    summary = run(table, output, cells, report, model, reading, cluster, draws=draws)
+    summary.print(as_json, beside=output)
 
 
 @app.command()

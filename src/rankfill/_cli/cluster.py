@@ -110,7 +110,11 @@ class Folder:
         X = frame[[name for name in numeric if name not in targets]]
         if not len(X.columns):
             raise ValueError(f"{self.source}: no numeric column is left to build a model on.")
-        model.fit(X, frame[targets if len(targets) > 1 else targets[0]] if targets else None)
+        groups, notes = self.table.groups()
+        for text in notes:
+            note(f"Note: {text}")
+        y = frame[targets if len(targets) > 1 else targets[0]] if targets else None
+        model.fit(X, y, groups=groups)
         n_rows, n_values = X.map_partitions(_counts, meta=np.zeros((0, 2))).compute().sum(axis=0)
         return summarise(model, int(n_rows), 1 - n_values / (n_rows * len(X.columns)))
 

@@ -40,7 +40,7 @@ def run(
             targets = [table.numeric[j] for j in positions]
             table = table.carrying(targets)
             found = fit_table(model, table, _target_values(table, targets))
-            summary = summarise(model, table.n_rows, found.share_missing)
+            summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
             write_report(report, outputs, model, found, warnings)
         rankfill.save(model, outputs.enter_context(replacing(output)))
     summary.wrote(output, report)

@@ -11,6 +11,7 @@ from rankfill._io.atomic import replacing
 from rankfill._io.table import Table, text_array
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.survey import Survey, survey
+from rankfill._report.unusual import Labels, numbers, unusual_facts
 
 
 def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
@@ -30,7 +31,9 @@ def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
     with catch_warnings():
         # The cautions have said the same, and by name also for a long file.
         filterwarnings("ignore", "No value is observed in column|The columns fall into")
-        model.fit(table.matrix(), y)
+        if found.links is not None:
+            filterwarnings("ignore", r"\d+ groups of columns")
+        model.fit(table.matrix(), y, groups=table.groups)
     if table.long:
         _name_columns(model, table.numeric)
     return found
@@ -44,11 +47,15 @@ def _name_columns(model: Any, names: list[str]) -> None:
         model.selected_features_ = [[names[int(name[1:])] for name in part] for part in chosen]
 
 
-def summarise(model: Any, n_rows: int, share_missing: float) -> Summary:
+def summarise(model: Any, n_rows: int, share_missing: float, labels: Labels = numbers) -> Summary:
     """The lines that describe a fitted model and its table."""
     summary = Summary()
-    for fact in table_facts(n_rows, model.n_features_in_, share_missing) + model_facts(model):
-        summary.add(fact.label, fact.text, **fact.fields)
+    facts = table_facts(n_rows, model.n_features_in_, share_missing) + model_facts(model)
+    for fact in facts + unusual_facts(model, labels):
+        first, *rest = fact.text.split("\n")
+        summary.add(fact.label, first, **fact.fields)
+        for line in rest:
+            summary.add("", f"  {line}")
     return summary
 
 

@@ -1,6 +1,8 @@
 """`rankfill impute`."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from rankfill._cli import files
 from rankfill._cli.console import Summary, working
 from rankfill._cli.fitting import fit_table, summarise, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
+from rankfill._cli.results import free_names
 from rankfill._io.long import long_label
 from rankfill._io.names import counted, quoted
 from rankfill._io.options import ReadOptions
@@ -20,7 +23,7 @@ from rankfill._io.reader import read_table
 from rankfill._io.table import Table, text_array
 from rankfill._io.writer import Output, write_tables
 from rankfill._report.survey import Survey
-from rankfill._types import Ints
+from rankfill._types import Floats, Ints
 
 MAX_LISTED_CELLS = 20_000_000
 
@@ -33,8 +36,15 @@ def run(
     options: ModelOptions,
     reading: ReadOptions,
     cluster: ClusterOptions,
+    *,
+    draws: int | None = None,
 ) -> Summary:
-    """Write the table with its holes filled."""
+    """Write the table with its holes filled, or several `draws` of it."""
+    if draws and cluster:
+        raise ValueError(
+            "--draws needs the whole table in one process. Leave out --workers and --scheduler, or "
+            "call LowRankImputer.sample on a Dask table in Python."
+        )
     if cells and not reading.long:
         raise ValueError("--cells chooses cells of a long file. Give --long too, or leave it out.")
     model = rankfill.LowRankImputer(**options.given())
@@ -52,21 +62,53 @@ def run(
             table = files.read(source, reading)
             chosen = _chosen_cells(table, cells, reading) if table.long else None
             found = fit_table(model, table)
-            result = (
-                _filled_table(model, table) if chosen is None else _listed(model, found, *chosen)
-            )
-            summary = summarise(model, table.n_rows, found.share_missing)
-            n_filled = sum(int(mask.sum()) for mask in result.filled.values())
+            if draws:
+                tables = _drawn(model, found, chosen, draws, options.random_state or 0)
+            elif chosen is None:
+                tables = [_filled_table(table, np.asarray(model.transform(table.matrix())))]
+            else:
+                tables = [_listed(found, *chosen, partial(model.at, table.values))]
+            result = _stacked(tables) if draws else tables[0]
+            summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
+            n_filled = sum(int(mask.sum()) for mask in tables[0].filled.values())
             summary.add("Filled", counted(n_filled, "cell"), filled=n_filled)
+            if draws:
+                summary.add("Draws", f"{draws:,}, one below the other", draws=draws)
             write_report(report, outputs, model, found, warnings)
             write_tables({output: result}, outputs)
     summary.wrote(output, report)
     return summary
 
 
-def _filled_table(model: Any, table: Table) -> Output:
+def _drawn(
+    model: Any, found: Survey, chosen: tuple[Ints, Ints] | None, count: int, seed: int
+) -> list[Output]:
+    table = found.table
+    if chosen is None:
+        drawn = model.sample(table.matrix(), count, random_state=seed)
+        return [_filled_table(table, complete) for complete in drawn]
+    rows = np.unique(chosen[0])
+    return [
+        _listed(found, *chosen, partial(_cells_of, complete, rows))
+        for complete in model.sample(table.values[rows], count, random_state=seed)
+    ]
+
+
+def _cells_of(some: Floats, places: Ints, rows: Ints, columns: Ints) -> Floats:
+    return some[np.searchsorted(places, rows), columns]
+
+
+def _stacked(tables: list[Output]) -> Output:
+    """Tables of one shape, one below the other, after a column that numbers them from 1."""
+    first = tables[0]
+    numbers = np.repeat(np.arange(1, len(tables) + 1), first.n_rows)
+    columns = [np.concatenate(parts) for parts in zip(*(t.columns for t in tables), strict=True)]
+    filled = {j + 1: np.tile(mask, len(tables)) for j, mask in first.filled.items()}
+    return Output(["draw", *free_names(first.names, ["draw"])], [numbers, *columns], filled)
+
+
+def _filled_table(table: Table, complete: Floats) -> Output:
     """The input's rows, columns and header, the same way round."""
-    complete = np.asarray(model.transform(table.matrix()))
     columns = table.carried | dict(zip(table.numeric, complete.T, strict=True))
     holes = dict(zip(table.numeric, np.isnan(table.values).T, strict=True))
     result = Output(
@@ -111,13 +153,15 @@ def _positions(labels: Any, known: Any, complaint: str) -> Ints:
     return positions
 
 
-def _listed(model: Any, found: Survey, rows: Ints, columns: Ints) -> Output:
+def _listed(
+    found: Survey, rows: Ints, columns: Ints, fill: Callable[[Ints, Ints], Floats]
+) -> Output:
     """Cells one a line, under the long file's own header."""
     table = found.table
     assert table.long is not None
     observed = found.pattern[rows, columns]
     values = np.where(observed, table.values[rows, columns], 0.0)
     if not observed.all():
-        values[~observed] = model.at(table.values, rows[~observed], columns[~observed])
+        values[~observed] = fill(rows[~observed], columns[~observed])
     labels = table.carried[table.long[0]][rows], text_array(table.numeric)[columns]
     return Output(list(table.long), [*labels, values], {2: ~observed})

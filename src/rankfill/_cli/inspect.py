@@ -59,6 +59,7 @@ def run(source: str, reading: ReadOptions) -> Summary:
         "empty_rows": np.flatnonzero(found.row_counts == 0) + 1,
         "thin_rows": found.thin_rows + 1,
         "separate_groups": groups if len(groups := found.groups()) > 1 else [],
+        "weakly_linked_groups": found.weak_groups(),
         "cautions": cautions,
     }
     return summary

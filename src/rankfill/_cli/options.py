@@ -87,6 +87,12 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
         "Reading",
         {
             "id": _option(_NAMES, "--id", "COLUMN", "Names the rows, and is kept as typed."),
+            "group": _option(
+                _TEXT,
+                "--group",
+                "COLUMN",
+                "Rows with one label, as replicates, are held out together.",
+            ),
             "drop": _option(_NAMES, "--drop", "COLUMN", "Keep out of the model. Repeat, or a,b."),
             "numeric": _option(_NAMES, "--numeric", "COLUMN", "Read as numbers, even 007."),
             "na": _option(_NAMES, "--na", "TEXT", "Another spelling of a hole, such as -999."),

@@ -65,10 +65,14 @@ def run(
         else:
             table, label = _read(source, reading, request.label)
             found = fit_table(model, table)
-            summary = summarise(model, table.n_rows, found.share_missing)
+            summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
             for sentence in dominance(model, table.numeric):
                 note(f"Note: {sentence}")
-            write_tables({scores: beside(table, row_results(model, table.matrix()))}, outputs)
+            results = row_results(model, table.matrix())
+            if hasattr(model, "unusual_rows_"):
+                # The model has seen these rows, so `diagnose` would miss some.
+                results["unusual"] = np.isin(np.arange(table.n_rows), model.unusual_rows_)
+            write_tables({scores: beside(table, results)}, outputs)
             write_report(request.report, outputs, model, found, warnings, label)
         write_tables({loadings: _loadings(model), variance: _variance(model)}, outputs)
         rankfill.save(model, outputs.enter_context(replacing(saved)))

@@ -1,6 +1,6 @@
 """Covariance estimates as operators whose products are passes over a centred table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -56,8 +56,7 @@ def held(observed: Observed) -> Observed:
     small = observed.n_rows * observed.n_columns <= _HELD_CELLS
     if not (isinstance(observed, InMemory) and small) or observed.keeps_blocks:
         return observed
-    # Tables that are derived from it, such as its folds, must not be kept too.
-    return replace(replace(observed, keeps_blocks=True).settled(), keeps_blocks=False)
+    return observed.kept()
 
 
 def stored_cells(matrix: Any) -> InMemory:

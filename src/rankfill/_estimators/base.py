@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
@@ -17,6 +17,9 @@ from rankfill._progress import printing
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
     """An estimator of tables with holes."""
+
+    # Without a request, scikit-learn would refuse to route groups to a splitter past us.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     absent: str
     n_jobs: int | None

@@ -23,6 +23,7 @@ from rankfill._options import (
 )
 from rankfill._pipeline import METHODS, Fit, fit_model
 from rankfill._types import Floats
+from rankfill._validation.groups import GroupCounts, Groups, given_groups
 from rankfill._warn import warn
 
 _SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
@@ -61,8 +62,12 @@ _SHARED_ATTRIBUTES = """rank_ : int
     noise_ : ndarray of shape (d,)
         The noise's standard deviation, in the table's units.
     heldout_rmse_, heldout_baseline_rmse_ : float
-        The error on hidden cells of held-out rows, in column standard deviations, of the model
-        and of the column means. NaN if the table is too small to tell.
+        The error on held-out rows under holes like the real ones, in column standard deviations,
+        of the model and of the column means. NaN if the table is too small to tell, or if its
+        holes cannot be imitated, as between columns that are never observed together.
+    unusual_rows_ : ndarray of int
+        The positions of the training rows that are unlike the others, as judged by a fit that did
+        not see them.
     n_iter_ : int
     converged_ : bool
     n_features_in_ : int
@@ -112,25 +117,38 @@ class CompletingEstimator(TableEstimator):
         with self._reading(X) as observed:
             return diagnose(observed, self._model, share("level", level))
 
+    def _training_excess(self, X: Any) -> Floats:
+        """Return (n, 2) T² and the residual of the fit's rows, over their limits."""
+        with self._reading(X, numbered=True) as observed:
+            if not hasattr(self, "unusual_rows_") or (self.unusual_rows_ >= observed.n_rows).any():
+                raise ValueError(
+                    "X is not the table of the fit, or the model is of format 1. Fit it again."
+                )
+            return self._unusual_rows.excess_of(observed, self._model)
+
     def _asked_components(self, observed: Observed) -> int | None:
         if is_auto(self.n_components):
             return None
         shape = observed.n_rows, observed.n_columns
         return rank_within("n_components", self.n_components, shape, ', or "auto"')
 
-    def _complete(self, observed: Observed, rank: int | None) -> Fit:
+    def _complete(self, observed: Observed, rank: int | None, groups: Any) -> Fit:
         """Fit the model, at this rank if it is given, and keep the attributes that describe it."""
-        fit = fit_model(observed, self._settings(observed, rank))
+        fit = fit_model(observed, self._settings(observed, rank, groups))
         self._model = fit.model
-        self.rank_ = fit.model.factors.rank
+        self.rank_ = fit.learned.rank
         self.mean_, self.scale_ = fit.model.mean, fit.divisors
         self.noise_ = _reported_noise(observed, fit)
-        self.heldout_rmse_ = fit.held_out.rmse
-        self.heldout_baseline_rmse_ = fit.held_out.baseline_rmse
+        self.heldout_rmse_ = fit.validated.fill_error.rmse
+        self.heldout_baseline_rmse_ = fit.validated.fill_error.baseline_rmse
+        self._unknown_share = fit.validated.fill_error.unknown_share
+        self._groups = GroupCounts.of(fit.settings.groups)
+        self._unusual_rows = fit.validated.unusual
+        self.unusual_rows_ = fit.validated.unusual.rows
         self.n_iter_, self.converged_ = max(fit.learned.n_iter, 1), fit.learned.converged
         return fit
 
-    def _settings(self, observed: Observed, rank: int | None) -> Settings:
+    def _settings(self, observed: Observed, rank: int | None, groups: Any) -> Settings:
         choice("method", self.method, METHODS)
         choice("center", self.center, (True, False))
         choice("scale", self.scale, (True, False))
@@ -158,6 +176,7 @@ class CompletingEstimator(TableEstimator):
             tol=number("tol", self.tol, zero=False),
             max_iter=whole_number("max_iter", self.max_iter),
             seed=seed_from(self.random_state),
+            groups=Groups(given_groups(groups, observed.n_rows)),
         )
 
 
@@ -173,7 +192,7 @@ def _reported_noise(observed: Observed, fit: Fit) -> Floats:
             "so theirs is learned from the residuals, as noise_ shows. Leave the noise out, or "
             "give a larger one."
         )
-    elif fit.held_out.rmse > 2 * fit.held_out.baseline_rmse:
+    elif fit.validated.fill_error.rmse > 2 * fit.validated.fill_error.baseline_rmse:
         warn(
             "With the noise given, held-out cells are filled far worse than by their column means. "
             "Leave the noise out, or check its size and its units."

@@ -11,9 +11,11 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._model import PredictiveLaw, ask
+from rankfill._model.draws import draw_parameters, drawn_rows
 from rankfill._model.predictive import chosen_cells
 from rankfill._observed import InMemory, Observed
 from rankfill._options import cell_positions, seed_from, share, whole_number
+from rankfill._pipeline import uncertainty_of
 from rankfill._types import Floats
 
 
@@ -69,7 +71,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         self.verbose = verbose
         self.absent = absent
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Learn the model.
 
         Parameters
@@ -77,6 +79,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         X : array, frame, sparse matrix or Dask collection of shape (n, d)
             NaN is a hole, and so is an absent entry of a sparse matrix.
         y : ignored
+        groups : array of shape (n,), optional
+            Rows with one label, such as the scans of a sample, are never split between folds.
 
         Returns
         -------
@@ -84,15 +88,15 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         """
         with self._reading(X, fitting=True) as observed:
             rank = self._asked_components(observed)
-            self._complete(observed, rank)
+            self._uncertainty = uncertainty_of(self._complete(observed, rank, groups))
             self.n_components_ = rank or self.rank_
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Call `fit` and then `transform`; see those."""
         if sparse.issparse(X):
             _refuse_beyond_memory(X.shape)
-        return self.fit(X).transform(X)
+        return self.fit(X, **fit_params).transform(X)
 
     def transform(self, X: Any) -> Any:
         """Fill the holes, and leave the observed cells unchanged.
@@ -142,7 +146,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
     def sample(self, X: Any, n_draws: int = 5, *, random_state: Any = 0) -> Any:
         """Draw whole completed tables, for multiple imputation.
 
-        The draws differ by the uncertainty of the loadings and of the scores, and by the noise.
+        Each table comes from its own draw of the means, the loadings and the noise, which vary as
+        far as the training rows allow. Analyse each table, and combine the results with `pool`.
 
         Parameters
         ----------
@@ -158,8 +163,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         with self._reading(X, numbered=True) as observed:
             shape = n_draws, observed.n_columns
             _refuse_if_too_large(observed, shape)
-            drawn = self._model.factors.covariances.deviations(n_draws, np.random.default_rng(seed))
-            tables = observed.rowwise(ask, shape, self._model, PredictiveLaw.draws, drawn, seed)
+            uncertainty = getattr(self, "_uncertainty", None)
+            draws = draw_parameters(self._model.factors, uncertainty, n_draws, seed)
+            tables = observed.rowwise(drawn_rows, shape, self._model, draws)
         return tables.transpose(1, 0, 2)
 
     def at(self, X: Any, rows: ArrayLike, cols: ArrayLike) -> Floats:

@@ -68,7 +68,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         self.verbose = verbose
         self.absent = absent
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Find the components.
 
         Parameters
@@ -76,6 +76,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         X : array, frame, sparse matrix or Dask collection of shape (n, d)
             NaN is a hole, and so is an absent entry of a sparse matrix.
         y : ignored
+        groups : array of shape (n,), optional
+            Rows with one label, such as the scans of a sample, are never split between folds.
 
         Returns
         -------
@@ -83,7 +85,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         """
         with self._reading(X, fitting=True) as observed:
             asked = self._asked_components(observed)
-            fit = self._complete(observed, None if self.method == "auto" else asked)
+            fit = self._complete(observed, None if self.method == "auto" else asked, groups)
             count = asked or self.rank_
             axes = principal_axes(fit, count)
             squares = np.pad(axes.squares, (0, count))[:count]

@@ -42,18 +42,21 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
     Attributes
     ----------
     coef_, coef_se_ : ndarray of shape (d,), or (t, d) for t targets
-        The coefficients in the table's units, and their standard errors given the components.
+        The coefficients in the table's units, and their standard errors. Those include the bias
+        from shrinkage and from dropped components, and the uncertainty of the fills.
     intercept_, alpha_ : float, or ndarray of shape (t,)
         The intercept is 0 without `center`.
     components_ : ndarray of shape (k, d)
     n_components_ : int
     cv_r2_, cv_rmse_ : float, or ndarray of shape (t,)
         Scores on rows held out from the regression and the choice of its size. The completion's
-        weights are learned again without them; its rank and noise come from all rows.
+        weights and noise are learned again without them; its rank comes from all rows.
     cv_curve_ : ndarray
         The cross-validated RMSE with 1, 2, ... components, in standard deviations of y.
     cv_observed_, cv_predicted_ : ndarray of shape (m,) or (m, t)
         Targets and their held-out predictions: all rows in order, or a sample of about 5,000.
+    unusual_targets_ : ndarray of int
+        The positions of the training rows with a target far from its held-out prediction.
     target_names_ : list of str
         The names that y had, or "y", or "y0", "y1", ...
     {attributes}
@@ -92,7 +95,7 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         self.verbose = verbose
         self.absent = absent
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Complete the table and fit the regression.
 
         Parameters
@@ -101,6 +104,8 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
             NaN is a hole, and so is an absent entry of a sparse matrix.
         y : array, series or frame of shape (n,) or (n, t)
             A row whose target is NaN helps the completion, and is left out of that regression.
+        groups : array of shape (n,), optional
+            Rows with one label, such as the scans of a sample, are never split between folds.
 
         Returns
         -------
@@ -114,7 +119,7 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
                 alpha = 0.0
             table, single = target_table(y, observed.n_rows)
             targets = summarize_targets(observed.with_targets(table))
-            fit = self._complete(observed, None if self.method == "auto" else count)
+            fit = self._complete(observed, None if self.method == "auto" else count, groups)
             fit, unit = replace(fit, table=fit.table.with_targets(table)), fit.stretch[1]
             if fit.stretch[0].min(initial=1) < 1e-6:
                 warn(
@@ -137,7 +142,8 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         self.cv_curve_ = regression.cv_curve
         self.cv_observed_ = regression.cv_observed[:, targets]
         self.cv_predicted_ = regression.cv_predicted[:, targets]
-        self._errors = regression.errors
+        self._errors, self._unusual_targets = regression.errors, regression.unusual
+        self.unusual_targets_ = np.unique(regression.unusual.rows)
         self.n_components_ = regression.n_components
 
     def predict(self, X: Any) -> Any:

@@ -20,6 +20,7 @@ from rankfill._options import choice, is_auto, number, rank_within, seed_from, w
 from rankfill._sparse_pca.fit import Request, SparseFit, fit_components
 from rankfill._sparse_pca.table import Table
 from rankfill._types import Floats
+from rankfill._validation.groups import Groups, given_groups
 from rankfill.sketch import Sketch
 
 
@@ -117,7 +118,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Find the components.
 
         Parameters
@@ -125,13 +126,15 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         X : array, frame, sparse matrix, Dask collection or Sketch of shape (n, d)
             The table. NaN is a hole.
         y : ignored
+        groups : array of shape (n,), optional
+            Rows with one label, such as the scans of a sample, are never split between folds.
 
         Returns
         -------
         self
         """
         with self._reading(X, fitting=True) as observed:
-            request = self._request(observed.n_rows, observed.n_columns)
+            request = self._request(observed.n_rows, observed.n_columns, groups)
             surplus = np.zeros(observed.n_columns) if self._stores_zeros_implicitly(X) else None
             if isinstance(X, Sketch):
                 if self.center or self.scale:
@@ -199,7 +202,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         self._check_labels(observed, fitting)
         return observed
 
-    def _request(self, n_rows: int, n_columns: int) -> Request:
+    def _request(self, n_rows: int, n_columns: int, groups: Any) -> Request:
         count = rank_within("n_components", self.n_components, (n_rows, n_columns))
         choice("method", self.method, ("auto", "pairwise", "debiased"))
         choice("objective", self.objective, ("trace", "adjusted"))
@@ -223,6 +226,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
                 tol=number("tol", self.tol),
                 max_iter=whole_number("max_iter", self.max_iter),
                 seed=seed_from(self.random_state),
+                groups=Groups(given_groups(groups, n_rows)),
             ),
         )
 

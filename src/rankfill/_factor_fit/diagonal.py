@@ -41,7 +41,7 @@ class Curvature(NamedTuple):
     """The scores and the masks of the influential rows of each block."""
 
 
-def in_cheaper_form(model: FactorModel, n_rows: int, counts: Floats) -> FactorModel:
+def in_cheaper_form(model: FactorModel, n_rows: float, counts: Floats) -> FactorModel:
     """Return the model with diagonal covariances if those are sound and save time, else full."""
     d, k, old = counts.size, model.rank, model.covariances
     holes, thin = d - counts.sum() / n_rows, np.count_nonzero(counts < _THIN * n_rows)
@@ -58,7 +58,9 @@ def in_cheaper_form(model: FactorModel, n_rows: int, counts: Floats) -> FactorMo
     return model
 
 
-def infer_rows(table: Observed, model: FactorModel, shares: Floats) -> Statistics[Curvature]:
+def infer_rows(
+    table: Observed, model: FactorModel, shares: Floats, n_rows: float
+) -> Statistics[Curvature]:
     """Infer every row of a table whose columns are seen in these `shares` of the rows."""
     k, (prior, information) = model.rank, model.prior_information
     added = model.covariances.total(shares / model.noise)
@@ -66,7 +68,7 @@ def infer_rows(table: Observed, model: FactorModel, shares: Floats) -> Statistic
     mean = root.T @ (root @ (information - added[:k, k]))
     shrunk = replace(model, score_mean=mean, score_covariance=root.T @ root)
     precision, gain, covariance, _ = shrunk.complete_row
-    holed, extreme = np.flatnonzero(shares < 1), k + _EXCESS_LEVERAGE * table.n_rows
+    holed, extreme = np.flatnonzero(shares < 1), k + _EXCESS_LEVERAGE * n_rows
     sums, scatter = table.sum(_statistics, shrunk, holed, np.flatnonzero(shares < _THIN), extreme)
 
     n, with_scores = sums.score_moments[-1, -1], scatter @ gain[holed]
@@ -86,9 +88,9 @@ def _statistics(
 ) -> tuple[Statistics[Curvature], Floats]:
     """Return sums that lack the scores' uncertainty, and the covariance of the `holed` columns."""
     posterior, (_, gain, covariance, _) = HolePosterior(block, model), model.complete_row
-    scores, size = posterior.scores, model.rank + 1
+    scores, size = block.weighted(posterior.scores, 0.5), model.rank + 1
     moments = np.empty((thin.size, size * (size + 1) // 2))
-    for lower, seen in zip(moments, posterior.seen.T[thin], strict=True):
+    for lower, seen in zip(moments, block.weighted(posterior.seen[:, thin]).T, strict=True):
         own, scatter = scores[seen > 0], posterior.hole_scatter(holed, seen)
         own = own.T @ own
         own[:-1, :-1] += seen.sum() * covariance + gain[holed].T @ scatter @ gain[holed]
@@ -96,14 +98,14 @@ def _statistics(
     influential = np.einsum("ia,ia->i", scores, scores) > extreme
     sums = Statistics(
         Curvature(moments, [(scores[influential], posterior.seen[influential])]),
-        block.transposed_times(posterior.residual, scores),
-        block.column_counts,
-        block.column_squares(posterior.residual),
+        block.transposed_times(posterior.residual, block.weighted(posterior.scores)),
+        block.weighted_counts,
+        block.weighted_squares(posterior.residual),
         np.zeros(block.n_columns),
         scores.T @ scores,
-        posterior.log_det,
+        float(block.weighted(posterior.log_dets[:, None]).sum()),
     )
-    return sums, posterior.hole_scatter(holed)
+    return sums, posterior.hole_scatter(holed, block.weights)
 
 
 def update_weights(

@@ -19,12 +19,12 @@ def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
         block = block.take_rows(block.row_counts > 0)
     posterior, size = ScorePosterior(block, model), model.rank + 1
     patterns, by_row, residual = posterior.patterns, posterior.covariances, posterior.residual
-    if patterns is not block:
-        by_row *= posterior.pattern_counts[:, None]
-    packed.add_outer(by_row, posterior.places, posterior.scores)
+    if patterns is not block or block.weights is not None:
+        by_row *= np.bincount(posterior.places, block.weights, len(by_row))[:, None]
+    packed.add_outer(by_row, posterior.places, block.weighted(posterior.scores, 0.5))
     moments = patterns.transposed_times(patterns.mask, by_row)
-    products = block.transposed_times(block.values, posterior.scores)
-    squares = block.column_squares(residual)
+    products = block.transposed_times(block.values, block.weighted(posterior.scores))
+    squares = block.weighted_squares(residual)
     fitted_squares = (
         squares - block.value_squares + 2 * np.einsum("ja,ja->j", products, model.weights)
     )
@@ -32,11 +32,11 @@ def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
     return Statistics(
         moments,
         products,
-        block.column_counts,
+        block.weighted_counts,
         squares,
         expected - fitted_squares / model.noise,
         packed.unpack(by_row.sum(axis=0), size),
-        float(posterior.pattern_counts @ posterior.log_dets),
+        float(block.weighted(posterior.log_dets[:, None]).sum()),
     )
 
 

@@ -40,4 +40,4 @@ def _residual(block: Block, model: FactorModel) -> Block:
 
 def _gram_times(block: Block, probes: Floats) -> Floats:
     images = block.times(block.values, probes) / np.maximum(block.row_counts, 1)[:, None]
-    return block.transposed_times(block.values, images)
+    return block.transposed_times(block.values, block.weighted(images))

@@ -54,7 +54,7 @@ def learn_by_paper(table: Observed, settings: Settings) -> Learned:
     strength, rank = _given_strength(cells, settings), settings.rank
     step = _Step(0.0 if strength is None else strength, Factors.zero(0, 0))
     if strength is None or rank is None:
-        train, held = _split(cells, settings.seed)
+        train, held = _split(cells, settings)
         if rank is None and settings.method == "factorized":
             # At a free rank, programs (9) and (10) have the same solution.
             rank = _search(train, held, replace(settings, method="soft_impute"), None)[1]
@@ -133,8 +133,11 @@ def _path(
             yield _Step(penalty, route.factors)
 
 
-def _split(cells: SparseBlock, seed: int) -> tuple[SparseBlock, SparseBlock]:
-    luck = uniform_hash(seed, "path", cells.by_row(cells.rows), cells.columns)
+def _split(cells: SparseBlock, settings: Settings) -> tuple[SparseBlock, SparseBlock]:
+    """Hold out the same columns in all rows of a group, or they would give each other away."""
+    labels = settings.groups.labels_for_rank
+    groups = cells.rows if labels is None else labels[cells.rows]
+    luck = uniform_hash(settings.seed, "path", cells.by_row(groups), cells.columns)
     held = luck < min(_HELD_SHARE, _MOST_HELD_CELLS / luck.size)
     if not (held.any() and cells.values[~held].any()):
         # The table is too small to spare a cell.

@@ -1,6 +1,5 @@
 """The refit's search for the rank. The model proposes moves, and the held-out score judges them."""
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,8 +7,6 @@ import numpy as np
 from rankfill._factor_fit.growth import grown
 from rankfill._factor_fit.spectrum import Spectrum
 from rankfill._factor_fit.sweeps import State, Sweeps
-from rankfill._observed import Block
-from rankfill._types import Floats
 from rankfill._validation.folds import Folds
 from rankfill._validation.score import held_out_score
 
@@ -34,9 +31,8 @@ class RankSearch:
     """Fits the rows of all folds but the first, and scores on that one."""
 
     def __init__(self, sweeps: Sweeps, folds: Folds) -> None:
-        training, self._held = folds.training(sweeps.table, 0), folds.held_out(sweeps.table, 0)
-        n_rows, counts = training.sum(_counts)
-        self.sweeps = replace(sweeps, table=replace(training, n_rows=n_rows), counts=counts)
+        self.sweeps = sweeps.on(folds.training(sweeps.table, 0))
+        self._held = folds.held_out(sweeps.table, 0)
         self._seed, self._score = folds.seed, lru_cache(3)(self._measure)
 
     def grow(self, start: State, ceiling: int) -> tuple[State, int]:
@@ -86,7 +82,7 @@ class RankSearch:
     def _proposals(self, spectrum: Spectrum, *, converged: bool) -> list[int]:
         """Return ranks worth a trial, rising. A smooth spectrum has none."""
         k, sizes = spectrum.model.rank, spectrum.signal_to_noise
-        returns = spectrum.returns(self.sweeps.table.n_rows)
+        returns = spectrum.returns(self.sweeps.n_rows)
         # The better a component pays, the wider the gap before it must be to make it suspect.
         needed = (_CONVERGED if converged else _ROUGH)[0] * np.maximum(returns[1:], 1) ** 2
         pays = returns > _PAYING
@@ -100,9 +96,5 @@ class RankSearch:
         return sorted(rank for rank in ranks if 0 < rank < k)
 
     def _measure(self, state: State) -> float:
-        hole_shares = 1 - self.sweeps.counts / self.sweeps.table.n_rows
+        hole_shares = 1 - self.sweeps.counts / self.sweeps.n_rows
         return held_out_score(self._held, state.model, hole_shares)
-
-
-def _counts(block: Block) -> tuple[int, Floats]:
-    return block.n_rows, block.column_counts

@@ -19,6 +19,8 @@ from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import in_blocks
 from rankfill._types import Floats
 from rankfill._validation.folds import Folds
+from rankfill._validation.groups import with_weights
+from rankfill._validation.likeness import residual_correlation
 
 _FIRST_RANK = 15
 # The updates of the weights that it takes to learn further rows, and to forget some.
@@ -34,11 +36,15 @@ def learn_by_refit(
 ) -> Learned:
     """Fit a standardised table with these column `counts`, at the rank that is given or found."""
     tol, given = settings.tol, given_variances(settings.noise)
-    sweeps = Sweeps(table, counts, Budget(0), mean_variance * settings.center, given)
-    sample = _on_sample(sweeps, settings.seed)
+    sweeps = Sweeps(table, table.n_rows, counts, Budget(0), mean_variance * settings.center, given)
     # The search leaves some sweeps for the model that it chooses.
     sweeps.budget.limit = 3 * settings.max_iter // 4
-    state = _at_rank(sample, settings) if settings.rank else _at_found_rank(sample, settings)
+    folds = Folds.of(table, settings.seed, settings.groups.labels_for_rank)
+    weights = _row_weights(sweeps, settings)
+    if weights is not None:
+        sweeps = sweeps.on(table.apply(with_weights, weights))
+    sample, folds = _on_sample(sweeps, folds, weights)
+    state = _at_rank(sample, settings) if settings.rank else _at_found_rank(sample, folds, settings)
     if sample is not sweeps:
         state = sweeps.converge(state.restarted(), tol)
     if settings.noise is not None:
@@ -49,23 +55,43 @@ def learn_by_refit(
         gap = state.gap if state.age else replace(sweeps, budget=Budget(1)).sweep(state).gap
         warn_not_converged("The refit", sweeps.budget.used, gap, tol)
     state = state.restarted(_finished(sweeps, state.model))
-    relearn = partial(sweeps.relearned, state, _TO_FORGET)
-    return Learned(state.model, relearn, sweeps.budget.used, bool(converged))
+    relearn = partial(_relearned, sweeps, state, weights)
+    return Learned(state.model, relearn, sweeps.budget.used, bool(converged), row_weights=weights)
 
 
-def _on_sample(sweeps: Sweeps, seed: int) -> Sweeps:
+def _relearned(sweeps: Sweeps, state: State, weights: Floats | None, part: Observed) -> FactorModel:
+    part = part if weights is None else part.apply(with_weights, weights)
+    return sweeps.relearned(state, _TO_FORGET, part, noise=True)
+
+
+def _row_weights(sweeps: Sweeps, settings: Settings) -> Floats | None:
+    """Replicates count as one row. The rows of a given group count less as they are more alike."""
+    groups = settings.groups
+    if groups.given is None:
+        return groups.weights(0.0)
+    sample, folds = _on_sample(sweeps, Folds.of(sweeps.table, settings.seed, groups.labels), None)
+    training = sample.on(folds.training(sample.table, 0))
+    if not training.counts.any():
+        return groups.weights(0.0)
+    pilot = training.converge_roughly(_start(training, settings)).model
+    return groups.weights(residual_correlation(folds.held_out(sample.table, 0), pilot, folds))
+
+
+def _on_sample(sweeps: Sweeps, folds: Folds, weights: Floats | None) -> tuple[Sweeps, Folds]:
     n_cells = max(_CELLS_PER_COLUMN * sweeps.counts.size, _FEWEST_CELLS)
     if n_cells > min(sweeps.counts.sum() / 4, _MOST_CELLS):
-        return sweeps
-    cells = row_sample(sweeps.table, sweeps.counts, n_cells, seed)
+        return sweeps, folds
+    cells = row_sample(sweeps.table, sweeps.counts, n_cells, folds.seed)
     sample = in_blocks(cells.to_csr(cells.values), None, "missing").settled()
-    return replace(sweeps, table=sample, counts=cells.column_counts)
+    if weights is not None:
+        sample = sample.apply(with_weights, weights[cells.rows])
+    return sweeps.on(sample), folds.among(cells.rows)
 
 
 def _ceiling(sweeps: Sweeps, settings: Settings) -> int:
     d = sweeps.counts.size
     asked = settings.rank or settings.max_rank or int(np.sqrt(2 * _MOST_NUMBERS / d))
-    return max(1, min(sweeps.table.n_rows - settings.center, d, asked))
+    return max(1, min(round(sweeps.n_rows) - settings.center, d, asked))
 
 
 def _start(sweeps: Sweeps, settings: Settings) -> State:
@@ -86,17 +112,17 @@ def _at_rank(sweeps: Sweeps, settings: Settings) -> State:
     return sweeps.converge(state, settings.tol)
 
 
-def _at_found_rank(sweeps: Sweeps, settings: Settings) -> State:
+def _at_found_rank(sweeps: Sweeps, folds: Folds, settings: Settings) -> State:
     """Search with a fold held out, and then take that fold in."""
 
     def on_all_rows(state: State, rank: int) -> State:
         # Rows that the weights have not seen would inflate the noise, and kill weak components.
-        model = sweeps.relearned(state, _TO_LEARN, sweeps.table)
+        model = sweeps.relearned(state, _TO_LEARN, sweeps.table, noise=False)
         if rank > model.rank:
             model = grown(sweeps.table, model, sweeps.counts, rank, settings.seed)
         return sweeps.converge(state.restarted(model), settings.tol)
 
-    search = RankSearch(sweeps, Folds.of(sweeps.table, settings.seed))
+    search = RankSearch(sweeps, folds)
     if not search.sweeps.counts.any():
         return _at_rank(sweeps, settings)
     found = search.grow(_start(search.sweeps, settings), _ceiling(sweeps, settings))

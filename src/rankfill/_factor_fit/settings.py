@@ -1,12 +1,14 @@
 """What is asked of a completion, and what it gives back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from rankfill._links import Links
 from rankfill._model import FactorModel
 from rankfill._observed import Observed
 from rankfill._solvers.factors import Factors
-from rankfill._types import Floats
+from rankfill._types import Bools, Floats
+from rankfill._validation.groups import Groups
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,6 +26,7 @@ class Settings:
     tol: float
     max_iter: int
     seed: int
+    groups: Groups = field(default_factory=Groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,3 +40,16 @@ class Learned:
     converged: bool
     solution: Factors | None = None
     """For the paper's methods, Z less its means and cut to rank: white scores and loadings."""
+    row_weights: Floats | None = None
+    """(n,) how much each row counts, if some are alike."""
+    links: Links | None = None
+    """Of columns that are apart."""
+    rare: Bools | None = None
+    """(d,) the columns that only the same few rows have."""
+    tied_rank: int | None = None
+    """The rank that was found, if untying those columns has changed it."""
+
+    @property
+    def rank(self) -> int:
+        """The rank of the completion."""
+        return self.tied_rank or self.factors.rank

@@ -41,7 +41,7 @@ class Spectrum:
         alive: Bools = self.reliability >= min(_ALIVE, self.reliability.max())
         return alive
 
-    def returns(self, n_rows: int) -> Floats:
+    def returns(self, n_rows: float) -> Floats:
         """Return (k,) what each component explains, over the KL divergence that it costs."""
         # A column's loading is known, and costs, in step with its cells.
         relative = self.counts * self.counts.sum() / (self.counts @ self.counts)

@@ -15,7 +15,7 @@ from rankfill._factor_fit.priors import LoadingPrior
 from rankfill._factor_fit.spectrum import Spectrum
 from rankfill._factor_fit.statistics import Statistics, estimate_noise, row_bound
 from rankfill._model import FactorModel, FullCovariances
-from rankfill._observed import Observed
+from rankfill._observed import Block, Observed
 from rankfill._progress import report
 from rankfill._types import Floats
 
@@ -25,6 +25,8 @@ _PLAIN_SWEEPS = 12
 _ROUGH_GAIN, _FEWEST_ROUGH, _MOST_ROUGH = 1e-2, 3, 6
 # The reliability of a component that no number of sweeps would starve.
 _STRONG = 0.99
+# Fewer rows keep at least this share of the noise, and of the scores' covariance.
+_LEAST_KEPT = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +74,19 @@ class Sweeps:
     """Sweeps over a standardised table."""
 
     table: Observed
+    n_rows: float
     counts: Floats
+    """The rows and each column's cells, with the rows' weights."""
     budget: Budget
     mean_variance: float
     """The prior's. A variance of 1 leaves the means free, and 0 holds them at zero."""
     least_noise: Floats | float
     most_noise: Floats | float = np.inf
+
+    def on(self, table: Observed) -> "Sweeps":
+        """Return the same sweeps, over other rows."""
+        n_rows, counts = table.sum(_weighted_counts)
+        return replace(self, table=table, n_rows=n_rows, counts=counts)
 
     def converge(self, state: State, tol: float) -> State:
         """Sweep until the gap is at most `tol`."""
@@ -95,7 +104,7 @@ class Sweeps:
 
     def sweep(self, state: State) -> State:
         """Infer the rows, and then update the noise, the priors and the weights."""
-        old = diagonal.in_cheaper_form(state.model, self.table.n_rows, self.counts)
+        old = diagonal.in_cheaper_form(state.model, self.n_rows, self.counts)
         if old is not state.model:
             state = state.restarted(old)
         self.budget.used += 1
@@ -103,7 +112,7 @@ class Sweeps:
         sums = self._infer_rows(self.table, old)
         bound = (row_bound(sums, old) - state.kl_divergence) / self.counts.sum()
         prior = LoadingPrior.learned(old, state.local_precisions, self.mean_variance)
-        noise = np.clip(estimate_noise(sums, old), self.least_noise, self.most_noise)
+        noise = self._noise(sums, old)
         model, log_det = self._update_weights(sums, old, prior, noise)
         plain, streak = model.weights, 0 if bound < state.bound else state.streak + 1
         if streak > _PLAIN_SWEEPS:
@@ -126,17 +135,24 @@ class Sweeps:
         local = prior.local_precisions
         return State(model, local, kl_divergence, bound, gain, gap, state.age + 1, streak, plain)
 
-    def relearned(self, state: State, count: int, part: Observed) -> FactorModel:
-        """Return the model after `count` updates of its weights alone, from these rows."""
-        model = state.model
+    def relearned(self, state: State, count: int, part: Observed, noise: bool) -> FactorModel:
+        """Return the model after `count` updates of its weights, and `noise`, from these rows."""
+        # A column that is constant in these rows would otherwise lose its noise altogether.
+        model, least = state.model, _LEAST_KEPT * state.model.noise
         prior = LoadingPrior.learned(model, state.local_precisions, self.mean_variance)
         for _ in range(count):
             sums = self._infer_rows(part, model)
-            model, _ = self._update_weights(sums, model, prior, model.noise)
+            found = np.maximum(self._noise(sums, model), least) if noise else model.noise
+            model, _ = self._update_weights(sums, model, prior, found)
             if not isinstance(model.covariances, FullCovariances):
                 # Inference will take these weights as known, even along scores that no row has.
                 model = self._with_score_prior(model, sums)
+                floor = _LEAST_KEPT * state.model.score_covariance
+                model = replace(model, score_covariance=model.score_covariance + floor)
         return model
+
+    def _noise(self, sums: Statistics[Any], model: FactorModel) -> Floats:
+        return np.clip(estimate_noise(sums, model), self.least_noise, self.most_noise)
 
     def _with_score_prior(self, model: FactorModel, sums: Statistics[Any]) -> FactorModel:
         moments = sums.score_moments / sums.score_moments[-1, -1]
@@ -147,14 +163,18 @@ class Sweeps:
     def _infer_rows(self, table: Observed, model: FactorModel) -> Statistics[Any]:
         if isinstance(model.covariances, FullCovariances):
             return table.sum(full.statistics, model)
-        return diagonal.infer_rows(table, model, self.counts / self.table.n_rows)
+        return diagonal.infer_rows(table, model, self.counts / self.n_rows, self.n_rows)
 
     def _update_weights(
         self, sums: Statistics[Any], model: FactorModel, prior: LoadingPrior, noise: Floats
     ) -> tuple[FactorModel, float]:
         if isinstance(model.covariances, FullCovariances):
             return full.update_weights(sums, model, prior, noise)
-        return diagonal.update_weights(sums, model, self.counts / self.table.n_rows, prior, noise)
+        return diagonal.update_weights(sums, model, self.counts / self.n_rows, prior, noise)
+
+
+def _weighted_counts(block: Block) -> tuple[float, Floats]:
+    return float(block.weighted(np.ones((block.n_rows, 1))).sum()), block.weighted_counts
 
 
 def _step_size(sums: Statistics[Any], old: FactorModel, new: FactorModel) -> float:

@@ -7,7 +7,7 @@ from scipy import sparse
 from rankfill._io.grid import Grid
 from rankfill._io.names import NameIndex, clean, counted, listed, quoted
 from rankfill._io.options import ReadOptions
-from rankfill._io.table import Table, text_array
+from rankfill._io.table import Cells, Table, text_array
 
 
 def long_columns(typed: str, names: list[str]) -> tuple[str, str, str]:
@@ -64,15 +64,29 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         cells.notes,
         long=names,
     )
+    if cells.group:
+        table.group = cells.group
+        table.carried[cells.group] = _by_row(cells, cells.group, rows, row_labels)
     folded = pd.Series(column_labels, dtype=object).map(str.casefold)
     if (alike := folded.duplicated(keep=False)).any():
         table.notes.append(
             f"Separate columns, though they differ only in case: {listed(column_labels[alike])}."
         )
-    if unused := [name for name in cells.names if name not in names]:
+    if unused := [name for name in cells.names if name not in (*names, cells.group)]:
         table.notes.append(f"Not used, and not in the output: {listed(unused)}.")
     if typed := options.id + options.drop:
         dropped = set(NameIndex(table.numeric).find_all(typed, "--drop"))
         kept = [name for j, name in enumerate(table.numeric) if j not in dropped]
         table.values, table.numeric, table.names = table.numbers(kept), kept, [row_name, *kept]
     return table
+
+
+def _by_row(cells: Table, name: str, rows: Cells, row_labels: Cells) -> Cells:
+    """Each row's group, which all of its lines must agree on."""
+    labels: Cells = cells.carried[name][np.unique(rows, return_index=True)[1]]
+    for line in np.flatnonzero(labels[rows] != cells.carried[name]):
+        raise ValueError(
+            f"{quoted(row_labels[rows[line]])} has both {quoted(labels[rows[line]])} and "
+            f"{quoted(cells.carried[name][line])} under {quoted(name)}. Give each row one group."
+        )
+    return labels

@@ -27,6 +27,7 @@ class ReadOptions:
     skip: tuple[int, ...] = ()
     na: tuple[str, ...] = ()
     id: tuple[str, ...] = ()
+    group: str | None = None
     drop: tuple[str, ...] = ()
     label: str | None = None
     numeric: tuple[str, ...] = ()

@@ -9,10 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pandas.util import hash_pandas_object
+
 from rankfill._io.arrays import pyarrow
 from rankfill._io.names import NameIndex, listed, quoted
 from rankfill._io.numbers import Holes
 from rankfill._io.options import ReadOptions
+from rankfill._io.row_groups import row_groups
+from rankfill._types import Ints
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
 _UNNAMED_INDEX = ("__index_level_0__", "__null_dask_index__")
@@ -27,15 +31,28 @@ class Parts:
     n_files: int
     numeric: list[str]
     not_numeric: list[str]
+    ids: list[str]
+    group: str | None
+
+    def groups(self) -> tuple[Ints | None, list[str]]:
+        """The rows' groups, and notes. Only a hash of each label reaches this process."""
+        names = list(dict.fromkeys([*self.ids, *filter(None, [self.group])]))
+        if not names:
+            return None, []
+        hashes = (
+            self.frame[names].map_partitions(_hashed, meta=dict.fromkeys(names, float)).compute()
+        )
+        labels = None if self.group is None else hashes[self.group].to_numpy()
+        return row_groups(labels, [hashes[name].to_numpy() for name in self.ids])
 
 
 def read_parts(source: str, options: ReadOptions) -> Parts:
     """Check that the files fit together, and read nothing but their footers."""
     import dask.dataframe as dd
 
-    if options != ReadOptions(id=options.id, drop=options.drop, na=options.na):
+    if options != ReadOptions(id=options.id, group=options.group, drop=options.drop, na=options.na):
         raise ValueError(
-            "Of the reading options, a folder of Parquet files takes only --id, --drop and --na."
+            "Of the reading options, a folder of Parquet files takes only --id, --group, --drop and --na."
         )
     folder = Path(source).resolve()
     files = _files(folder)
@@ -49,8 +66,11 @@ def read_parts(source: str, options: ReadOptions) -> Parts:
     frame = dd.read_parquet(str(folder), index=False)
     names, kinds = list(frame.columns), pyarrow().types
     index = NameIndex(names)
+    ids = [names[j] for j in index.find_all(options.id, "--id")]
+    group = names[index.find(options.group, "--group")] if options.group else None
     left_out = [
-        *(names[j] for j in index.find_all(options.id, "--id")),
+        *ids,
+        group,
         *(names[j] for j in index.find_all(options.drop, "--drop")),
         *(schema.pandas_metadata or {}).get("index_columns", []),
     ]
@@ -61,7 +81,18 @@ def read_parts(source: str, options: ReadOptions) -> Parts:
     frame = frame.map_partitions(_as_floats, numeric, Holes(options.na).values("."))
     if "index" not in names:
         frame = frame.rename(columns={name: "index" for name in _UNNAMED_INDEX if name in names})
-    return Parts(frame, len(files), numeric, [name for name in kept if name not in typed])
+    return Parts(
+        frame, len(files), numeric, [name for name in kept if name not in typed], ids, group
+    )
+
+
+def _hashed(part: Any) -> Any:
+    def numbers(column: Any) -> Any:
+        # A float holds 53 bits exactly.
+        hashes = hash_pandas_object(column, index=False) // 2**11
+        return hashes.astype(float).mask(column.isna() | (column.astype(str) == ""))
+
+    return part.assign(**{name: numbers(part[name]) for name in part.columns})
 
 
 def _files(folder: Path) -> list[Path]:

@@ -13,8 +13,9 @@ from rankfill._io.long import long_columns, spread
 from rankfill._io.names import NameIndex, counted, listed, quoted
 from rankfill._io.numbers import Holes, has_unit
 from rankfill._io.options import ReadOptions
+from rankfill._io.row_groups import row_groups
 from rankfill._io.source import read_grid
-from rankfill._io.table import Cells, Table
+from rankfill._io.table import Cells, Table, text_array
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
@@ -53,13 +54,27 @@ def read_table(
         grid = read_grid(str(source), options)
         index_column = headers.tidy_names(grid, has_header=options.header != 0)
         if not options.long:
-            return _interpret(name, grid, options, index_column, targets, features)
+            table = _interpret(name, grid, options, index_column, targets, features)
+            return _with_groups(table, options, with_ids=features is None)
         row, column, value = long_columns(options.long, grid.names)
         cell_list = replace(options, id=(row, column), drop=(), label=None, numeric=())
         table = _interpret(name, grid, cell_list, None, (), [value])
-        return spread(table, grid, (row, column, value), options)
+        return _with_groups(
+            spread(table, grid, (row, column, value), options), options, with_ids=False
+        )
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
+
+
+def _with_groups(table: Table, options: ReadOptions, *, with_ids: bool) -> Table:
+    holes = Holes(options.na)
+
+    def labels(name: str) -> Cells:
+        return text_array([None if text in holes else text for text in table.carried[name]])
+
+    ids = [labels(name) for name in table.ids] if with_ids else []
+    groups, notes = row_groups(None if table.group is None else labels(table.group), ids)
+    return replace(table, groups=groups, notes=table.notes + notes)
 
 
 def _interpret(
@@ -75,7 +90,12 @@ def _interpret(
     ids, dropped, needed = _roles(grid, options, targets, features)
     if index_column is not None and index_column not in needed:
         ids = list(dict.fromkeys([*ids, index_column]))
-    left_out = {*ids, *dropped}
+    group = [NameIndex(grid.names).find(options.group, "--group")] if options.group else []
+    if needed.intersection(group):
+        raise ValueError(
+            f"The model needs {quoted(grid.names[group[0]])}. Name another column with --group."
+        )
+    left_out = {*ids, *dropped, *group}
     modelled = [j for j in every if j in needed or (features is None and j not in left_out)]
     if options.decimal:
         decimal = _DECIMALS[options.decimal]
@@ -101,7 +121,7 @@ def _interpret(
     grid.notes += _text_notes(texts, reader.codes)
     for j in every:
         if j not in cells:
-            cells[j] = reader.text(j) if j in ids else reader.carried(j)
+            cells[j] = reader.text(j) if j in (*ids, *group) else reader.carried(j)
 
     carried = {grid.names[j]: cells[j] for j in every if j not in numeric}
     values = np.empty((grid.n_rows, len(numeric)))
@@ -118,6 +138,7 @@ def _interpret(
         grid.decisions + reader.format_decision(numeric),
         grid.notes,
         transposed=options.transpose,
+        group=grid.names[group[0]] if group else None,
     )
 
 

@@ -58,6 +58,9 @@ class Table:
     transposed: bool = False
     # The names of the row, column and value columns of a long file.
     long: tuple[str, str, str] | None = None
+    # The column that --group names, and each row's group by that and by the ids.
+    group: str | None = None
+    groups: Cells | None = None
 
     @property
     def n_rows(self) -> int:

@@ -181,8 +181,8 @@ def packed_times(packed: Floats, places: Ints, vectors: Floats) -> Floats:
 
 
 @kernel
-def invert_submatrices(matrix: Floats, indices: Ints) -> tuple[Floats, float]:
-    """Invert the principal submatrix on each row of `indices`; also return Σ ln det."""
+def invert_submatrices(matrix: Floats, indices: Ints) -> tuple[Floats, Floats]:
+    """Invert the principal submatrix on each row of `indices`; also return their ln det."""
     count, size = indices.shape
     lower = np.empty((count, size * (size + 1) // 2))
     for r in range(count):
@@ -190,7 +190,7 @@ def invert_submatrices(matrix: Floats, indices: Ints) -> tuple[Floats, float]:
             for j in range(i + 1):
                 lower[r, i * (i + 1) // 2 + j] = matrix[indices[r, i], indices[r, j]]
     log_dets = invert_batches(lower, size, np.zeros(lower.shape[1]), np.ones((count, 2)))
-    return lower, log_dets.sum()
+    return lower, log_dets
 
 
 @kernel

@@ -57,12 +57,12 @@ class Diagnostics:
     @cached_property
     def t2_contributions(self) -> Floats:
         """(n, d) each observed cell's part of `t2`. A part can be negative."""
-        return self._by_column(_t2_parts)
+        return self._by_column(t2_parts)
 
     @cached_property
     def residual_contributions(self) -> Floats:
         """(n, d) each observed cell's part of `residual`."""
-        return self._by_column(_residual_parts)
+        return self._by_column(residual_parts)
 
 
 def diagnose(observed: Observed, model: LowRankModel, level: float) -> Diagnostics:
@@ -73,13 +73,14 @@ def diagnose(observed: Observed, model: LowRankModel, level: float) -> Diagnosti
     return Diagnostics(t2, t2_limit, residual, residual_limit, share, by_column)
 
 
-def row_statistics(posterior: Posterior) -> tuple[Statistic, Statistic]:
+def row_statistics(posterior: Posterior, *, roughly: bool = False) -> tuple[Statistic, Statistic]:
     """Return T² and the squared residual.
 
     With S the scores' covariance, T² has mean tr(I − S). The residual's has cells − k + tr B, where
-    B = S(I + D) and D is the precision that the uncertain weights add.
+    B = S(I + D) and D is the precision that the uncertain weights add. `roughly` leaves D out.
     """
-    k, s, b = posterior.model.rank, posterior.traces, posterior.residual_traces()
+    k, s = posterior.model.rank, posterior.traces
+    b = s if roughly else posterior.residual_traces()
     t2, spare = (posterior.scores[:, :k] ** 2).sum(axis=1), posterior.block.row_counts - k
     return (
         _statistic(t2, k - s.first, k - 2 * s.first + s.second),
@@ -108,11 +109,12 @@ def _contributions(
     return model.units.widen(cells.zero_filled())
 
 
-def _residual_parts(posterior: Posterior) -> Floats:
+def residual_parts(posterior: Posterior) -> Floats:
+    """Split the squared residual by column, as a cell array."""
     return posterior.residual**2 / posterior.block.by_column(posterior.model.noise)
 
 
-def _t2_parts(posterior: ScorePosterior) -> Floats:
+def t2_parts(posterior: ScorePosterior) -> Floats:
     """Split z·z = (Sz)·Σ_j (x_j·w_j − E[μ_j·w_j])/ψ_j by column."""
     model, block, k = posterior.model, posterior.block, posterior.model.rank
     scores = np.ascontiguousarray(posterior.scores[:, :k])

@@ -51,18 +51,22 @@ class HolePosterior(Posterior):
         rows, places = np.nonzero(self.seen[order[:, None], holed] == 0)
         rows, holes = order[rows], holed[places]
         fills, self._batches, end = gradient[rows, places], [], 0
-        self.log_det = block.n_rows * self._complete.log_det + np.log(model.noise)[holes].sum()
-        """Σ −ln det S_i."""
+        self._log_dets = self._complete.log_det + (1 - self.seen) @ np.log(model.noise)
         for m, count in zip(*np.unique(counts[counts > 0], return_counts=True), strict=True):
             span = slice(end, end := end + m * count)
             own = holes[span].reshape(count, m)
-            lower, log_det = packed.invert_submatrices(precision, own)
+            lower, log_dets = packed.invert_submatrices(precision, own)
             steps = packed.packed_times(lower, np.arange(count), fills[span].reshape(count, m))
-            self.log_det, fills[span] = self.log_det + log_det, -steps.ravel()
+            fills[span] = -steps.ravel()
+            self._log_dets[rows[span][::m]] += log_dets
             self._batches.append(_Batch(rows[span][::m], own, lower))
         centred[rows, holes] = fills
         self.scores = np.ones((block.n_rows, model.rank + 1))
         self.scores[:, :-1] = centred @ self._complete.gain + model.score_mean
+
+    @property
+    def log_dets(self) -> Floats:
+        return self._log_dets
 
     def hole_scatter(self, columns: Ints, importance: Floats | None = None) -> Floats:
         """Sum K over the rows, times their `importance`, on some columns that have all holes."""

@@ -17,6 +17,8 @@ class LowRankModel:
     units: Units
     factors: FactorModel
     calibration: Calibration = field(default_factory=Calibration)
+    row_noise: bool = True
+    """Whether a row that contradicts the model gets a larger noise of its own."""
 
     @property
     def mean(self) -> Floats:

@@ -85,6 +85,11 @@ class Posterior(ABC):
 
     @property
     @abstractmethod
+    def log_dets(self) -> Floats:
+        """(n,) −ln det S_i."""
+
+    @property
+    @abstractmethod
     def traces(self) -> Traces:
         """Those of S_i. The first runs from 0, all known, to k, nothing known."""
 

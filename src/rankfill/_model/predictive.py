@@ -1,19 +1,17 @@
 """The predictive law of a block's cells. It takes and gives everything in the table's own units."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from rankfill._kernels import packed
-from rankfill._model.calibration import TargetErrors, row_factors
+from rankfill._model.calibration import Calibration, TargetErrors
 from rankfill._model.inference import infer
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.posterior import Posterior
-from rankfill._model.score_side import ScorePosterior
+from rankfill._model.row_noise import contradicting
 from rankfill._observed import Block
-from rankfill._observed.hashing import uniform_hash
 from rankfill._types import Floats, Ints
 
 
@@ -23,10 +21,24 @@ class PredictiveLaw:
     def __init__(self, block: Block, model: LowRankModel) -> None:
         self.block, self.model, self.units = block, model, model.units
         self.working = model.units.standardize(block)
+        self._posterior: Posterior | None = None
 
     def posterior(self) -> Posterior:
-        """Infer the rows' scores."""
-        return infer(self.working, self.model.factors)
+        """Infer the rows' scores, under the model's own noise."""
+        self._posterior = self._posterior or infer(self.working, self.model.factors)
+        return self._posterior
+
+    def answer(self, method: Callable[..., Floats], *args: Any) -> Floats:
+        """Call a method that answers by row, with each row under the noise that it needs."""
+        answers = method(self, *args)
+        if self.model.row_noise and self._posterior:
+            # That ordinary rows do better than the model says is no comfort for these.
+            usual = self.model.calibration
+            calibration = usual if usual.cells.rms > 1 else Calibration()
+            for rows, posterior in contradicting(self._posterior):
+                model = replace(self.model, factors=posterior.model, calibration=calibration)
+                answers[rows] = method(PredictiveLaw(self.block.take_rows(rows), model), *args)
+        return answers
 
     def denoised(self) -> Floats:
         """Return the model's value of every cell, (n, d)."""
@@ -39,8 +51,9 @@ class PredictiveLaw:
     def filled_at(self, rows: Ints, columns: Ints) -> Floats:
         """Return `filled()[rows, columns]`, without forming the rows."""
         units, cells = self.units, self.block.to_sparse()
+        scores = self.answer(lambda law: law.posterior().scores.copy())
         weights = units.widen(self.model.factors.weights.T).T
-        fitted = np.einsum("ck,ck->c", self.posterior().scores[rows], weights[columns])
+        fitted = np.einsum("ck,ck->c", scores[rows], weights[columns])
         values: Floats = fitted * units.scale[columns] + units.shift[columns]
         stored = cells.by_row(np.arange(cells.n_rows)) * cells.n_columns + cells.columns
         asked = rows * cells.n_columns + columns
@@ -49,34 +62,24 @@ class PredictiveLaw:
         values[seen] = cells.values[places[seen]]
         return values
 
+    def spreads(self) -> Floats:
+        """Return the holes' calibrated standard deviations in working units, (n, modelled)."""
+        posterior, factors, calibration = (
+            self.posterior(),
+            self.model.factors,
+            self.model.calibration,
+        )
+        row_factors = calibration.row_factors(posterior.chi_square, posterior.residual_dof)
+        bounds = factors.unique_variance, factors.marginal_variance
+        return np.sqrt(calibration.variances(posterior.variances(), row_factors[:, None], *bounds))
+
     def interval(self, level: float) -> Floats:
         """Return the lower and upper ends of each cell's interval, (n, 2, d)."""
-        posterior = self.posterior()
-        variances = posterior.variances() * self._row_factors(posterior)
-        # Seeing part of a row never leaves us less sure than seeing none of it.
-        spread = np.sqrt(np.minimum(variances, self.model.factors.marginal_variance))
-        middle, reach = posterior.fitted(), spread * self.model.calibration.cells.half_width(level)
+        middle = self.posterior().fitted()
+        reach = self.spreads() * self.model.calibration.cells.half_width(level)
         lower, upper = self.units.restore(middle - reach), self.units.restore(middle + reach)
         lower[:, self.units.unknown], upper[:, self.units.unknown] = -np.inf, np.inf
         return np.stack([self.block.overlay(lower), self.block.overlay(upper)], axis=1)
-
-    def draws(self, weight_deviations: Floats, seed: int) -> Floats:
-        """Return completed rows, (n, n_draws, d), one for each draw of the weights."""
-        factors, block = self.model.factors, self.block
-        # The two sides would give equally good draws, but not the same ones.
-        posterior, (d, k) = ScorePosterior(self.working, factors), factors.loadings.shape
-        fitted = posterior.fitted()
-        roots = packed.square_roots(posterior.covariances, k)[posterior.places]
-        stretch = np.sqrt(self._row_factors(posterior)) * self.model.calibration.cells.rms
-        tables = []
-        for draw, weights in enumerate(factors.weights + weight_deviations):
-            uniform = uniform_hash(seed, f"draw {draw}", block.rows[:, None], np.arange(k + d))
-            normal = special.ndtri(uniform)
-            scores = posterior.scores.copy()
-            scores[:, :k] += np.einsum("iab,ib->ia", roots, normal[:, :k])
-            values = scores @ weights.T + normal[:, k:] * np.sqrt(factors.noise)
-            tables.append(block.overlay(self.units.restore(fitted + stretch * (values - fitted))))
-        return np.stack(tables, axis=1)
 
     def linear(self, slopes: Floats, at_mean: Floats | float = 0.0) -> Floats:
         """Return (n, t) linear functions of the filled rows, which have these (t, d) slopes."""
@@ -99,14 +102,10 @@ class PredictiveLaw:
             reach[:, target] = spread * known.law.half_width(level)
         return np.stack([middle - reach, middle + reach], axis=1)
 
-    def _row_factors(self, posterior: Posterior) -> Floats:
-        effect = self.model.calibration.row_effect
-        return row_factors(effect, posterior.chi_square, posterior.residual_dof)[:, None]
-
 
 def ask(block: Block, model: LowRankModel, method: Callable[..., Floats], *args: Any) -> Floats:
     """Call a method of the block's law. This is the block function of every prediction."""
-    return method(PredictiveLaw(block, model), *args)
+    return PredictiveLaw(block, model).answer(method, *args)
 
 
 def chosen_cells(

@@ -25,8 +25,7 @@ class ScorePosterior(Posterior):
         information = block.times(block.values, model.cell_information) + prior_information
         information -= with_mean[self.places, :k]
         with_mean[:] = 0
-        self.log_dets = packed.invert_in_place(sums, k, prior_precision, np.ones((len(sums), 2)))
-        """(patterns,) −ln det S_i."""
+        self._log_dets = packed.invert_in_place(sums, k, prior_precision, np.ones((len(sums), 2)))
         self.covariances = sums
         self.scores = np.ones((block.n_rows, k + 1))
         self.scores[:, :k] = packed.packed_times(sums, self.places, information)
@@ -35,6 +34,10 @@ class ScorePosterior(Posterior):
     def pattern_counts(self) -> Floats:
         """(patterns,) the rows with each pattern."""
         return np.bincount(self.places, minlength=len(self.covariances)).astype(np.float64)
+
+    @property
+    def log_dets(self) -> Floats:
+        return self._log_dets[self.places]
 
     @cached_property
     def traces(self) -> Traces:

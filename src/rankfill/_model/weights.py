@@ -34,6 +34,10 @@ class FullCovariances:
             lower[j : j + step] = packed.pack(change.T @ full @ change)
         return type(self)(lower)
 
+    def scaled(self, factor: float) -> Self:
+        """Return the covariances times a number."""
+        return type(self)(self.lower * factor)
+
     def padded(self, more: int) -> Self:
         """Return the covariances with `more` known loadings put before the mean."""
         k, d = packed.side(self.lower) - 1, len(self.lower)
@@ -69,6 +73,9 @@ class DiagonalCovariances:
 
     def transformed(self, change: Floats) -> Self:
         return type(self)(change.T @ self.axes, self.variances)
+
+    def scaled(self, factor: float) -> Self:
+        return type(self)(self.axes, self.variances * factor)
 
     def padded(self, more: int) -> Self:
         return type(self)(np.insert(self.axes, [-1] * more, 0, axis=0), self.variances)

@@ -16,6 +16,14 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     state["model"] = model = state.pop("_model")
     if "_errors" in state:
         state["target_errors"] = state.pop("_errors")
+        state |= {"unusual_targets_": None, "unusual_targets": None}
+    if "rank_" in state:
+        state |= {"unusual_rows_": None, "unusual_rows": None, "unknown_share": 0.0}
+        state["groups"] = {"n_groups": 0, "n_replicates": 0}
+    if header["estimator"] == "LowRankImputer":
+        state["uncertainty"] = None
+    model["row_noise"] = False
+    model["calibration"] |= {"growth": 0.0, "blind_factor": 1.0}
     factors = model["factors"]
     factors["covariances"] = {"full": {"lower": factors["covariances"]}}
     # The scores of a finished model are standard.

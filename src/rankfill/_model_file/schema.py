@@ -20,6 +20,7 @@ from rankfill._model import (
     TargetErrors,
     Units,
 )
+from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model_file.types import (
     Array,
     ListOf,
@@ -31,7 +32,10 @@ from rankfill._model_file.types import (
     Record,
     Type,
 )
+from rankfill._regression.unusual import UnusualTargets
 from rankfill._types import Floats
+from rankfill._validation.groups import GroupCounts
+from rankfill._validation.unusual import UnusualRows
 
 VERSION = 2
 
@@ -74,11 +78,46 @@ _FACTORS = Record(
 )
 _CALIBRATION = Record(
     Calibration,
-    {"cells": _ERROR_LAW, "row_effect": _NUMBER, "t2": _RATIO_LAW, "residual": _RATIO_LAW},
+    {"cells": _ERROR_LAW, "t2": _RATIO_LAW, "residual": _RATIO_LAW}
+    | dict.fromkeys(["row_effect", "growth", "blind_factor"], _NUMBER),
 )
-_MODEL = Record(LowRankModel, {"units": _UNITS, "factors": _FACTORS, "calibration": _CALIBRATION})
+_MODEL = Record(
+    LowRankModel,
+    {"units": _UNITS, "factors": _FACTORS, "calibration": _CALIBRATION, "row_noise": _FLAG},
+)
 _TARGET_ERRORS = Record(
     TargetErrors, {"unit": _NUMBER, "base": _NUMBER, "slope": _NUMBER, "law": _ERROR_LAW}
+)
+_GROUPS = Record(GroupCounts, {"n_groups": _WHOLE, "n_replicates": _WHOLE})
+_UNUSUAL_ROWS = Record(
+    UnusualRows,
+    {
+        "rows": Array("unusual", "i"),
+        "excess": Array("unusual statistics"),
+        "columns": Array("unusual named", "i"),
+        "laws": ListOf(_RATIO_LAW),
+    },
+)
+_UNUSUAL_TARGETS = Record(
+    UnusualTargets,
+    dict.fromkeys(["rows", "targets"], Array("far", "i"))
+    | dict.fromkeys(["observed", "predicted", "distances"], Array("far")),
+)
+_UNCERTAINTY = OneOf(
+    {
+        "factors": Record(
+            FactorUncertainty, dict.fromkeys(["inflation", "dof"], Array("modelled"))
+        ),
+        "normal": Record(
+            NormalPosterior,
+            {
+                "order": Array("modelled", "i"),
+                "root": Array("modelled modelled"),
+                "spreads": Array("spreads"),
+            }
+            | dict.fromkeys(["mean", "counts", "dof"], Array("modelled")),
+        ),
+    }
 )
 
 _Fields = dict[str, Type | tuple[str, Type]]
@@ -99,7 +138,12 @@ _COMPLETING: _Fields = _EVERY | {
     "noise_": _BY_COLUMN,
     "heldout_rmse_": _NUMBER,
     "heldout_baseline_rmse_": _NUMBER,
+    "unknown_share": ("_unknown_share", _NUMBER),
+    "groups": ("_groups", _GROUPS),
+    "unusual_rows_": OrNull(Array("unusual", "i")),
+    "unusual_rows": ("_unusual_rows", OrNull(_UNUSUAL_ROWS)),
 }
+_IMPUTING: _Fields = {"uncertainty": ("_uncertainty", OrNull(_UNCERTAINTY))}
 _COMPONENTS: _Fields = {
     "components_": Array("components columns"),
     "explained_variance_": _BY_COMPONENT,
@@ -118,6 +162,8 @@ _REGRESSION: _Fields = {
     "cv_predicted_": Array("predictions targets?"),
     "target_names_": ListOf(_TEXT),
     "target_errors": ("_errors", ListOf(_TARGET_ERRORS)),
+    "unusual_targets_": OrNull(Array("far_rows", "i")),
+    "unusual_targets": ("_unusual_targets", OrNull(_UNUSUAL_TARGETS)),
 }
 _SPARSITY: _Fields = {
     "n_nonzero_": Array("components", "i"),
@@ -143,7 +189,7 @@ def _schema(own_options: str, state: _Fields) -> Schema:
 
 
 SCHEMAS = {
-    "LowRankImputer": _schema("noise max_rank", _COMPLETING),
+    "LowRankImputer": _schema("noise max_rank", _COMPLETING | _IMPUTING),
     "PCA": _schema("noise max_rank", _COMPLETING | _COMPONENTS),
     "PCR": _schema("noise max_rank alpha", _COMPLETING | _REGRESSION),
     "SparsePCA": _schema("n_nonzero objective", _EVERY | _COMPONENTS | _SPARSITY),

@@ -35,6 +35,8 @@ class Block(ABC):
     n_columns: int
     targets: Floats | None = None
     """(n, t) regression targets, NaN where missing."""
+    weights: Floats | None = None
+    """(n,) how much each row counts when a model is learned; None for 1."""
 
     @property
     def n_rows(self) -> int:
@@ -52,9 +54,24 @@ class Block(ABC):
         return self.column_sums(self.mask)
 
     @cached_property
+    def weighted_counts(self) -> Floats:
+        """(d,) `column_counts`, with the rows' weights."""
+        return self.weighted_squares(self.mask)
+
+    @cached_property
     def value_squares(self) -> Floats:
-        """(d,) the sum of each column's squared values."""
-        return self.column_squares(self.values)
+        """(d,) the sum of each column's squared values, with the rows' weights."""
+        return self.weighted_squares(self.values)
+
+    def weighted(self, by_row: Floats, power: float = 1.0) -> Floats:
+        """Multiply (n, m) by a power of the rows' weights."""
+        return by_row if self.weights is None else by_row * self.weights[:, None] ** power
+
+    def weighted_squares(self, cells: Floats) -> Floats:
+        """Sum the squares of a cell array to (d,), with the rows' weights."""
+        if self.weights is None:
+            return self.column_squares(cells)
+        return self.transposed_times(cells**2, self.weights[:, None])[:, 0]
 
     def column_squares(self, cells: Floats) -> Floats:
         """Sum the squares of a cell array to (d,)."""
@@ -75,8 +92,8 @@ class Block(ABC):
         return self.overlay(np.zeros((self.n_rows, self.n_columns)))
 
     def _identity_of(self, chosen: Bools | Ints) -> dict[str, Any]:
-        targets = None if self.targets is None else self.targets[chosen]
-        return {"rows": self.rows[chosen], "targets": targets}
+        by_row = {"rows": self.rows, "targets": self.targets, "weights": self.weights}
+        return {name: array if array is None else array[chosen] for name, array in by_row.items()}
 
     @abstractmethod
     def by_row(self, vector: Vector) -> Vector:
@@ -235,6 +252,7 @@ class DenseBlock(Block):
             n_columns=self.n_columns,
             rows=self.rows,
             targets=self.targets,
+            weights=self.weights,
         )
 
     @property
@@ -353,7 +371,11 @@ class SparseBlock(Block):
     def _with_cells(self, starts: Ints, kept: Ints) -> Self:
         columns, values = self.columns[kept], self.values[kept]
         return replace(
-            self, starts=starts, columns=columns, values=values, mask=self.mask[: kept.size]
+            self,
+            starts=starts,
+            columns=columns,
+            values=values,
+            mask=np.broadcast_to(1.0, kept.shape),
         )
 
 

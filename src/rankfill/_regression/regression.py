@@ -3,18 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rankfill._components import Axes, regression_axes, solution_axes
 from rankfill._model import ErrorLaw, TargetErrors
-from rankfill._observed import ColumnSummary
+from rankfill._observed import Block, ColumnSummary
 from rankfill._pipeline import Fit
 from rankfill._progress import report
 from rankfill._regression.choice import Chooser
 from rankfill._regression.design import Design, Moments, held_predictions, split_moments
 from rankfill._regression.ridge import Ridge, Sums
-from rankfill._types import Floats
+from rankfill._regression.standard_errors import HeldOutErrors, slope_errors
+from rankfill._regression.unusual import (
+    UnusualTargets,
+    far_targets,
+    least_distances,
+    ordinary_variances,
+)
+from rankfill._types import Floats, Ints
+from rankfill._validation.likeness import intraclass_correlation
 
 _MOST_PREDICTIONS = 5000
 _NO_FOLD = -1
@@ -43,6 +52,7 @@ class Regression:
     """(m,) in units of the targets' spread, at the best shrinkage for each count."""
     cv_observed: Floats
     cv_predicted: Floats
+    unusual: UnusualTargets
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +97,7 @@ def _regress_on(
     fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None, width: int
 ) -> Regression:
     axes, design = _design(fit, targets, count, width)
-    chooser = Chooser(count, axes.squares, fit.model.factors.rank, targets.count)
+    chooser = Chooser(count, axes.squares, fit.learned.rank, targets.count)
     alphas = chooser.alphas() if alpha is None else np.array([alpha])
     splits, everything = _moments(fit, design)
     validation, t = _Validation(design, fit.settings.center, splits), targets.count.size
@@ -99,40 +109,62 @@ def _regress_on(
         k, picks = chooser.choose(np.delete(paths, fold, axis=0))
         cv_squares += paths[fold, np.arange(t), picks, k - 1]
         lines = [validation.ridge(fold, i).line(k, alphas[pick]) for i, pick in enumerate(picks)]
-        fits.append((fit.fold_models.without(fold), lines))
+        fits.append((fit.validated.models.without(fold), lines))
     shares = _MOST_PREDICTIONS / np.append(targets.count, fit.table.n_rows)
     found = fit.table.sum(held_predictions, design, fits, shares)
     places, figures = (np.concatenate(parts) for parts in zip(*found, strict=True))
     observed, predicted, from_holes = figures[np.argsort(places)].transpose(2, 0, 1)
+    groups = design.folds.group_of(np.sort(places))
+    limits = ordinary_variances(observed - predicted, from_holes), least_distances(targets.count)
+    if places.size == fit.table.n_rows:
+        far = far_targets(places, figures, *limits)
+    else:
+        far = np.hstack(fit.table.sum(_far_targets, design, fits, limits))
 
     k, picks = chooser.choose(paths)
-    lines, slope_errors = [], []
+    lines, errors, misses = [], [], observed - predicted
     for i, chosen in enumerate(alphas[picks]):
         final = Ridge(design.sums(everything, i), np.eye(axes.squares.size), fit.settings.center)
         lines.append(final.line(k, chosen))
-        slope_errors.append(_slope_errors(final, k, chosen, design.axes, cv_squares[i]))
+        held_out = _held_out(fit, cv_squares[i], misses[:, i], from_holes[:, i], groups)
+        errors.append(slope_errors(final, k, chosen, design.axes, fit.stretch[0], held_out))
     shift, scale = design.target_shift, design.target_scale
-    misses, restore = observed - predicted, fit.model.units.restore_slopes
+    restore = fit.model.units.restore_slopes
     spread = np.where(targets.varies(True), targets.spread, np.nan) / scale
     return Regression(
         axes=axes,
         n_components=count or k,
         alphas=alphas[picks],
         slopes=restore(np.array([line.slopes for line in lines]) @ design.axes.T * scale[:, None]),
-        slope_errors=restore(np.array(slope_errors) * scale[:, None]),
+        slope_errors=restore(np.array(errors) * scale[:, None]),
         at_mean=np.array([line.intercept for line in lines]) * scale + shift,
-        errors=[_error_model(misses[:, i], from_holes[:, i], scale[i]) for i in range(t)],
+        errors=[_error_model(misses[:, i], from_holes[:, i], groups, scale[i]) for i in range(t)],
         cv_rmse=np.sqrt(cv_squares) * scale,
         cv_r2=1 - cv_squares / spread**2,
         cv_curve=np.sqrt(paths.sum(axis=0).min(axis=1).mean(axis=0)),
         cv_observed=observed * scale + shift,
         cv_predicted=predicted * scale + shift,
+        unusual=_in_own_units(far, design),
     )
+
+
+def _far_targets(
+    block: Block, design: Design, fits: list[Any], limits: tuple[Floats, Floats]
+) -> list[Floats]:
+    found = held_predictions(block, design, fits, np.append(np.ones(limits[0].size), 0))
+    return [far_targets(rows, figures, *limits) for rows, figures in found]
+
+
+def _in_own_units(far: Floats, design: Design) -> UnusualTargets:
+    far = far[:, np.lexsort((far[1], far[0]))]
+    rows, targets = far[:2].astype(np.intp)
+    observed, predicted = far[2:4] * design.target_scale[targets] + design.target_shift[targets]
+    return UnusualTargets(rows, targets, observed, predicted, far[4])
 
 
 def _moments(fit: Fit, design: Design) -> tuple[list[tuple[Moments, Moments]], Moments]:
     """Return each fold's training and held-out sums, and the sums of all rows."""
-    models, each = fit.fold_models, list(range(design.folds.count))
+    models, each = fit.validated.models, list(range(design.folds.count))
     passes = [(fit.model.factors, [*each, _NO_FOLD])]
     if not models.are_one:
         passes = [
@@ -159,7 +191,7 @@ def _design(fit: Fit, targets: ColumnSummary, count: int | None, width: int) -> 
         targets.shift(settings.center),
         targets.size(settings.center),
         targets.count < fit.table.n_rows,
-        fit.fold_models.folds,
+        fit.validated.models.folds,
         training_scores,
     )
     return axes, design
@@ -172,20 +204,20 @@ def _own_axes(training: Moments, center: bool) -> Floats:
     return turn
 
 
-def _slope_errors(ridge: Ridge, k: int, alpha: float, axes: Floats, cv_squares: float) -> Floats:
-    """Return the roots of the diagonal of s²(XᵀX + αI)⁻¹, which allows for the shrinkage's bias."""
-    inverse, gram = ridge.inverse(k, alpha), ridge.gram[:k, :k]
-    slopes = inverse @ ridge.products[:k]
-    squares = max(ridge.squares - float(slopes @ (2 * ridge.products[:k] - gram @ slopes)), 0.0)
-    dof = max(ridge.most - float(np.sum(inverse * gram)), 0.0)
-    # Where the fit leaves almost no residual freedom, cross-validation makes up for it.
-    borrowed = max(3 - dof, 0.0)
-    variance = (squares + borrowed * cv_squares) / (dof + borrowed)
-    errors: Floats = np.sqrt(variance * ((axes[:, :k] @ inverse) * axes[:, :k]).sum(axis=1))
-    return errors
+def _held_out(
+    fit: Fit, mean_square: float, misses: Floats, from_holes: Floats, groups: Ints
+) -> HeldOutErrors:
+    seen, weights = ~np.isnan(misses), fit.learned.row_weights
+    alike = 0.0 if weights is None else 1 / weights.mean() - 1
+    observed = fit.counts.mean() / fit.table.n_rows if fit.counts.size else 1.0
+    return HeldOutErrors(
+        mean_square=mean_square,
+        from_fills=min(float(from_holes.mean()), mean_square) * (1 - observed) / observed,
+        design_effect=1 + alike * intraclass_correlation(misses[seen], groups[seen]),
+    )
 
 
-def _error_model(misses: Floats, from_holes: Floats, unit: float) -> TargetErrors:
+def _error_model(misses: Floats, from_holes: Floats, groups: Ints, unit: float) -> TargetErrors:
     """Split the held-out errors' variance between the holes and the rest.
 
     The model says that the slope is 1, and keeps it unless the errors clearly say otherwise.
@@ -200,5 +232,5 @@ def _error_model(misses: Floats, from_holes: Floats, unit: float) -> TargetError
     variances = bases + slopes * from_holes
     loss = (misses**2 / variances + np.log(variances)).sum(axis=2) + 4 * np.log(slopes[:, 0]) ** 2
     i, j = np.unravel_index(np.argmin(loss), loss.shape)
-    law = ErrorLaw.of(misses / np.sqrt(variances[i, j]))
+    law = ErrorLaw.of(misses / np.sqrt(variances[i, j]), groups[seen])
     return TargetErrors(float(unit), float(bases[j, 0]), float(slopes[i, 0, 0]), law)

@@ -94,19 +94,19 @@ class Ridge:
             row[k:] = row[k - 1] if k else squares
         return np.maximum(errors, 0.0)
 
-    def inverse(self, k: int, alpha: float) -> Floats:
-        """Return (XᵀX + αI)⁺ for the first k features, which gives the solution of least norm."""
+    def spectrum(self, k: int) -> tuple[Floats, Floats]:
+        """Return the positive eigenvalues of XᵀX for the first k features, and their vectors."""
         gram = self.gram[:k, :k]
         values, vectors = (
             (gram.diagonal(), np.eye(len(gram))) if self.is_diagonal else np.linalg.eigh(gram)
         )
         real = values > 1e-14 * values.max(initial=0)
-        inverse: Floats = (vectors[:, real] / (values[real] + alpha)) @ vectors[:, real].T
-        return inverse
+        return values[real], vectors[:, real]
 
     def line(self, k: int, alpha: float) -> Line:
-        """Return the fit with k features, as slopes of the features before `turn`."""
-        slopes = self.turn[:, :k] @ (self.inverse(k, alpha) @ self.products[:k])
+        """Return the fit of least norm with k features, as slopes of the features before `turn`."""
+        values, vectors = self.spectrum(k)
+        slopes = self.turn[:, :k] @ (vectors @ (self.products[:k] @ vectors / (values + alpha)))
         return Line(slopes, self.level - float(self.middle @ slopes))
 
 

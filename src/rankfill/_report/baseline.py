@@ -6,18 +6,18 @@ import numpy as np
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rankfill._io.table import with_nan
-from rankfill._types import Floats
+from rankfill._types import Floats, Ints
 
 _FOLDS = 5
 _MOST_CELLS = 4_000_000
 
 
-def mean_filling_r2(values: Any, target: Floats) -> tuple[float, int]:
+def mean_filling_r2(values: Any, target: Floats, groups: Ints | None) -> tuple[float, int]:
     """Its cross-validated R², and the number of rows used: a sample, if the table is large."""
     rows = np.flatnonzero(~np.isnan(target))
     most = _MOST_CELLS // values.shape[1]
@@ -28,6 +28,10 @@ def mean_filling_r2(values: Any, target: Floats) -> tuple[float, int]:
     pipeline = make_pipeline(
         SimpleImputer(keep_empty_features=True), StandardScaler(), RidgeCV(np.logspace(-6, 6, 25))
     )
-    folds = KFold(_FOLDS, shuffle=True, random_state=0)
+    folds = KFold(_FOLDS, shuffle=True, random_state=0).split(rows)
+    if groups is not None:
+        if (count := np.unique(groups[rows]).size) < 2:
+            return np.nan, len(rows)
+        folds = GroupKFold(min(_FOLDS, count)).split(rows, groups=groups[rows])
     guesses = cross_val_predict(pipeline, with_nan(values[rows]), target[rows], cv=folds)
     return float(r2_score(target[rows], guesses)), len(rows)

@@ -37,11 +37,8 @@ def model_facts(model: Any) -> list[Fact]:
         facts.append(Fact("Rank", str(model.rank_), {"rank": model.rank_}))
     if hasattr(model, "noise_"):
         facts.append(_noise(model.noise_))
-    if np.isfinite(error := getattr(model, "heldout_rmse_", np.nan)):
-        baseline = model.heldout_baseline_rmse_
-        text = f"{short(error)} column s.d. on held-out cells (mean filling: {baseline:.2f})"
-        fields = {"heldout_rmse": error, "heldout_baseline_rmse": baseline}
-        facts.append(Fact("Fill error", text, fields))
+    if hasattr(model, "heldout_rmse_"):
+        facts += [_held_out(model._groups), _fill_error(model)]
     if hasattr(model, "components_"):
         count = model.n_components_
         facts.append(Fact("Components", str(count), {"components": count}))
@@ -54,6 +51,33 @@ def model_facts(model: Any) -> list[Fact]:
     else:
         facts.append(Fact("Converged", "no", {"converged": False}))
     return facts
+
+
+def _held_out(counts: Any) -> Fact:
+    text = f"{counted(counts.n_groups, 'group')} of rows" if counts.n_groups else "single rows"
+    if counts.n_replicates:
+        text += f"; {counts.n_replicates:,} rows are equal or nearly equal to another"
+    return Fact(
+        "Held out", text, {"groups": counts.n_groups or None, "replicates": counts.n_replicates}
+    )
+
+
+def _fill_error(model: Any) -> Fact:
+    error, baseline = model.heldout_rmse_, model.heldout_baseline_rmse_
+    text = f"unknown: {why_unknown(model)}"
+    if np.isfinite(error):
+        text = f"{short(error)} column s.d. on held-out cells (mean filling: {baseline:.2f})"
+    return Fact("Fill error", text, {"heldout_rmse": error, "heldout_baseline_rmse": baseline})
+
+
+def why_unknown(model: Any) -> str:
+    """The reason why a model has no fill error."""
+    if not model._unknown_share:
+        return "the table has too few cells to hide some as a test"
+    return (
+        f"{percent(round(model._unknown_share, 9))} of the holes cannot be imitated in a test, "
+        "since too few rows have both such a cell and the others of its row"
+    )
 
 
 def _noise(noise: Any) -> Fact:

@@ -51,8 +51,9 @@ def pictures(model: Any, filler: Any, found: Survey, label: str | None) -> list[
 
 def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterator[Plan]:
     table, X = found.table, found.table.matrix()
+    names = table.row_labels(range(table.n_rows))
     if hasattr(model, "cv_r2_"):
-        yield from _regression(model)
+        yield from _regression(model, names)
     elif hasattr(model, "components_"):
         yield (
             "Scores",
@@ -74,9 +75,9 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
     yield (
         "Unusual rows",
         "Rows right of the vertical line are extreme. Rows above the horizontal one break the "
-        "pattern of the others, as a wrong entry or a new kind of sample does. The limits are "
-        "set for new rows, so the rows of the fit tend to lie well inside them.",
-        partial(plot.diagnostics, filler, X, names=table.row_labels(range(table.n_rows))),
+        "pattern of the others, as a wrong entry or a new kind of sample does. Unusual rows are "
+        "drawn where a fit that did not see them puts them.",
+        partial(plot.diagnostics, filler, X, names=names, training=True),
     )
     if found.share_missing:
         yield (
@@ -86,7 +87,7 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
         )
 
 
-def _regression(model: Any) -> Iterator[Plan]:
+def _regression(model: Any, rows: list[str]) -> Iterator[Plan]:
     names = [str(name) for name in model.target_names_]
     for index, name in enumerate(names):
         which = f": {name}" if len(names) > 1 else ""
@@ -94,7 +95,7 @@ def _regression(model: Any) -> Iterator[Plan]:
             f"Predicted against observed{which}",
             "Each row is predicted by a regression that left it out. A perfect model would put "
             "every point on the line.",
-            partial(plot.predicted, model, target=index),
+            partial(plot.predicted, model, target=index, names=rows),
         )
         yield (
             f"Coefficients{which}",

@@ -9,7 +9,7 @@ import jinja2
 
 import rankfill
 from rankfill._io.names import listed, quoted
-from rankfill._io.table import Table
+from rankfill._io.table import Table, text_array
 from rankfill._report import verdict
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.figures import pictures
@@ -22,7 +22,7 @@ def render(
     """The report on a model that was fitted to `found.table`."""
     logging.getLogger("rankfill").info("Writing the report")
     table = found.table
-    filler = model if hasattr(model, "diagnose") else _ordinary_pca(model, table.matrix())
+    filler = model if hasattr(model, "diagnose") else _ordinary_pca(model, table)
     doubts = verdict.doubts(model, filler, found)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rankfill._report", "."), autoescape=True, trim_blocks=True
@@ -53,15 +53,17 @@ def _title(model: Any) -> str:
 
 def _reading(model: Any, table: Table) -> list[str]:
     sentences = [f"Read as {', '.join(table.decisions)}.", *table.notes]
-    roles = [*table.ids, *getattr(model, "target_names_", ())]
+    roles = [*table.ids, table.group, *getattr(model, "target_names_", ())]
     noted = " ".join(table.notes)
     if left_out := [n for n in table.carried if n not in roles and quoted(n) not in noted]:
         sentences.append(f"Not in the model: {listed(left_out, 20)}.")
     return sentences
 
 
-def _ordinary_pca(sparse_model: Any, X: Any) -> Any:
+def _ordinary_pca(sparse_model: Any, table: Table) -> Any:
     """The yardstick for a sparse model, which also finds the unusual rows."""
     shared = ("center", "scale", "random_state", "n_jobs")
     options = {name: getattr(sparse_model, name) for name in shared}
-    return rankfill.PCA(sparse_model.n_components_, **options).fit(X)
+    model = rankfill.PCA(sparse_model.n_components_, **options)
+    model.fit(table.matrix(), groups=table.groups).feature_names_in_ = text_array(table.numeric)
+    return model

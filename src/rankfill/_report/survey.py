@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from rankfill._holes import observed_pattern
 from rankfill._io.names import counted, listed
 from rankfill._io.table import Table
 from rankfill._kernels.cells import link_columns
+from rankfill._links import Links, find_links
+from rankfill._observed.inputs import in_blocks
 from rankfill._types import Ints
 
 # Thin: under this share of the typical count, or under a count that is too few for any fit.
@@ -75,6 +78,19 @@ class Survey:
             members[labels[j]].append(self.table.numeric[j])
         return list(members.values())
 
+    @cached_property
+    def links(self) -> Links | None:
+        """Of the columns that have values, if some are seldom or never seen together."""
+        kept = self.column_counts > 0
+        counts = self.column_counts[kept].astype(np.float64)
+        cells = self.pattern[:, kept].astype(np.float64)
+        return find_links(in_blocks(cells, None, "missing"), counts) if kept.any() else None
+
+    def weak_groups(self) -> list[list[str]]:
+        """Sets of columns that only other columns, or very few rows, link to each other."""
+        kept = np.flatnonzero(self.column_counts)
+        return [self.names(kept[group]) for group in self.links.groups()] if self.links else []
+
     def shared_holes(self) -> list[tuple[list[str], int]]:
         """Sets of columns that lack the very same rows, with the number of rows; largest first."""
         n = len(self.row_counts)
@@ -137,6 +153,9 @@ class Survey:
                 f"The columns form {len(groups):,} groups that are never seen in the same row, "
                 f"so fills between them are guesses: {shown}{'; ...' * (len(groups) > 4)}."
             )
+        elif self.links is not None:
+            kept = np.flatnonzero(self.column_counts)
+            found.append(self.links.described(lambda group: listed(self.names(kept[group]), 3)))
         return found
 
 

@@ -1,20 +1,21 @@
 """The sentences that open a report: how good the model is, and what to distrust."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.table import Table
+from rankfill._observed import observe
+from rankfill._pipeline import groups_of
 from rankfill._report.baseline import mean_filling_r2
-from rankfill._report.facts import short
+from rankfill._report.facts import short, why_unknown
 from rankfill._report.survey import Survey, percent, suspicions
+from rankfill._report.unusual import unusual_facts
 
 _WEAK_R2 = 0.5
 _WEAK_FILL = 0.8
 _FEW_ROWS = 50
-_MOST_NAMED = 3
 _DOMINANT_LOADING = 0.8
 
 
@@ -37,11 +38,13 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
             f"of their column's standard deviation; mean filling gives "
             f"{filler.heldout_baseline_rmse_:.0%}."
         )
+    elif found.share_missing:
+        sentences.append(f"The error of the fills is unknown: {why_unknown(filler)}.")
     return sentences
 
 
 def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
-    sentences = []
+    sentences, groups = [], groups_of(observe(table.values), table.groups)
     for name, r2, rmse in _targets(model):
         target = table.column(name)
         sentences.append(
@@ -49,7 +52,7 @@ def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
             f"and a typical error (RMSE) of {short(rmse)}; always guessing its mean would give "
             f"{short(float(np.nanstd(target)))}."
         )
-        baseline, n_used = mean_filling_r2(table.values, target)
+        baseline, n_used = mean_filling_r2(table.values, target, groups)
         if np.isfinite(baseline):
             verdict = "worse" if baseline < r2 else "better"
             rival = "Mean filling followed by ridge regression" if has_holes else "Ridge regression"
@@ -105,12 +108,17 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
     if found.share_missing and error > _WEAK_FILL * getattr(filler, "heldout_baseline_rmse_", 1):
         sentences.append("The columns say little about each other: fills are close to guesses.")
     sentences += dominance(model, table.numeric)
-    sentences += _unusual(filler, table)
+    sentences += [
+        fact.text.replace("\n", " ", 1).replace("\n", "; ") + "."
+        for fact in unusual_facts(filler, table.row_labels)
+        if "\n" in fact.text
+    ]
     sentences += found.cautions()
     if hasattr(model, "cv_r2_"):
+        units = "groups" if model._groups.n_groups else "rows"
         sentences.append(
-            "Cross-validation takes the rows as independent samples. If some are replicates, or "
-            "neighbours in time, errors on new samples will be larger."
+            f"Cross-validation takes the {units} as independent samples. If some are neighbours in "
+            "time, or of one batch, errors on new samples will be larger; --group names batches."
         )
     if found.share_missing:
         sentences.append(
@@ -118,26 +126,6 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
             "below a detection limit, their fills are too high."
         )
     return sentences
-
-
-def _unusual(model: Any, table: Table) -> list[str]:
-    """Name the rows least like the others, and the column to look at in each."""
-    found = model.diagnose(table.matrix())
-    if not (rows := np.flatnonzero(found.unusual)).size:
-        return []
-    t2, residual = found.t2 / found.t2_limit, found.residual / found.residual_limit
-    worst = rows[np.argsort(-np.fmax(t2, residual)[rows], kind="stable")[:_MOST_NAMED]]
-    few = model.diagnose(replace(table, values=table.values[worst]).matrix())
-    by_t2 = (t2 > residual)[worst, None]
-    columns = np.where(by_t2, few.t2_contributions, few.residual_contributions).argmax(axis=1)
-    places = ", ".join(
-        f"{quoted(label)} (most in {quoted(table.numeric[j])})"
-        for label, j in zip(table.row_labels(worst), columns, strict=True)
-    )
-    return [
-        f"{len(rows):,} of {counted(table.n_rows, 'row')} {'is' if len(rows) == 1 else 'are'} "
-        f"unlike the others; chance alone flags up to 2%. Check first: {places}."
-    ]
 
 
 def dominance(model: Any, names: list[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """The steps of a fit: covariance, sparsity, search, refit, and back to the table's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,6 +56,9 @@ def fit_components(table: Table, request: Request) -> SparseFit:
         )
         return _in_table_units(table, empty, request.count, np.empty(0), np.nan)
     report("Sparse PCA: covariance of %d columns", table.tally.counts.size)
+    if table.has_holes or (request.sizes is None and request.penalty is None):
+        groups = table.grouped(request.settings.groups)
+        request = replace(request, settings=replace(request.settings, groups=groups))
     cov = table.covariance(request.method)
     sizes, penalty = _choose_sizes(table, cov, count, request)
     report("Sparse PCA: searching for components of %s columns", ", ".join(map(str, sizes)))
@@ -75,7 +78,7 @@ def _choose_sizes(
         return [min(size, cov.size) for size in request.sizes[:count]], np.nan
     if request.penalty is None:
         report("Sparse PCA: choosing the sparsity on held-out rows")
-        folds = table.folds(request.method, request.settings.seed)
+        folds = table.folds(request.method, request.settings.seed, request.settings.groups)
         return sizes_by_holding_out(folds, count, request.objective), np.nan
     if isinstance(request.penalty, str):
         rate = table.tally.rate if table.has_holes else 1.0

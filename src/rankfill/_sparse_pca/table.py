@@ -19,6 +19,8 @@ from rankfill._observed import ColumnSummary, Observed, summarize
 from rankfill._observed.columns import summarize_block
 from rankfill._types import Floats, Ints
 from rankfill._validation.folds import Folds
+from rankfill._validation.groups import Groups
+from rankfill._validation.replicates import with_replicates
 
 # The default start trusts a pair of columns by half when they share this many rows.
 _CAUTION = 8.0
@@ -73,14 +75,21 @@ class Table:
             cov = pairwise(self.tally, caution=_CAUTION if method == "auto" else 0.0)
         return held_if_cheap(cov, self.tally.n_rows)
 
-    def folds(self, method: str, seed: int) -> list[tuple[Symmetric, Symmetric]]:
+    def grouped(self, groups: Groups) -> Groups:
+        """Add the replicates to the given groups. None are sought among implicit zeros."""
+        if self.surplus is not None:
+            return groups
+        columns = Standardized(self.tally.observed, self.units, self.summary)
+        return with_replicates(groups, columns.table, columns.counts, columns.spreads)
+
+    def folds(self, method: str, seed: int, groups: Groups) -> list[tuple[Symmetric, Symmetric]]:
         """Return for each fold the covariance of the other rows, and that of its own."""
 
         def of(rows: Observed) -> Symmetric:
             return replace(self, tally=Tally.of(rows)).covariance(method)
 
         table = self.tally.observed
-        folds = Folds.of(table, seed)
+        folds = Folds.of(table, seed, groups.labels)
         parts = [(folds.training(table, i), folds.held_out(table, i)) for i in range(folds.count)]
         return [(of(training), of(held_out)) for training, held_out in parts]
 

@@ -1,15 +1,18 @@
 """For each fold, a model that has not seen its rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 from rankfill._model import FactorModel
-from rankfill._observed import Observed
+from rankfill._observed import Block, Observed, uniform_hash
 from rankfill._progress import report
 from rankfill._validation.folds import Folds
 
 # With fewer weights per observed cell than this, a model fits its own rows no better than new ones.
 _NEGLIGIBLE_LEVERAGE = 0.005
+_ENOUGH_ROWS, _MOST_ROWS = 300, 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,42 @@ class FoldModels:
         """Whether the model of all rows serves every fold."""
         return self.model.weights.size <= _NEGLIGIBLE_LEVERAGE * self.n_cells
 
+    @property
+    def enough(self) -> int:
+        """The number of folds whose rows suffice to measure a law."""
+        return min(self.folds.count, -(-_ENOUGH_ROWS * self.folds.count // self.folds.size))
+
+    @property
+    def row_share(self) -> float:
+        """The share of a fold's rows that is worth measuring."""
+        return min(1.0, _MOST_ROWS * self.folds.count / self.table.n_rows)
+
+    @cached_property
+    def sample(self) -> Observed:
+        """That share of the table's rows."""
+        if self.row_share == 1:
+            return self.table
+        return self.table.apply(_sampled, self.folds.seed, self.row_share).kept()
+
+    def measured(self, function: Callable[..., list[Any]], *args: Any, count: int = 0) -> list[Any]:
+        """Join what `function(rows, model, *args)` finds in `count` folds, or in `enough`."""
+        return [
+            found
+            for fold in range(count or self.enough)
+            for found in self.sample.sum(
+                _on_fold, function, self.folds, fold, self.without(fold), args
+            )
+        ]
+
+    def changed(self, change: Callable[[FactorModel], FactorModel]) -> "FoldModels":
+        """Return the same folds, with a change to every model."""
+        return replace(
+            self,
+            model=change(self.model),
+            relearn=lambda rows: change(self.relearn(rows)),
+            _found={fold: change(model) for fold, model in self._found.items()},
+        )
+
     def without(self, fold: int) -> FactorModel:
         """Return the model learned without the rows of this fold."""
         if self.are_one:
@@ -36,3 +75,18 @@ class FoldModels:
             report("Holding out fold %d of %d", fold + 1, self.folds.count)
             self._found[fold] = self.relearn(self.folds.training(self.table, fold))
         return self._found[fold]
+
+
+def _sampled(block: Block, seed: int, share: float) -> Block:
+    return block.take_rows(uniform_hash(seed, "calibration rows", block.rows) < share)
+
+
+def _on_fold(
+    block: Block,
+    function: Callable[..., list[Any]],
+    folds: Folds,
+    fold: int,
+    model: FactorModel,
+    args: Any,
+) -> list[Any]:
+    return function(folds.rows_of(block, fold), model, *args)

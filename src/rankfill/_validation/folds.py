@@ -1,6 +1,6 @@
 """The one set of folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,25 +8,42 @@ import numpy as np
 from rankfill._observed import Block, Observed, uniform_hash
 from rankfill._types import Ints
 
-_FOLDS = 5
+FOLDS = 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Folds:
-    """A rule that deals rows out to folds, by their places alone. Its methods take any block."""
+    """A rule that deals groups of rows out to folds. Its methods take any block."""
 
-    count: int
+    size: int
+    """The number of groups."""
     seed: int
+    groups: Ints | None = None
+    """(n,) numbered from 0. Without them, each row is a group."""
 
     @classmethod
-    def of(cls, table: Observed, seed: int) -> Self:
-        """Return as many folds as the table allows."""
-        return cls(min(_FOLDS, table.n_rows), seed)
+    def of(cls, table: Observed, seed: int, groups: Ints | None = None) -> Self:
+        """Return the folds of a table."""
+        return cls(table.n_rows if groups is None else int(groups.max()) + 1, seed, groups)
+
+    @property
+    def count(self) -> int:
+        """The number of folds."""
+        return min(FOLDS, self.size)
+
+    def among(self, rows: Ints) -> Self:
+        """Return the folds of a table that is made of these rows."""
+        return self if self.groups is None else replace(self, groups=self.groups[rows])
+
+    def group_of(self, rows: Ints) -> Ints:
+        """Return each row's group."""
+        return rows if self.groups is None else self.groups[rows]
 
     def assign(self, rows: Ints) -> Ints:
-        """Deal each run of `count` rows out to the folds, from a random first fold."""
-        first = (uniform_hash(self.seed, "folds", rows // self.count) * self.count).astype(np.intp)
-        return (rows + first) % self.count
+        """Deal each run of `count` groups out to the folds, from a random first fold."""
+        groups = self.group_of(rows)
+        first = uniform_hash(self.seed, "folds", groups // self.count) * self.count
+        return (groups + first.astype(np.intp)) % self.count
 
     def held_out(self, table: Observed, fold: int) -> Observed:
         """Return the rows of one fold."""
@@ -35,6 +52,10 @@ class Folds:
     def training(self, table: Observed, fold: int) -> Observed:
         """Return the rows of the other folds."""
         return table.apply(self._select, fold, False)
+
+    def rows_of(self, block: Block, fold: int) -> Block:
+        """Return a block's rows of one fold."""
+        return self._select(block, fold, True)
 
     def _select(self, block: Block, fold: int, inside: bool) -> Block:
         return block.take_rows((self.assign(block.rows) == fold) == inside)

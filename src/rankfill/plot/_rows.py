@@ -15,7 +15,7 @@ from rankfill.plot._style import BLUE, COLOURS, GREY, RED
 
 _MARKERS = "os^Dv"
 _MOST_GROUPS = 12
-_MOST_NAMED = 5
+_MOST_NAMED = 10
 # Rows that fit exactly would stretch a logarithmic axis without end.
 _SMALLEST_RATIO = 1e-3
 
@@ -117,7 +117,9 @@ def _group_name(label: object) -> str:
     return "(no label)" if text in ("", "nan", "None", "<NA>") else text
 
 
-def predicted(model: Any, *, target: int | str = 0, ax: Axes | None = None) -> Axes:
+def predicted(
+    model: Any, *, target: int | str = 0, names: ArrayLike | None = None, ax: Axes | None = None
+) -> Axes:
     """Draw cross-validated predictions against the observed values.
 
     Parameters
@@ -126,6 +128,8 @@ def predicted(model: Any, *, target: int | str = 0, ax: Axes | None = None) -> A
         A fitted model.
     target : int or str
         Which target, by position or by name, if there are several.
+    names : array of shape (n,), optional
+        The training rows' names. Unusual targets are labelled with them, or with their positions.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -140,12 +144,27 @@ def predicted(model: Any, *, target: int | str = 0, ax: Axes | None = None) -> A
     y = np.reshape(model.cv_predicted_, (len(x), len(r2)))[:, index]
     ax = style.axes(ax)
     ax.scatter(x, y, color=BLUE, **style.dots(len(x)))
+    far_rows, far_points = _unusual_targets(model, index)
+    if len(far_rows):
+        ax.scatter(far_points[:, 0], far_points[:, 1], color=RED, **style.dots(len(x)))
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(limits, limits, color=GREY, linewidth=1, zorder=0)
     ax.set(xlabel=f"observed {name}", ylabel=f"predicted {name}", xlim=limits, ylim=limits)
     summary = f"cross-validated\nR² {r2[index]:.3f}\nRMSE {rmse[index]:.3g}"
     ax.text(0.03, 0.97, summary, transform=ax.transAxes, va="top")
+    if len(far_rows):
+        _name_points(ax, far_points, far_rows if names is None else np.asarray(names)[far_rows])
     return ax
+
+
+def _unusual_targets(model: Any, target: int) -> tuple[NDArray[Any], Floats]:
+    """Return their rows and their points, the furthest first."""
+    if not hasattr(model, "unusual_targets_"):
+        return np.empty(0), np.empty((0, 2))
+    far = model._unusual_targets
+    order = np.argsort(-far.distances, kind="stable")
+    order = order[far.targets[order] == target]
+    return far.rows[order], np.column_stack([far.observed, far.predicted])[order]
 
 
 def diagnostics(
@@ -154,6 +173,7 @@ def diagnostics(
     *,
     names: ArrayLike | None = None,
     level: float = 0.99,
+    training: bool = False,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw each row's Hotelling's T² against its squared residual.
@@ -170,6 +190,9 @@ def diagnostics(
         The rows' names. The most unusual rows are labelled with them, or with their positions.
     level : float
         The level of the limits.
+    training : bool
+        X is the table of the fit. The rows marked are then `unusual_rows_`, each where a fit that
+        did not see it puts it, and the limits are the ones that they were judged by.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -177,10 +200,15 @@ def diagnostics(
     -------
     matplotlib.axes.Axes
     """
-    found = style.fitted(model, "diagnose", "PCR, PCA or LowRankImputer")(X, level=level)
-    x, y = _ratio(found.t2, found.t2_limit), _ratio(found.residual, found.residual_limit)
+    diagnose = style.fitted(model, "diagnose", "PCR, PCA or LowRankImputer")
+    if training:
+        x, y = np.maximum(model._training_excess(X), _SMALLEST_RATIO).T
+        unusual, limit = np.isin(np.arange(len(x)), model.unusual_rows_), "limit"
+    else:
+        found = diagnose(X, level=level)
+        x, y = _ratio(found.t2, found.t2_limit), _ratio(found.residual, found.residual_limit)
+        unusual, limit = found.unusual, f"{level:.0%} limit"
     labels = np.arange(len(x)) if names is None else _one_each(names, len(x))
-    unusual = found.unusual
     ax = style.axes(ax)
     for rows, colour, name in ((~unusual, BLUE, "typical"), (unusual, RED, "unusual")):
         label = f"{name} ({rows.sum():,})"
@@ -190,13 +218,13 @@ def diagnostics(
     # Reach far enough for a second tick.
     ax.update_datalim([(0.5, 0.5)])
     ax.set(xscale="log", yscale="log", ymargin=0.1)
-    ax.set(xlabel=f"T² / its {level:.0%} limit", ylabel=f"squared residual / its {level:.0%} limit")
+    ax.set(xlabel=f"T² / its {limit}", ylabel=f"squared residual / its {limit}")
     for axis in (ax.xaxis, ax.yaxis):
         low, high = axis.get_view_interval()
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
-    worst = [row for row in np.argsort(-np.maximum(x, y))[:_MOST_NAMED] if unusual[row]]
+    worst = [row for row in np.argsort(-np.maximum(x, y)) if unusual[row]]
     _name_points(ax, np.column_stack([x, y])[worst], labels[worst])
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
     return ax
@@ -211,7 +239,7 @@ def _name_points(ax: Axes, points: Floats, names: NDArray[Any]) -> None:
     """Label points, but not where the label would cover an earlier one."""
     ax.autoscale_view()
     taken: list[Floats] = []
-    for point, name in zip(points, names, strict=True):
+    for point, name in zip(points[:_MOST_NAMED], names[:_MOST_NAMED], strict=True):
         spot = ax.transAxes.inverted().transform(ax.transData.transform(point))
         if any((np.abs(spot - other) < (0.25, 0.05)).all() for other in taken):
             continue

@@ -1,0 +1,42 @@
+"""The validation stage as a whole: from the models of the folds to what holds on new rows."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from rankfill._model import Calibration
+from rankfill._types import Ints
+from rankfill._validation.calibrate import calibrate
+from rankfill._validation.fill_error import Columns, FillError, fill_error
+from rankfill._validation.fold_models import FoldModels
+from rankfill._validation.hidden_cells import HiddenCells
+from rankfill._validation.noise_floor import noise_factor, with_noise_times
+from rankfill._validation.unusual import HeldOutRows, UnusualRows, unusual_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """What held-out rows show. The defaults are for a table that can spare none."""
+
+    models: FoldModels
+    """With the noise that new rows are given."""
+    calibration: Calibration = field(default_factory=Calibration)
+    fill_error: FillError = field(default_factory=FillError)
+    unusual: UnusualRows = field(default_factory=UnusualRows)
+
+
+def validate(
+    models: FoldModels, columns: Columns, places: Ints, *, noise_is_given: bool, are_apart: bool
+) -> Validated:
+    """`places` are those of the modelled columns among all, some of which `are_apart` or not."""
+    if not places.size or models.folds.count < 2:
+        return Validated(models)
+    if not noise_is_given and (factor := noise_factor(models)) > 1:
+        models = models.changed(partial(with_noise_times, factor))
+    hidden, rows = HiddenCells.of(models, columns.counts), HeldOutRows.of(models)
+    t2, residual = rows.laws()
+    return Validated(
+        models,
+        replace(calibrate(hidden, models.folds), t2=t2, residual=residual),
+        fill_error(hidden, models.model, columns, are_apart=are_apart),
+        unusual_rows(models, rows.laws(robust=True), places),
+    )
