@@ -19,7 +19,7 @@ from benchmarks.situations import band, factor_table, rare_range, two_labs
 from benchmarks.tables import real_table
 from rankfill import LowRankImputer
 
-# None of these seeds was looked at while the methods were chosen.
+# The tests use the seeds from 0.
 FIRST_SEED = 1000
 N_DRAWS = 10
 

@@ -1,9 +1,8 @@
 """Fill a census table, and carry the doubt about the fills into a statistic."""
 
-import numpy as np
 from tables import census
 
-from rankfill import LowRankImputer
+from rankfill import LowRankImputer, pool
 
 towns = census()
 imputer = LowRankImputer().fit(towns)
@@ -14,6 +13,10 @@ print(
 
 # Only large towns report their officers, so the mean of the reports is too high for all towns.
 officers = towns.columns.get_loc("officers per 100k")
-means = imputer.sample(towns, 50)[:, :, officers].mean(axis=1)
+draws = imputer.sample(towns, 50)[:, :, officers]
+mean = pool(draws.mean(axis=1), draws.var(axis=1, ddof=1) / len(towns), dof=len(towns) - 1)
 print(f"Officers per 100k, mean of the reports: {towns.iloc[:, officers].mean():.0f}")
-print(f"Mean of all towns: {means.mean():.0f} ± {2 * np.std(means):.0f} (simulated with 210)")
+print(
+    f"Mean of all towns: {mean.estimate:.0f}, from {mean.lower:.0f} to {mean.upper:.0f} "
+    "(simulated with 210)"
+)

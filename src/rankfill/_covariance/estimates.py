@@ -1,6 +1,6 @@
 """Covariance estimates as operators whose products are passes over a centred table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,7 +56,8 @@ def held(observed: Observed) -> Observed:
     small = observed.n_rows * observed.n_columns <= _HELD_CELLS
     if not (isinstance(observed, InMemory) and small) or observed.keeps_blocks:
         return observed
-    return observed.kept()
+    # Tables that are derived from it, such as its folds, must not be kept too.
+    return replace(replace(observed, keeps_blocks=True).settled(), keeps_blocks=False)
 
 
 def stored_cells(matrix: Any) -> InMemory:

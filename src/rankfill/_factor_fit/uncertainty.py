@@ -17,9 +17,14 @@ from rankfill._types import Floats, Ints
 _MOST_COLUMNS, _ROWS_PER_COLUMN = 64, 2
 # A step costs the rows times the columns squared, which beyond this would outweigh the fit.
 _MOST_WORK = 2**25
-_PRIOR_ROWS = 2.0
+# The prior counts as this many rows for each column. With less, the noise of so many free
+# covariances would flatten the slopes.
+_PRIOR_ROWS = 3.0
+# A pair of columns is freed from the prior if it differs by this many standard errors.
+_CLEAR = 3.3
+_EXACT = 1e-6
 # EM stops when a step is this share of a standard error, in the mean square.
-_SETTLED, _MOST_STEPS = 1e-3, 40
+_SETTLED, _MOST_STEPS = 1e-3, 25
 
 
 def parameter_posterior(
@@ -47,13 +52,18 @@ def parameter_posterior(
 def _normal_posterior(table: Observed, model: FactorModel, counts: Floats) -> NormalPosterior:
     d, order = counts.size, np.argsort(-counts, kind="stable")
     prior = model.loadings @ model.loadings.T + np.diag(model.unique_variance)
-    mean, covariance = model.weights[:, -1], prior
+    mean, covariance, prior_rows = model.weights[:, -1], prior, _PRIOR_ROWS * d
+    pairs: set[tuple[int, int]] = set()
     for _ in range(_MOST_STEPS):
         root = linalg.cholesky(covariance, lower=True)
         n, sums, scatter = table.sum(_expected_sums, normal_model(mean, root))
         step = sums / n
-        scatter += _PRIOR_ROWS * prior - n * np.outer(step, step)
-        mean, covariance = mean + step, scatter / (n + _PRIOR_ROWS) + 1e-3 * NOISE_FLOOR * np.eye(d)
+        scatter -= n * np.outer(step, step)
+        mean, least = mean + step, NOISE_FLOOR / 1000 * np.eye(d)
+        # Two columns share about this many rows, and only those tell of their pair.
+        shared = np.outer(counts, counts).clip(min=1) / n
+        prior = _with_pairs(prior, scatter / n + least, pairs, n / np.sqrt(shared))
+        covariance = (scatter + prior_rows * prior) / (n + prior_rows) + least
         whiten = linalg.solve_triangular(root, np.eye(d), lower=True)
         change = np.column_stack([whiten @ covariance @ whiten.T - np.eye(d), whiten @ step])
         if n * np.mean(change**2) < _SETTLED:
@@ -64,11 +74,36 @@ def _normal_posterior(table: Observed, model: FactorModel, counts: Floats) -> No
     grams, spreads = table.sum(_grams, fitted, order, whiten), []
     for j, gram in enumerate(grams):
         used = np.r_[np.arange(j), d]
-        gram = gram[np.ix_(used, used)] + _PRIOR_ROWS * np.eye(j + 1)
+        gram = gram[np.ix_(used, used)] + np.diag(np.r_[np.full(j, prior_rows), 1])
         spreads.append(np.linalg.inv(np.linalg.cholesky(gram)).T.ravel())
-    counts = counts[order] + _PRIOR_ROWS
-    dof = np.maximum(counts - np.arange(d) - 1, counts / 2 + 1)
+    counts = counts[order] + 2
+    dof = np.maximum(counts - np.arange(d) * counts / (counts + prior_rows) - 1, counts / 2 + 1)
     return NormalPosterior(order, mean[order], root, np.concatenate(spreads), counts, dof)
+
+
+def _with_pairs(prior: Floats, seen: Floats, pairs: set[tuple[int, int]], scales: Floats) -> Floats:
+    """Fit the covariance of `pairs` of columns to what was `seen`.
+
+    Pairs that clearly differ from it are added first. `scales`
+    turn a difference of partial correlations into standard errors.
+    """
+    precision = np.linalg.inv(prior)
+    sizes = np.sqrt(precision.diagonal())
+    differences = (precision @ seen @ precision - precision) / np.outer(sizes, sizes)
+    inexact = sizes**-2 > _EXACT
+    evidence = np.triu(np.abs(differences) * scales * np.outer(inexact, inexact), 1)
+    for place in np.argsort(-evidence, axis=None)[: 2 * len(prior) - len(pairs)].tolist():
+        if evidence.flat[place] > _CLEAR:
+            pairs.add(divmod(place, len(prior)))
+    prior = prior.copy()
+    for pair in map(list, sorted(pairs)):
+        # This is the most likely covariance among those that differ only on the pair.
+        before = np.linalg.inv(precision[block := np.ix_(pair, pair)])
+        slopes = precision[:, pair] @ before
+        after = slopes.T @ seen @ slopes
+        prior[block] += after - before
+        precision = precision + slopes @ (np.linalg.inv(after) - precision[block]) @ slopes.T
+    return prior
 
 
 def _filled(posterior: HolePosterior) -> Floats:

@@ -39,8 +39,8 @@ class Untying:
         k, weakest = model.rank, Spectrum.of(model, counts).signal_to_noise[-1] / table.n_rows
         # If the components fade into the noise, there are more of them in it.
         doubt = min(max(1 / weakest, k / float(np.median(counts))), 1.0)
-        # Nor can rows with hardly more cells than components tell signal from noise.
-        doubt = 1.0 if counts.sum() / table.n_rows < k + 2.5 else doubt
+        # Nor can under 2k + 1 cells tell signal from noise (Anderson and Rubin, 1956).
+        doubt = 1.0 if counts.sum() / table.n_rows < 2 * k + 0.5 else doubt
         links = find_links(
             table, counts, min((2 + doubt) * k, _ENOUGH_ROWS), max(_MOST_DIRECTIONS // k, 16)
         )

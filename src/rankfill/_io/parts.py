@@ -39,9 +39,8 @@ class Parts:
         names = list(dict.fromkeys([*self.ids, *filter(None, [self.group])]))
         if not names:
             return None, []
-        hashes = (
-            self.frame[names].map_partitions(_hashed, meta=dict.fromkeys(names, float)).compute()
-        )
+        meta = dict.fromkeys(names, float)
+        hashes = self.frame[names].map_partitions(_hashed, meta=meta).compute()
         labels = None if self.group is None else hashes[self.group].to_numpy()
         return row_groups(labels, [hashes[name].to_numpy() for name in self.ids])
 
@@ -52,7 +51,8 @@ def read_parts(source: str, options: ReadOptions) -> Parts:
 
     if options != ReadOptions(id=options.id, group=options.group, drop=options.drop, na=options.na):
         raise ValueError(
-            "Of the reading options, a folder of Parquet files takes only --id, --group, --drop and --na."
+            "Of the reading options, a folder of Parquet files takes only --id, --group, --drop "
+            "and --na."
         )
     folder = Path(source).resolve()
     files = _files(folder)

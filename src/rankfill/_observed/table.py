@@ -59,10 +59,6 @@ class Observed(ABC):
     def require_here(self, purpose: str) -> None:
         """Refuse in the name of `purpose`, unless the whole table is in this process."""
 
-    def kept(self) -> Self:
-        """Return a small part of a table ready for many passes, if it is in this process."""
-        return self
-
     def gather(self, purpose: str) -> SparseBlock:
         """Return all observed cells, if they are in this process."""
         self.require_here(purpose)
@@ -104,10 +100,6 @@ class InMemory(Observed):
             return self
         blocks = run_in_order(lambda source: source(), self.sources)
         return replace(self, sources=[partial(_same, block) for block in blocks])
-
-    def kept(self) -> Self:
-        # Tables that are derived from it, such as its folds, must not be kept too.
-        return replace(replace(self, keeps_blocks=True).settled(), keeps_blocks=False)
 
     def rowwise(self, function: Callable[..., Floats], shape: tuple[int, ...], *args: Any) -> Any:
         out = np.empty((self.n_rows, *shape))

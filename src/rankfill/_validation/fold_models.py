@@ -6,13 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from rankfill._model import FactorModel
-from rankfill._observed import Block, Observed, uniform_hash
+from rankfill._observed import Block, Observed, stack, uniform_hash
+from rankfill._observed.inputs import in_blocks
 from rankfill._progress import report
+from rankfill._types import Ints
 from rankfill._validation.folds import Folds
 
 # With fewer weights per observed cell than this, a model fits its own rows no better than new ones.
 _NEGLIGIBLE_LEVERAGE = 0.005
-_ENOUGH_ROWS, _MOST_ROWS = 300, 4000
+_ENOUGH_ROWS, _MOST_ROWS, _MOST_CELLS = 300, 4000, 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +41,18 @@ class FoldModels:
     @property
     def row_share(self) -> float:
         """The share of a fold's rows that is worth measuring."""
-        return min(1.0, _MOST_ROWS * self.folds.count / self.table.n_rows)
+        for_a_row = self.folds.count / self.table.n_rows
+        affordable = max(_MOST_CELLS / self.n_cells, _ENOUGH_ROWS * for_a_row)
+        return min(1.0, _MOST_ROWS * for_a_row, affordable)
 
     @cached_property
     def sample(self) -> Observed:
-        """That share of the table's rows."""
+        """That share of the rows, gathered once to spare a large table further passes."""
         if self.row_share == 1:
             return self.table
-        return self.table.apply(_sampled, self.folds.seed, self.row_share).kept()
+        cells = stack(self.table.sum(_sampled, self.folds.seed, self.row_share))
+        sample = in_blocks(cells.to_csr(cells.values), None, "missing")
+        return sample.apply(_numbered, cells.rows)
 
     def measured(self, function: Callable[..., list[Any]], *args: Any, count: int = 0) -> list[Any]:
         """Join what `function(rows, model, *args)` finds in `count` folds, or in `enough`."""
@@ -77,8 +83,13 @@ class FoldModels:
         return self._found[fold]
 
 
-def _sampled(block: Block, seed: int, share: float) -> Block:
-    return block.take_rows(uniform_hash(seed, "calibration rows", block.rows) < share)
+def _sampled(block: Block, seed: int, share: float) -> list[Block]:
+    chosen = uniform_hash(seed, "calibration rows", block.rows) < share
+    return [block.take_rows(chosen).to_sparse()]
+
+
+def _numbered(block: Block, rows: Ints) -> Block:
+    return replace(block, rows=rows[block.rows])
 
 
 def _on_fold(
