@@ -78,12 +78,14 @@ def test_draws_are_of_each_row_alone_on_any_input(d, tmp_path):
         assert_allclose(load(tmp_path / "model").sample(table, 3), expected, atol=1e-6)
 
 
-def test_draws_keep_an_exact_relation():
+def test_draws_keep_an_exact_relation_and_bear_its_rounding():
     rng = np.random.default_rng(0)
     X = situations.factor_table(200, 4, 1, 1.0, rng)[0]
     X[:, 3] = X[:, 0] + X[:, 1]
     X = situations.holed(X, 0.2, rng)
-    draws = LowRankImputer().fit(X).sample(X, 3)
+    imputer = LowRankImputer().fit(X)
+    assert np.abs(imputer.sample(X.round(1), 3)).max() < 3 * np.nanmax(np.abs(X))
+    draws = imputer.sample(X, 3)
     assert_allclose(draws[:, :, 3], draws[:, :, 0] + draws[:, :, 1], atol=0.05)
 
 

@@ -1,6 +1,7 @@
 """Completed tables, drawn for multiple imputation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,11 +42,8 @@ def draw_parameters(model: FactorModel, uncertainty: Uncertainty, count: int, se
 
 def drawn_rows(block: Block, model: LowRankModel, draws: Draws) -> Floats:
     """Return completed rows, (n, n_draws, d)."""
-    law = PredictiveLaw(block, model)
-    if draws.factors:
-        tables = law.answer(_from_factors, model.factors.noise, draws)
-    else:
-        tables = np.stack([_from_normal(law, draws, i) for i in range(len(draws.models))], axis=1)
+    method = _from_factors if draws.factors else _from_normal
+    tables = PredictiveLaw(block, model).answer(method, model.factors.noise, draws)
     return np.stack([block.overlay(model.units.restore(t)) for t in tables.swapaxes(0, 1)], axis=1)
 
 
@@ -63,10 +61,11 @@ def _from_factors(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floa
         posterior = ScorePosterior(law.working, factors)
     fitted, added = posterior.fitted(), factors.noise - usual_noise
     roots = packed.square_roots(posterior.covariances, k)[posterior.places]
-    row_factors = calibration.row_factors(posterior.chi_square, posterior.residual_dof)
-    stretch = np.sqrt(row_factors)[:, None] * calibration.cells.rms
     if calibration.growth or calibration.blind_factor != 1:
         stretch = calibration.cells.rms * law.spreads() / np.sqrt(posterior.variances())
+    else:
+        row_factors = calibration.row_factors(posterior.chi_square, posterior.residual_dof)
+        stretch = calibration.cells.rms * np.sqrt(row_factors)[:, None]
     tables = []
     for number, (weights, noise) in enumerate(draws.factors):
         normal, scores = _normal(law.block, draws, number, k + d), posterior.scores.copy()
@@ -76,9 +75,13 @@ def _from_factors(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floa
     return np.stack(tables, axis=1)
 
 
-def _from_normal(law: PredictiveLaw, draws: Draws, number: int) -> Floats:
+def _from_normal(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floats:
     """Draw whole rows, and move them by the fill of their differences from the observed cells."""
-    model, block = draws.models[number], law.working
-    rows = _normal(block, draws, number, model.rank) @ model.loadings.T
-    rest = block.with_values(block.values - block.cells_of(rows))
-    return rows + HolePosterior(rest, model).fitted()
+    block, added, tables = law.working, law.posterior().model.noise - usual_noise, []
+    for number, model in enumerate(draws.models):
+        model = replace(model, noise=model.noise + added)
+        scores, noise = np.hsplit(_normal(block, draws, number, 2 * model.rank), 2)
+        rows = scores @ model.loadings.T + noise * np.sqrt(model.noise)
+        rest = block.with_values(block.values - block.cells_of(rows))
+        tables.append(rows + HolePosterior(rest, model).fitted())
+    return np.stack(tables, axis=1)

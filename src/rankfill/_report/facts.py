@@ -56,7 +56,7 @@ def model_facts(model: Any) -> list[Fact]:
 def _held_out(counts: Any) -> Fact:
     text = f"{counted(counts.n_groups, 'group')} of rows" if counts.n_groups else "single rows"
     if counts.n_replicates:
-        text += f"; {counts.n_replicates:,} rows are equal or nearly equal to another"
+        text += f"; {counts.n_replicates:,} rows are equal or nearly equal to another (replicates)"
     return Fact(
         "Held out", text, {"groups": counts.n_groups or None, "replicates": counts.n_replicates}
     )
