@@ -10,7 +10,7 @@ from rankfill._observed import Observed
 from rankfill._observed.columns import listed_columns
 from rankfill._warn import warn
 
-_FEW_ROWS_PER_WEIGHT = 3
+_FEW_ROWS = 50
 # Fills are means if no two columns owe more than this share of their variance to the components.
 _NOTHING = 0.05
 
@@ -28,7 +28,7 @@ def warn_of_weak_fills(observed: Observed, columns: Standardized, learned: Learn
     if learned.links is not None and is_linked and learned.links.n_shared() <= 2 * k:
         warn(f"{learned.links.described(name)} Add rows that are measured in more than one group.")
     if learned.rare is not None:
-        rare = np.flatnonzero(learned.rare & (columns.counts < _FEW_ROWS_PER_WEIGHT * (k + 1)))
+        rare = np.flatnonzero(learned.rare & (columns.counts < _FEW_ROWS))
         if rare.size > 1:
             warn(
                 f"Columns {name(rare.tolist())} are observed together with the others in at most "
