@@ -87,7 +87,7 @@ def test_nothing_is_collected_silently(problem):
 def test_text_in_a_lazy_frame_is_named(problem):
     frame = dd.from_pandas(pd.DataFrame(problem.X).add_prefix("c").assign(lab="A"), npartitions=2)
     with pytest.raises(ValueError, match="'lab' of X holds text"):
-        PCA().fit(frame)
+        PCA(kinds={"lab": "real"}).fit(frame)
 
 
 def test_lazy_and_eager_parts_mix_or_are_refused_clearly(problem):

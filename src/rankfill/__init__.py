@@ -4,9 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["PCA", "PCR", "LowRankImputer", "SparsePCA", "load", "pool", "save"]
+__all__ = ["PCA", "PCR", "LowRankClassifier", "LowRankImputer", "SparsePCA", "load", "pool", "save"]
 
 if TYPE_CHECKING:
+    from rankfill._estimators.classifier import LowRankClassifier
     from rankfill._estimators.imputer import LowRankImputer
     from rankfill._estimators.pca import PCA
     from rankfill._estimators.pcr import PCR
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that `rankfill --help` starts without NumPy or Numba.
 _HOMES = {
+    "LowRankClassifier": "_estimators.classifier",
     "LowRankImputer": "_estimators.imputer",
     "PCA": "_estimators.pca",
     "PCR": "_estimators.pcr",

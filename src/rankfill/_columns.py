@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rankfill._kinds import Coding
 from rankfill._model import Units
 from rankfill._observed import Block, ColumnSummary, Observed
 from rankfill._observed.columns import summarize_block
@@ -23,7 +24,7 @@ class Standardized:
     table: Observed
     units: Units
     summary: ColumnSummary
-    """Of all columns, in the table's own units."""
+    """Of all working columns, before they are standardised."""
     mean_variance: float = 1.0
     """The prior variance of a column's mean, in working units."""
 
@@ -44,9 +45,30 @@ class Standardized:
         return np.where(known, self.summary.spread / self.units.scale, 1.0)[self.units.modelled]
 
     @property
+    def ranges(self) -> tuple[Floats, Floats]:
+        """Their least and their greatest."""
+        units, summary = self.units, self.summary
+        low, high = ((end - units.shift) / units.scale for end in (summary.low, summary.high))
+        return low[units.modelled], high[units.modelled]
+
+    @property
     def has_holes(self) -> bool:
         """Whether any modelled cell is unknown."""
         return bool((self.counts < self.table.n_rows).any())
+
+
+def encode(
+    observed: Observed, coding: Coding, own: ColumnSummary
+) -> tuple[Observed, ColumnSummary]:
+    """Return the working columns of a table whose `own` are summarised, and their summary."""
+    if coding.is_identity:
+        return observed, own
+    names = observed.names
+    if coding.categories:
+        names = [j if names is None else names[j] for j in coding.sources.tolist()]
+    table = observed.apply(coding.encode)
+    table = replace(table, n_columns=coding.sources.size, names=names)
+    return table, table.sum(summarize_block)
 
 
 def own_units(summary: ColumnSummary, *, center: bool, scale: bool) -> Units:

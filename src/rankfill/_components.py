@@ -6,6 +6,7 @@ import numpy as np
 
 from rankfill._eigen import fix_signs, top_eigenpairs
 from rankfill._model import FactorModel, infer
+from rankfill._model.filled_rows import FillBounds, FilledRows
 from rankfill._observed import Block
 from rankfill._pipeline import Fit, expected_squares
 from rankfill._types import Floats
@@ -82,7 +83,7 @@ def as_components(fit: Fit, axes: Axes, count: int) -> Floats:
     rows = np.zeros((count, fit.divisors.size))
     vectors = axes.vectors[:, :count]
     rows[: vectors.shape[1]] = fit.model.units.widen(vectors.T)
-    return fix_signs(rows)
+    return fix_signs(fit.model.coding.expanded_axes(rows))
 
 
 def _axes(fit: Fit, wanted: int, width: int, *, with_holes: bool, keep: int = 0) -> Axes:
@@ -92,7 +93,8 @@ def _axes(fit: Fit, wanted: int, width: int, *, with_holes: bool, keep: int = 0)
         return Axes(np.zeros((0, 0)), np.zeros(0))
 
     def operator(vectors: Floats) -> Floats:
-        return stretch * fit.table.sum(scatter_times, model, stretch * vectors, with_holes)
+        args = model, stretch * vectors, with_holes, fit.model.linear_bounds
+        return stretch * fit.table.sum(scatter_times, *args)
 
     if width >= d:
         start = np.eye(d)
@@ -108,10 +110,17 @@ def _axes(fit: Fit, wanted: int, width: int, *, with_holes: bool, keep: int = 0)
     return Axes(vectors[:, : keep or wanted], np.maximum(squares[: keep or wanted], 0.0))
 
 
-def scatter_times(block: Block, model: FactorModel, right: Floats, with_holes: bool) -> Floats:
+def scatter_times(
+    block: Block,
+    model: FactorModel,
+    right: Floats,
+    with_holes: bool,
+    bounds: FillBounds | None = None,
+) -> Floats:
     """Multiply Σ (row − mean)(row − mean)ᵀ by (d, m), with or without the holes' own variance."""
     posterior = infer(block, model)
-    product = posterior.centred_transposed_times(posterior.centred_times(right))
+    rows = FilledRows(posterior, bounds)
+    product = rows.transposed_times(rows.times(right))
     if with_holes and (block.column_counts < block.n_rows).any():
         product += posterior.hole_scatter_times(right)
     return product

@@ -14,6 +14,7 @@ from scipy import sparse
 from rankfill._kernels import threads
 from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import check_absent, check_shape, in_blocks
+from rankfill._observed.labels import Labels, found_labels
 from rankfill._observed.numbers import dense_numbers, sparse_numbers, unwrapped
 from rankfill._observed.table import Result, combine
 from rankfill._types import Floats
@@ -29,13 +30,14 @@ class _Work:
 
     names: Sequence[Any] | None
     absent: str
+    labels: Labels
     steps: tuple[Step, ...]
 
     def results(self, part: Any, first_row: int, targets: Floats | None) -> Iterator[Any]:
         if sparse.issparse(part):
             matrix = sparse_numbers(part, self.names, self.absent)
         else:
-            matrix = dense_numbers(part)
+            matrix = dense_numbers(part, labels=self.labels)
         for source in in_blocks(matrix, self.names, self.absent, first_row).sources:
             result: Any = source()
             if targets is not None:
@@ -87,7 +89,7 @@ class Distributed(Observed):
         )
 
     def _mapped(self, task: Callable[..., Any], last: Step) -> list[Any]:
-        work = _Work(self.names, self.absent, (*self.steps, last))
+        work = _Work(self.names, self.absent, self.labels, (*self.steps, last))
         # A function is the one kind of value that no version of Dask takes apart.
         shared = dask.delayed(work.results, traverse=False)
         first_rows = accumulate((int(np.nan_to_num(n)) for n in self.sizes), initial=0)
@@ -96,14 +98,37 @@ class Distributed(Observed):
         return [dask.delayed(task)(shared, *of_part) for of_part in inputs]
 
 
-def observe_collection(X: Any, *, count_rows: bool, absent: str) -> Distributed:
+def collected_labels(X: Any) -> dict[int, set[str]]:
+    """Return the labels of a Dask frame's text columns, which takes a pass if it may have any."""
+    if all(dtype.kind != "O" and "string" not in str(dtype) for dtype in X.dtypes):
+        return {}
+    labels: dict[int, set[str]] = {}
+    for found in dask.compute(*map(dask.delayed(found_labels), X.to_delayed())):
+        for j, own in found.items():
+            labels.setdefault(j, set()).update(own)
+    return labels
+
+
+def mapped_with_parts(function: Callable[[Any, Any], Any], rows: Any, X: Any) -> Any:
+    """Return the frame whose parts are `function(some rows of a result, that part of X)`."""
+    import dask.dataframe as dd
+
+    shared = dask.delayed(function, traverse=False)
+    pairs = zip(rows.to_delayed().flat, X.to_delayed(), strict=True)
+    meta = function(np.empty((0, rows.shape[1])), X._meta)
+    return dd.from_delayed([shared(*pair) for pair in pairs], meta, verify_meta=False)
+
+
+def observe_collection(
+    X: Any, *, count_rows: bool, absent: str, labels: Labels | None = None
+) -> Distributed:
     """Check a Dask array or frame, and compute nothing but the sizes of its parts, if asked."""
     check_absent(absent)
     X = unwrapped(X)
     is_frame = hasattr(X, "columns")
     check_shape((1, len(X.columns)) if is_frame else X.shape)
     if is_frame:
-        dense_numbers(X._meta)
+        dense_numbers(X._meta, labels=labels)
         # The optimiser may join partitions, so `npartitions` need not be their number.
         parts, names = X.to_delayed(), list(X.columns)
         sizes = [np.nan] * len(parts)
@@ -115,7 +140,7 @@ def observe_collection(X: Any, *, count_rows: bool, absent: str) -> Distributed:
     n_rows, n_columns = int(np.nansum(sizes)), len(names) if names else X.shape[1]
     if count_rows:
         check_shape((n_rows, n_columns))
-    return Distributed(n_rows, n_columns, names, parts, sizes, absent)
+    return Distributed(n_rows, n_columns, names, parts, sizes, absent, labels=labels or {})
 
 
 def header_of(X: Any) -> Any:

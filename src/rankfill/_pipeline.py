@@ -6,18 +6,22 @@ from operator import attrgetter
 import numpy as np
 
 from rankfill._cautions import warn_of_weak_fills
-from rankfill._columns import Standardized, own_units, standardize, with_borrowed_units
+from rankfill._columns import Standardized, encode, own_units, standardize, with_borrowed_units
 from rankfill._factor_fit.paper import learn_by_paper
 from rankfill._factor_fit.refit import learn_by_refit
 from rankfill._factor_fit.settings import Learned, Settings
 from rankfill._factor_fit.support import supported
 from rankfill._factor_fit.uncertainty import parameter_posterior
+from rankfill._kinds import Coding, Scales
+from rankfill._kinds.describe import Described
 from rankfill._links import find_links
 from rankfill._model import FactorModel, LowRankModel, infer
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
-from rankfill._observed import Block, Observed, summarize
-from rankfill._observed.columns import summarize_block
+from rankfill._observed import Block, Observed
+from rankfill._observed.columns import check_columns, summarize_block
+from rankfill._skew.choice import chosen_scales, in_table_units
 from rankfill._types import Floats, Ints
+from rankfill._validation.fill_error import Yardstick
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import Groups, with_weights
@@ -38,7 +42,7 @@ class Fit:
     """The modelled columns, standardised."""
     validated: Validated
     divisors: Floats
-    """(d,) what `scale` asks for: each column's size, or 1."""
+    """(working,) what `scale` asks for: each number's size, or 1."""
     counts: Floats
     """The observed cells of each modelled column."""
 
@@ -56,39 +60,66 @@ class Fit:
         return ratios / common, common
 
 
-def fit_model(observed: Observed, settings: Settings) -> Fit:
-    """Standardise the table, learn a model of it, and calibrate that on held-out data."""
-    is_default = settings.method == "auto"
-    if not is_default:
-        observed.require_here(f"method={settings.method!r}")
-    summary = summarize(observed)
-    # The refit learns each column's noise, so it alone gains nothing from a common scale.
-    units = own_units(summary, center=settings.center, scale=settings.scale or is_default)
-    columns = standardize(observed, summary, units)
+def fit_model(observed: Observed, described: Described, settings: Settings) -> Fit:
+    """Turn the columns into working ones, learn a model of those, and check it on held-out data."""
+    is_default, coding, own = settings.method == "auto", described.coding, described.summary
+    check_columns(observed, own)
+    working, columns = _standardized(observed, coding, described, settings)
     groups = with_replicates(settings.groups, columns.table, columns.counts, columns.spreads)
     settings = replace(settings, groups=groups)
     folds = Folds.of(observed, settings.seed, groups.labels)
+    if settings.rescale and (scales := _working_scales(columns, described, folds, settings)):
+        coding = replace(coding, scales=scales)
+        working, columns = _standardized(observed, coding, described, settings)
+    summary = columns.summary
+    moments = own.mean, coding.numbers(summary.mean), coding.numbers(summary.spread)
+    coding = replace(coding, scales=coding.scales.smeared(*moments))
     if is_default and settings.center:
-        columns = with_borrowed_units(observed, columns, folds)
+        columns = with_borrowed_units(working, columns, folds)
     learned, units = learn_factors(columns, settings), columns.units
 
     table = columns.table
     validated = validate(
         FoldModels(table, folds, columns.counts.sum(), learned.factors, learned.relearn),
-        columns,
-        np.flatnonzero(units.modelled),
+        Yardstick(coding, units, own, columns.counts, columns.spreads),
         noise_is_given=settings.noise is not None,
         are_apart=learned.links is not None,
     )
     factors = validated.models.model
-    warn_of_weak_fills(observed, columns, learned)
-    divisors = summary.size(settings.center) if settings.scale else np.ones(observed.n_columns)
+    warn_of_weak_fills(working, columns, learned)
+    divisors = summary.size(settings.center) if settings.scale else np.ones(working.n_columns)
     if settings.scale and columns.has_holes and is_default:
         # The spread of a column's observed cells is noisy, and biased under uneven holes.
         sizes = np.sqrt(table.sum(expected_squares, factors) / observed.n_rows)
         divisors = np.where(units.modelled, units.restore_spreads(sizes), divisors)
-    model = LowRankModel(units, factors, validated.calibration)
+    divisors[coding.are_contrasts] = 1.0
+    model = LowRankModel(coding, units, factors, validated.calibration)
     return Fit(settings, model, learned, table, validated, divisors, columns.counts)
+
+
+def _standardized(
+    observed: Observed, coding: Coding, described: Described, settings: Settings
+) -> tuple[Observed, Standardized]:
+    working, summary = encode(observed, coding, described.summary)
+    # The refit learns each column's noise, so it alone gains nothing from a common scale.
+    scale = settings.scale or settings.method == "auto"
+    units = own_units(summary, center=settings.center, scale=scale)
+    return working, standardize(working, summary, units)
+
+
+def _working_scales(
+    columns: Standardized, described: Described, folds: Folds, settings: Settings
+) -> Scales | None:
+    """Return the scales of all the table's columns, if any column is better off with a new one."""
+    coding, units = described.coding, columns.units
+    allowed = described.may_rescale[coding.sources][units.modelled]
+    if not (
+        allowed.any() and (found := chosen_scales(columns, allowed, folds, settings)).used.any()
+    ):
+        return None
+    found = in_table_units(found, units.shift[units.modelled], units.scale[units.modelled])
+    wide = Scales(*(coding.numbers(units.widen(field)) for field in vars(found).values()))
+    return wide.where(wide.used, coding.scales)
 
 
 def groups_of(observed: Observed, given: Ints | None) -> Ints | None:

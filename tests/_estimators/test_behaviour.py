@@ -199,7 +199,7 @@ def test_bad_tables_are_named_and_leave_the_earlier_fit(default, problem):
     expected = output(default.fit(frame, problem.y), frame)
     cases = {
         "'d'.*infinity": frame.assign(d=np.inf),
-        "'b'.*text": frame.assign(b="high"),
+        "'b'.*text": frame.assign(b=frame["b"].astype(object).mask(frame.index == 3, "high")),
         "2D table": problem.X[:, 0],
         "no observed cell": frame * np.nan,
     }

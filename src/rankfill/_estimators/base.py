@@ -8,9 +8,15 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rankfill._estimators.labels import as_text, check_labels
+from rankfill._estimators.frames import labels_to_fit
+from rankfill._estimators.labels import as_labels, as_text, check_labels
 from rankfill._kernels import threads
+from rankfill._kinds.asked import asked_kinds
+from rankfill._kinds.describe import Described, describe
+from rankfill._kinds.new_rows import checked
+from rankfill._model import LowRankModel
 from rankfill._observed import Observed, observe
+from rankfill._observed.labels import Labels
 from rankfill._observed.numbers import is_frame, is_lazy
 from rankfill._progress import printing
 
@@ -24,7 +30,45 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     absent: str
     n_jobs: int | None
     verbose: bool
+    kinds: Any
     n_features_in_: int
+    _model: LowRankModel
+
+    @property
+    def kinds_(self) -> dict[Any, str | tuple[float, float]]:
+        """What each column was taken for, by its name or its position."""
+        coding = self._model.coding
+        ranges = zip(coding.support.low.tolist(), coding.support.high.tolist(), strict=True)
+        return {
+            key: ends if kind == "range" else kind
+            for key, kind, ends in zip(self._keys(), coding.kinds, ranges, strict=True)
+        }
+
+    @property
+    def categories_(self) -> dict[Any, list[Any]]:
+        """The labels of each category, and of each ordinal column of text."""
+        coding, keys = self._model.coding, self._keys()
+        columns = sorted({*coding.labels, *(category.column for category in coding.categories)})
+        return {keys[j]: list(coding.labels_of(j)) for j in columns}
+
+    def _keys(self) -> list[Any]:
+        if hasattr(self, "feature_names_in_"):
+            return list(self.feature_names_in_)
+        return as_labels(getattr(self, "_column_labels", as_text(range(self.n_features_in_))))
+
+    def _expanded_names(self) -> list[str]:
+        """Name the numbers, and each class of a category as "column=label"."""
+        coding, is_named = self._model.coding, hasattr(self, "feature_names_in_")
+        unnamed = not is_named and self._keys() == list(range(self.n_features_in_))
+        names = [[f"x{key}" if unnamed else str(key)] for key in self._keys()]
+        for category in coding.categories:
+            labels = category.class_names(as_text(coding.labels_of(category.column)))
+            names[category.column] = [f"{names[category.column][0]}={label}" for label in labels]
+        return [name for own in names for name in own]
+
+    def _describe(self, observed: Observed, *, guess: bool) -> Described:
+        asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
+        return describe(observed, asked, guess=guess)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,20 +114,34 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
+        labels = self._labels_of(X, fitting)
         if is_lazy(X):
             from rankfill._distributed import header_of, observe_collection
 
-            observed = observe_collection(X, count_rows=numbered, absent=self.absent)
+            observed = observe_collection(X, count_rows=numbered, absent=self.absent, labels=labels)
             X = header_of(X)
         else:
-            observed = observe(X, absent=self.absent)
+            observed = observe(X, absent=self.absent, labels=labels)
         # This settles the names and the number of columns, which is slow enough to skip.
         unnamed = not (is_frame(X) or hasattr(self, "feature_names_in_"))
         if fitting or not unnamed or observed.n_columns != self.n_features_in_:
             validate_data(self, X, reset=fitting, skip_check_array=True)
             self.n_features_in_ = observed.n_columns
         self._check_labels(observed, fitting)
-        return observed
+        return observed if fitting else checked(observed, self._model.coding)
+
+    def _labels_of(self, X: Any, fitting: bool) -> Labels:
+        has_columns = is_frame(X) or (is_lazy(X) and hasattr(X, "columns"))
+        if fitting:
+            if not has_columns:
+                return {}
+            return labels_to_fit(X, asked_kinds(self.kinds, list(X.columns), len(X.columns)))
+        if labels := self._model.coding.labels:
+            if not has_columns:
+                raise ValueError("The model has text columns, so X must be a frame, as in the fit.")
+            # Columns in another order would otherwise be refused as text among numbers.
+            validate_data(self, getattr(X, "_meta", X), reset=False, skip_check_array=True)
+        return labels
 
     def _check_labels(self, observed: Observed, fitting: bool) -> None:
         names = observed.names

@@ -1,5 +1,6 @@
 """What the imputer, PCA and PCR share: the options of the completion, and its model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import numpy as np
 from rankfill._estimators.base import TableEstimator
 from rankfill._factor_fit.priors import REFUTING_RATIO
 from rankfill._factor_fit.settings import Settings
-from rankfill._model import NOISE_FLOOR, LowRankModel
+from rankfill._kinds.describe import Described
+from rankfill._model import NOISE_FLOOR
 from rankfill._model.diagnostics import Diagnostics, diagnose
 from rankfill._observed import Observed
 from rankfill._observed.columns import listed_columns
@@ -26,7 +28,12 @@ from rankfill._types import Floats
 from rankfill._validation.groups import GroupCounts, Groups, given_groups
 from rankfill._warn import warn
 
-_SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
+_SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
+        What the columns hold: "auto", "real", "positive", a range, "log", "count", "ordinal" or
+        "category". Give one kind for all numeric columns, or a mapping from a frame's column names,
+        or an array's positions, to kinds. Under "auto", text is a category, and numbers keep their
+        sign or their few whole values.
+    method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a
         Bayesian refit. "sdp" is the certified convex program; the rest are the paper's baselines.
     noise : float or array of shape (d,), optional
@@ -53,16 +60,21 @@ _SHARED_PARAMETERS = """method : {"auto", "sdp", "hsvt", "soft_impute", "factori
     absent : {"missing", "zero"}
         What an absent entry of a sparse matrix means."""
 
-_SHARED_ATTRIBUTES = """rank_ : int
+_SHARED_ATTRIBUTES = """kinds_ : dict
+        What each column was taken for, by its name or its position.
+    categories_ : dict
+        The labels of each category.
+    rank_ : int
         The rank of the completion.
     mean_ : ndarray of shape (d,)
-        The column means, corrected for uneven holes; zeros without `center`.
+        The column means, corrected for uneven holes; zeros without `center`. In a model with
+        components, this and `scale_` have an entry for each of `coef_names_`.
     scale_ : ndarray of shape (d,)
         What each column is divided by; ones without `scale`.
     noise_ : ndarray of shape (d,)
-        The noise's standard deviation, in the table's units.
+        The noise's standard deviation, in the table's units; NaN for a category.
     heldout_rmse_, heldout_baseline_rmse_ : float
-        The error on held-out rows under holes like the real ones, in column standard deviations,
+        The error of held-out numbers under holes like the real ones, in column standard deviations,
         of the model and of the column means. NaN if the table is too small to tell, or if its
         holes cannot be imitated, as between columns that are never observed together.
     unusual_rows_ : ndarray of int
@@ -88,7 +100,6 @@ class CompletingEstimator(TableEstimator):
     tol: float
     max_iter: int
     random_state: Any
-    _model: LowRankModel
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -126,18 +137,37 @@ class CompletingEstimator(TableEstimator):
                 )
             return self._unusual_rows.excess_of(observed, self._model)
 
-    def _asked_components(self, observed: Observed) -> int | None:
+    def _describe_for(self, observed: Observed) -> tuple[Described, int | None]:
+        """Return the table's kinds, and the number of components that is asked for."""
+        choice("method", self.method, METHODS)
+        if self.method != "auto":
+            observed.require_here(f"method={self.method!r}")
+        described = self._describe(observed, guess=self.method == "auto")
         if is_auto(self.n_components):
-            return None
-        shape = observed.n_rows, observed.n_columns
-        return rank_within("n_components", self.n_components, shape, ', or "auto"')
+            return described, None
+        shape = observed.n_rows, described.coding.sources.size
+        return described, rank_within("n_components", self.n_components, shape, ', or "auto"')
 
-    def _complete(self, observed: Observed, rank: int | None, groups: Any) -> Fit:
-        """Fit the model, at this rank if it is given, and keep the attributes that describe it."""
-        fit = fit_model(observed, self._settings(observed, rank, groups))
-        self._model = fit.model
-        self.rank_ = fit.learned.rank
-        self.mean_, self.scale_ = fit.model.mean, fit.divisors
+    def _complete(
+        self,
+        observed: Observed,
+        described: Described,
+        rank: int | None,
+        groups: Any,
+        *,
+        rescale: bool,
+    ) -> Fit:
+        """Fit the model, at this rank if it is given, and keep the attributes that describe it.
+
+        With `rescale`, skewed columns may get a working scale.
+        """
+        settings = self._settings(observed, rank, groups)
+        if settings.noise is not None and described.coding.categories:
+            raise ValueError("A category has no noise that could be given. Leave the noise out.")
+        is_free = settings.method == "auto" and settings.center and settings.noise is None
+        fit = fit_model(observed, described, replace(settings, rescale=is_free and rescale))
+        self._model, self.rank_ = fit.model, fit.learned.rank
+        self.mean_, self.scale_ = self._means_and_scales(fit)
         self.noise_ = _reported_noise(observed, fit)
         self.heldout_rmse_ = fit.validated.fill_error.rmse
         self.heldout_baseline_rmse_ = fit.validated.fill_error.baseline_rmse
@@ -148,8 +178,12 @@ class CompletingEstimator(TableEstimator):
         self.n_iter_, self.converged_ = max(fit.learned.n_iter, 1), fit.learned.converged
         return fit
 
+    def _means_and_scales(self, fit: Fit) -> tuple[Floats, Floats]:
+        coding = fit.model.coding
+        slopes = coding.scales.slopes(coding.numbers(fit.model.working_mean))
+        return fit.model.mean, coding.numbers(fit.divisors) * (slopes if self.scale else 1)
+
     def _settings(self, observed: Observed, rank: int | None, groups: Any) -> Settings:
-        choice("method", self.method, METHODS)
         choice("center", self.center, (True, False))
         choice("scale", self.scale, (True, False))
         penalty, noise, max_rank = None, None, None
@@ -178,6 +212,18 @@ class CompletingEstimator(TableEstimator):
             seed=seed_from(self.random_state),
             groups=Groups(given_groups(groups, observed.n_rows)),
         )
+
+
+class LinearEstimator(CompletingEstimator):
+    """One whose results are linear in the expanded columns: the numbers, and each label."""
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The names of the numbers, and "column=label" for each label."""
+        return self._expanded_names()
+
+    def _means_and_scales(self, fit: Fit) -> tuple[Floats, Floats]:
+        return fit.model.expanded_mean, fit.model.coding.expanded_sizes(fit.divisors)
 
 
 def _reported_noise(observed: Observed, fit: Fit) -> Floats:

@@ -1,6 +1,7 @@
 """The imputer."""
 
 import os
+from dataclasses import replace
 from math import prod
 from typing import Any, Self
 
@@ -10,19 +11,22 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from rankfill._estimators.completing import CompletingEstimator
+from rankfill._estimators.frames import like, spelled
 from rankfill._model import PredictiveLaw, ask
 from rankfill._model.draws import draw_parameters, drawn_rows
 from rankfill._model.predictive import chosen_cells
 from rankfill._observed import InMemory, Observed
 from rankfill._options import cell_positions, seed_from, share, whole_number
 from rankfill._pipeline import uncertainty_of
-from rankfill._types import Floats
+from rankfill._validation.hidden_labels import label_law
 
 
 class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
     """Fill the holes of a table from a low-rank model of it.
 
-    Each row, seen in the fit or new, is filled from its own observed cells alone.
+    Each row, seen in the fit or new, is filled from its own observed cells alone. Fills, bounds
+    and draws are values that their column can hold. A skewed column is modelled on a working scale
+    if that fills held-out cells better.
 
     Parameters
     ----------
@@ -45,6 +49,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         n_components: int | str = "auto",
         *,
         method: str = "auto",
+        kinds: Any = "auto",
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
@@ -59,6 +64,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
     ) -> None:
         self.n_components = n_components
         self.method = method
+        self.kinds = kinds
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -87,8 +93,10 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         self
         """
         with self._reading(X, fitting=True) as observed:
-            rank = self._asked_components(observed)
-            self._uncertainty = uncertainty_of(self._complete(observed, rank, groups))
+            described, rank = self._describe_for(observed)
+            fit = self._complete(observed, described, rank, groups, rescale=True)
+            labels = label_law(fit.validated.models, fit.model.coding, fit.model.units)
+            self._model, self._uncertainty = replace(fit.model, labels=labels), uncertainty_of(fit)
             self.n_components_ = rank or self.rank_
         return self
 
@@ -108,9 +116,10 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         Returns
         -------
         ndarray of shape (n, d)
+            With text columns, a frame of the type of X.
         """
         self._keep_lazy(X)
-        return self._cellwise(X, PredictiveLaw.filled)
+        return like(X, self._cellwise(X, PredictiveLaw.filled), self._model.coding)
 
     def denoise(self, X: Any) -> Any:
         """Return the model's value for every cell, observed or not.
@@ -122,8 +131,34 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         Returns
         -------
         ndarray of shape (n, d)
+            With text columns, a frame of the type of X.
         """
-        return self._cellwise(X, PredictiveLaw.denoised)
+        return like(X, self._cellwise(X, PredictiveLaw.denoised), self._model.coding)
+
+    def label_probabilities(self, X: Any, column: Any) -> Any:
+        """Return the probability of each label of a category.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        column : str or int
+            A key of `categories_`.
+
+        Returns
+        -------
+        ndarray of shape (n, labels)
+            In the order of `categories_[column]`. An observed label has the probability 1.
+        """
+        with self._reading(X) as observed:
+            keys = self._keys()
+            known = {keys[category.column]: category for category in self._model.coding.categories}
+            if column not in known:
+                raise ValueError(
+                    f"Column {column!r} is no category of this model, which has {list(known)}. Name "
+                    'one of those, or fit with the kind "category" for it.'
+                )
+            law = PredictiveLaw.label_probabilities, known[column]
+            return observed.rowwise(ask, known[column].shares.shape, self._model, *law)
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Return an interval for each cell's value, noise included.
@@ -138,7 +173,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         -------
         lower, upper : ndarray of shape (n, d)
             At an observed cell, both are its value. In a column that was empty in the fit, or
-            had one value in under five cells, they are infinite.
+            had one value in under five cells, they are the ends of the column's range, which may
+            be infinite. In a category they are NaN.
         """
         ends = self._cellwise(X, PredictiveLaw.interval, share("level", level), layers=(2,))
         return ends[:, 0], ends[:, 1]
@@ -158,6 +194,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         Returns
         -------
         ndarray of shape (n_draws, n, d)
+            With text columns, a list of frames of the type of X.
         """
         n_draws, seed = whole_number("n_draws", n_draws), seed_from(random_state)
         with self._reading(X, numbered=True) as observed:
@@ -166,9 +203,11 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             uncertainty = getattr(self, "_uncertainty", None)
             draws = draw_parameters(self._model.factors, uncertainty, n_draws, seed)
             tables = observed.rowwise(drawn_rows, shape, self._model, draws)
+        if self._model.coding.labels:
+            return [like(X, tables[:, number], self._model.coding) for number in range(n_draws)]
         return tables.transpose(1, 0, 2)
 
-    def at(self, X: Any, rows: ArrayLike, cols: ArrayLike) -> Floats:
+    def at(self, X: Any, rows: ArrayLike, cols: ArrayLike) -> Any:
         """Return `transform(X)[rows, cols]`, without forming the whole table.
 
         Parameters
@@ -180,6 +219,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         Returns
         -------
         ndarray of the shape of `rows`
+            Of objects, if a cell is in a text column.
         """
         with self._reading(X, numbered=True) as observed:
             i, j = cell_positions(rows, cols, (observed.n_rows, observed.n_columns))
@@ -188,7 +228,11 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         fills = np.empty(i.shape)
         for span, values in found:
             fills.flat[order[span]] = values
-        return fills
+        texts = {c: labels for c, labels in self._model.coding.labels.items() if (j == c).any()}
+        cells = fills.astype(object) if texts else fills
+        for column, labels in texts.items():
+            cells[j == column] = spelled(fills[j == column], labels)
+        return cells
 
     def _cellwise(self, X: Any, method: Any, *args: Any, layers: tuple[int, ...] = ()) -> Any:
         with self._reading(X) as observed:

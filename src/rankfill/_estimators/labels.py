@@ -15,6 +15,14 @@ def as_text(labels: Sequence[Any]) -> list[str]:
     ]
 
 
+def as_labels(texts: list[str]) -> list[Any]:
+    """Undo `as_text` for labels that were numbers."""
+    try:
+        return [int(number) if (number := float(text)).is_integer() else number for text in texts]
+    except ValueError:
+        return list(texts)
+
+
 def check_labels(fitted: list[str], given: list[str]) -> None:
     """Refuse a frame whose columns are not those of the fit, in their order."""
     if fitted == given:

@@ -7,16 +7,18 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from rankfill._components import as_components, principal_axes, total_squares, variances_of
-from rankfill._estimators.completing import CompletingEstimator
+from rankfill._estimators.completing import LinearEstimator
+from rankfill._estimators.frames import from_expanded
 from rankfill._model import PredictiveLaw, ask
 from rankfill._observed.numbers import is_lazy, unwrapped
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEstimator):  # type: ignore[misc]
     """Principal components of a table with holes.
 
     By default they are those of the table's expected covariance, given its observed cells. On a
-    complete table that is ordinary PCA, with scikit-learn's signs.
+    complete table that is ordinary PCA, with scikit-learn's signs. A category weighs as in factor
+    analysis of mixed data.
 
     Parameters
     ----------
@@ -31,6 +33,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
     ----------
     components_ : ndarray of shape (k, d)
         Orthonormal rows. Any beyond the rank that the table allows are zero.
+    coef_names_ : list of str
+        The names of those d columns. A category has one for each label.
     explained_variance_, explained_variance_ratio_ : ndarray of shape (k,)
         Each component's variance, and its share of the whole table's.
     n_components_ : int
@@ -42,6 +46,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         n_components: int | str = "auto",
         *,
         method: str = "auto",
+        kinds: Any = "auto",
         noise: Any = None,
         center: bool = True,
         scale: bool = False,
@@ -56,6 +61,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
     ) -> None:
         self.n_components = n_components
         self.method = method
+        self.kinds = kinds
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -84,8 +90,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         self
         """
         with self._reading(X, fitting=True) as observed:
-            asked = self._asked_components(observed)
-            fit = self._complete(observed, None if self.method == "auto" else asked, groups)
+            described, asked = self._describe_for(observed)
+            rank = None if self.method == "auto" else asked
+            fit = self._complete(observed, described, rank, groups, rescale=False)
             count = asked or self.rank_
             axes = principal_axes(fit, count)
             squares = np.pad(axes.squares, (0, count))[:count]
@@ -124,6 +131,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
         Returns
         -------
         ndarray of shape (n, d)
+            A pandas frame, if the fit had text columns.
         """
         check_is_fitted(self)
         if is_lazy(X):
@@ -135,7 +143,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, CompletingEstimator
                 f"X has {scores.shape[1]} columns, but there are {self.n_components_} components. "
                 "Pass scores, as transform returns them."
             )
-        return scores @ self.components_ * self.scale_ + self.mean_
+        rows = scores @ self.components_ * self.scale_ + self.mean_
+        return from_expanded(rows, self._model.coding, self._keys())
 
     @property
     def _n_features_out(self) -> int:

@@ -8,19 +8,29 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from rankfill._components import as_components
-from rankfill._estimators.completing import CompletingEstimator
+from rankfill._estimators.completing import LinearEstimator
 from rankfill._model import PredictiveLaw, ask
 from rankfill._observed.targets import target_names, target_table
-from rankfill._options import is_auto, number, share
+from rankfill._options import choice, is_auto, number, share
 from rankfill._pipeline import Fit
 from rankfill._regression.design import summarize_targets
 from rankfill._regression.regression import Regression, regress
+from rankfill._regression.targets import (
+    TARGET_KINDS,
+    intervals,
+    predicted_from_logs,
+    refuse_unless_positive,
+    scored_in_own_units,
+)
 from rankfill._scaling import binary_unit
 from rankfill._types import Floats
 from rankfill._warn import warn
 
+# Bounds need every fill, which in a sparser table would cost many times as much as all the rest.
+_DENSE_SHARE = 0.1
 
-class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignore[misc]
+
+class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[misc]
     """Regression on the principal components of a table with holes.
 
     A prediction is `filled @ coef_.T + intercept_`, where the row is filled from its own observed
@@ -35,6 +45,9 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
     alpha : float or "auto"
         Ridge shrinkage on the components, as in scikit-learn's `Ridge`. "auto" is 0 where
         `n_components` is a number, and is otherwise chosen together with it.
+    target_kind : {"real", "log"}
+        With "log", the formula above is that of ln y. Predictions are then means in y's own units,
+        and so are the intervals and the cross-validated scores.
     scale : bool
         Divide each column by its spread first.
     {parameters}
@@ -44,6 +57,8 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
     coef_, coef_se_ : ndarray of shape (d,), or (t, d) for t targets
         The coefficients in the table's units, and their standard errors. Those include the bias
         from shrinkage and from dropped components, and the uncertainty of the fills.
+    coef_names_ : list of str
+        The names of those d columns. A category has one for each label.
     intercept_, alpha_ : float, or ndarray of shape (t,)
         The intercept is 0 without `center`.
     components_ : ndarray of shape (k, d)
@@ -67,10 +82,12 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         n_components: int | str = "auto",
         *,
         method: str = "auto",
+        kinds: Any = "auto",
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
         alpha: float | str = "auto",
+        target_kind: str = "real",
         penalty: float | str = "auto",
         max_rank: int | None = None,
         tol: float = 1e-4,
@@ -82,10 +99,12 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
     ) -> None:
         self.n_components = n_components
         self.method = method
+        self.kinds = kinds
         self.noise = noise
         self.center = center
         self.scale = scale
         self.alpha = alpha
+        self.target_kind = target_kind
         self.penalty = penalty
         self.max_rank = max_rank
         self.tol = tol
@@ -112,23 +131,34 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         self
         """
         with self._reading(X, fitting=True) as observed:
-            count, alpha = self._asked_components(observed), None
+            choice("target_kind", self.target_kind, TARGET_KINDS)
+            (described, count), alpha = self._describe_for(observed), None
             if not is_auto(self.alpha):
                 alpha = number("alpha", self.alpha, otherwise=', or "auto"')
             elif count:
                 alpha = 0.0
             table, single = target_table(y, observed.n_rows)
             targets = summarize_targets(observed.with_targets(table))
-            fit = self._complete(observed, None if self.method == "auto" else count, groups)
-            fit, unit = replace(fit, table=fit.table.with_targets(table)), fit.stretch[1]
+            self.target_names_ = target_names(y, targets.count.size)
+            self._predicts_logs = self.target_kind == "log"
+            if self._predicts_logs:
+                refuse_unless_positive(targets, self.target_names_)
+                targets = summarize_targets(observed.with_targets(table := np.log(table)))
+            rank = None if self.method == "auto" else count
+            fit = self._complete(observed, described, rank, groups, rescale=False)
+            is_dense = fit.counts.sum() >= _DENSE_SHARE * observed.n_rows * fit.counts.size
+            self._model = replace(fit.model, bounds_linear=bool(is_dense))
+            fit = replace(fit, model=self._model, table=fit.table.with_targets(table))
+            unit = fit.stretch[1]
             if fit.stretch[0].min(initial=1) < 1e-6:
                 warn(
                     "The columns differ in size by a factor of over a million, so the small ones "
                     "may be lost. Use scale=True, or change their units."
                 )
             regression = regress(fit, targets, count, alpha and alpha / unit / unit)
+            if self._predicts_logs:
+                regression = scored_in_own_units(regression)
             self._keep(fit, regression, 0 if single else slice(None))
-            self.target_names_ = target_names(y, targets.count.size)
         return self
 
     def _keep(self, fit: Fit, regression: Regression, targets: int | slice) -> None:
@@ -159,7 +189,9 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         """
         with self._reading(X) as observed:
             slopes, at_mean = self._line()
-            law = PredictiveLaw.linear, slopes, at_mean
+            law: tuple[Any, ...] = PredictiveLaw.linear, slopes, at_mean
+            if self._predicts_logs:
+                law = predicted_from_logs, slopes, at_mean, self._errors
             values = observed.rowwise(ask, at_mean.shape, self._model, *law)
         return values[:, 0] if self.coef_.ndim == 1 else values
 
@@ -178,14 +210,9 @@ class PCR(MultiOutputMixin, RegressorMixin, CompletingEstimator):  # type: ignor
         """
         with self._reading(X) as observed:
             slopes, at_mean = self._line()
-            law = (
-                PredictiveLaw.linear_interval,
-                slopes,
-                at_mean,
-                self._errors,
-                share("level", level),
-            )
+            law = intervals, slopes, at_mean, self._errors, share("level", level)
             ends = observed.rowwise(ask, (2, at_mean.size), self._model, *law)
+        ends = np.exp(ends) if self._predicts_logs else ends
         ends = ends[:, :, 0] if self.coef_.ndim == 1 else ends
         return ends[:, 0], ends[:, 1]
 

@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._covariance.estimates import stored_cells
 from rankfill._estimators.base import TableEstimator
+from rankfill._estimators.frames import from_expanded
 from rankfill._factor_fit.settings import Settings
+from rankfill._kinds.describe import Described
 from rankfill._model import PredictiveLaw, ask
 from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import check_absent, check_shape
@@ -38,6 +40,9 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         The covariance that is searched. "debiased" is Lounici's, for holes that fall evenly.
         "pairwise" takes each entry from the rows that its columns share. "auto" starts from that,
         and refits by likelihood on the observed cells. All three agree on a complete table.
+    kinds : str, (low, high) or mapping
+        What the columns hold, as for `PCA`. A category counts as one column, and weighs as in
+        factor analysis of mixed data.
     penalty : float or "auto", optional
         λ, the variance that a column must add to be used, in the units of `explained_variance_`.
         "auto" is Lounici's rule.
@@ -67,6 +72,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     ----------
     components_ : ndarray of shape (k, d)
         The loadings, as orthonormal rows.
+    coef_names_ : list of str
+        The names of those d columns. A category has one for each label.
+    kinds_, categories_ : dict
+        What each column was taken for, and the labels of each category.
     selected_features_ : list of k lists of str
         Each component's columns, from the largest loading down. Unnamed ones are "x0", "x1", ...
     n_nonzero_ : ndarray of shape (k,)
@@ -93,6 +102,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         *,
         n_nonzero: int | Sequence[int] | str = "auto",
         method: str = "auto",
+        kinds: Any = "auto",
         penalty: float | str | None = None,
         objective: str = "trace",
         center: bool = True,
@@ -107,6 +117,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         self.n_components = n_components
         self.n_nonzero = n_nonzero
         self.method = method
+        self.kinds = kinds
         self.penalty = penalty
         self.objective = objective
         self.center = center
@@ -134,18 +145,32 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         self
         """
         with self._reading(X, fitting=True) as observed:
-            request = self._request(observed.n_rows, observed.n_columns, groups)
-            surplus = np.zeros(observed.n_columns) if self._stores_zeros_implicitly(X) else None
-            if isinstance(X, Sketch):
-                if self.center or self.scale:
-                    raise ValueError(
-                        "A sketch cannot be centred or scaled. Do that to the table before "
-                        "sketching it, and pass center=False and scale=False."
-                    )
-                surplus = X.surplus
-            table = Table.of(observed, self.center, self.scale, surplus)
+            kinds = self._kinds_or_surplus(X, observed)
+            width = kinds.coding.sources.size if isinstance(kinds, Described) else kinds.size
+            request = self._request((observed.n_rows, width), observed.n_columns, groups)
+            table = Table.of(observed, kinds, self.center, self.scale)
             self._keep(fit_components(table, request), observed.names)
         return self
+
+    def _kinds_or_surplus(self, X: Any, observed: Observed) -> Described | Floats:
+        if not self._stores_zeros_implicitly(X):
+            return self._describe(observed, guess=True)
+        if self.kinds not in ("auto", "real"):
+            raise ValueError(
+                'A sketch, or a sparse matrix with absent="zero", holds plain numbers here. Leave '
+                "kinds out, or pass a dense table."
+            )
+        if isinstance(X, Sketch) and (self.center or self.scale):
+            raise ValueError(
+                "A sketch cannot be centred or scaled. Do that to the table before sketching it, "
+                "and pass center=False and scale=False."
+            )
+        return X.surplus if isinstance(X, Sketch) else np.zeros(observed.n_columns)
+
+    @property
+    def coef_names_(self) -> list[str]:
+        """The names of the numbers, and "column=label" for each label."""
+        return self._expanded_names()
 
     def transform(self, X: Any) -> Any:
         """Return the scores. Holes count at their expected values given the rest of their row.
@@ -163,10 +188,12 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         with self._reading(X) as observed:
             shape, slopes = (self.n_components_,), self.components_ / self.scale_
             if self._stores_zeros_implicitly(X):
+                if not self._model.coding.is_identity:
+                    raise ValueError("The model has logarithms or categories. Pass a dense table.")
                 return observed.rowwise(_linear_scores, shape, slopes, slopes @ self.mean_)
             return observed.rowwise(ask, shape, self._model, PredictiveLaw.linear, slopes)
 
-    def inverse_transform(self, X: Any) -> Floats:
+    def inverse_transform(self, X: Any) -> Any:
         """Return the rows, (n, d), that the scores `X`, (n, k), stand for."""
         check_is_fitted(self)
         scores = dense_numbers(X)
@@ -174,8 +201,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             raise ValueError(
                 f"X has shape {scores.shape}. Pass scores with {self.n_components_} column(s)."
             )
-        rows: Floats = scores @ self.components_ * self.scale_ + self.mean_
-        return rows
+        rows = scores @ self.components_ * self.scale_ + self.mean_
+        return from_expanded(rows, self._model.coding, self._keys())
 
     @property
     def _n_features_out(self) -> int:
@@ -202,8 +229,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         self._check_labels(observed, fitting)
         return observed
 
-    def _request(self, n_rows: int, n_columns: int, groups: Any) -> Request:
-        count = rank_within("n_components", self.n_components, (n_rows, n_columns))
+    def _request(self, shape: tuple[int, int], n_columns: int, groups: Any) -> Request:
+        count = rank_within("n_components", self.n_components, shape)
         choice("method", self.method, ("auto", "pairwise", "debiased"))
         choice("objective", self.objective, ("trace", "adjusted"))
         choice("center", self.center, (True, False))
@@ -226,7 +253,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
                 tol=number("tol", self.tol),
                 max_iter=whole_number("max_iter", self.max_iter),
                 seed=seed_from(self.random_state),
-                groups=Groups(given_groups(groups, n_rows)),
+                groups=Groups(given_groups(groups, shape[0])),
             ),
         )
 
@@ -234,13 +261,15 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         self.components_ = fit.components
         self.explained_variance_ = fit.variances
         self.explained_variance_ratio_ = fit.shares
-        self.n_nonzero_ = np.count_nonzero(fit.components, axis=1)
-        order = np.argsort(-np.abs(fit.components), axis=1, kind="stable")
+        firsts = np.unique(fit.model.coding.expanded_sources, return_index=True)[1]
+        weights = np.hypot.reduceat(np.abs(fit.components), firsts, axis=1)
+        self.n_nonzero_ = np.count_nonzero(weights, axis=1)
+        order = np.argsort(-weights, axis=1, kind="stable")
         self.selected_features_ = [
             [f"x{j}" if names is None else str(names[j]) for j in columns[:count]]
             for columns, count in zip(order, self.n_nonzero_, strict=True)
         ]
-        self.penalty_, self.mean_, self.scale_ = fit.penalty, fit.model.mean, fit.scale
+        self.penalty_, self.mean_, self.scale_ = fit.penalty, fit.model.expanded_mean, fit.scale
         self._model = fit.model
         self.n_iter_, self.converged_ = max(fit.n_iter, 1), fit.converged
         self.n_components_ = len(fit.components)

@@ -14,7 +14,7 @@ from rankfill._factor_fit.settings import Learned, Settings
 from rankfill._factor_fit.spectrum import Spectrum
 from rankfill._factor_fit.start import convex_start
 from rankfill._factor_fit.sweeps import Budget, State, Sweeps
-from rankfill._model import FactorModel, infer
+from rankfill._model import NOISE_FLOOR, FactorModel, infer
 from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import in_blocks
 from rankfill._types import Floats
@@ -57,6 +57,13 @@ def learn_by_refit(
     state = state.restarted(_finished(sweeps, state.model))
     relearn = partial(_relearned, sweeps, state, weights)
     return Learned(state.model, relearn, sweeps.budget.used, bool(converged), row_weights=weights)
+
+
+def rough_model(table: Observed, settings: Settings, start: FactorModel | None) -> FactorModel:
+    """Return a model that is only good enough to be compared with another."""
+    sweeps = Sweeps(table, 0, np.empty(0), Budget(settings.max_iter), 1.0, NOISE_FLOOR).on(table)
+    state = State(start, np.ones(table.n_columns)) if start else _start(sweeps, settings)
+    return _finished(sweeps, sweeps.converge_roughly(state).model)
 
 
 def _relearned(sweeps: Sweeps, state: State, weights: Floats | None, part: Observed) -> FactorModel:

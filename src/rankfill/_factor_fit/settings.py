@@ -23,6 +23,8 @@ class Settings:
     penalty: float | None = None
     center: bool
     scale: bool
+    rescale: bool = False
+    """Whether skewed columns may get a working scale."""
     tol: float
     max_iter: int
     seed: int

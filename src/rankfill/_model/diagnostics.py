@@ -104,9 +104,9 @@ def _measures(block: Block, model: LowRankModel, level: float) -> Floats:
 def _contributions(
     block: Block, model: LowRankModel, parts: Callable[[ScorePosterior], Floats]
 ) -> Floats:
-    posterior = ScorePosterior(model.units.standardize(block), model.factors)
+    posterior = ScorePosterior(PredictiveLaw(block, model).working, model.factors)
     cells = posterior.block.with_values(parts(posterior))
-    return model.units.widen(cells.zero_filled())
+    return model.coding.summed(model.units.widen(cells.zero_filled()))
 
 
 def residual_parts(posterior: Posterior) -> Floats:

@@ -12,9 +12,9 @@ from rankfill._model.factor import FactorModel
 from rankfill._model.hole_side import HolePosterior
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
-from rankfill._model.predictive import PredictiveLaw
+from rankfill._model.predictive import PredictiveLaw, ask
 from rankfill._model.score_side import ScorePosterior
-from rankfill._observed import Block
+from rankfill._observed import Block, DenseBlock
 from rankfill._observed.hashing import uniform_hash
 from rankfill._types import Floats
 
@@ -25,26 +25,78 @@ class Draws(NamedTuple):
     """The parameters behind each table: whole normal models, or else weights and noise."""
 
     seed: int
+    numbers: Sequence[int]
     models: Sequence[FactorModel] = ()
     factors: Sequence[tuple[Floats, Floats]] = ()
+
+    def only(self, number: int) -> "Draws":
+        """Return one of all the draws."""
+        own = slice(number, number + 1)
+        return Draws(self.seed, self.numbers[own], self.models[own], self.factors[own])
 
 
 def draw_parameters(model: FactorModel, uncertainty: Uncertainty, count: int, seed: int) -> Draws:
     """Without an `uncertainty`, as in a file of format 1, only the weights vary."""
-    rng = np.random.default_rng(seed)
+    rng, numbers = np.random.default_rng(seed), range(count)
     if isinstance(uncertainty, NormalPosterior):
-        return Draws(seed, models=[uncertainty.draw(rng) for _ in range(count)])
+        return Draws(seed, numbers, models=[uncertainty.draw(rng) for _ in numbers])
     if uncertainty is None:
         drawn = model.weights + model.covariances.deviations(count, rng)
-        return Draws(seed, factors=[(weights, model.noise) for weights in drawn])
-    return Draws(seed, factors=uncertainty.draw(model, count, rng))
+        return Draws(seed, numbers, factors=[(weights, model.noise) for weights in drawn])
+    return Draws(seed, numbers, factors=uncertainty.draw(model, count, rng))
 
 
 def drawn_rows(block: Block, model: LowRankModel, draws: Draws) -> Floats:
-    """Return completed rows, (n, n_draws, d)."""
-    method = _from_factors if draws.factors else _from_normal
-    tables = PredictiveLaw(block, model).answer(method, model.factors.noise, draws)
-    return np.stack([block.overlay(model.units.restore(t)) for t in tables.swapaxes(0, 1)], axis=1)
+    """Return completed rows, (n, n_draws, d). The labels come first, and the numbers suit them."""
+    if not model.coding.categories:
+        return _with_numbers(block, model, draws)
+    each = map(draws.only, draws.numbers)
+    return np.hstack([_with_numbers(_with_labels(block, model, one), model, one) for one in each])
+
+
+def _with_labels(block: Block, model: LowRankModel, draw: Draws) -> Block:
+    """Draw the categories in turn, each given the row's cells and the labels so far."""
+    if draw.models:
+        factors = draw.models[0]
+    else:
+        factors = replace(model.factors, weights=draw.factors[0][0], noise=draw.factors[0][1])
+    model, table = replace(model, factors=factors), block.overlay(np.full(_shape(block), np.nan))
+    for category in model.coding.categories:
+        if (holes := np.flatnonzero(np.isnan(table[:, category.column]))).size:
+            rows = DenseBlock.from_array(table[holes], block.rows[holes])
+            chances = ask(rows, model, PredictiveLaw.label_probabilities, category).cumsum(axis=1)
+            luck = uniform_hash(draw.seed, f"labels {draw.numbers[0]}", rows.rows, category.column)
+            drawn = (chances[:, :-1] < luck[:, None]).sum(axis=1)
+            table[holes, category.column] = model.coding.values_of(category)[drawn]
+    return DenseBlock.from_array(table, block.rows)
+
+
+def _shape(block: Block) -> tuple[int, int]:
+    return block.n_rows, block.n_columns
+
+
+def _with_numbers(block: Block, model: LowRankModel, draws: Draws) -> Floats:
+    coding, law = model.coding, PredictiveLaw(block, model)
+    tables = law.answer(
+        _from_factors if draws.factors else _from_normal, model.factors.noise, draws
+    )
+    shifts = law.answer(_shifts) if coding.support.bounded.any() else 0.0
+    completed = np.empty((block.n_rows, len(draws.numbers), block.n_columns))
+    for place, number in enumerate(draws.numbers):
+        working = coding.numbers(model.units.restore(tables[:, place]))
+        values = coding.scales.back(working, coding.columns) + shifts
+        luck = uniform_hash(draws.seed, f"rounding {number}", block.rows[:, None], coding.columns)
+        completed[:, place] = block.overlay(coding.support.draws(values, coding.columns, luck))
+    return completed
+
+
+def _shifts(law: PredictiveLaw) -> Floats:
+    """Cutting draws off at a bound would move their mean, and so bias what is pooled."""
+    coding, units = law.coding, law.units
+    means = coding.numbers(units.restore(law.posterior().fitted()))
+    spreads = coding.numbers(units.restore_spreads(law.spreads())) * law.model.calibration.cells.rms
+    holes = np.isnan(law.block.overlay(np.full(_shape(law.block), np.nan)))
+    return coding.support.shifts(means, spreads, holes & ~coding.scales.used)
 
 
 def _normal(block: Block, draws: Draws, number: int, width: int) -> Floats:
@@ -67,7 +119,7 @@ def _from_factors(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floa
         row_factors = calibration.row_factors(posterior.chi_square, posterior.residual_dof)
         stretch = calibration.cells.rms * np.sqrt(row_factors)[:, None]
     tables = []
-    for number, (weights, noise) in enumerate(draws.factors):
+    for number, (weights, noise) in zip(draws.numbers, draws.factors, strict=True):
         normal, scores = _normal(law.block, draws, number, k + d), posterior.scores.copy()
         scores[:, :k] += np.einsum("iab,ib->ia", roots, normal[:, :k])
         values = scores @ weights.T + normal[:, k:] * np.sqrt(noise + added)
@@ -78,7 +130,7 @@ def _from_factors(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floa
 def _from_normal(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floats:
     """Draw whole rows, and move them by the fill of their differences from the observed cells."""
     block, added, tables = law.working, law.posterior().model.noise - usual_noise, []
-    for number, model in enumerate(draws.models):
+    for number, model in zip(draws.numbers, draws.models, strict=True):
         model = replace(model, noise=model.noise + added)
         scores, noise = np.hsplit(_normal(block, draws, number, 2 * model.rank), 2)
         rows = scores @ model.loadings.T + noise * np.sqrt(model.noise)

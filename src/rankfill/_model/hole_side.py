@@ -101,6 +101,22 @@ class HolePosterior(Posterior):
             variances[rows] += (images * coefficients[holes]).sum(axis=1)
         return np.maximum(variances, 0.0)
 
+    def hole_covariances(self, rows: Ints, columns: Ints) -> Floats:
+        m, places = columns.size, np.full(self.block.n_rows, -1)
+        places[rows], steps = np.arange(rows.size), np.arange(m)
+        from_weights = np.diag((self.model.unique_variance - self.model.noise)[columns])
+        covariances = np.tile(from_weights, (rows.size, 1, 1))
+        for batch in self._batches:
+            if (own := np.flatnonzero(places[batch.rows] >= 0)).size:
+                first = (batch.holes[own] < columns[0]).sum(axis=1)[:, None, None]
+                i, j = (
+                    first + np.maximum.outer(steps, steps),
+                    first + np.minimum.outer(steps, steps),
+                )
+                entries = batch.lower[own[:, None, None], i * (i + 1) // 2 + j]
+                covariances[places[batch.rows[own]]] += entries
+        return covariances
+
     def hole_scatter_times(self, right: Floats) -> Floats:
         return self.hole_scatter(np.arange(self.block.n_columns)) @ right
 

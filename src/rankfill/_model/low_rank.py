@@ -4,28 +4,65 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rankfill._kinds import Coding
 from rankfill._model.calibration import Calibration
 from rankfill._model.factor import FactorModel
+from rankfill._model.filled_rows import FillBounds
+from rankfill._model.labels import LabelLaw
 from rankfill._model.units import Units
 from rankfill._types import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class LowRankModel:
-    """A factor model with its units, and the corrections that held-out data make to it."""
+    """A factor model with its columns, and the corrections that held-out data make to it."""
 
+    coding: Coding
     units: Units
+    """Of the working columns."""
     factors: FactorModel
     calibration: Calibration = field(default_factory=Calibration)
+    labels: LabelLaw = field(default_factory=LabelLaw)
     row_noise: bool = True
     """Whether a row that contradicts the model gets a larger noise of its own."""
+    bounds_linear: bool = False
+    """Whether linear functions of a row take its fills within their columns' bounds."""
 
     @property
-    def mean(self) -> Floats:
-        """(d,) the column means."""
+    def linear_bounds(self) -> FillBounds | None:
+        """Those bounds, if they are used."""
+        return FillBounds.of(self.coding, self.units) if self.bounds_linear else None
+
+    @property
+    def working_mean(self) -> Floats:
+        """(working,) the means of the working columns."""
         return self.units.restore(self.factors.weights[:, -1])
 
     @property
+    def expanded_mean(self) -> Floats:
+        """(expanded,) the same, with each label's share."""
+        return self.coding.expanded_rows(self.working_mean)
+
+    @property
+    def mean(self) -> Floats:
+        """(d,) the means in the table's units; NaN for a category."""
+        coding, spreads = (
+            self.coding,
+            self.units.restore_spreads(self.factors.marginal_variance**0.5),
+        )
+        middles, spreads = coding.numbers(self.working_mean), coding.numbers(spreads)
+        means = coding.scales.means(middles, coding.columns, spreads)
+        return np.where(coding.are_categories, np.nan, means)
+
+    @property
     def noise(self) -> Floats:
-        """(d,) the noise's standard deviation."""
-        return self.units.restore_spreads(np.sqrt(self.factors.noise))
+        """(d,) the noise's standard deviation at a typical value; NaN for a category.
+
+        That of a column of logarithms is in their units.
+        """
+        coding, scales = self.coding, self.coding.scales
+        noise = coding.numbers(self.units.restore_spreads(np.sqrt(self.factors.noise)))
+        slopes = np.where(
+            scales.are_logarithms, 1, scales.slopes(coding.numbers(self.working_mean))
+        )
+        return np.where(coding.are_categories, np.nan, noise * slopes)

@@ -9,7 +9,7 @@ import numpy as np
 from rankfill._model.factor import FactorModel
 from rankfill._model.weights import DiagonalCovariances
 from rankfill._observed import Block
-from rankfill._types import Floats
+from rankfill._types import Floats, Ints
 
 
 class Traces(NamedTuple):
@@ -100,6 +100,10 @@ class Posterior(ABC):
     @abstractmethod
     def hole_variances(self, coefficients: Floats) -> Floats:
         """Return (n,) the variance that each row's holes give to row·`coefficients`."""
+
+    @abstractmethod
+    def hole_covariances(self, rows: Ints, columns: Ints) -> Floats:
+        """Return (rows, m, m) the covariance of m adjacent columns, in rows that lack them all."""
 
     @abstractmethod
     def hole_scatter_times(self, right: Floats) -> Floats:

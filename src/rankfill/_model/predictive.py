@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._kinds import Category
 from rankfill._model.calibration import Calibration, TargetErrors
+from rankfill._model.filled_rows import FilledRows
 from rankfill._model.inference import infer
+from rankfill._model.labels import label_evidence
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.posterior import Posterior
 from rankfill._model.row_noise import contradicting
-from rankfill._observed import Block
+from rankfill._observed import Block, SparseBlock
 from rankfill._types import Floats, Ints
 
 
@@ -19,8 +22,8 @@ class PredictiveLaw:
     """What a model says of some rows, each from its own observed cells alone."""
 
     def __init__(self, block: Block, model: LowRankModel) -> None:
-        self.block, self.model, self.units = block, model, model.units
-        self.working = model.units.standardize(block)
+        self.block, self.model, self.units, self.coding = block, model, model.units, model.coding
+        self.working = model.units.standardize(model.coding.encode(block))
         self._posterior: Posterior | None = None
 
     def posterior(self) -> Posterior:
@@ -42,7 +45,17 @@ class PredictiveLaw:
 
     def denoised(self) -> Floats:
         """Return the model's value of every cell, (n, d)."""
-        return self.units.restore(self.posterior().fitted())
+        coding, posterior, spreads = self.coding, self.posterior(), None
+        if coding.scales.used.any():
+            spreads = coding.numbers(self.units.restore_spreads(np.sqrt(posterior.variances())))
+        working = self.units.restore(posterior.fitted())
+        values = coding.fills(coding.numbers(working), coding.columns, spreads)
+        for category in coding.categories:
+            chances = category.by_label(category.memberships(working[:, coding.span(category)]))
+            holes = self.holes_of(category)
+            chances[holes] = self.hole_probabilities(category, holes)
+            values[:, category.column] = coding.values_of(category)[chances.argmax(axis=1)]
+        return values
 
     def filled(self) -> Floats:
         """Return the rows with their holes filled, (n, d)."""
@@ -50,17 +63,61 @@ class PredictiveLaw:
 
     def filled_at(self, rows: Ints, columns: Ints) -> Floats:
         """Return `filled()[rows, columns]`, without forming the rows."""
-        units, cells = self.units, self.block.to_sparse()
-        scores = self.answer(lambda law: law.posterior().scores.copy())
-        weights = units.widen(self.model.factors.weights.T).T
-        fitted = np.einsum("ck,ck->c", scores[rows], weights[columns])
-        values: Floats = fitted * units.scale[columns] + units.shift[columns]
-        stored = cells.by_row(np.arange(cells.n_rows)) * cells.n_columns + cells.columns
-        asked = rows * cells.n_columns + columns
+        cells, d = self.block.to_sparse(), self.block.n_columns
+        asked, order = np.unique(rows * d + columns, return_inverse=True)
+        rows, columns = np.divmod(asked, d)
+        values = self._numbers_at(rows, columns)
+        for category in self.coding.categories:
+            if (own := columns == category.column).any():
+                chances = self.answer(PredictiveLaw.label_probabilities, category)[rows[own]]
+                values[own] = self.coding.values_of(category)[chances.argmax(axis=1)]
+        stored = cells.by_row(np.arange(cells.n_rows)) * d + cells.columns
         places = np.searchsorted(stored, asked)
         seen = np.append(stored, -1)[places] == asked
         values[seen] = cells.values[places[seen]]
-        return values
+        return values[order]
+
+    def _numbers_at(self, rows: Ints, columns: Ints) -> Floats:
+        """Return the model's values of cells that are in the order of the rows."""
+        units, working, spreads = self.units, self.coding.firsts[columns], None
+        scores = self.answer(lambda law: law.posterior().scores.copy())
+        weights = units.widen(self.model.factors.weights.T).T
+        fitted = np.einsum("ck,ck->c", scores[rows], weights[working])
+        if self.coding.scales.used.any():
+            kept, spreads = units.modelled[working], np.zeros(rows.size)
+            wanted = SparseBlock.from_cells(
+                np.searchsorted(rows[kept], np.arange(self.block.n_rows + 1)),
+                (np.cumsum(units.modelled) - 1)[working[kept]],
+                spreads[kept],
+                n_columns=self.working.n_columns,
+                rows=self.block.rows,
+            )
+            variances = self.posterior().variances(wanted)
+            for own, posterior in contradicting(self.posterior()) if self.model.row_noise else ():
+                variances[np.isin(rows[kept], own)] = posterior.variances(wanted.take_rows(own))
+            spreads[kept] = np.sqrt(variances) * units.scale[working[kept]]
+        middles = fitted * units.scale[working] + units.shift[working]
+        return self.coding.fills(middles, columns, spreads)
+
+    def holes_of(self, category: Category) -> Ints:
+        """Return the rows that lack a category."""
+        own = self.block.take_columns(self.coding.columns == category.column)
+        return np.flatnonzero(own.row_counts == 0)
+
+    def hole_probabilities(self, category: Category, rows: Ints) -> Floats:
+        """Return (rows, labels) for rows that lack the category."""
+        evidence = label_evidence(self.posterior(), rows, category, self.coding, self.units)
+        return self.model.labels.probabilities(category, evidence)
+
+    def label_probabilities(self, category: Category) -> Floats:
+        """Return (n, labels). A label that is observed has the probability 1."""
+        own = self.block.take_columns(self.coding.columns == category.column).zero_filled()
+        chances, holes = (
+            np.equal(own, self.coding.values_of(category)) * 1.0,
+            self.holes_of(category),
+        )
+        chances[holes] = self.hole_probabilities(category, holes)
+        return chances
 
     def spreads(self) -> Floats:
         """Return the holes' calibrated standard deviations in working units, (n, modelled)."""
@@ -74,33 +131,41 @@ class PredictiveLaw:
         return np.sqrt(calibration.variances(posterior.variances(), row_factors[:, None], *bounds))
 
     def interval(self, level: float) -> Floats:
-        """Return the lower and upper ends of each cell's interval, (n, 2, d)."""
-        middle = self.posterior().fitted()
+        """Return the two ends of each cell's interval, (n, 2, d); NaN for a category."""
+        coding, middle = self.coding, self.posterior().fitted()
         reach = self.spreads() * self.model.calibration.cells.half_width(level)
-        lower, upper = self.units.restore(middle - reach), self.units.restore(middle + reach)
-        lower[:, self.units.unknown], upper[:, self.units.unknown] = -np.inf, np.inf
-        return np.stack([self.block.overlay(lower), self.block.overlay(upper)], axis=1)
+        working = self.units.restore(np.array([middle - reach, middle, middle + reach]))
+        working[0][:, self.units.unknown], working[2][:, self.units.unknown] = -np.inf, np.inf
+        first, middle, last = coding.scales.back(coding.numbers(working), coding.columns)
+        lower, upper = np.minimum(first, last), np.maximum(first, last)
+        if coding.support.rounded.any():
+            middle = np.where(coding.support.rounded, self.denoised(), middle)
+        lower, upper = coding.support.ends(lower, middle, upper, coding.columns)
+        ends = np.stack([self.block.overlay(lower), self.block.overlay(upper)], axis=1)
+        ends[:, :, coding.are_categories] = np.nan
+        return ends
 
     def linear(self, slopes: Floats, at_mean: Floats | float = 0.0) -> Floats:
-        """Return (n, t) linear functions of the filled rows, which have these (t, d) slopes."""
-        working, right = self.working, self.units.standardize_slopes(slopes).T
+        """Return (n, t) linear functions of the filled rows, with these (t, expanded) slopes."""
+        working, right = self.working, self.standardized_slopes(slopes)
         if working.mask.sum() < working.n_rows * working.n_columns:
-            return self.posterior().centred_times(right) + at_mean
+            return FilledRows(self.posterior(), self.model.linear_bounds).times(right) + at_mean
         mean = self.model.factors.weights[:, -1]
         return working.times(working.values, right) - mean @ right + at_mean
 
-    def linear_interval(
-        self, slopes: Floats, at_mean: Floats, errors: list[TargetErrors], level: float
-    ) -> Floats:
-        """Return (n, 2, t) the intervals of targets that `linear` predicts with these errors."""
-        posterior, right = self.posterior(), self.units.standardize_slopes(slopes).T
-        middle = posterior.centred_times(right) + at_mean
-        reach = np.empty_like(middle)
+    def linear_spreads(self, slopes: Floats, at_mean: Floats, errors: list[TargetErrors]) -> Floats:
+        """Return (n, 2, t) what `linear` predicts, and the standard deviation of its errors."""
+        posterior, right = self.posterior(), self.standardized_slopes(slopes)
+        middle = FilledRows(posterior, self.model.linear_bounds).times(right) + at_mean
+        spreads = np.empty_like(middle)
         for target, known in enumerate(errors):
             from_holes = posterior.hole_variances(right[:, target] / known.unit)
-            spread = known.unit * np.sqrt(known.base + known.slope * from_holes)
-            reach[:, target] = spread * known.law.half_width(level)
-        return np.stack([middle - reach, middle + reach], axis=1)
+            spreads[:, target] = known.unit * np.sqrt(known.base + known.slope * from_holes)
+        return np.stack([middle, spreads], axis=1)
+
+    def standardized_slopes(self, slopes: Floats) -> Floats:
+        """Turn (t, expanded) slopes into (modelled, t)."""
+        return self.units.standardize_slopes(self.coding.working_slopes(slopes)).T
 
 
 def ask(block: Block, model: LowRankModel, method: Callable[..., Floats], *args: Any) -> Floats:

@@ -8,7 +8,7 @@ from rankfill._kernels import packed
 from rankfill._model.factor import FactorModel
 from rankfill._model.posterior import Posterior, Traces, product_at
 from rankfill._observed import Block
-from rankfill._types import Floats
+from rankfill._types import Floats, Ints
 
 _SCRATCH_NUMBERS = 2**21
 
@@ -65,6 +65,17 @@ class ScorePosterior(Posterior):
         images = packed.packed_times(self.covariances, np.arange(len(slopes)), slopes)
         variances: Floats = np.maximum((images * slopes).sum(axis=1) + unseen[:, -1], 0.0)
         return variances[self.places]
+
+    def hole_covariances(self, rows: Ints, columns: Ints) -> Floats:
+        loadings, places = self.model.loadings[columns], self.places[rows]
+        images = [
+            packed.packed_times(self.covariances, places, np.tile(own, (rows.size, 1))) @ loadings.T
+            for own in loadings
+        ]
+        covariances: Floats = np.stack(images, axis=1) + np.diag(
+            self.model.unique_variance[columns]
+        )
+        return covariances
 
     def hole_scatter_times(self, right: Floats) -> Floats:
         loadings, n_patterns = self.model.loadings, len(self.covariances)

@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from rankfill import __version__
+from rankfill._estimators.classifier import LowRankClassifier
 from rankfill._estimators.imputer import LowRankImputer
 from rankfill._estimators.pca import PCA
 from rankfill._estimators.pcr import PCR
@@ -25,7 +26,9 @@ from rankfill._model_file.types import Store, UnknownStateError
 from rankfill._warn import warn
 
 _FORMAT = "rankfill model"
-_CLASSES = {kind.__name__: kind for kind in (LowRankImputer, PCA, PCR, SparsePCA)}
+_CLASSES = {
+    kind.__name__: kind for kind in (LowRankClassifier, LowRankImputer, PCA, PCR, SparsePCA)
+}
 _HEADER = {"format", "version", "written_by", "estimator", "parameters", "state", "output"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
 
@@ -35,7 +38,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    estimator : LowRankImputer, PCA, PCR or SparsePCA
+    estimator : LowRankClassifier, LowRankImputer, PCA, PCR or SparsePCA
     path : str or path
         Used as it is; no extension is added.
     """
@@ -76,7 +79,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    LowRankImputer, PCA, PCR or SparsePCA
+    LowRankClassifier, LowRankImputer, PCA, PCR or SparsePCA
     """
     with open(path, "rb") as file:
         try:
@@ -106,8 +109,10 @@ def _rebuild(header: dict[str, Any], store: Store) -> Any:
     header, schema = migrated(header), SCHEMAS[kind]
     estimator: Any = _CLASSES[kind](**schema.parameters.read(header["parameters"], store))
     state = schema.state.read(header["state"], store)
-    sizes = state["n_features_in_"], state["_model"].units.modelled.sum()
-    if sizes != (store.sizes["columns"], store.sizes["modelled"]):
+    coding, units = state["_model"].coding, state["_model"].units
+    sizes = {"columns": len(coding.kinds), "modelled": units.modelled.sum()}
+    sizes["expanded"] = coding.expanded_sources.size
+    if sizes["columns"] != state["n_features_in_"] or store.sizes | sizes != sizes | store.sizes:
         raise ValueError("The numbers of columns differ")
     vars(estimator).update({name: value for name, value in state.items() if value is not None})
     if header["output"]:

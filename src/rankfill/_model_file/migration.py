@@ -13,16 +13,20 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     state = _untagged(header["state"])
     state["feature_names_in_"] = state.get("feature_names_in_", {"objects": None})["objects"]
     state["column_labels"] = None
+    parameters = header["parameters"] | {"kinds": "real"}
     state["model"] = model = state.pop("_model")
     if "_errors" in state:
         state["target_errors"] = state.pop("_errors")
-        state |= {"unusual_targets_": None, "unusual_targets": None}
+        state |= {"unusual_targets_": None, "unusual_targets": None, "predicts_logs": False}
+        parameters["target_kind"] = "real"
     if "rank_" in state:
         state |= {"unusual_rows_": None, "unusual_rows": None, "unknown_share": 0.0}
         state["groups"] = {"n_groups": 0, "n_replicates": 0}
     if header["estimator"] == "LowRankImputer":
         state["uncertainty"] = None
-    model["row_noise"] = False
+    model |= {"coding": None, "row_noise": False, "bounds_linear": False}
+    model["labels"] = {"discriminant": 0.5, "linear": 0.5}
+    model["labels"] |= {"wrong_share": "nan", "baseline_wrong_share": "nan"}
     model["calibration"] |= {"growth": 0.0, "blind_factor": 1.0}
     factors = model["factors"]
     factors["covariances"] = {"full": {"lower": factors["covariances"]}}
@@ -30,7 +34,7 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     del factors["score_mean"], factors["score_covariance"]
     for law in (model["calibration"]["t2"], model["calibration"]["residual"]):
         law["denominator_dof"] = law.pop("evenness")
-    return header | {"version": 2, "state": state}
+    return header | {"version": 2, "parameters": parameters, "state": state}
 
 
 def _untagged(data: Any) -> Any:

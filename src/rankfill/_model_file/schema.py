@@ -5,10 +5,13 @@ A new key needs a migration, which says what older files mean by its absence.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rankfill._classification.classification import Classification, HeldOutClasses
+from rankfill._classification.confidence import Confidence
+from rankfill._kinds import Category, Coding, Levels, Scales, Support
 from rankfill._model import (
     Calibration,
     DiagonalCovariances,
@@ -20,9 +23,11 @@ from rankfill._model import (
     TargetErrors,
     Units,
 )
+from rankfill._model.labels import LabelLaw
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model_file.types import (
     Array,
+    ByPosition,
     ListOf,
     Number,
     OneOf,
@@ -52,16 +57,46 @@ def _factor_model(
     return FactorModel.standard(weights, noise, covariances)
 
 
+def _low_rank_model(coding: Coding | None, units: Units, **rest: Any) -> LowRankModel:
+    coding = coding or Coding.real(units.shift.size)
+    if coding.sources.size != units.shift.size:
+        raise ValueError("The kinds do not fit the working columns")
+    return LowRankModel(coding, units, **rest)
+
+
 _ERROR_LAW = Record(ErrorLaw, {"quantiles": Array("levels"), "rms": _NUMBER})
 _RATIO_LAW = Record(RatioLaw, {"scale": _NUMBER, "denominator_dof": _NUMBER})
+_SCALES = Record(
+    Scales, dict.fromkeys(["side", "origin", "first_knot", "last_knot", "smearing"], _BY_COLUMN)
+)
+_LEVELS = Record(Levels, {"columns": Array("values", "i"), "values": Array("values")})
+_SUPPORT = Record(
+    Support,
+    dict.fromkeys(["low", "high", "floor"], _BY_COLUMN)
+    | {"rounded": Array("columns", "b"), "levels": _LEVELS},
+)
+_CATEGORY = Record(
+    Category,
+    {
+        "column": _WHOLE,
+        "shares": ListOf(_NUMBER, np.array),
+        "classes": ListOf(_WHOLE, np.array),
+    },
+)
+_CODING = Record(
+    Coding,
+    {
+        "kinds": ListOf(_TEXT),
+        "scales": _SCALES,
+        "support": _SUPPORT,
+        "categories": ListOf(_CATEGORY),
+        "labels": ByPosition(ListOf(_TEXT)),
+    },
+)
 _UNITS = Record(
     Units,
-    {
-        "shift": _BY_COLUMN,
-        "scale": _BY_COLUMN,
-        "modelled": Array("columns", "b"),
-        "unknown": Array("columns", "b"),
-    },
+    dict.fromkeys(["shift", "scale"], Array("working"))
+    | dict.fromkeys(["modelled", "unknown"], Array("working", "b")),
 )
 _COVARIANCES = OneOf(
     {
@@ -81,9 +116,21 @@ _CALIBRATION = Record(
     {"cells": _ERROR_LAW, "t2": _RATIO_LAW, "residual": _RATIO_LAW}
     | dict.fromkeys(["row_effect", "growth", "blind_factor"], _NUMBER),
 )
+_LABEL_LAW = Record(
+    LabelLaw,
+    dict.fromkeys(["discriminant", "linear", "wrong_share", "baseline_wrong_share"], _NUMBER),
+)
 _MODEL = Record(
-    LowRankModel,
-    {"units": _UNITS, "factors": _FACTORS, "calibration": _CALIBRATION, "row_noise": _FLAG},
+    _low_rank_model,
+    {
+        "coding": OrNull(_CODING),
+        "units": _UNITS,
+        "factors": _FACTORS,
+        "calibration": _CALIBRATION,
+        "labels": _LABEL_LAW,
+        "row_noise": _FLAG,
+        "bounds_linear": _FLAG,
+    },
 )
 _TARGET_ERRORS = Record(
     TargetErrors, {"unit": _NUMBER, "base": _NUMBER, "slope": _NUMBER, "law": _ERROR_LAW}
@@ -120,6 +167,21 @@ _UNCERTAINTY = OneOf(
     }
 )
 
+_CLASSIFICATION = Record(
+    Classification,
+    {
+        "slopes": Array("classes expanded"),
+        "at_mean": Array("classes"),
+        "confidence": Record(
+            Confidence, {"shares": Array("classes"), "sharpness": _NUMBER, "thinness": _NUMBER}
+        ),
+        "held_out": Record(
+            HeldOutClasses,
+            {"classes": Array("predictions", "i"), "probabilities": Array("predictions classes")},
+        ),
+    },
+)
+
 _Fields = dict[str, Type | tuple[str, Type]]
 
 _EVERY: _Fields = {
@@ -128,8 +190,6 @@ _EVERY: _Fields = {
     "column_labels": ("_column_labels", OrNull(ListOf(_TEXT))),
     "model": ("_model", _MODEL),
     "n_components_": _WHOLE,
-    "mean_": _BY_COLUMN,
-    "scale_": _BY_COLUMN,
     "n_iter_": _WHOLE,
     "converged_": _FLAG,
 }
@@ -143,16 +203,29 @@ _COMPLETING: _Fields = _EVERY | {
     "unusual_rows_": OrNull(Array("unusual", "i")),
     "unusual_rows": ("_unusual_rows", OrNull(_UNUSUAL_ROWS)),
 }
-_IMPUTING: _Fields = {"uncertainty": ("_uncertainty", OrNull(_UNCERTAINTY))}
-_COMPONENTS: _Fields = {
-    "components_": Array("components columns"),
+_MEANS: _Fields = {"mean_": _BY_COLUMN, "scale_": _BY_COLUMN}
+_IMPUTING: _Fields = _MEANS | {"uncertainty": ("_uncertainty", OrNull(_UNCERTAINTY))}
+_CLASSIFYING: _Fields = _MEANS | {
+    "classes_": Option(),
+    "classification": ("_classification", _CLASSIFICATION),
+    "feature_importances_": _BY_COLUMN,
+    "cv_accuracy_": _NUMBER,
+    "cv_log_loss_": _NUMBER,
+    "target_names_": ListOf(_TEXT),
+}
+_LINEAR: _Fields = {
+    "mean_": Array("expanded"),
+    "scale_": Array("expanded"),
+    "components_": Array("components expanded"),
+}
+_COMPONENTS: _Fields = _LINEAR | {
     "explained_variance_": _BY_COMPONENT,
     "explained_variance_ratio_": _BY_COMPONENT,
 }
-_REGRESSION: _Fields = {
-    "components_": Array("components columns"),
-    "coef_": Array("targets? columns"),
-    "coef_se_": Array("targets? columns"),
+_REGRESSION: _Fields = _LINEAR | {
+    "coef_": Array("targets? expanded"),
+    "coef_se_": Array("targets? expanded"),
+    "predicts_logs": ("_predicts_logs", _FLAG),
     "intercept_": _BY_TARGET,
     "alpha_": _BY_TARGET,
     "cv_r2_": _BY_TARGET,
@@ -172,7 +245,7 @@ _SPARSITY: _Fields = {
 }
 
 _OPTIONS = (
-    "n_components method penalty center scale tol max_iter random_state n_jobs verbose absent"
+    "n_components method kinds penalty center scale tol max_iter random_state n_jobs verbose absent"
 )
 
 
@@ -189,8 +262,9 @@ def _schema(own_options: str, state: _Fields) -> Schema:
 
 
 SCHEMAS = {
+    "LowRankClassifier": _schema("noise max_rank", _COMPLETING | _CLASSIFYING),
     "LowRankImputer": _schema("noise max_rank", _COMPLETING | _IMPUTING),
     "PCA": _schema("noise max_rank", _COMPLETING | _COMPONENTS),
-    "PCR": _schema("noise max_rank alpha", _COMPLETING | _REGRESSION),
+    "PCR": _schema("noise max_rank alpha target_kind", _COMPLETING | _REGRESSION),
     "SparsePCA": _schema("n_nonzero objective", _EVERY | _COMPONENTS | _SPARSITY),
 }

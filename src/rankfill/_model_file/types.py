@@ -101,6 +101,20 @@ class ListOf(Type):
 
 
 @dataclass(frozen=True)
+class ByPosition(Type):
+    """A dict from whole numbers to values of one type."""
+
+    item: Type
+
+    def write(self, value: Any, store: Store) -> Any:
+        return {str(place): self.item.write(item, store) for place, item in value.items()}
+
+    def read(self, data: Any, store: Store) -> Any:
+        pairs = Plain(dict).read(data, store).items()
+        return {int(place): self.item.read(item, store) for place, item in pairs}
+
+
+@dataclass(frozen=True)
 class OrNull(Type):
     """A value, or None."""
 
@@ -169,6 +183,8 @@ class Option(Type):
                 return None
             case list():
                 return ListOf(self).write(value, store)
+            case Mapping():
+                return {"mapping": ListOf(ListOf(self)).write(value.items(), store)}
             case tuple():
                 return {"tuple": ListOf(self).write(value, store)}
         array = np.asarray(value)
@@ -186,6 +202,8 @@ class Option(Type):
                 return float(text)
             case {"tuple": items}:
                 return ListOf(self, tuple).read(items, store)
+            case {"mapping": pairs}:
+                return dict(ListOf(ListOf(self)).read(pairs, store))
             case {"objects": items}:
                 return np.array(ListOf(self).read(items, store), dtype=object)
             case {"array": key}:

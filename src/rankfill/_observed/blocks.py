@@ -144,6 +144,10 @@ class Block(ABC):
         """Return some of the columns."""
 
     @abstractmethod
+    def repeat_columns(self, counts: Ints) -> Self:
+        """Return each column so many times in a row."""
+
+    @abstractmethod
     def overlay(self, table: Floats) -> Floats:
         """Write the observed values into `table` (n, d), and return it."""
 
@@ -234,6 +238,10 @@ class DenseBlock(Block):
         if chosen.all():
             return self
         values, mask = self.values.compress(chosen, axis=1), self.mask.compress(chosen, axis=1)
+        return replace(self, values=values, mask=mask, n_columns=values.shape[1])
+
+    def repeat_columns(self, counts: Ints) -> Self:
+        values, mask = self.values.repeat(counts, axis=1), self.mask.repeat(counts, axis=1)
         return replace(self, values=values, mask=mask, n_columns=values.shape[1])
 
     def overlay(self, table: Floats) -> Floats:
@@ -356,6 +364,16 @@ class SparseBlock(Block):
         block = self.keep(chosen[self.columns])
         renumbered = np.cumsum(chosen, dtype=np.int32) - 1
         return replace(block, columns=renumbered[block.columns], n_columns=int(chosen.sum()))
+
+    def repeat_columns(self, counts: Ints) -> Self:
+        copies = counts[self.columns]
+        ends = np.concatenate([[0], np.cumsum(copies)])
+        kept = np.arange(copies.size).repeat(copies)
+        columns = (
+            (np.cumsum(counts) - counts)[self.columns[kept]] + np.arange(kept.size) - ends[kept]
+        )
+        block = self._with_cells(ends[self.starts], kept)
+        return replace(block, columns=columns.astype(np.int32), n_columns=int(counts.sum()))
 
     def overlay(self, table: Floats) -> Floats:
         table[self.by_row(np.arange(self.n_rows)), self.columns] = self.values

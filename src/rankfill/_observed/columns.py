@@ -75,8 +75,14 @@ class ColumnSummary:
 
 
 def summarize(observed: Observed) -> ColumnSummary:
-    """Summarise the columns; warn of empty ones and of groups that are never seen together."""
+    """Summarise the columns, and check them."""
     summary = observed.sum(summarize_block)
+    check_columns(observed, summary)
+    return summary
+
+
+def check_columns(observed: Observed, summary: ColumnSummary) -> None:
+    """Warn of empty columns, and of groups that are never seen together."""
     empty = summary.count == 0
     if empty.all():
         raise ValueError("X has no observed cell. Pass a table that holds some numbers.")
@@ -93,7 +99,6 @@ def summarize(observed: Observed) -> ColumnSummary:
             f"{'; '.join(shown)}{'; ...' if groups.size > 5 else ''}. Fills between the groups are "
             "guesses. Add rows that are measured in more than one group.",
         )
-    return summary
 
 
 def summarize_block(block: Block) -> ColumnSummary:
@@ -112,6 +117,7 @@ def summarize_block(block: Block) -> ColumnSummary:
 
 def listed_columns(observed: Observed, chosen: Bools, most: int = 10) -> str:
     """Name some columns, for a message."""
-    names = [observed.name(column) for column in np.flatnonzero(chosen).tolist()]
+    # The working columns of a category all have its name.
+    names = list(dict.fromkeys(map(observed.name, np.flatnonzero(chosen).tolist())))
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

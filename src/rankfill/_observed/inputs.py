@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._observed.blocks import Block, DenseBlock, SparseBlock
+from rankfill._observed.labels import Labels
 from rankfill._observed.numbers import dense_numbers, is_frame, is_lazy, sparse_numbers
 from rankfill._observed.table import InMemory, column_name
 
@@ -20,17 +21,17 @@ _KEPT_CELLS = 2**22
 _BLOCK_CELLS = 2**17
 
 
-def observe(table: Any, *, absent: str = "missing") -> InMemory:
+def observe(table: Any, *, absent: str = "missing", labels: Labels | None = None) -> InMemory:
     """Check an array, masked array, frame or sparse matrix, and hold it as row blocks."""
     check_absent(absent)
     if is_lazy(table):
         raise ValueError("This needs the whole table in one process. Call .compute() on X first.")
     names = list(table.columns) if is_frame(table) else None
-    matrix = table if sparse.issparse(table) else dense_numbers(table)
+    matrix = table if sparse.issparse(table) else dense_numbers(table, labels=labels)
     check_shape(matrix.shape)
     if sparse.issparse(matrix):
         matrix = sparse_numbers(matrix, names, absent)
-    return in_blocks(matrix, names, absent).settled()
+    return replace(in_blocks(matrix, names, absent), labels=labels or {}).settled()
 
 
 def in_blocks(

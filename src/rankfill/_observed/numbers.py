@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from rankfill._observed.labels import Labels, coded, series_of
 from rankfill._observed.table import column_name
 from rankfill._warn import warn
 
@@ -26,14 +27,20 @@ def unwrapped(table: Any) -> Any:
     return table.data if hasattr(type(table), "dims") else table
 
 
-def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
-    """Return a real array with NaN in the holes. Numeric arrays are not copied."""
-    names = list(table.columns) if is_frame(table) else None
-    if names is not None and not _holds_plain_numbers(table):
-        columns = table.get_columns() if hasattr(table, "get_columns") else _series_of(table)
+def dense_numbers(table: Any, label: str = "X", labels: Labels | None = None) -> NDArray[Any]:
+    """Return a real array with NaN in the holes. Numeric arrays are not copied.
+
+    Only a frame's columns that have `labels` may hold text.
+    """
+    names, labels = list(table.columns) if is_frame(table) else None, labels or {}
+    if names is not None and (labels or not _holds_plain_numbers(table)):
         numbers = np.empty(table.shape, order="F")
-        for j, column in enumerate(columns):
-            numbers[:, j] = _column_numbers(column.to_numpy(), label, column_name(names, j))
+        for j, column in enumerate(series_of(table)):
+            cells, name = column.to_numpy(), column_name(names, j)
+            is_text = j in labels
+            numbers[:, j] = (
+                coded(cells, labels[j], name) if is_text else _column_numbers(cells, label, name)
+            )
         return numbers
     if isinstance(table, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(table), np.nan, dense_numbers(table.filled(0), label))
@@ -77,10 +84,6 @@ def sparse_numbers(matrix: Any, names: Sequence[Any] | None, absent: str) -> Any
     return compressed
 
 
-def _series_of(frame: Any) -> list[Any]:
-    return [frame.iloc[:, j] for j in range(frame.shape[1])]
-
-
 def _holds_plain_numbers(frame: Any) -> bool:
     return all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in set(frame.dtypes))
 
@@ -100,7 +103,8 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
         if isinstance(cell, str | bytes):
             raise ValueError(
                 f"{where} holds text, such as {cell!r} in row {row}. Drop the column, or turn it "
-                "into numbers with NaN for the holes."
+                "into numbers with NaN for the holes. A category is a column of a frame that holds "
+                "only text."
             )
     try:
         return cells.astype(np.float64)

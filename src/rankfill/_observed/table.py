@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, Self, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from rankfill._kernels import run_in_order
 from rankfill._observed.blocks import Block, SparseBlock, stack
+from rankfill._observed.labels import Labels
 from rankfill._types import Floats
 
 Result = TypeVar("Result")
@@ -34,6 +35,7 @@ class Observed(ABC):
     n_rows: int
     n_columns: int
     names: Sequence[Any] | None
+    labels: Labels = field(default_factory=dict, kw_only=True)
 
     def name(self, column: int) -> str:
         """Say which column this is, for a message."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankfill._model import FactorModel, infer
+from rankfill._model.filled_rows import FillBounds, FilledRows
 from rankfill._observed import Block, ColumnSummary, DenseBlock, Observed, uniform_hash
 from rankfill._observed.columns import summarize_block
 from rankfill._regression.ridge import Line, Sums
@@ -31,6 +32,7 @@ class Design:
 
     axes: Floats
     """(d, m)"""
+    bounds: FillBounds | None
     target_shift: Floats
     target_scale: Floats
     incomplete: Bools
@@ -77,7 +79,8 @@ def split_moments(
     block: Block, design: Design, model: FactorModel, folds: list[int]
 ) -> tuple[tuple[Moments, Moments], ...]:
     """Return the moments of the training and of the held-out rows, for each of the `folds`."""
-    scores, targets = infer(block, model).centred_times(design.axes), design.targets(block)
+    scores = FilledRows(infer(block, model), design.bounds).times(design.axes)
+    targets = design.targets(block)
     own = scores if design.training_scores is None else design.training_scores[block.rows]
     splits = [design.held(block, fold) for fold in folds]
     return tuple(
@@ -115,7 +118,8 @@ def held_predictions(
         held = block.take_rows(design.held(block, fold))
         posterior = infer(held, model)
         slopes = design.axes @ np.column_stack([line.slopes for line in lines])
-        predicted = posterior.centred_times(slopes) + [line.intercept for line in lines]
+        predicted = FilledRows(posterior, design.bounds).times(slopes)
+        predicted += [line.intercept for line in lines]
         from_holes = np.column_stack([posterior.hole_variances(column) for column in slopes.T])
         found.append((held.rows, np.stack([design.targets(held), predicted, from_holes], axis=2)))
     return found

@@ -41,7 +41,7 @@ class Regression:
     alphas: Floats
     """(t,) in units of the columns times `Fit.stretch`."""
     slopes: Floats
-    """(t, d)"""
+    """(t, expanded)"""
     slope_errors: Floats
     at_mean: Floats
     """(t,) the prediction for a row at the model's mean."""
@@ -52,6 +52,8 @@ class Regression:
     """(m,) in units of the targets' spread, at the best shrinkage for each count."""
     cv_observed: Floats
     cv_predicted: Floats
+    cv_spreads: Floats
+    """What `errors` say of those predictions."""
     unusual: UnusualTargets
 
 
@@ -123,29 +125,44 @@ def _regress_on(
 
     k, picks = chooser.choose(paths)
     lines, errors, misses = [], [], observed - predicted
+    expanded_axes, lengths, divisors = _expanded(fit, design.axes)
     for i, chosen in enumerate(alphas[picks]):
         final = Ridge(design.sums(everything, i), np.eye(axes.squares.size), fit.settings.center)
         lines.append(final.line(k, chosen))
         held_out = _held_out(fit, cv_squares[i], misses[:, i], from_holes[:, i], groups)
-        errors.append(slope_errors(final, k, chosen, design.axes, fit.stretch[0], held_out))
+        errors.append(slope_errors(final, k, chosen, expanded_axes, lengths, held_out))
     shift, scale = design.target_shift, design.target_scale
-    restore = fit.model.units.restore_slopes
+    slopes = np.array([line.slopes for line in lines]) @ design.axes.T * scale[:, None]
+    laws = [_error_model(misses[:, i], from_holes[:, i], groups, scale[i]) for i in range(t)]
+    bases, rises = np.array([[law.base, law.slope] for law in laws]).T
     spread = np.where(targets.varies(True), targets.spread, np.nan) / scale
     return Regression(
         axes=axes,
         n_components=count or k,
         alphas=alphas[picks],
-        slopes=restore(np.array([line.slopes for line in lines]) @ design.axes.T * scale[:, None]),
-        slope_errors=restore(np.array(errors) * scale[:, None]),
+        slopes=fit.model.coding.expanded_slopes(fit.model.units.restore_slopes(slopes)),
+        slope_errors=np.array(errors) * scale[:, None] / divisors,
         at_mean=np.array([line.intercept for line in lines]) * scale + shift,
-        errors=[_error_model(misses[:, i], from_holes[:, i], groups, scale[i]) for i in range(t)],
+        errors=laws,
         cv_rmse=np.sqrt(cv_squares) * scale,
         cv_r2=1 - cv_squares / spread**2,
         cv_curve=np.sqrt(paths.sum(axis=0).min(axis=1).mean(axis=0)),
         cv_observed=observed * scale + shift,
         cv_predicted=predicted * scale + shift,
+        cv_spreads=np.sqrt(bases + rises * from_holes) * scale,
         unusual=_in_own_units(far, design),
     )
+
+
+def _expanded(fit: Fit, axes: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the axes in the expanded columns, their rows' full lengths, and their divisors."""
+    coding, units = fit.model.coding, fit.model.units
+    # Numbers are divided last, since the square of their scale may overflow.
+    turn = (coding.expansion / np.where(coding.are_contrasts, units.scale, 1)).tocsr()
+    turn = turn[:, np.flatnonzero(units.modelled)]
+    divisors = np.where(coding.are_categories, 1, coding.numbers(units.scale))
+    lengths = np.sqrt(turn.power(2) @ fit.stretch[0] ** 2)
+    return turn @ axes, lengths, divisors[coding.expanded_sources]
 
 
 def _far_targets(
@@ -188,6 +205,7 @@ def _design(fit: Fit, targets: ColumnSummary, count: int | None, width: int) -> 
         axes = regression_axes(fit, count, width)
     design = Design(
         fit.stretch[0][:, None] * axes.vectors,
+        fit.model.linear_bounds,
         targets.shift(settings.center),
         targets.size(settings.center),
         targets.count < fit.table.n_rows,

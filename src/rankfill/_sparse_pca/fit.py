@@ -33,7 +33,7 @@ class Request:
 
 @dataclass(frozen=True, kw_only=True)
 class SparseFit:
-    """Components over all d columns, and a model of the columns in and near them."""
+    """Components over all expanded columns, and a model of the columns in and near them."""
 
     components: Floats
     variances: Floats
@@ -62,7 +62,7 @@ def fit_components(table: Table, request: Request) -> SparseFit:
     cov = table.covariance(request.method)
     sizes, penalty = _choose_sizes(table, cov, count, request)
     report("Sparse PCA: searching for components of %s columns", ", ".join(map(str, sizes)))
-    rows = components(cov, sizes, request.objective)
+    rows = components(cov, sizes, request.objective, table.sources())
     if request.method == "auto" and table.has_holes:
         fit = refit(table, cov, rows, sizes, request.objective, request.settings)
     else:
@@ -79,13 +79,13 @@ def _choose_sizes(
     if request.penalty is None:
         report("Sparse PCA: choosing the sparsity on held-out rows")
         folds = table.folds(request.method, request.settings.seed, request.settings.groups)
-        return sizes_by_holding_out(folds, count, request.objective), np.nan
+        return sizes_by_holding_out(folds, count, request.objective, table.sources()), np.nan
     if isinstance(request.penalty, str):
         rate = table.tally.rate if table.has_holes else 1.0
         penalty = lounici_penalty(cov, table.tally.n_rows, rate)
     else:
         penalty = request.penalty / table.deviation / table.deviation
-    sizes = sizes_by_penalty(cov, count, penalty, request.objective)
+    sizes = sizes_by_penalty(cov, count, penalty, request.objective, table.sources())
     return sizes, penalty * table.deviation * table.deviation
 
 
@@ -101,12 +101,14 @@ def _in_table_units(
         total = np.delete(diagonal, fit.columns).sum() + fit.cov.diagonal.sum()
     return SparseFit(
         # Components beyond the number of columns that vary stay zero.
-        components=fix_signs(loadings),
+        components=fix_signs(table.coding.expanded_axes(loadings)),
         variances=variances_of(np.sqrt(variances) * table.deviation),
         shares=variances / total,
         penalty=penalty,
-        scale=units.scale if table.scale else np.ones(units.scale.size),
-        model=LowRankModel(fit.cells.units, fit.model),
+        scale=table.coding.expanded_sizes(
+            units.scale if table.scale else np.ones(units.scale.size)
+        ),
+        model=LowRankModel(table.coding, fit.cells.units, fit.model),
         n_iter=fit.n_iter,
         converged=fit.converged,
     )

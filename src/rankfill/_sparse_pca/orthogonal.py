@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rankfill._covariance.operators import SMALL, Deflated, Symmetric, leading_dense, project_out
+from rankfill._sparse_pca.grouped import search_groups
 from rankfill._sparse_pca.joint import joint_candidates
 from rankfill._sparse_pca.search import (
     ROUNDING,
@@ -15,19 +16,28 @@ from rankfill._sparse_pca.search import (
     polish,
     search,
 )
-from rankfill._types import Floats
+from rankfill._types import Floats, Ints
 
 # The trace is blind to rotations, which mix the components and correlate their scores. So those
 # found in turn give way only to a set that gains this share.
 _WORTH_MIXING = 0.01
 
 
-def components(cov: Symmetric, sizes: Sequence[int], objective: str) -> Floats:
+def components(
+    cov: Symmetric, sizes: Sequence[int], objective: str, sources: Ints | None = None
+) -> Floats:
     """Find orthonormal rows V with at most `sizes` non-zeros each.
 
     "trace" maximises tr(V·cov·Vᵀ) over all rows together. "adjusted" takes the rows in turn, each
-    with the most variance that the scores of the earlier ones do not explain.
+    with the most variance that the scores of the earlier ones do not explain. With
+    `sources`, sizes count groups of columns, and the rows are always taken in turn.
     """
+    if sources is not None:
+        found = np.empty((0, cov.size))
+        for size in sizes:
+            best = search_groups(deflate(cov, found, objective), sources, size, found)
+            found = np.vstack([found, best.vector])
+        return found
     if min(sizes) >= cov.size:
         return cov.leading(len(sizes))[1]
     found = _in_turn(cov, sizes, objective)

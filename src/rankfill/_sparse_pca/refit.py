@@ -69,13 +69,14 @@ def refit(
         # Among many columns, some thinly seen ones covary by chance. Zeros in the holes favour
         # the well seen ones instead, and the model judges between the two sets.
         seen = held_if_cheap(zero_filled(table.tally, center=False), table.tally.n_rows)
-        rows = np.vstack([rows, components(seen, sizes, objective)])
+        rows = np.vstack([rows, components(seen, sizes, objective, table.sources())])
     links, n_iter = cov.times(rows), 0
     for turn in range(1, _ROUNDS + 1):
         left = replace(settings, max_iter=settings.max_iter - n_iter)
         fit = _fit_near(table, cov, rows, links, left)
         n_iter, expected = n_iter + fit.n_iter, _expected_covariance(fit)
-        fit = replace(fit, cov=expected, rows=components(expected, sizes, objective), n_iter=n_iter)
+        found = components(expected, sizes, objective, table.sources(fit.columns))
+        fit = replace(fit, cov=expected, rows=found, n_iter=n_iter)
         report("Sparse PCA: refit %d, on %d columns", turn, len(fit.columns))
         # Another round should have the sweeps to finish.
         if len(fit.columns) == cov.size or n_iter > settings.max_iter / 2:
@@ -96,6 +97,8 @@ def _fit_near(
     lengths = np.linalg.norm(links, axis=1, keepdims=True)
     nearness = np.abs(links / np.where(lengths > 0, lengths, 1.0)).max(axis=0)
     columns = largest(np.where(rows.any(axis=0), np.inf, nearness), _width(rows))
+    if (sources := table.sources()) is not None:
+        columns = np.flatnonzero(np.isin(sources, sources[columns]))
     part, rows, tally = cov.restrict(columns), rows[:, columns], table.tally
     squares = (tally.squares / tally.counts)[columns] if table.has_holes else part.diagonal
     size = np.sqrt(np.maximum(squares, 1e-200))

@@ -5,37 +5,51 @@ from collections.abc import Sequence
 import numpy as np
 
 from rankfill._covariance.operators import Symmetric
+from rankfill._sparse_pca.grouped import group_path
 from rankfill._sparse_pca.orthogonal import deflate
 from rankfill._sparse_pca.penalised import search_penalised
 from rankfill._sparse_pca.search import Scout, best_of, polish, search, truncate
-from rankfill._types import Floats
+from rankfill._types import Floats, Ints
 
 MOST_NONZEROS = 256
 
 
-def sizes_by_penalty(cov: Symmetric, count: int, penalty: float, objective: str) -> list[int]:
+def sizes_by_penalty(
+    cov: Symmetric, count: int, penalty: float, objective: str, sources: Ints | None = None
+) -> list[int]:
     """Return the size that the penalty picks for each of `count` components in turn."""
-    found = np.empty((0, cov.size))
+    found, sizes = np.empty((0, cov.size)), []
     for _ in range(count):
-        best = search_penalised(deflate(cov, found, objective), penalty)
+        rest = deflate(cov, found, objective)
+        if sources is None:
+            best = search_penalised(rest, penalty)
+            size = int(np.count_nonzero(best.vector))
+        else:
+            grid = size_grid(np.unique(sources).size)
+            path = zip(grid, group_path(rest, sources, grid), strict=True)
+            size, best = max(path, key=lambda step: step[1].value - penalty * step[0])
         found = np.vstack([found, best.vector])
-    return [int(np.count_nonzero(row)) for row in found]
+        sizes.append(size)
+    return sizes
 
 
 def sizes_by_holding_out(
-    folds: Sequence[tuple[Symmetric, Symmetric]], count: int, objective: str
+    folds: Sequence[tuple[Symmetric, Symmetric]],
+    count: int,
+    objective: str,
+    sources: Ints | None = None,
 ) -> list[int]:
     """Return for each component the least size that held-out rows cannot tell from the best.
 
     `folds` pairs the covariance of some rows with that of the rest.
     """
-    grid = size_grid(folds[0][0].size)
+    grid = size_grid(folds[0][0].size if sources is None else np.unique(sources).size)
     earlier = [np.empty((0, train.size)) for train, _ in folds]
     sizes = []
     for _ in range(count):
         paths, scores = [], []
         for (train, test), found in zip(folds, earlier, strict=True):
-            paths.append(_path(deflate(train, found, objective), grid))
+            paths.append(_path(deflate(train, found, objective), grid, sources))
             scores.append(_held_out(test, found, paths[-1], objective))
         choice = _sparsest_of_the_best(np.array(scores))
         sizes.append(grid[choice])
@@ -52,11 +66,13 @@ def size_grid(n_columns: int) -> list[int]:
     return grid
 
 
-def _path(cov: Symmetric, grid: list[int]) -> Floats:
+def _path(cov: Symmetric, grid: list[int], sources: Ints | None) -> Floats:
     """Return a component for each size, (len(grid), d).
 
     A few sizes get a full search. The others start from their neighbours, up and then down.
     """
+    if sources is not None:
+        return np.array([candidate.vector for candidate in group_path(cov, sources, grid)])
     searched = [size for size in grid if size in (3, 12, 45, grid[-1])]
     scout = Scout(cov, searched[0], searched[-1])
     anchors = {size: search(cov, size, scout=scout).vector for size in searched}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._columns import Standardized, own_units, standardize
+from rankfill._columns import Standardized, encode, own_units, standardize
 from rankfill._covariance.estimates import (
     Tally,
     debiased,
@@ -14,9 +14,11 @@ from rankfill._covariance.estimates import (
     zero_filled,
 )
 from rankfill._covariance.operators import Symmetric
+from rankfill._kinds import Coding
+from rankfill._kinds.describe import Described
 from rankfill._model import Units
-from rankfill._observed import ColumnSummary, Observed, summarize
-from rankfill._observed.columns import summarize_block
+from rankfill._observed import ColumnSummary, Observed
+from rankfill._observed.columns import check_columns, summarize_block
 from rankfill._types import Floats, Ints
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import Groups
@@ -31,8 +33,9 @@ class Table:
     """The columns that vary, in the units in which components are sought."""
 
     tally: Tally
+    coding: Coding
     summary: ColumnSummary
-    """Of all columns, in the table's own units."""
+    """Of all working columns."""
     units: Units
     center: bool
     scale: bool
@@ -40,9 +43,17 @@ class Table:
     """None if absent cells are holes. If they are zeros, a sketch's share of diagonal bias."""
 
     @classmethod
-    def of(cls, observed: Observed, center: bool, scale: bool, surplus: Floats | None) -> "Table":
-        """Summarise and standardise `observed`."""
-        summary = summarize(observed) if surplus is None else _summary_with_zeros(observed)
+    def of(
+        cls, observed: Observed, kinds: Described | Floats, center: bool, scale: bool
+    ) -> "Table":
+        """Standardise a table of these `kinds`, or one of implicit zeros with this surplus."""
+        if isinstance(kinds, Described):
+            check_columns(observed, kinds.summary)
+            coding, surplus = kinds.coding, None
+            observed, summary = encode(observed, coding, kinds.summary)
+        else:
+            coding, surplus = Coding.real(observed.n_columns), kinds
+            summary = _summary_with_zeros(observed)
         units = stored = own_units(summary, center=center, scale=scale)
         if surplus is not None:
             # Shifting would fill in the zeros, so their covariance is centred afterwards.
@@ -51,7 +62,12 @@ class Table:
         cells = standardize(observed, summary, stored).table
         # A wide table's covariance is an operator, and each of its products is a pass.
         tally = Tally.of(held(cells) if cells.n_columns > cells.n_rows else cells)
-        return cls(tally, summary, units, center, scale, surplus)
+        return cls(tally, coding, summary, units, center, scale, surplus)
+
+    def sources(self, columns: Ints | slice = slice(None)) -> Ints | None:
+        """Return the table's columns behind some of these, if any is behind several."""
+        sources = self.coding.sources[self.units.modelled][columns]
+        return sources if np.unique(sources).size < sources.size else None
 
     @property
     def deviation(self) -> float:

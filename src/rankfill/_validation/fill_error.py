@@ -1,13 +1,14 @@
 """The error of the fills under a table's real holes, where that can be known."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from rankfill._model import FactorModel, infer
-from rankfill._types import Floats
-from rankfill._validation.hidden_cells import FEWEST_ERRORS, SCATTERED, HiddenCells
+from rankfill._kinds import Coding
+from rankfill._model import FactorModel, Units, infer
+from rankfill._observed import ColumnSummary
+from rankfill._types import Bools, Floats, Ints
+from rankfill._validation.hidden_cells import FEWEST_ERRORS, SCATTERED, Errors, HiddenCells
 
 # A hole is unlike the scattered ones if its variance is this many times the hardest of theirs.
 _HARDER = 2.0
@@ -15,20 +16,49 @@ _HARDER = 2.0
 _MOST_UNKNOWN = 0.2
 
 
-class Columns(Protocol):
-    """(d,) the number, the mean and the spread of each column's cells."""
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """Measures the fills of the modelled columns in the table's own units."""
+
+    coding: Coding
+    units: Units
+    own: ColumnSummary
+    """Of the table's columns."""
+    counts: Floats
+    spreads: Floats
+    """(modelled,) the number of each one's cells, and their spread when standardised."""
 
     @property
-    def counts(self) -> Floats: ...
+    def sources(self) -> Ints:
+        """(modelled,) the table's column that each comes from."""
+        return self.coding.sources[self.units.modelled]
+
     @property
-    def means(self) -> Floats: ...
-    @property
-    def spreads(self) -> Floats: ...
+    def are_numbers(self) -> Bools:
+        """(modelled,) which are no contrasts."""
+        return ~self.coding.are_contrasts[self.units.modelled]
+
+    def squares(self, cells: Errors) -> Floats:
+        """Return (2, cells) the squared errors of the fill and of the mean, over the variance."""
+        j, units, scales = cells.column.astype(np.intp), self.units, self.coding.scales
+        columns, counts = self.sources[j], self.counts[j]
+        shift, scale = units.shift[units.modelled][j], units.scale[units.modelled][j]
+        truth = scales.back(cells.value * scale + shift, columns)
+        middles = (cells.value - cells.error) * scale + shift
+        fills = self.coding.fills(middles, columns, np.sqrt(cells.variance) * scale)
+        # A hidden cell must be left out of its column's mean too.
+        from_mean = (truth - self.own.mean[columns]) / (1 - 1 / counts.clip(min=2))
+        from_mean = np.where(counts > 1, from_mean, truth - scales.back(shift, columns))
+        sizes = np.where(
+            scales.used[columns], self.own.size(True)[columns], self.spreads[j] * scale
+        )
+        squares: Floats = (np.array([truth - fills, from_mean]) / sizes) ** 2
+        return squares
 
 
 @dataclass(frozen=True)
 class FillError:
-    """In units of each column's spread."""
+    """Of the numbers, in units of each column's spread."""
 
     rmse: float = np.nan
     baseline_rmse: float = np.nan
@@ -38,7 +68,7 @@ class FillError:
 
 
 def fill_error(
-    hidden: HiddenCells, model: FactorModel, columns: Columns, *, are_apart: bool
+    hidden: HiddenCells, model: FactorModel, columns: Yardstick, *, are_apart: bool
 ) -> FillError:
     """Add up the errors of the holes that were imitated, and of the rest.
 
@@ -49,12 +79,9 @@ def fill_error(
     scattered, j = cells.lender == SCATTERED, cells.column.astype(np.intp)
     if scattered.sum() < FEWEST_ERRORS:
         return FillError()
-    counts, sizes = columns.counts[j], columns.spreads[j] ** 2
-    # A hidden cell must be left out of its column's mean too.
-    from_mean = (cells.value - columns.means[j]) / (1 - 1 / counts.clip(min=2))
-    squares = np.array([cells.error, np.where(counts > 1, from_mean, cells.value)]) ** 2 / sizes
+    squares, sizes = columns.squares(cells), columns.spreads[j] ** 2
     ours, theirs = squares[:, scattered].mean(axis=1)
-    if not lenders.weights.size:
+    if not lenders.shares.any():
         return FillError(float(ours**0.5), float(theirs**0.5))
     rest, variances = lenders.shares * ~hidden.imitated, infer(lenders.block, model).variances()
     by_hole = rest * variances / columns.spreads**2

@@ -47,10 +47,13 @@ class HiddenCells:
     """(lenders, d) the lenders' holes that enough rows could borrow, and some did."""
 
     @classmethod
-    def of(cls, models: FoldModels, counts: Floats) -> Self:
-        """Use as many folds as it takes. `counts` are the columns' observed cells."""
+    def of(cls, models: FoldModels, counts: Floats, sources: Ints, scored: Bools) -> Self:
+        """Use as many folds as it takes.
+
+        The last three are (d,). Columns of one source are hidden together.
+        """
         table, folds, share = models.table, models.folds, models.row_share
-        lenders = Lenders.of(models.sample, folds.seed)
+        lenders = Lenders.of(models.sample, scored, folds.seed)
         reach = models.sample.sum(lenders.reach)
         imitated, borrowers = lenders.imitated(reach), reach.max(axis=1, initial=0)
         used = models.enough
@@ -59,13 +62,13 @@ class HiddenCells:
             used = int(
                 np.clip(np.ceil(folds.count * _ENOUGH_BORROWERS / typical), used, folds.count)
             )
-        n_cells = counts.sum() * share * used / folds.count
+        n_cells = max(counts[scored].sum(), 1) * share * used / folds.count
         hidden_share = min(_HIDDEN_SHARE, _MOST_ERRORS / n_cells)
         rounds = int(min(np.ceil(_ENOUGH_ERRORS / (hidden_share * n_cells)), 1 / _HIDDEN_SHARE))
         affordable = _MOST_BORROWED_CELLS * table.n_rows / counts.sum() / max(borrowers.size, 1)
         wanted = np.clip(affordable, 3, _ENOUGH_BORROWERS) * folds.count / used
         chances = imitated.any(axis=1) * wanted / borrowers.clip(min=1)
-        plan = _Plan(folds.seed, hidden_share, rounds, lenders, chances)
+        plan = _Plan(folds.seed, hidden_share, rounds, lenders, chances, sources)
         errors = Errors(*np.hstack(models.measured(_measure, plan, count=used)))
         measured = np.isin(np.arange(len(imitated)), errors.lender)
         return cls(errors, lenders, imitated & measured[:, None])
@@ -90,31 +93,32 @@ class _Plan:
     lenders: Lenders
     chances: Floats
     """(lenders,) that a row which is able to borrow its holes does so."""
+    sources: Ints
 
 
 def _measure(block: Block, model: FactorModel, plan: _Plan) -> list[Floats]:
-    seed = plan.seed
-    turns = (_luck(block, seed, block.rows) / plan.hidden_share).astype(np.intp)
-    scattered = np.full(block.n_rows, SCATTERED)
-    found = [_errors(block, scattered, model, turns == turn, True) for turn in range(plan.rounds)]
-    part, lenders, hidden = plan.lenders.lend(block, plan.chances, seed)
+    turns = (_luck(block, plan, block.rows) / plan.hidden_share).astype(np.intp)
+    scattered, scored = np.full(block.n_rows, SCATTERED), block.by_column(plan.lenders.scored)
+    found = [_errors(block, scattered, model, turns == turn, scored) for turn in range(plan.rounds)]
+    part, lenders, hidden = plan.lenders.lend(block, plan.chances, plan.seed)
     if part.n_rows:
         # A lender's errors count alike, however many holes it has.
         share = (
             _MOST_ERRORS / _ENOUGH_BORROWERS / plan.chances.size / plan.lenders.holes.sum(axis=1)
         )
-        scored = _luck(part, seed, part.rows + lenders) < part.by_row(share[lenders])
+        scored = _luck(part, plan, part.rows + lenders) < part.by_row(share[lenders])
+        scored &= part.by_column(plan.lenders.scored)
         found.append(_errors(part, lenders, model, hidden, scored))
     return found
 
 
-def _luck(block: Block, seed: int, rows: Ints) -> Floats:
-    columns = block.by_column(np.arange(block.n_columns))
-    return uniform_hash(seed, "calibration cells", block.by_row(rows), columns)
+def _luck(block: Block, plan: _Plan, rows: Ints) -> Floats:
+    columns = block.by_column(np.unique(plan.sources, return_inverse=True)[1])
+    return uniform_hash(plan.seed, "calibration cells", block.by_row(rows), columns)
 
 
 def _errors(
-    block: Block, lenders: Ints, model: FactorModel, hidden: Bools, scored: Bools | bool
+    block: Block, lenders: Ints, model: FactorModel, hidden: Bools, scored: Bools
 ) -> Floats:
     """Hide some cells, and return the fields of `Errors` for those of them that are `scored`."""
     cells, posterior = block.keep(hidden & scored).to_sparse(), infer(block.keep(~hidden), model)

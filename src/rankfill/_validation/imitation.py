@@ -25,13 +25,15 @@ class Lenders:
     """Dense."""
     weights: Floats
     """(lenders,) how many of the table's holes each of a lender's own stands for."""
+    scored: Bools
+    """(d,) the columns whose errors are measured."""
 
     @classmethod
-    def of(cls, table: Observed, seed: int) -> Self:
+    def of(cls, table: Observed, scored: Bools, seed: int) -> Self:
         """Draw rows with chances in step with their holes."""
         rate = _LENDERS / max(table.sum(_holes_of_partial_rows), 1)
         block = stack(table.sum(_drawn, seed, rate)).to_dense()
-        return cls(block, 1 / np.minimum(rate * (block.n_columns - block.row_counts), 1))
+        return cls(block, 1 / np.minimum(rate * (block.n_columns - block.row_counts), 1), scored)
 
     @property
     def holes(self) -> Bools:
@@ -40,8 +42,8 @@ class Lenders:
 
     @property
     def shares(self) -> Floats:
-        """(lenders, d) the share of the table's holes that each hole stands for."""
-        holes = self.holes * self.weights[:, None]
+        """(lenders, d) the share of the table's scored holes that each hole stands for."""
+        holes = (self.holes & self.scored) * self.weights[:, None]
         shares: Floats = holes / max(holes.sum(), 1)
         return shares
 
@@ -56,7 +58,7 @@ class Lenders:
 
     def imitated(self, reach: Floats) -> Bools:
         """Tell (lenders, d) which holes enough rows can borrow."""
-        return reach >= _FEWEST_BORROWERS
+        return (reach >= _FEWEST_BORROWERS) & self.scored
 
     def lend(self, block: Block, chances: Floats, seed: int) -> tuple[Block, Ints, Bools]:
         """Pair able rows with lenders. Return the rows, their lenders, and the cells to hide."""

@@ -4,9 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from rankfill._model import Calibration
-from rankfill._types import Ints
 from rankfill._validation.calibrate import calibrate
-from rankfill._validation.fill_error import Columns, FillError, fill_error
+from rankfill._validation.fill_error import FillError, Yardstick, fill_error
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.hidden_cells import HiddenCells
 from rankfill._validation.noise_floor import noise_factor, with_noise_times
@@ -25,18 +24,19 @@ class Validated:
 
 
 def validate(
-    models: FoldModels, columns: Columns, places: Ints, *, noise_is_given: bool, are_apart: bool
+    models: FoldModels, columns: Yardstick, *, noise_is_given: bool, are_apart: bool
 ) -> Validated:
-    """`places` are those of the modelled columns among all, some of which `are_apart` or not."""
-    if not places.size or models.folds.count < 2:
+    """Check a model of some columns, of which some `are_apart` or not."""
+    if not columns.sources.size or models.folds.count < 2:
         return Validated(models)
     if not noise_is_given and (factor := noise_factor(models)) > 1:
         models = models.changed(partial(with_noise_times, factor))
-    hidden, rows = HiddenCells.of(models, columns.counts), HeldOutRows.of(models)
+    hidden = HiddenCells.of(models, columns.counts, columns.sources, columns.are_numbers)
+    rows = HeldOutRows.of(models)
     t2, residual = rows.laws()
     return Validated(
         models,
         replace(calibrate(hidden, models.folds), t2=t2, residual=residual),
         fill_error(hidden, models.model, columns, are_apart=are_apart),
-        unusual_rows(models, rows.laws(robust=True), places),
+        unusual_rows(models, rows.laws(robust=True), columns.sources),
     )

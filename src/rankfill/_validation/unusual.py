@@ -72,8 +72,8 @@ class HeldOutRows(NamedTuple):
         ]
 
 
-def unusual_rows(models: FoldModels, laws: list[RatioLaw], columns: Ints) -> UnusualRows:
-    """Judge every row. `columns` are the places of the modelled columns among all."""
+def unusual_rows(models: FoldModels, laws: list[RatioLaw], sources: Ints) -> UnusualRows:
+    """Judge every row. `sources` are the table's columns that the modelled ones come from."""
     table, folds = models.table, models.folds
     if folds.size < _FEWEST_GROUPS:
         return UnusualRows(laws=laws)
@@ -93,9 +93,9 @@ def unusual_rows(models: FoldModels, laws: list[RatioLaw], columns: Ints) -> Unu
         left_out = np.flatnonzero(np.isin(folds.group_of(np.arange(table.n_rows)), groups))
         left_out = left_out if left_out.size <= table.n_rows / 2 else suspects
         model = models.relearn(table.apply(_without, left_out))
-    rows, excess, named = map(
-        np.concatenate, zip(*table.sum(_judged, suspects, model, laws, level), strict=True)
-    )
+    columns, firsts = np.unique(sources, return_index=True)
+    judged = table.sum(_judged, suspects, model, laws, level, firsts)
+    rows, excess, named = map(np.concatenate, zip(*judged, strict=True))
     return UnusualRows(rows, excess, np.where(named < 0, -1, columns[named]), laws)
 
 
@@ -143,7 +143,12 @@ def _without(block: Block, rows: Ints) -> Block:
 
 
 def _judged(
-    block: Block, suspects: Ints, model: FactorModel, laws: list[RatioLaw], level: float
+    block: Block,
+    suspects: Ints,
+    model: FactorModel,
+    laws: list[RatioLaw],
+    level: float,
+    firsts: Ints,
 ) -> list[tuple[Ints, Floats, Ints]]:
     block = block.take_rows(np.isin(block.rows, suspects))
     excess = _excess(row_statistics(infer(block, model)), laws, level)
@@ -154,7 +159,7 @@ def _judged(
         posterior = ScorePosterior(block, model)
         by_t2 = block.by_row(excess[:, 0] > excess[:, 1])
         parts = np.where(by_t2, t2_parts(posterior), residual_parts(posterior))
-        parts = block.with_values(parts).zero_filled()
+        parts = np.add.reduceat(block.with_values(parts).zero_filled(), firsts, axis=1)
         worst = np.argsort(-parts, axis=1, kind="stable")[:, :_COLUMNS_NAMED]
         sizes = np.take_along_axis(parts, worst, axis=1)
         columns[:, : worst.shape[1]] = np.where(sizes > sizes[:, :1] / 4, worst, -1)

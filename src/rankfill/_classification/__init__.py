@@ -1,0 +1,1 @@
+"""Classification of filled rows: multinomial logistic regression, with calibrated probabilities."""

@@ -1,0 +1,185 @@
+"""The classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from rankfill._classification.classes import class_codes
+from rankfill._classification.classification import classify
+from rankfill._classification.confidence import class_probabilities
+from rankfill._estimators.completing import CompletingEstimator
+from rankfill._kinds.category import are_ids
+from rankfill._model import ask
+from rankfill._observed.numbers import is_lazy
+from rankfill._observed.targets import target_names
+from rankfill._pipeline import Fit
+from rankfill._types import Floats
+
+# With no more rows than this, classes of one row each may be meant.
+_FEW_ROWS = 20
+
+
+class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[misc]
+    """Predict classes from a table with holes.
+
+    Each row is filled from its own observed cells, and its logits are linear in the result. A
+    skewed column may count on a working scale. The shrinkage is chosen on held-out rows, and the
+    probabilities are calibrated on them. They are less sure for a row whose holes matter more.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        The completion's rank.
+    scale : bool
+        Divide each column by its spread, so that the shrinkage treats all alike.
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (classes,)
+    feature_importances_ : ndarray of shape (d,)
+        Each column's share of the change in the logits, when one column at a time moves by its
+        standard deviation.
+    cv_accuracy_, cv_log_loss_ : float
+        Scores on rows held out from the fit, the choice of the shrinkage and the calibration.
+    target_names_ : list of str
+        The name that y had, or "y".
+    n_components_ : int
+    {attributes}
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        method: str = "auto",
+        kinds: Any = "auto",
+        noise: Any = None,
+        center: bool = True,
+        scale: bool = True,
+        penalty: float | str = "auto",
+        max_rank: int | None = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+        absent: str = "missing",
+    ) -> None:
+        self.n_components = n_components
+        self.method = method
+        self.kinds = kinds
+        self.noise = noise
+        self.center = center
+        self.scale = scale
+        self.penalty = penalty
+        self.max_rank = max_rank
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.absent = absent
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+        """Complete the table and fit the classes.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix or Dask collection of shape (n, d)
+            NaN is a hole, and so is an absent entry of a sparse matrix.
+        y : array or series of shape (n,)
+            Text or whole numbers. A row whose label is None, NaN or empty helps the completion.
+        groups : array of shape (n,), optional
+            Rows with one label, such as the scans of a sample, are never split between folds.
+
+        Returns
+        -------
+        self
+        """
+        with self._reading(X, fitting=True) as observed:
+            self.classes_, codes = class_codes(y, observed.n_rows)
+            _refuse_unless_learnable(codes)
+            described, rank = self._describe_for(observed)
+            fit = self._complete(observed, described, rank, groups, rescale=self.scale)
+            self._classification, self.cv_accuracy_, self.cv_log_loss_ = classify(fit, codes)
+            self.feature_importances_ = _importances(fit, self._classification.slopes)
+            self.target_names_, self.n_components_ = target_names(y, 1), rank or self.rank_
+        return self
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return the probability of each class, for each row from its own observed cells.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n, classes)
+            In the order of `classes_`.
+        """
+        with self._reading(X) as observed:
+            found = self._classification
+            law = class_probabilities, found.slopes, found.at_mean, found.confidence
+            return observed.rowwise(ask, self.classes_.shape, self._model, *law)
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's likeliest class.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        places = self.predict_proba(X).argmax(axis=1)
+        if is_lazy(places):
+            return places.map_blocks(self.classes_.take, meta=self.classes_[:0])
+        return self.classes_[places]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy over the rows that have a label.
+
+        Parameters
+        ----------
+        X : table of shape (n, d)
+        y : array or series of shape (n,)
+        sample_weight : array of shape (n,), optional
+
+        Returns
+        -------
+        float
+        """
+        predicted = np.asarray(self.predict(X))
+        classes, codes = class_codes(y, len(predicted))
+        if not (known := ~np.isnan(codes)).any():
+            raise ValueError("y has no label: it is all NaN. Give it some.")
+        right = classes[codes[known].astype(np.intp)].astype(object) == predicted[known]
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(np.average(right, weights=weights))
+
+
+def _refuse_unless_learnable(codes: Floats) -> None:
+    counts = np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
+    if counts.size < 2:
+        raise ValueError(
+            f"y has {'only one class' if counts.size else 'no label: it is all NaN'}, so there is "
+            "nothing to tell apart. Give rows of at least two classes."
+        )
+    if counts.sum() > _FEW_ROWS and are_ids(counts.astype(np.float64)):
+        raise ValueError(
+            f"y has {counts.size:,} classes, and most rows are of a rare one, as with ids or "
+            "measurements. Group the classes, or use PCR for a number."
+        )
+
+
+def _importances(fit: Fit, slopes: Floats) -> Floats:
+    coding, units = fit.model.coding, fit.model.units
+    effects = coding.working_slopes(slopes - slopes.mean(axis=0)) * units.scale
+    sizes = np.sqrt(coding.summed(effects**2).sum(axis=0))
+    importances: Floats = sizes / (sizes.sum() or 1.0)
+    return importances

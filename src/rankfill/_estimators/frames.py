@@ -1,0 +1,110 @@
+"""Frames with text columns: which of those are read as labels, and how they come back."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rankfill._kinds import Coding
+from rankfill._kinds.asked import AUTO, Asked
+from rankfill._kinds.category import CATEGORY
+from rankfill._kinds.ordinal import ORDINAL
+from rankfill._observed import labels as text
+from rankfill._observed.numbers import is_lazy
+from rankfill._observed.table import column_name
+from rankfill._types import Floats
+
+
+def labels_to_fit(X: Any, asked: Asked) -> text.Labels:
+    """Return the labels of a frame's text columns, unless their kind is one for numbers."""
+    if is_lazy(X):
+        from rankfill._distributed import collected_labels
+
+        found = collected_labels(X)
+    else:
+        found = text.found_labels(X)
+    dtypes, names = list(X.dtypes), list(X.columns)
+    labels = text.in_order(found, dtypes)
+    for j, own in labels.items():
+        kind, name = asked.of_text(j), column_name(names, j)
+        if kind is ORDINAL and not text.has_order(dtypes[j]):
+            raise ValueError(
+                f'Column {name} of X holds text in no order, so it cannot be "ordinal". Make it an '
+                'ordered categorical or a Polars Enum, or give it the kind "category".'
+            )
+        is_declared = kind is not AUTO or text.declared_labels(dtypes[j])
+        if not is_declared and (numeral := text.numeral_among(own)):
+            raise ValueError(
+                f"Column {name} of X holds text that is mostly numbers, such as {numeral!r}. Turn "
+                'it into numbers with NaN for the holes, or give it the kind "category".'
+            )
+    return {j: own for j, own in labels.items() if asked.of_text(j) in (AUTO, CATEGORY, ORDINAL)}
+
+
+def like(X: Any, rows: Any, coding: Coding) -> Any:
+    """Return (n, d) results as they are or, if some columns are text, as a frame of X's type."""
+    if not coding.labels:
+        return rows
+    if is_lazy(X):
+        from rankfill._distributed import mapped_with_parts
+
+        return mapped_with_parts(partial(_pandas, coding=coding), rows, X)
+    return (_polars if hasattr(X, "get_columns") else _pandas)(rows, X, coding)
+
+
+def spelled(codes: Floats, labels: list[str]) -> Any:
+    """Return the labels at these positions. A column that had none stays empty."""
+    return np.array([*labels, None], dtype=object)[codes.astype(np.intp)]
+
+
+def _pandas(rows: Floats, X: Any, coding: Coding) -> Any:
+    import pandas as pd
+
+    columns: dict[int, Any] = dict(enumerate(rows.T))
+    for j, dtype in enumerate(X.dtypes):
+        if j in coding.labels:
+            columns[j] = spelled(columns[j], coding.labels[j])
+        if isinstance(dtype, pd.CategoricalDtype) and coding.kinds[j] in ("category", "ordinal"):
+            lacking = pd.Index(coding.labels_of(j)).difference(dtype.categories, sort=False)
+            known = dtype.categories.append(lacking) if len(lacking) else dtype.categories
+            columns[j] = pd.Categorical.from_codes(
+                known.get_indexer(columns[j]), known, dtype.ordered
+            )
+        elif j in coding.labels:
+            # A column that is all holes may have come as numbers.
+            is_text = pd.api.types.is_string_dtype(dtype)
+            columns[j] = pd.Series(columns[j], X.index, dtype if is_text else object).array
+    frame = pd.DataFrame(columns, X.index).set_axis(X.columns, axis=1)
+    return frame.astype({X.columns[j]: object for j in coding.labels if X.dtypes.iloc[j] == object})  # noqa: E721
+
+
+def _polars(rows: Floats, X: Any, coding: Coding) -> Any:
+    import polars as pl
+
+    columns = [pl.Series(name, cells) for name, cells in zip(X.columns, rows.T, strict=True)]
+    for j, labels in coding.labels.items():
+        dtype = X.dtypes[j] if isinstance(X.dtypes[j], pl.Categorical) else pl.String
+        if declared := text.declared_labels(X.dtypes[j]):
+            dtype = pl.Enum(list(dict.fromkeys([*declared, *labels])))
+        columns[j] = pl.Series(X.columns[j], spelled(rows[:, j], labels).tolist(), dtype)
+    return pl.DataFrame(columns)
+
+
+def from_expanded(rows: Any, coding: Coding, names: list[Any]) -> Any:
+    """Undo logarithms, and give each category its likeliest label; in a frame, if one is text."""
+    if coding.is_identity:
+        return rows
+    if is_lazy(rows):
+        raise ValueError("With categories or logarithms this needs an array. Call .compute() on X.")
+    firsts = np.searchsorted(coding.expanded_sources, coding.columns)
+    values = coding.scales.back(rows[:, firsts], coding.columns)
+    for category in coding.categories:
+        chances = category.by_label(rows[:, coding.expanded_sources == category.column])
+        values[:, category.column] = coding.values_of(category)[chances.argmax(axis=1)]
+    if not coding.labels:
+        return values
+    import pandas as pd
+
+    for j in coding.labels:
+        values[:, j] = coding.support.fills(values[:, j], np.array(j))
+    return _pandas(values, pd.DataFrame(values, columns=names), coding)

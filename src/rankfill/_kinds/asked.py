@@ -1,0 +1,63 @@
+"""The option `kinds`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from rankfill._kinds.bounded import bounded
+from rankfill._kinds.category import CATEGORY
+from rankfill._kinds.count import COUNT
+from rankfill._kinds.kind import Kind
+from rankfill._kinds.log import LOG
+from rankfill._kinds.ordinal import ORDINAL
+from rankfill._kinds.positive import POSITIVE
+from rankfill._kinds.real import REAL
+
+AUTO = Kind("auto")
+NAMED = {kind.name: kind for kind in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY)}
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The kind for all columns, and those for single ones by their position."""
+
+    for_all: Kind = AUTO
+    single: dict[int, Kind] = field(default_factory=dict)
+
+    def of_text(self, column: int) -> Kind:
+        """Return the kind of a text column. One for all columns that needs numbers is not meant."""
+        return self.single.get(column, self.for_all if self.for_all.has_levels else AUTO)
+
+
+def asked_kinds(kinds: Any, names: Sequence[Any] | None, d: int) -> Asked:
+    """Check the option against a table with these d columns."""
+    if not isinstance(kinds, Mapping):
+        return Asked(_kind(kinds, f"kinds={kinds!r}"))
+    places = {name: j for j, name in enumerate(names or ())}
+    single = {}
+    for key, kind in kinds.items():
+        is_position = names is None and isinstance(key, Integral) and -d <= int(key) < d
+        if not (is_position or key in places):
+            keys = f"positions from 0 to {d - 1}" if names is None else "the frame's column names"
+            raise ValueError(f"kinds names the column {key!r}, which X lacks. Its keys are {keys}.")
+        place = int(key) % d if is_position else places[key]
+        single[place] = _kind(kind, f"The kind {kind!r} of column {key!r}")
+    return Asked(AUTO, single)
+
+
+def _kind(given: Any, what: str) -> Kind:
+    if isinstance(given, str) and given in NAMED:
+        return NAMED[given]
+    if isinstance(given, tuple | list) and len(given) == 2:
+        low, high = (
+            far if end is None else end for end, far in zip(given, (-np.inf, np.inf), strict=True)
+        )
+        if isinstance(low, Real) and isinstance(high, Real) and float(low) < float(high):
+            return bounded(float(low), float(high))
+    raise ValueError(
+        f"{what} is not valid. Use one of {', '.join(map(repr, NAMED))}, or a range (low, high) "
+        "with low below high. For single columns, give a mapping."
+    )

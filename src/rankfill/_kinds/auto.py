@@ -1,0 +1,23 @@
+"""What a numeric column is taken for when nothing is said. Its fills stay means."""
+
+import numpy as np
+
+from rankfill._kinds.kind import Cells, Kind
+from rankfill._kinds.positive import POSITIVE
+from rankfill._types import Bools
+
+# With fewer cells, none may be negative by chance.
+_FEWEST_TO_SHOW_A_SIGN = 20
+
+FEW_VALUES = Kind("range", has_levels=True)
+SIGNED = Kind("real", may_rescale=True)
+
+
+def taken_for(cells: Cells, have_few_values: Bools) -> dict[Kind, Bools]:
+    """Return the kinds, each with its columns."""
+    positive = (cells.count >= _FEWEST_TO_SHOW_A_SIGN) & np.greater_equal(cells.low, 0)
+    return {
+        FEW_VALUES: have_few_values,
+        POSITIVE: positive & ~have_few_values,
+        SIGNED: ~(positive | have_few_values),
+    }

@@ -1,0 +1,87 @@
+"""Labels without an order.
+
+L labels become L − 1 contrasts that are uncorrelated and have a variance of 1. That is the weight
+which factor analysis of mixed data gives a category. And unlike indicators, which always add up to
+1, they take up none of the model's components just to describe each other.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from rankfill._kinds.kind import Kind
+from rankfill._types import Bools, Floats, Ints
+
+CATEGORY = Kind("category", has_levels=True)
+
+# A label is rare with fewer cells than this; in a small table, with only one.
+_ENOUGH_CELLS, _ROWS_PER_CELL = 5, 20
+_MOST_CLASSES = 256
+
+
+def rare_labels(counts: Floats) -> Bools:
+    """Tell which labels have too few cells for a column of their own."""
+    places = np.argsort(np.argsort(-counts, kind="stable"))
+    enough = np.clip(counts.sum() // _ROWS_PER_CELL, 2, _ENOUGH_CELLS)
+    rare: Bools = (counts < enough) | (places >= _MOST_CLASSES)
+    return rare
+
+
+def are_ids(counts: Floats) -> bool:
+    """Tell whether labels with these counts are ids or free text: most cells have a rare one."""
+    return bool(counts.size > 2 and counts[rare_labels(counts)].sum() > counts.sum() / 2)
+
+
+@dataclass(frozen=True, eq=False)
+class Category:
+    """One column. Each label is a class, except that the rare ones share the last."""
+
+    column: int
+    shares: Floats
+    """(labels,) of the observed cells."""
+    classes: Ints
+    """(labels,)"""
+
+    @classmethod
+    def of(cls, column: int, counts: Floats) -> Self:
+        """Pool the labels of a column, which has so many cells of each."""
+        rare = rare_labels(counts)
+        rare &= rare.sum() > 1 and not rare.all()
+        classes = np.where(rare, np.count_nonzero(~rare), np.cumsum(~rare) - 1)
+        return cls(column, counts / counts.sum(), classes)
+
+    @cached_property
+    def class_shares(self) -> Floats:
+        """(classes,)."""
+        return np.bincount(self.classes, self.shares).astype(np.float64)
+
+    @cached_property
+    def contrasts(self) -> Floats:
+        """(classes, working columns) each class's values. A single class has one, which is 0.
+
+        A reflection takes the direction in which the indicators never vary to the commonest class.
+        Each contrast then stays close to the indicator of one other class.
+        """
+        roots, commonest = np.sqrt(self.class_shares), int(self.class_shares.argmax())
+        if roots.size == 1:
+            return np.zeros((1, 1))
+        normal = roots + (np.arange(roots.size) == commonest)
+        reflection = np.eye(roots.size) - np.outer(normal, normal / normal[commonest])
+        contrasts: Floats = np.delete(reflection, commonest, axis=1) / roots[:, None]
+        return contrasts
+
+    def class_names(self, labels: list[str]) -> list[str]:
+        """Name each class by its label, or the pool as "(other)"."""
+        sizes = np.bincount(self.classes)
+        alone = [label for label, own in zip(labels, self.classes, strict=True) if sizes[own] == 1]
+        return alone + ["(other)"] * (sizes.size - len(alone))
+
+    def memberships(self, working: Floats) -> Floats:
+        """Return (n, classes) the indicators that have these contrasts. They add up to 1."""
+        return self.class_shares * (1 + working @ self.contrasts.T)
+
+    def by_label(self, by_class: Floats) -> Floats:
+        """Share out (n, classes) probabilities among the labels."""
+        return by_class[:, self.classes] * (self.shares / self.class_shares[self.classes])

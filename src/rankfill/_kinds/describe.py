@@ -1,0 +1,97 @@
+"""Settle each column's kind, from what was asked and from the cells."""
+
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+import numpy as np
+
+from rankfill._kinds import auto
+from rankfill._kinds.asked import AUTO, Asked
+from rankfill._kinds.category import CATEGORY, Category, are_ids
+from rankfill._kinds.coding import Coding
+from rankfill._kinds.kind import Cells, Kind
+from rankfill._kinds.levels import MOST_LEVELS, Census, census, whole_values
+from rankfill._kinds.ordinal import ORDINAL
+from rankfill._kinds.real import REAL
+from rankfill._kinds.scales import Scales
+from rankfill._kinds.support import Support
+from rankfill._observed import ColumnSummary, Observed
+from rankfill._observed.columns import summarize_block
+from rankfill._types import Bools
+
+# More values than this are no steps on a scale, and a model file would list the whole column.
+_MOST_STEPS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """A table's columns, before any working scale is chosen."""
+
+    coding: Coding
+    summary: ColumnSummary
+    may_rescale: Bools
+
+
+def describe(table: Observed, asked: Asked, *, guess: bool) -> Described:
+    """Check the columns against their kinds. Without `guess`, the numbers left to us are real."""
+    summary, whole = table.sum(summarize_block), whole_values(table)
+    cells = Cells(summary.count, summary.low, summary.high, whole.are_whole)
+    kinds, d = _by_kind(table, asked), table.n_columns
+    left = kinds.pop(AUTO, np.zeros(d, bool))
+    guessed = auto.taken_for(cells, whole.are_few(summary.count)) if guess else {REAL: left}
+    names, support = np.full(d, REAL.name, object), Support.unbounded(d)
+    may_rescale, is_log, listed = np.zeros((3, d), bool)
+    for kind, chosen in [*kinds.items(), *((k, some & left) for k, some in guessed.items())]:
+        if kind.has_levels:
+            chosen = chosen & (summary.count > 0)
+        own = cells.take(chosen)
+        for j in np.flatnonzero(chosen)[kind.refuses(own)]:
+            _refuse(table, kind, cells, int(j))
+        low, high, floor = kind.bounds(own)
+        support.low[chosen], support.high[chosen] = low, high
+        support.floor[chosen], support.rounded[chosen] = np.maximum(floor, low), kind.is_rounded
+        names[chosen], may_rescale[chosen] = kind.name, kind.may_rescale
+        is_log[chosen], listed[chosen] = kind.is_logarithm, kind.has_levels
+
+    found = whole.census_of(listed & left)
+    if (listed & ~left).any():
+        found += table.sum(census, listed & ~left)
+    for j in np.flatnonzero(np.bincount(found.levels.columns, minlength=d) > _MOST_STEPS):
+        if names[j] == ORDINAL.name:
+            raise ValueError(
+                f"Column {table.name(int(j))} has over {_MOST_STEPS:,} different values, which are "
+                'too many for the kind "ordinal". Use "count" or a range.'
+            )
+    categories = [_category(table, found, int(j)) for j in np.flatnonzero(names == CATEGORY.name)]
+    support = replace(support, levels=found.levels)
+    coding = Coding(names.tolist(), Scales.logarithms(is_log), support, categories, table.labels)
+    return Described(coding, summary, may_rescale)
+
+
+def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:
+    texts = {j: ORDINAL if asked.of_text(j) is ORDINAL else CATEGORY for j in table.labels}
+    kinds = {asked.for_all: np.ones(table.n_columns, bool)}
+    for j, kind in (asked.single | texts).items():
+        kinds[asked.for_all][j] = False
+        kinds.setdefault(kind, np.zeros(table.n_columns, bool))[j] = True
+    return kinds
+
+
+def _refuse(table: Observed, kind: Kind, cells: Cells, j: int) -> NoReturn:
+    fractions = " and not all whole" * bool(kind.is_rounded and not cells.are_whole[j])
+    raise ValueError(
+        f"Column {table.name(j)} cannot have the kind {kind.name!r}, whose values are {kind.rule}: "
+        f"its own are from {cells.low[j]:g} to {cells.high[j]:g}{fractions}. Correct those cells, "
+        "make them holes, or give the column another kind."
+    )
+
+
+def _category(table: Observed, found: Census, j: int) -> Category:
+    counts = found.counts[found.levels.span(j)]
+    if counts.size > MOST_LEVELS or are_ids(counts):
+        raise ValueError(
+            f"Column {table.name(j)} of X holds ids or free text, and is no category: it has "
+            f"{'over ' * (counts.size > MOST_LEVELS)}{min(counts.size, MOST_LEVELS):,} different "
+            "labels, and most cells have a rare one. Drop the column, or group its labels."
+        )
+    return Category.of(j, counts)

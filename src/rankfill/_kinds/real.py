@@ -1,0 +1,5 @@
+"""Any number, modelled as it is."""
+
+from rankfill._kinds.kind import Kind
+
+REAL = Kind("real")

@@ -1,0 +1,67 @@
+"""The probability of each label, for the holes of a category.
+
+Two estimates are blended. The normal law of the contrasts, taken at each class's own, is linear
+discriminant analysis: sharp, and too sure where a table is far from normal. Their mean gives the
+linear probabilities: steady, and never sharp.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from rankfill._kinds import Category, Coding
+from rankfill._model.posterior import Posterior
+from rankfill._model.units import Units
+from rankfill._types import Floats, Ints
+
+# A linear probability stays above this part of its class's share.
+_LEAST_RATIO = 0.05
+# Evidence beyond this is rounding under an exact relation, or an outlier.
+_MOST_EVIDENCE = 30.0
+
+
+@dataclass(frozen=True)
+class LabelLaw:
+    """The weights of the two kinds of evidence, and the errors that held-out labels showed."""
+
+    discriminant: float = 0.5
+    linear: float = 0.5
+    wrong_share: float = np.nan
+    baseline_wrong_share: float = np.nan
+    """Of filling with the commonest label."""
+
+    def probabilities(self, category: Category, evidence: Floats) -> Floats:
+        """Return (n, labels), from the (2, n, classes) `evidence`."""
+        logits = np.log(category.class_shares) + self.discriminant * evidence[0]
+        return category.by_label(special.softmax(logits + self.linear * evidence[1], axis=1))
+
+
+def label_evidence(
+    posterior: Posterior, rows: Ints, category: Category, coding: Coding, units: Units
+) -> Floats:
+    """Return (2, rows, classes) log likelihood ratios, for rows in which the category is a hole."""
+    span, model = coding.span(category), posterior.model
+    if not (units.modelled[span].all() and rows.size):
+        return np.zeros((2, rows.size, category.class_shares.size))
+    columns = np.count_nonzero(units.modelled[: span.start]) + np.arange(span.stop - span.start)
+    weights, shift, scale = model.weights[columns], units.shift[span], units.scale[span]
+    points, means = (category.contrasts - shift) / scale, posterior.scores[rows] @ weights.T
+    loadings, unique = weights[:, :-1], np.diag(model.unique_variance[columns])
+    before = _distances(
+        points,
+        (weights @ np.append(model.score_mean, 1))[None],
+        (loadings @ model.score_covariance @ loadings.T + unique)[None],
+    )
+    after = _distances(points, means, posterior.hole_covariances(rows, columns))
+    discriminant = (before - after) / 2
+    discriminant = np.maximum(discriminant - discriminant.max(axis=1)[:, None], -_MOST_EVIDENCE)
+    ratios = category.memberships(means * scale + shift) / category.class_shares
+    return np.array([discriminant, np.log(np.maximum(ratios, _LEAST_RATIO))])
+
+
+def _distances(points: Floats, means: Floats, covariances: Floats) -> Floats:
+    """Return (n, points) squared Mahalanobis distances under n normal laws."""
+    gaps = points.T - means[:, :, None]
+    distances: Floats = (gaps * np.linalg.solve(covariances, gaps)).sum(axis=1)
+    return distances

@@ -1,0 +1,89 @@
+"""The text columns of a frame. In a block, a label is its position among its column's labels."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankfill._types import Floats
+from rankfill._warn import warn
+
+Labels = dict[int, list[str]]
+"""The labels of each text column, by the column's position."""
+
+# More different numerals than this are measurements that were read as text.
+_MOST_NUMERALS = 12
+
+
+def series_of(frame: Any) -> list[Any]:
+    """Return the columns of a pandas or Polars frame."""
+    if hasattr(frame, "get_columns"):
+        return list(frame.get_columns())
+    return [frame.iloc[:, j] for j in range(frame.shape[1])]
+
+
+def found_labels(frame: Any) -> dict[int, set[str]]:
+    """Return the labels of the columns that hold text and nothing else."""
+    import pandas as pd
+
+    found = {}
+    if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(frame.dtypes)):
+        return {}
+    for j, column in enumerate(series_of(frame)):
+        cells = column.to_numpy()
+        if (
+            cells.dtype.kind in "OU"
+            and pd.api.types.infer_dtype(cells[~pd.isna(cells)]) == "string"
+        ):
+            found[j] = {label for label in pd.factorize(cells)[1] if label.strip()}
+    return found
+
+
+def in_order(found: dict[int, set[str]], dtypes: Sequence[Any]) -> Labels:
+    """Put labels in the order of their categorical type, or else sort them."""
+    labels = {}
+    for j, own in sorted(found.items()):
+        declared = {label: place for place, label in enumerate(declared_labels(dtypes[j]))}
+        labels[j] = sorted(map(str, own), key=lambda label: (declared.get(label, 0), label))
+    return labels
+
+
+def declared_labels(dtype: Any) -> list[Any]:
+    """Return the labels that a pandas categorical or a Polars Enum lists."""
+    return list(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else []
+
+
+def has_order(dtype: Any) -> bool:
+    """Tell whether a type says in which order its labels come."""
+    return type(dtype).__name__ == "Enum" or bool(getattr(dtype, "ordered", False))
+
+
+def numeral_among(labels: Collection[str]) -> str | None:
+    """Return one of the labels, if they are mostly numbers that are written as text."""
+    import pandas as pd
+
+    texts = pd.Series(list(labels), dtype=object)
+    numerals = texts[pd.to_numeric(texts.str.replace(",", "."), errors="coerce").notna()]
+    return str(numerals.iloc[0]) if len(numerals) > max(len(texts) / 2, _MOST_NUMERALS) else None
+
+
+def coded(cells: NDArray[Any], labels: list[str], name: str) -> Floats:
+    """Return the cells' positions among the labels. A hole is NaN, and so is any other label."""
+    import pandas as pd
+
+    places, distinct = pd.factorize(cells)
+    codes = pd.Index(labels, dtype=object).get_indexer(distinct.astype(object))
+    warn_of_unseen([label for label in distinct[codes < 0].tolist() if str(label).strip()], name)
+    known: Floats = np.append(np.where(codes < 0, np.nan, codes), np.nan)[places]
+    return known
+
+
+def warn_of_unseen(labels: list[Any], name: str) -> None:
+    """Name the labels of a column that the fit did not see, if there are any."""
+    if labels:
+        shown = ", ".join(map(repr, labels[:5])) + ", ..." * (len(labels) > 5)
+        warn(
+            f"Column {name} has labels that the fit did not see, which count as holes: {shown}. "
+            "Check their spelling, or fit again with rows that have them."
+        )

@@ -1,0 +1,61 @@
+"""A regression's targets on their working scale, and its predictions back in their own units."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankfill._model import PredictiveLaw, TargetErrors
+from rankfill._observed import ColumnSummary
+from rankfill._regression.regression import Regression
+from rankfill._types import Floats
+
+TARGET_KINDS = ("real", "log")
+
+
+def refuse_unless_positive(targets: ColumnSummary, names: list[str]) -> None:
+    """Refuse targets that have no logarithm."""
+    for target in np.flatnonzero(targets.low <= 0):
+        raise ValueError(
+            f"The target {names[target]!r} is to be modelled as logarithms, but holds "
+            f"{targets.low[target]:g}. Correct such values, or model it as it is."
+        )
+
+
+def lognormal_means(middles: Floats, spreads: Floats, errors: list[TargetErrors]) -> Floats:
+    """Return (n, t) the means of targets whose logarithms are predicted with these spreads."""
+    spreads = np.nan_to_num(spreads, posinf=0.0) * [known.law.rms for known in errors]
+    return np.exp(middles + spreads**2 / 2)
+
+
+def predicted_from_logs(
+    law: PredictiveLaw, slopes: Floats, at_mean: Floats, errors: list[TargetErrors]
+) -> Floats:
+    """Return (n, t) predictions of targets that are modelled as logarithms."""
+    middles, spreads = law.linear_spreads(slopes, at_mean, errors).swapaxes(0, 1)
+    return lognormal_means(middles, spreads, errors)
+
+
+def intervals(
+    law: PredictiveLaw, slopes: Floats, at_mean: Floats, errors: list[TargetErrors], level: float
+) -> Floats:
+    """Return (n, 2, t) the ends of the intervals, on the working scale."""
+    middles, spreads = law.linear_spreads(slopes, at_mean, errors).swapaxes(0, 1)
+    reach = spreads * [known.law.half_width(level) for known in errors]
+    return np.stack([middles - reach, middles + reach], axis=1)
+
+
+def scored_in_own_units(regression: Regression) -> Regression:
+    """Restate the held-out figures of a regression of logarithms."""
+    observed, far = np.exp(regression.cv_observed), regression.unusual
+    predicted = lognormal_means(regression.cv_predicted, regression.cv_spreads, regression.errors)
+    unit = np.nanmax(observed, axis=0)
+    squares = np.nanmean(((observed - predicted) / unit) ** 2, axis=0)
+    variances = np.nanvar(observed / unit, axis=0)
+    return replace(
+        regression,
+        cv_rmse=np.sqrt(squares) * unit,
+        cv_r2=1 - squares / np.where(variances > 0, variances, np.nan),
+        cv_observed=observed,
+        cv_predicted=predicted,
+        unusual=replace(far, observed=np.exp(far.observed), predicted=np.exp(far.predicted)),
+    )

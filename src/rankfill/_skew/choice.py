@@ -1,0 +1,51 @@
+"""Choose the working scales by the error of held-out fills, in the table's own units."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankfill._columns import Standardized
+from rankfill._factor_fit.settings import Settings
+from rankfill._kinds import Scales
+from rankfill._progress import report
+from rankfill._skew.proposals import Proposals
+from rankfill._skew.trials import Trials
+from rankfill._types import Bools, Floats
+from rankfill._validation.folds import Folds
+
+# The least offset of a mild scale, in standard deviations.
+_MILD = 0.5
+# At a near tie in squared error a scale wins, since its intervals suit the column's shape.
+_TIE = 0.01
+
+
+def chosen_scales(
+    columns: Standardized, allowed: Bools, folds: Folds, settings: Settings
+) -> Scales:
+    """Return scales for the modelled columns, in their standardised units. Often there are none."""
+    none = Scales.logarithms(np.zeros(allowed.size, bool))
+    proposals = Proposals.of(columns, allowed, folds.seed)
+    full, mild = proposals.scales(), proposals.scales(_MILD)
+    if not full.used.any():
+        return none
+    trials = Trials.of(columns, full.used, folds, settings)
+    if not trials.are_possible:
+        return none
+    report("Trying working scales for %d skewed columns", np.count_nonzero(full.used))
+    plain = trials.squared_errors(none)
+    tried = [(scales, trials.squared_errors(scales)) for scales in (mild, full)]
+    scales, errors = min(tried, key=lambda trial: trial[1].sum())
+    # Such as a total and its parts, which are linear only as they are.
+    harmed = np.zeros(allowed.size, bool)
+    harmed[trials.kept] = (errors > plain) & scales.used[trials.kept]
+    if harmed.any() and (scales.used & ~harmed).any():
+        fewer = none.where(harmed, scales)
+        tried.append((fewer, trials.squared_errors(fewer)))
+    scales, errors = min(tried, key=lambda trial: trial[1].sum())
+    return scales if errors.sum() < (1 + _TIE) * plain.sum() else none
+
+
+def in_table_units(scales: Scales, shift: Floats, size: Floats) -> Scales:
+    """Turn the scales of (x − shift)/size into those of x."""
+    knots = {name: getattr(scales, name) + np.log(size) for name in ("first_knot", "last_knot")}
+    return replace(scales, origin=scales.origin * size + shift, **knots)

@@ -1,0 +1,79 @@
+"""Quick fits to a sample of a table, which show how well some scales fill held-out cells."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from rankfill._columns import Standardized
+from rankfill._factor_fit.refit import rough_model
+from rankfill._factor_fit.sampling import row_sample
+from rankfill._factor_fit.settings import Settings
+from rankfill._kinds import Scales
+from rankfill._model import FactorModel, infer
+from rankfill._observed import Block, SparseBlock, uniform_hash
+from rankfill._observed.columns import summarize_block
+from rankfill._observed.inputs import in_blocks
+from rankfill._types import Bools, Floats
+from rankfill._validation.folds import Folds
+
+_CELLS_PER_ROW, _CELLS_PER_COLUMN, _FEWEST_CELLS = 128, 300, 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    """Each half of the sample's rows is filled by a model of the other half."""
+
+    kept: Bools
+    """(d,) the columns in the sample."""
+    cells: SparseBlock
+    in_first: Bools
+    ranges: tuple[Floats, Floats]
+    settings: Settings
+    _starts: dict[bool, FactorModel] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, columns: Standardized, skewed: Bools, folds: Folds, settings: Settings) -> Self:
+        """Of a wide table, take some columns. The skewed ones get at least half of the room."""
+        table, counts = columns.table, columns.counts
+        room = _CELLS_PER_ROW * table.n_rows
+        shares = np.maximum(room / counts.sum(), skewed * room / 2 / counts[skewed].sum())
+        kept = uniform_hash(folds.seed, "trial columns", np.arange(counts.size)) < shares
+        n_cells = max(_FEWEST_CELLS, _CELLS_PER_COLUMN * int(kept.sum()))
+        cells = row_sample(table.apply(_some_columns, kept), counts[kept], n_cells, folds.seed)
+        low, high = columns.ranges
+        return cls(
+            kept, cells, folds.assign(cells.rows) % 2 == 0, (low[kept], high[kept]), settings
+        )
+
+    @property
+    def are_possible(self) -> bool:
+        """Whether both halves have cells."""
+        return all(self.cells.row_counts[self.in_first == first].any() for first in (True, False))
+
+    def squared_errors(self, scales: Scales) -> Floats:
+        """Sum the squared errors of the sample's columns, each cell given the rest of its row."""
+        cells, scales = self.cells, scales.take(self.kept)
+        working = cells.with_values(scales.forward(cells.values, cells.columns.astype(np.intp)))
+        summary = summarize_block(working)
+        size = summary.size(True)
+        scales = scales.smeared(summarize_block(cells).mean, summary.mean, summary.spread)
+        errors, variances = self._left_out(working.standardized(summary.mean, size))
+        middles = working.values - errors * cells.by_column(size)
+        spreads = np.sqrt(variances) * cells.by_column(size)
+        fills = scales.means(middles, cells.columns.astype(np.intp), spreads)
+        return cells.column_squares(cells.values - fills)
+
+    def _left_out(self, cells: SparseBlock) -> Floats:
+        found = np.empty((2, cells.values.size))
+        for first in (True, False):
+            training, held = (cells.take_rows(self.in_first == side) for side in (not first, first))
+            table = in_blocks(training.to_csr(training.values), None, "missing").settled()
+            model = rough_model(table, self.settings, self._starts.get(first))
+            self._starts.setdefault(first, model)
+            found[:, cells.by_row(self.in_first == first)] = infer(held, model).leave_one_out()
+        return found
+
+
+def _some_columns(block: Block, kept: Bools) -> Block:
+    return block.take_columns(kept)

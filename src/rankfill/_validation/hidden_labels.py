@@ -1,0 +1,78 @@
+"""Hide labels of held-out rows, one at a time, and learn how far to trust their probabilities."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+
+from rankfill._kinds import Category, Coding
+from rankfill._model import FactorModel, Units, infer
+from rankfill._model.labels import LabelLaw, label_evidence
+from rankfill._observed import Block, uniform_hash
+from rankfill._types import Floats, Ints
+from rankfill._validation.fold_models import FoldModels
+from rankfill._validation.hidden_cells import FEWEST_ERRORS
+
+_ENOUGH_LABELS = 3000
+
+_Hidden = tuple[Category, Floats, Ints]
+"""The evidence for some cells of a category, and their true classes."""
+
+
+def label_law(models: FoldModels, coding: Coding, units: Units) -> LabelLaw:
+    """Return the blend under which the hidden labels are most likely, and its error."""
+    categories = [each for each in coding.categories if units.modelled[coding.span(each)].all()]
+    if not categories or models.folds.count < 2:
+        return LabelLaw()
+    count = min(models.folds.count, 2 * models.enough)
+    n_rows = models.table.n_rows * models.row_share * count / models.folds.count
+    chance = _ENOUGH_LABELS / (n_rows * len(categories))
+    args = categories, coding, units, chance, models.folds.seed
+    found: list[_Hidden] = models.measured(_hidden, *args, count=count)
+    if sum(classes.size for *_, classes in found) < FEWEST_ERRORS:
+        return LabelLaw()
+    # The prior is worth a few labels.
+    start = np.array([LabelLaw.discriminant, LabelLaw.linear])
+    best = optimize.minimize(_loss, start, (found, start), jac=True, bounds=[(0, 3)] * 2)
+    law, wrong = LabelLaw(*best.x.tolist()), []
+    for category, evidence, classes in found:
+        guesses = category.classes[law.probabilities(category, evidence).argmax(axis=1)]
+        wrong.append([guesses != classes, category.classes[category.shares.argmax()] != classes])
+    ours, theirs = np.hstack(wrong).mean(axis=1).tolist()
+    return replace(law, wrong_share=ours, baseline_wrong_share=theirs)
+
+
+def _loss(weights: Floats, found: list[_Hidden], prior: Floats) -> tuple[float, Floats]:
+    loss, gradient = np.sum((weights - prior) ** 2), 2 * (weights - prior)
+    for category, evidence, classes in found:
+        logits = np.log(category.class_shares) + np.tensordot(weights, evidence, 1)
+        logs, truth = special.log_softmax(logits, axis=1), np.eye(logits.shape[1])[classes]
+        loss -= np.sum(logs * truth)
+        gradient += np.tensordot(evidence, np.exp(logs) - truth, 2)
+    return float(loss), gradient
+
+
+def _hidden(
+    block: Block,
+    model: FactorModel,
+    categories: list[Category],
+    coding: Coding,
+    units: Units,
+    chance: float,
+    seed: int,
+) -> list[_Hidden]:
+    sources, columns = coding.sources[units.modelled], np.array([c.column for c in categories])
+    seen = block.times(block.mask, np.equal.outer(sources, columns).astype(np.float64)) > 0
+    luck = uniform_hash(seed, "hidden labels", block.rows[:, None], columns)
+    rows, which = np.nonzero(seen & (luck < chance))
+    part = block.take_rows(rows)
+    posterior = infer(part.keep(part.by_column(sources) != part.by_row(columns[which])), model)
+    found = []
+    for number, category in enumerate(categories):
+        own, span = np.flatnonzero(which == number), coding.span(category)
+        values = part.take_rows(own).take_columns(sources == category.column).zero_filled()
+        classes = category.memberships(values * units.scale[span] + units.shift[span]).argmax(
+            axis=1
+        )
+        found.append((category, label_evidence(posterior, own, category, coding, units), classes))
+    return found
