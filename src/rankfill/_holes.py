@@ -7,12 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from rankfill._observed import Block, observe
+from rankfill._observed.labels import found_labels, in_order
+from rankfill._observed.numbers import is_frame
 from rankfill._types import Floats, Ints
 
 
 def observed_pattern(X: Any) -> Any:
     """A CSR array of shape (n, d) that stores True at each observed cell of `X`."""
-    return sparse.vstack(observe(X).sum(_block_pattern), format="csr")
+    labels = in_order(found_labels(X), list(X.dtypes)) if is_frame(X) else None
+    return sparse.vstack(observe(X, labels=labels).sum(_block_pattern), format="csr")
 
 
 def _block_pattern(block: Block) -> list[Any]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from rankfill._classification.confidence import Confidence, logit_variances
 from rankfill._classification.logistic import Examples, log_losses
@@ -100,7 +99,7 @@ def classify(fit: Fit, codes: Floats) -> tuple[Classification, float, float]:
         fit.model.coding.expanded_slopes(slopes),
         coefficients[-1],
         Confidence.of(shares, *figures),
-        HeldOutClasses(classes[kept], special.softmax(calibrated[kept], axis=1)),
+        HeldOutClasses(classes[kept], np.exp(calibrated[kept])),
     )
     scores = calibrated.argmax(axis=1) == classes, log_losses(calibrated, classes)
     accuracy, log_loss = np.average(scores, axis=1, weights=weights).tolist()

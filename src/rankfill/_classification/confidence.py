@@ -20,10 +20,12 @@ _LEEWAY = np.array([0.3, 0.5])
 class Confidence:
     """What a row's logits add to the classes' shares counts sharpness/√(1 + thinness·v) times.
 
-    Here v is the variance that the row's holes give to the difference of two logits.
+    Here v is the variance that the row's holes give to the difference of two logits. A part
+    `reserve` of the probability follows the shares, since n rows cannot show a risk far below 1/n.
     """
 
     shares: Floats
+    reserve: float
     sharpness: float = 1.0
     thinness: float = _PROBIT
 
@@ -34,7 +36,9 @@ class Confidence:
         """Fit the two numbers to held-out rows."""
 
         def at(steps: Floats) -> Confidence:
-            return cls(shares, *(np.exp(steps * _LEEWAY) * [1, _PROBIT]).tolist())
+            return cls(
+                shares, 1 / (weights.sum() + 2), *(np.exp(steps * _LEEWAY) * [1, _PROBIT]).tolist()
+            )
 
         def loss(steps: Floats) -> float:
             losses = log_losses(at(steps).logits(logits, variances), classes)
@@ -43,9 +47,12 @@ class Confidence:
         return at(optimize.minimize(loss, np.zeros(2), bounds=[(-10, 10)] * 2).x)
 
     def logits(self, logits: Floats, variances: Floats) -> Floats:
-        """Return the calibrated logits, (n, classes)."""
+        """Return the logarithms of the calibrated probabilities, (n, classes)."""
         trust, prior = self.sharpness / np.sqrt(1 + self.thinness * variances), np.log(self.shares)
-        calibrated: Floats = prior + trust[:, None] * (logits - prior)
+        logs = special.log_softmax(prior + trust[:, None] * (logits - prior), axis=1)
+        calibrated: Floats = np.logaddexp(
+            logs + np.log1p(-self.reserve), prior + np.log(self.reserve)
+        )
         return calibrated
 
 
@@ -62,7 +69,4 @@ def class_probabilities(
     """Return (n, classes), for logits with these (classes, expanded) slopes."""
     posterior, right = law.posterior(), law.standardized_slopes(slopes)
     logits = posterior.centred_times(right) + at_mean
-    chances: Floats = special.softmax(
-        confidence.logits(logits, logit_variances(posterior, right)), 1
-    )
-    return chances
+    return np.exp(confidence.logits(logits, logit_variances(posterior, right)))

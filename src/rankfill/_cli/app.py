@@ -117,7 +117,7 @@ def fit(
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a regression of one column on the others, holes and all."""
+    """Predict a column of numbers or of classes from the others, holes and all."""
     from rankfill._cli.fit import run
 
     run(table, target, output, report, model, reading, cluster).print(as_json)
@@ -144,7 +144,7 @@ def predict(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Predict each row of a table, with an interval and a flag on unusual rows."""
+    """Predict each row of a table, with its uncertainty and a flag on unusual rows."""
     from rankfill._cli.predict import run
 
     summary = run(model, table, output, reading, cluster, level=level, allow_absent=allow_absent)

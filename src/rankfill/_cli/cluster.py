@@ -104,6 +104,12 @@ class Folder:
     def fit(self, model: Any, typed_targets: list[str] | None = None) -> Summary:
         """Fit `model` to the numeric columns."""
         frame, numeric = self.table.frame, self.table.numeric
+        texts = NameIndex(self.table.not_numeric)
+        if classes := [name for name in typed_targets or [] if texts.get(name) is not None]:
+            raise ValueError(
+                f"The target {listed(classes)} is text, and on a folder only numbers are "
+                "predicted. Fit one of the files, or give LowRankClassifier a Dask table in Python."
+            )
         targets = [numeric[j] for j in NameIndex(numeric).find_all(typed_targets or [], "--target")]
         if self.table.not_numeric:
             note(f"Note: Not numbers, so left out of the model: {listed(self.table.not_numeric)}.")
@@ -126,6 +132,11 @@ class Folder:
         self, model: Any, folder: Path, *, level: float = 0.9, allow_absent: bool = False
     ) -> int:
         """Write predictions or scores beside the columns that are not modelled, and count rows."""
+        if model._model.coding.labels:
+            raise ValueError(
+                "The model has text columns, and on a folder only numbers are read. Predict file "
+                "by file, or give the model a Dask frame in Python."
+            )
         numeric = self.table.numeric
         positions = match_columns(model, numeric, self.source, allow_absent)
         inputs = [numeric[j] if j >= 0 else None for j in positions]

@@ -19,10 +19,11 @@ def read(
     *,
     targets: Sequence[str] = (),
     features: Sequence[str] | None = None,
+    texts: Sequence[str] = (),
 ) -> Table:
     """Read a table, and tell the user what was decided about it."""
     logging.getLogger("rankfill").info("Reading %s", source)
-    table = read_table(source, options, targets=targets, features=features)
+    table = read_table(source, options, targets=targets, features=features, texts=texts)
     note(f"Read {table.source}: {', '.join(table.decisions)}.")
     for text in table.notes + suspicions(table, check_ids=features is None):
         note(f"Note: {text}")

@@ -2,16 +2,18 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
-from rankfill._cli.fitting import fit_table, summarise, write_report
+from rankfill._cli.fitting import fit_table, summarise_table, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._io.atomic import replacing
-from rankfill._io.names import NameIndex, counted, quoted
+from rankfill._io.grid import cell_text
+from rankfill._io.names import NameIndex, counted, listed, quoted
 from rankfill._io.options import ReadOptions
 from rankfill._io.table import Table
 
@@ -25,13 +27,13 @@ def run(
     reading: ReadOptions,
     cluster: ClusterOptions,
 ) -> Summary:
-    """Fit a regression, and write the model and its report."""
+    """Fit a regression or a classifier, and write the model and its report."""
     files.check_outputs([output, report], [source])
-    model = rankfill.PCR(**options.given())
     with working() as warnings, ExitStack() as outputs:
         if cluster:
             from rankfill._cli.cluster import open_folder
 
+            model = rankfill.PCR(**options.given())
             with open_folder(source, reading, cluster, report=report) as folder:
                 summary = folder.fit(model, typed_targets)
         else:
@@ -39,16 +41,44 @@ def run(
             positions = NameIndex(table.numeric).find_all(typed_targets, "--target")
             targets = [table.numeric[j] for j in positions]
             table = table.carrying(targets)
-            found = fit_table(model, table, _target_values(table, targets))
-            summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
+            model = _estimator(table, targets, options)
+            found = fit_table(
+                model, table, _target_values(table, targets, hasattr(model, "predict_proba"))
+            )
+            summary = summarise_table(model, found)
             write_report(report, outputs, model, found, warnings)
         rankfill.save(model, outputs.enter_context(replacing(output)))
     summary.wrote(output, report)
     return summary
 
 
-def _target_values(table: Table, targets: list[str]) -> pd.Series | pd.DataFrame:
+def _estimator(table: Table, targets: list[str], options: ModelOptions) -> Any:
+    kinds = {_target_kind(table, name) for name in targets}
+    if len(kinds) > 1 or (len(targets) > 1 and "category" in kinds):
+        raise ValueError(
+            f"The targets {listed(targets)} can share a model only if all are numbers of one kind. "
+            "Fit them one at a time."
+        )
+    if kinds == {"category"}:
+        return rankfill.LowRankClassifier(**options.given())
+    return rankfill.PCR(target_kind=kinds.pop(), **options.given())
+
+
+def _target_kind(table: Table, name: str) -> str:
+    if name in table.labels:
+        return "category"
+    kind, is_named = table.kinds.get(name, ("auto", False))
+    if kind == "log" or (kind == "category" and is_named):
+        return str(kind)
+    if is_named and kind not in ("auto", "real"):
+        raise ValueError(f"The --kind of the target {quoted(name)} can be real, log or category.")
+    return "real"
+
+
+def _target_values(table: Table, targets: list[str], as_classes: bool) -> pd.Series | pd.DataFrame:
     y = pd.DataFrame({name: table.column(name) for name in targets})
+    if as_classes:
+        y = y.map(lambda cell: cell_text(cell) or None).astype(object)
     for name in targets:
         if y[name].nunique() < 2:
             raise ValueError(
@@ -58,6 +88,6 @@ def _target_values(table: Table, targets: list[str]) -> pd.Series | pd.DataFrame
         if lacking := y[name].isna().sum():
             note(
                 f"Note: {quoted(name)} is missing in {counted(lacking, 'row')}, which help to "
-                "fill holes but not to fit the regression."
+                f"fill holes but not to fit the {'classes' if as_classes else 'regression'}."
             )
     return y[targets[0]] if len(targets) == 1 else y

@@ -7,7 +7,9 @@ from typing import Any
 from warnings import catch_warnings, filterwarnings
 
 from rankfill._cli.console import Summary, note
+from rankfill._cli.kinds import kinds_of
 from rankfill._io.atomic import replacing
+from rankfill._io.names import listed
 from rankfill._io.table import Table, text_array
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.survey import Survey, survey
@@ -33,7 +35,7 @@ def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
         filterwarnings("ignore", "No value is observed in column|The columns fall into")
         if found.links is not None:
             filterwarnings("ignore", r"\d+ groups of columns")
-        model.fit(table.matrix(), y, groups=table.groups)
+        model.set_params(kinds=kinds_of(table)).fit(table.matrix(), y, groups=table.groups)
     if table.long:
         _name_columns(model, table.numeric)
     return found
@@ -56,6 +58,16 @@ def summarise(model: Any, n_rows: int, share_missing: float, labels: Labels = nu
         summary.add(fact.label, first, **fact.fields)
         for line in rest:
             summary.add("", f"  {line}")
+    return summary
+
+
+def summarise_table(model: Any, found: Survey) -> Summary:
+    """The same for a table that was read whole, with the text columns that it could have used."""
+    table = found.table
+    summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
+    summary.fields["possible_categories"] = table.possible_categories
+    if table.possible_categories:
+        summary.add("Not used", f"--categories would add {listed(table.possible_categories)}")
     return summary
 
 

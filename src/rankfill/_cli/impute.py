@@ -12,7 +12,7 @@ import pandas as pd
 import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, working
-from rankfill._cli.fitting import fit_table, summarise, write_report
+from rankfill._cli.fitting import fit_table, summarise_table, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._cli.results import free_names
 from rankfill._io.long import long_label
@@ -65,11 +65,11 @@ def run(
             if draws:
                 tables = _drawn(model, found, chosen, draws, options.random_state or 0)
             elif chosen is None:
-                tables = [_filled_table(table, np.asarray(model.transform(table.matrix())))]
+                tables = [_filled_table(table, model.transform(table.matrix()))]
             else:
                 tables = [_listed(found, *chosen, partial(model.at, table.values))]
             result = _stacked(tables) if draws else tables[0]
-            summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
+            summary = summarise_table(model, found)
             n_filled = sum(int(mask.sum()) for mask in tables[0].filled.values())
             summary.add("Filled", counted(n_filled, "cell"), filled=n_filled)
             if draws:
@@ -107,9 +107,10 @@ def _stacked(tables: list[Output]) -> Output:
     return Output(["draw", *free_names(first.names, ["draw"])], [numbers, *columns], filled)
 
 
-def _filled_table(table: Table, complete: Floats) -> Output:
+def _filled_table(table: Table, complete: Any) -> Output:
     """The input's rows, columns and header, the same way round."""
-    columns = table.carried | dict(zip(table.numeric, complete.T, strict=True))
+    filled = [complete[name].to_numpy() for name in table.numeric] if table.labels else complete.T
+    columns = table.carried | dict(zip(table.numeric, filled, strict=True))
     holes = dict(zip(table.numeric, np.isnan(table.values).T, strict=True))
     result = Output(
         table.names,

@@ -2,18 +2,27 @@
 
 import sys
 import textwrap
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from rankfill._cli.console import Summary, working
+from rankfill._cli.kinds import kinds_of
 from rankfill._holes import missing_shares
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.options import ReadOptions
 from rankfill._io.reader import read_table
+from rankfill._io.table import Table
+from rankfill._kinds.asked import asked_kinds
+from rankfill._kinds.describe import describe
+from rankfill._observed import observe
+from rankfill._report.kinds import kind_text
 from rankfill._report.survey import Survey, percent, survey, suspicions
 
 _MAP_ROWS, _MAP_COLUMNS = 12, 64
-_WIDTH = 88
+_WIDTH, _MOST_NAMED = 88, 60
 
 
 def run(source: str, reading: ReadOptions) -> Summary:
@@ -22,19 +31,21 @@ def run(source: str, reading: ReadOptions) -> Summary:
         table = read_table(source, reading)
         found = survey(table)
     notes, cautions = table.notes + suspicions(table), found.cautions()
-    counts = found.column_counts
+    counts, what = found.column_counts, "modelled" if table.labels else "numeric"
     summary = Summary()
     summary.add("File", table.source, file=table.source)
     _add_sentences(summary, "Read as", [", ".join(table.decisions)])
     summary.add(
         "Size",
-        f"{counted(table.n_rows, 'row')}, {counted(len(table.numeric), 'numeric column')}: "
+        f"{counted(table.n_rows, 'row')}, {counted(len(table.numeric), f'{what} column')}: "
         f"{listed(table.numeric, 3)}",
         rows=table.n_rows,
         columns=len(table.numeric),
     )
     if table.ids:
         summary.add("Ids", ", ".join(quoted(n) if n else "the unnamed column" for n in table.ids))
+    kinds = _kinds(table)
+    _add_sentences(summary, "Kinds", _kind_sentences(kinds, table.possible_categories))
     _add_sentences(summary, "Notes", notes)
     _add_sentences(summary, "Holes", found.where())
     if found.share_missing:
@@ -49,7 +60,9 @@ def run(source: str, reading: ReadOptions) -> Summary:
     summary.fields |= {
         "read_as": table.decisions,
         "notes": notes,
-        "numeric_columns": table.numeric,
+        "numeric_columns": [name for name in table.numeric if name not in table.labels],
+        "kinds": kinds,
+        "possible_categories": table.possible_categories,
         "other_columns": list(table.carried),
         "share_missing": found.share_missing,
         "holes_by_column": dict(zip(table.numeric, table.n_rows - counts, strict=True)),
@@ -63,6 +76,27 @@ def run(source: str, reading: ReadOptions) -> Summary:
         "cautions": cautions,
     }
     return summary
+
+
+def _kinds(table: Table) -> dict[str, Any]:
+    """What a default fit would take each column for."""
+    if not table.n_rows or not table.values.size:
+        return {}
+    labels = {j: table.labels[name] for j, name in enumerate(table.numeric) if name in table.labels}
+    cells = replace(observe(table.values), names=table.numeric, labels=labels)
+    asked = asked_kinds(kinds_of(table), None if table.long else table.numeric, cells.n_columns)
+    kinds = describe(cells, asked, guess=True).coding.as_asked()
+    return dict(zip(table.numeric, kinds, strict=True))
+
+
+def _kind_sentences(kinds: dict[str, Any], possible: list[str]) -> list[str]:
+    names = defaultdict(list)
+    for name, kind in kinds.items():
+        names[kind_text(kind)].append(name)
+    sentences = [f"{kind}: {listed(own, _MOST_NAMED)}" for kind, own in names.items()]
+    return sentences + [f"category, with --categories: {listed(possible, _MOST_NAMED)}"] * bool(
+        possible
+    )
 
 
 def _add_sentences(summary: Summary, label: str, sentences: list[str]) -> None:

@@ -95,6 +95,18 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
             ),
             "drop": _option(_NAMES, "--drop", "COLUMN", "Keep out of the model. Repeat, or a,b."),
             "numeric": _option(_NAMES, "--numeric", "COLUMN", "Read as numbers, even 007."),
+            "categories": _option(
+                bool,
+                "--categories",
+                None,
+                "Model text columns as categories, and columns of a few whole values as ordinal.",
+            ),
+            "kind": _option(
+                _NAMES,
+                "--kind",
+                "PATTERN=KIND",
+                "real, positive, log, count, ordinal, category, or a range such as 0..100.",
+            ),
             "na": _option(_NAMES, "--na", "TEXT", "Another spelling of a hole, such as -999."),
             "sheet": _option(_TEXT, "--sheet", "NAME", "A sheet's name, or its number from 1."),
             "transpose": _option(bool, "--transpose", None, "The samples are in columns."),

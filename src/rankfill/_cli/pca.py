@@ -11,7 +11,7 @@ import numpy as np
 import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
-from rankfill._cli.fitting import fit_table, summarise, write_report
+from rankfill._cli.fitting import fit_table, summarise_table, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._cli.results import beside, component_names, row_results
 from rankfill._io.atomic import replacing
@@ -65,8 +65,8 @@ def run(
         else:
             table, label = _read(source, reading, request.label)
             found = fit_table(model, table)
-            summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
-            for sentence in dominance(model, table.numeric):
+            summary = summarise_table(model, found)
+            for sentence in dominance(model):
                 note(f"Note: {sentence}")
             results = row_results(model, table.matrix())
             if hasattr(model, "unusual_rows_"):
@@ -120,7 +120,7 @@ def _read(source: str, reading: ReadOptions, typed_label: str | None) -> tuple[T
 
 def _loadings(model: Any) -> Output:
     weights = dict(zip(component_names(model), model.components_, strict=True))
-    return Output.of({"column": model.feature_names_in_} | weights)
+    return Output.of({"column": text_array(model.coef_names_)} | weights)
 
 
 def _variance(model: Any) -> Output:

@@ -12,11 +12,21 @@ import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
 from rankfill._cli.options import ClusterOptions
-from rankfill._cli.results import beside, match_columns, prediction_names, row_results, target_names
+from rankfill._cli.results import (
+    beside,
+    class_names,
+    match_columns,
+    prediction_names,
+    row_results,
+    target_names,
+)
+from rankfill._io.grid import cell_text
+from rankfill._io.labels import LabelColumn
 from rankfill._io.names import NameIndex, counted, listed
+from rankfill._io.numbers import Holes
 from rankfill._io.options import ReadOptions
 from rankfill._io.parts import check_replaceable, replacing_folder
-from rankfill._io.table import Table
+from rankfill._io.table import Cells, Table, text_array
 from rankfill._io.writer import write_table
 from rankfill._options import share
 from rankfill._report.facts import short
@@ -36,7 +46,7 @@ def run(
     """Write a row of results for each row of a table."""
     share("level", level)
     model = rankfill.load(model_path)
-    if not hasattr(model, "components_"):
+    if not (hasattr(model, "components_") or hasattr(model, "predict")):
         raise ValueError(
             f"{model_path} holds a {type(model).__name__}, which predicts nothing. "
             "Give a model that fit or pca wrote."
@@ -67,14 +77,19 @@ def _read_for(model: Any, source: str, reading: ReadOptions, allow_absent: bool)
         match_columns(model, table.numeric, table.source, allow_absent)
         return table
     wanted = [str(name) for name in model.feature_names_in_]
-    table = files.read(source, reading, features=wanted)
+    texts = [wanted[j] for j in model._model.coding.labels]
+    if texts and reading.long:
+        raise ValueError(f"A --long file holds only numbers, and the model needs {listed(texts)}.")
+    table = files.read(source, reading, features=wanted, texts=texts)
     # A long file mentions only the columns in which it has values.
     positions = match_columns(model, table.numeric, table.source, allow_absent or bool(table.long))
     if table.long:
         unknown = sorted(set(range(len(table.numeric))) - set(positions))
         return _placed(table, positions, wanted, [table.numeric[j] for j in unknown], model)
     values = np.where(np.array(positions) < 0, np.nan, table.values[:, positions])
-    return replace(table, numeric=wanted, values=values)
+    found = {name: table.numeric[j] for name, j in zip(wanted, positions, strict=True) if j >= 0}
+    labels = {name: table.labels[found[name]] for name in texts if name in found}
+    return replace(table, numeric=wanted, values=values, labels=labels)
 
 
 def _placed(
@@ -98,15 +113,39 @@ def _describe(summary: Summary, model: Any, table: Table, results: dict[str, Any
         names = f" unlike the training data: {listed(table.row_labels(rows))}" * bool(len(rows))
         summary.add("Unusual", f"{len(rows):,}{names}", unusual_rows=rows + 1)
     for target, columns in prediction_names(model).items():
-        _compare(summary, table, target, [results[name] for name in columns])
+        position = NameIndex(list(table.carried)).get(target)
+        if position is None:
+            continue
+        measured, predicted = list(table.carried.values())[position], [results[c] for c in columns]
+        if hasattr(model, "classes_"):
+            _compare_classes(summary, target, measured, class_names(model), predicted)
+        else:
+            _compare(summary, target, measured, predicted)
 
 
-def _compare(summary: Summary, table: Table, target: str, predicted: list[Floats]) -> None:
-    """Score the predictions, if the table holds measured values of the target."""
-    position = NameIndex(list(table.carried)).get(target)
-    if position is None:
+def _compare_classes(
+    summary: Summary, target: str, cells: Cells, classes: list[str], predicted: list[Cells]
+) -> None:
+    """Score the rows whose true class is given. One that the model lacks counts as wrong."""
+    labels = LabelColumn.of(text_array([cell_text(cell) for cell in cells.tolist()]), Holes())
+    if not (known := ~np.isnan(labels.codes)).any():
         return
-    cells = list(table.carried.values())[position]
+    # A class 1 may be written as 1.0 in another file.
+    spelled = [name if name in classes else name.removesuffix(".0") for name in labels.labels]
+    truth = pd.Index(classes).get_indexer(spelled)[labels.codes[known].astype(np.intp)]
+    chances = np.column_stack(predicted[1:])[known]
+    accuracy, rows = np.mean(chances.argmax(axis=1) == truth), np.flatnonzero(truth >= 0)
+    loss = -np.log(chances[rows, truth[rows]].clip(min=1e-15)).mean() if rows.size else np.nan
+    new = f", {truth.size - rows.size:,} of a class that the model lacks" * (rows.size < truth.size)
+    scores = f"accuracy {accuracy:.1%}, log loss {loss:.3f}"
+    summary.add("Measured", f"{target}: {scores} ({counted(truth.size, 'row')}{new})")
+    summary.fields["measured"] = {
+        target: {"accuracy": accuracy, "log_loss": loss, "rows": truth.size}
+    }
+
+
+def _compare(summary: Summary, target: str, cells: Cells, predicted: list[Floats]) -> None:
+    """Score the predictions against the measured values of the target."""
     measured = np.asarray(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
     known = np.isfinite(measured)
     if known.sum() < 2 or not measured[known].var():

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from rankfill._cli.console import note
+from rankfill._io.grid import cell_text
 from rankfill._io.names import NameIndex, counted, listed, quoted
-from rankfill._io.table import Cells, Table
+from rankfill._io.table import Cells, Table, text_array
 from rankfill._io.writer import Output
 
 _PREDICTED = ("prediction", "lower", "upper")
@@ -26,9 +27,16 @@ def target_names(model: Any) -> list[str]:
     return list(map(str, range(1, np.size(model.intercept_) + 1) if given is None else given))
 
 
+def class_names(model: Any) -> list[str]:
+    """A classifier's classes, as a file has them."""
+    return [cell_text(label) for label in model.classes_.tolist()]
+
+
 def prediction_names(model: Any) -> dict[str, list[str]]:
-    """For each target, the columns of its prediction and of its interval's ends."""
+    """For each target, the columns of its prediction, and of its interval or its classes."""
     targets = target_names(model)
+    if hasattr(model, "classes_"):
+        return {targets[0]: ["prediction", *(f"probability_{c}" for c in class_names(model))]}
     return {
         target: [f"{name}_{target}" if len(targets) > 1 else name for name in _PREDICTED]
         for target in targets
@@ -37,7 +45,7 @@ def prediction_names(model: Any) -> dict[str, list[str]]:
 
 def result_names(model: Any) -> list[str]:
     """The columns that `row_results` gives."""
-    names = [name for three in prediction_names(model).values() for name in three]
+    names = [name for own in prediction_names(model).values() for name in own]
     trust = ["share_observed", "unusual"] if hasattr(model, "diagnose") else []
     return [*(names or component_names(model)), *trust]
 
@@ -77,8 +85,11 @@ def match_columns(model: Any, names: list[str], source: str, allow_absent: bool)
 
 
 def row_results(model: Any, X: Any, level: float = 0.9) -> dict[str, Cells]:
-    """Predictions with their intervals, or scores; and how far to trust each row."""
-    if hasattr(model, "predict"):
+    """Predictions with their uncertainty, or scores; and how far to trust each row."""
+    if hasattr(model, "classes_"):
+        chances = model.predict_proba(X)
+        columns = [text_array(class_names(model))[chances.argmax(axis=1)], *chances.T]
+    elif hasattr(model, "predict"):
         three = np.stack([model.predict(X), *model.predict_interval(X, level=level)], axis=-1)
         columns = list(three.reshape(X.shape[0], -1).T)
     else:

@@ -37,12 +37,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def kinds_(self) -> dict[Any, str | tuple[float, float]]:
         """What each column was taken for, by its name or its position."""
-        coding = self._model.coding
-        ranges = zip(coding.support.low.tolist(), coding.support.high.tolist(), strict=True)
-        return {
-            key: ends if kind == "range" else kind
-            for key, kind, ends in zip(self._keys(), coding.kinds, ranges, strict=True)
-        }
+        return dict(zip(self._keys(), self._model.coding.as_asked(), strict=True))
 
     @property
     def categories_(self) -> dict[Any, list[Any]]:

@@ -154,8 +154,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             known = {keys[category.column]: category for category in self._model.coding.categories}
             if column not in known:
                 raise ValueError(
-                    f"Column {column!r} is no category of this model, which has {list(known)}. Name "
-                    'one of those, or fit with the kind "category" for it.'
+                    f"Column {column!r} is no category of this model, which has {list(known)}. "
+                    'Name one of those, or fit with the kind "category" for it.'
                 )
             law = PredictiveLaw.label_probabilities, known[column]
             return observed.rowwise(ask, known[column].shares.shape, self._model, *law)

@@ -64,6 +64,21 @@ class ColumnReader:
         """A column that must be numeric."""
         return self._checked(j, self._parse(j), is_needed=True)
 
+    def numbers_or_labels(self, j: int) -> Cells:
+        """A column that the model needs, and that is numeric unless it is clearly text."""
+        parsed = self._parse(j)
+        if parsed.stray_rows and not parsed.is_meant_as_numbers():
+            return self.text(j)
+        return self._checked(j, parsed, is_needed=True)
+
+    def category(self, j: int) -> Cells:
+        """A column of labels. They are numbers if all of them can be."""
+        parsed = self._parse(j)
+        is_text = parsed.stray_rows or np.isinf(parsed.values).any()
+        return (
+            self.text(j) if is_text or numbers.first_code(self.grid.columns[j]) else parsed.values
+        )
+
     def numbers_or_text(self, j: int) -> Cells:
         """A column that goes into the model if it is numeric."""
         column = self.grid.columns[j]

@@ -1,6 +1,7 @@
 """Find columns by the names that users type, and list names in messages."""
 
 import difflib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -70,6 +71,18 @@ class NameIndex:
             else f"The columns are {listed(self._exact, 12)}."
         )
         raise ValueError(f"There is no column {quoted(name)} for {option}. {hint}")
+
+    def matching(self, pattern: str, option: str) -> tuple[list[int], bool]:
+        """The positions that a name or else a pattern with * picks, and whether it was a name."""
+        if "*" not in pattern or self.get(pattern) is not None:
+            return [self.find(pattern, option)], True
+        parts = re.compile(".*".join(map(re.escape, re.split(r"\*+", _loosely(pattern)))), re.S)
+        if found := [j for name, j in self._exact.items() if parts.fullmatch(_loosely(name))]:
+            return found, False
+        raise ValueError(
+            f"No column matches {quoted(pattern)} for {option}. The columns are "
+            f"{listed(self._exact, 12)}."
+        )
 
     def split(self, typed: Iterable[str]) -> list[str]:
         """Names from a repeated option, where "a,b" is two unless a column is called that."""

@@ -135,6 +135,10 @@ class Holes:
     def __contains__(self, text: str) -> bool:
         return text.casefold() in self._folded
 
+    def is_given(self, text: str) -> bool:
+        """Whether the user gave this spelling."""
+        return any(text.casefold() == given.casefold() for given in self._extra)
+
     def values(self, decimal: str) -> list[float]:
         """The user's spellings that are numbers, so that -999 also covers -999.0."""
         readings = (

@@ -31,6 +31,8 @@ class ReadOptions:
     drop: tuple[str, ...] = ()
     label: str | None = None
     numeric: tuple[str, ...] = ()
+    categories: bool = False
+    kind: tuple[str, ...] = ()
     transpose: bool = False
     long: str | None = None
 

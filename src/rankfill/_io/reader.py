@@ -1,6 +1,6 @@
 """The one reader behind every command."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +9,8 @@ import numpy as np
 from rankfill._io import headers
 from rankfill._io.columns import ColumnReader, decide_decimal
 from rankfill._io.grid import Grid
+from rankfill._io.kinds import TypedKind, typed_kinds
+from rankfill._io.labels import LabelColumn
 from rankfill._io.long import long_columns, spread
 from rankfill._io.names import NameIndex, counted, listed, quoted
 from rankfill._io.numbers import Holes, has_unit
@@ -26,6 +28,7 @@ def read_table(
     *,
     targets: Sequence[str] = (),
     features: Sequence[str] | None = None,
+    texts: Sequence[str] = (),
 ) -> Table:
     """Read a table as it was saved.
 
@@ -36,9 +39,11 @@ def read_table(
     options : ReadOptions, optional
         What the user said about the file.
     targets : sequence of str
-        Columns that must be there and be numeric, as typed after --target.
+        Columns that must be there, as typed after --target. They are numbers or labels.
     features : sequence of str, optional
         A model's columns. Those that are there must be numeric, and all others are carried.
+    texts : sequence of str
+        Those of them that hold labels instead.
 
     Returns
     -------
@@ -54,14 +59,20 @@ def read_table(
         grid = read_grid(str(source), options)
         index_column = headers.tidy_names(grid, has_header=options.header != 0)
         if not options.long:
-            table = _interpret(name, grid, options, index_column, targets, features)
+            table = _interpret(name, grid, options, index_column, targets, features, texts)
             return _with_groups(table, options, with_ids=features is None)
         row, column, value = long_columns(options.long, grid.names)
-        cell_list = replace(options, id=(row, column), drop=(), label=None, numeric=())
-        table = _interpret(name, grid, cell_list, None, (), [value])
-        return _with_groups(
-            spread(table, grid, (row, column, value), options), options, with_ids=False
+        cell_list = ReadOptions(
+            id=(row, column), group=options.group, na=options.na, decimal=options.decimal
         )
+        cells = _interpret(name, grid, cell_list, None, (), [value], ())
+        table = spread(cells, grid, (row, column, value), options)
+        if features is None:
+            table.kinds, table.ordinals = (
+                typed_kinds(options.kind, table.numeric),
+                options.categories,
+            )
+        return _with_groups(table, options, with_ids=False)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
@@ -84,10 +95,13 @@ def _interpret(
     index_column: int | None,
     targets: Sequence[str],
     features: Sequence[str] | None,
+    texts: Sequence[str],
 ) -> Table:
     holes = Holes(options.na)
     every = range(len(grid.names))
-    ids, dropped, needed = _roles(grid, options, targets, features)
+    kinds = typed_kinds(options.kind, grid.names) if features is None else {}
+    named = [name for name, typed in kinds.items() if typed.is_named]
+    ids, dropped, needed = _roles(grid, options, targets, named, features)
     if index_column is not None and index_column not in needed:
         ids = list(dict.fromkeys([*ids, index_column]))
     group = [NameIndex(grid.names).find(options.group, "--group")] if options.group else []
@@ -105,20 +119,38 @@ def _interpret(
         headers.use_decimal_points(grid)
 
     reader = ColumnReader(grid, decimal, holes)
+    index = NameIndex(grid.names)
+    either = {*index.find_all(targets, "--target"), *map(index.get, named)}
+    either -= set(index.find_all(options.numeric, "--numeric"))
+    as_text = set(map(index.get, texts))
     cells: dict[int, Cells] = {}
     for j in modelled:
-        cells[j] = reader.needed(j) if j in needed else reader.numbers_or_text(j)
+        if j in as_text:
+            cells[j] = reader.text(j)
+        elif _is_category(kinds.get(grid.names[j])):
+            cells[j] = reader.category(j)
+        elif j in either:
+            cells[j] = reader.numbers_or_labels(j)
+        else:
+            cells[j] = reader.needed(j) if j in needed else reader.numbers_or_text(j)
     numeric = {j: column for j, column in cells.items() if column.dtype != object}
     headers.check_is_header(grid, numeric, decimal)
     headers.check_distinct(grid)
-    if not numeric and features is None:
+    labelled, possible = _categories(reader, cells, kinds, needed, options.categories)
+    if not (numeric or labelled) and features is None:
         raise ValueError(
             f"No column holds numbers; the columns are {listed(grid.names)} "
             f"({', '.join(grid.decisions)}). If that is not the table, give --separator, "
             "--header or --encoding."
+            + " For columns of labels, give --categories."
+            * bool(possible)
         )
-    texts = {grid.names[j]: cells[j] for j in cells if j not in numeric}
-    grid.notes += _text_notes(texts, reader.codes)
+    unused = {grid.names[j]: cells[j] for j in cells if j not in numeric and j not in labelled}
+    grid.notes += _text_notes(unused, reader.codes, options.categories) + _label_notes(
+        grid, labelled
+    )
+    number_format = reader.format_decision(numeric)
+    numeric = dict(sorted((numeric | {j: own.codes for j, own in labelled.items()}).items()))
     for j in every:
         if j not in cells:
             cells[j] = reader.text(j) if j in (*ids, *group) else reader.carried(j)
@@ -127,7 +159,7 @@ def _interpret(
     values = np.empty((grid.n_rows, len(numeric)))
     for position, column in enumerate(numeric.values()):
         values[:, position] = column
-    rows = _sample_rows(grid, values, [c for c in carried.values() if c.dtype == object])
+    rows = _sample_rows(grid, values, [cells[j] for j in every if cells[j].dtype == object])
     return Table(
         source,
         grid.names,
@@ -135,17 +167,67 @@ def _interpret(
         values[rows],
         {name: column[rows] for name, column in carried.items()},
         [grid.names[j] for j in ids],
-        grid.decisions + reader.format_decision(numeric),
+        grid.decisions + number_format,
         grid.notes,
         transposed=options.transpose,
         group=grid.names[group[0]] if group else None,
+        labels={grid.names[j]: own.labels for j, own in labelled.items()},
+        kinds={
+            name: typed
+            for name, typed in kinds.items()
+            if typed.is_named or index.get(name) not in labelled
+        },
+        ordinals=options.categories,
+        possible_categories=possible,
     )
 
 
+def _is_category(typed: TypedKind | None) -> bool:
+    return typed is not None and typed.kind == "category"
+
+
+def _categories(
+    reader: ColumnReader,
+    cells: dict[int, Cells],
+    kinds: dict[str, TypedKind],
+    needed: Collection[int],
+    takes_all: bool,
+) -> tuple[dict[int, LabelColumn], list[str]]:
+    """The text columns that are modelled, and the names of the others that could be."""
+    labelled, possible = {}, []
+    for j in (j for j, column in cells.items() if column.dtype == object):
+        name, own = reader.grid.names[j], LabelColumn.of(cells[j], reader.holes)
+        typed = kinds.get(name)
+        if typed and typed.is_named and typed.kind not in ("auto", "category"):
+            raise ValueError(
+                f"{quoted(name)} holds text, such as {listed(own.labels, 3)}, so its --kind can "
+                "only be category. For another kind, write the column as numbers."
+            )
+        could_be = own.is_category and not _example_with_unit(cells[j])
+        if j in needed or (could_be and (takes_all or _is_category(typed))):
+            labelled[j] = own
+        elif could_be:
+            possible.append(name)
+    return labelled, possible
+
+
+def _label_notes(grid: Grid, labelled: dict[int, LabelColumn]) -> list[str]:
+    notes = []
+    if words := sorted({word for own in labelled.values() for word in own.holes}):
+        notes.append(f"Among labels, these are holes: {listed(words)}.")
+    if with_none := [grid.names[j] for j, own in labelled.items() if "None" in own.labels]:
+        notes.append(f"'None' is a label in {listed(with_none)}. If it is a hole, give --na None.")
+    return notes
+
+
 def _roles(
-    grid: Grid, options: ReadOptions, targets: Sequence[str], features: Sequence[str] | None
+    grid: Grid,
+    options: ReadOptions,
+    targets: Sequence[str],
+    named: list[str],
+    features: Sequence[str] | None,
 ) -> tuple[list[int], list[int], set[int]]:
-    """The positions of the ids, of the dropped columns, and of those that must be numeric."""
+    """The positions of the ids, of the dropped columns, and of those that the model needs."""
     index, removed = NameIndex(grid.names), NameIndex(grid.removed)
     ids = index.find_all(options.id, "--id")
     drop = [name for name in index.split(options.drop) if removed.get(name) is None]
@@ -153,7 +235,7 @@ def _roles(
     if options.label:
         dropped.append(index.find(options.label, "--label"))
     needed = {*index.find_all(targets, "--target"), *index.find_all(options.numeric, "--numeric")}
-    needed |= {j for name in features or () if (j := index.get(name)) is not None}
+    needed |= {j for name in [*named, *(features or ())] if (j := index.get(name)) is not None}
     if clash := needed & {*ids, *dropped}:
         raise ValueError(
             f"The model needs {listed(grid.names[j] for j in sorted(clash))}. "
@@ -162,15 +244,18 @@ def _roles(
     return ids, dropped, needed
 
 
-def _text_notes(texts: dict[str, Cells], codes: dict[str, str]) -> list[str]:
+def _example_with_unit(cells: Cells) -> str | None:
+    found = list(filter(has_unit, cells[:20]))
+    return found[0] if 2 * len(found) > len(cells[:20]) else None
+
+
+def _text_notes(texts: dict[str, Cells], codes: dict[str, str], took_categories: bool) -> list[str]:
     notes = []
-    units = {
-        name: found[0]
-        for name, cells in texts.items()
-        if 2 * len(found := list(filter(has_unit, cells[:20]))) > len(cells[:20])
-    }
+    units = {name: found for name, cells in texts.items() if (found := _example_with_unit(cells))}
+    codes = {name: code for name, code in codes.items() if name in texts}
     if text := [name for name in texts if name not in codes and name not in units]:
-        notes.append(f"Text, so left out of the model: {listed(text, 20)}.")
+        what = "Ids, free text or one label throughout" if took_categories else "Text"
+        notes.append(f"{what}, so left out of the model: {listed(text, 20)}.")
     if units:
         notes.append(
             f"Cells like {quoted(next(iter(units.values())))}, so left out of the model: "

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rankfill._io.kinds import TypedKind
+
 # Numbers with NaN for holes, or text as an array of Python strings.
 Cells = NDArray[Any]
 
@@ -25,6 +27,10 @@ def with_nan(values: Any) -> Cells:
     return dense
 
 
+def _positions(codes: Any) -> Cells:
+    return np.asarray(np.nan_to_num(codes, nan=-1), np.intp)
+
+
 @dataclass
 class Table:
     """A table that has been read.
@@ -36,7 +42,7 @@ class Table:
     names : list of str
         Every column, in the file's order.
     numeric : list of str
-        The names of the columns of `values`.
+        The names of the columns of `values`, which are those to be modelled.
     values : ndarray or sparse array of shape (n_rows, len(numeric))
         NaN is a hole. A long file gives a CSR array, where an absent entry is a hole.
     carried : dict of str to ndarray of shape (n_rows,)
@@ -61,6 +67,12 @@ class Table:
     # The column that --group names, and each row's group by that and by the ids.
     group: str | None = None
     groups: Cells | None = None
+    # Of the text columns in `values`, where a cell is its label's position.
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    # What --kind and --categories ask for, and the text columns that only the latter would add.
+    kinds: dict[str, TypedKind] = field(default_factory=dict)
+    ordinals: bool = False
+    possible_categories: list[str] = field(default_factory=list)
 
     @property
     def n_rows(self) -> int:
@@ -83,8 +95,10 @@ class Table:
         """Any one column; a sparse one gets NaN in its holes."""
         if name in self.carried:
             return self.carried[name]
-        values = self.values[:, [self.numeric.index(name)]]
-        return with_nan(values)[:, 0]
+        values = with_nan(self.values[:, [self.numeric.index(name)]])[:, 0]
+        if name in self.labels:
+            return text_array([*self.labels[name], ""])[_positions(values)]
+        return values
 
     def carrying(self, names: list[str]) -> "Table":
         """The table with these numeric columns moved out of `values`, to be carried."""
@@ -98,7 +112,10 @@ class Table:
             return self.values
         import pandas as pd
 
-        return pd.DataFrame(self.values, columns=self.numeric, copy=False)
+        frame = pd.DataFrame(self.values, columns=self.numeric, copy=False)
+        for name in self.labels.keys() & set(self.numeric):
+            frame[name] = pd.Categorical.from_codes(_positions(frame[name]), self.labels[name])
+        return frame
 
     def numbers(self, names: list[str]) -> Any:
         """The given numeric columns, in the given order."""

@@ -21,11 +21,14 @@ _ENOUGH_CELLS, _ROWS_PER_CELL = 5, 20
 _MOST_CLASSES = 256
 
 
+def _enough(counts: Floats) -> float:
+    return float(np.clip(counts.sum() // _ROWS_PER_CELL, 2, _ENOUGH_CELLS))
+
+
 def rare_labels(counts: Floats) -> Bools:
     """Tell which labels have too few cells for a column of their own."""
     places = np.argsort(np.argsort(-counts, kind="stable"))
-    enough = np.clip(counts.sum() // _ROWS_PER_CELL, 2, _ENOUGH_CELLS)
-    rare: Bools = (counts < enough) | (places >= _MOST_CLASSES)
+    rare: Bools = (counts < _enough(counts)) | (places >= _MOST_CLASSES)
     return rare
 
 
@@ -43,14 +46,22 @@ class Category:
     """(labels,) of the observed cells."""
     classes: Ints
     """(labels,)"""
+    n_modelled: int
+    """The classes, less the last if even that is rare. Its rows then count as average ones."""
 
     @classmethod
     def of(cls, column: int, counts: Floats) -> Self:
         """Pool the labels of a column, which has so many cells of each."""
         rare = rare_labels(counts)
-        rare &= rare.sum() > 1 and not rare.all()
-        classes = np.where(rare, np.count_nonzero(~rare), np.cumsum(~rare) - 1)
-        return cls(column, counts / counts.sum(), classes)
+        rare &= not rare.all()
+        n_common = int(np.count_nonzero(~rare))
+        classes = np.where(rare, n_common, np.cumsum(~rare) - 1)
+        return cls(
+            column,
+            counts / counts.sum(),
+            classes,
+            n_common + int(counts[rare].sum() >= _enough(counts)),
+        )
 
     @cached_property
     def class_shares(self) -> Floats:
@@ -64,19 +75,21 @@ class Category:
         A reflection takes the direction in which the indicators never vary to the commonest class.
         Each contrast then stays close to the indicator of one other class.
         """
-        roots, commonest = np.sqrt(self.class_shares), int(self.class_shares.argmax())
-        if roots.size == 1:
-            return np.zeros((1, 1))
-        normal = roots + (np.arange(roots.size) == commonest)
-        reflection = np.eye(roots.size) - np.outer(normal, normal / normal[commonest])
-        contrasts: Floats = np.delete(reflection, commonest, axis=1) / roots[:, None]
+        roots = np.sqrt(self.class_shares[: self.n_modelled])
+        contrasts = np.zeros((self.class_shares.size, max(roots.size - 1, 1)))
+        if roots.size > 1:
+            commonest = int(roots.argmax())
+            normal = roots / np.linalg.norm(roots) + (np.arange(roots.size) == commonest)
+            reflection = np.eye(roots.size) - np.outer(normal, normal / normal[commonest])
+            contrasts[: roots.size] = np.delete(reflection, commonest, axis=1) / roots[:, None]
         return contrasts
 
     def class_names(self, labels: list[str]) -> list[str]:
         """Name each class by its label, or the pool as "(other)"."""
-        sizes = np.bincount(self.classes)
-        alone = [label for label, own in zip(labels, self.classes, strict=True) if sizes[own] == 1]
-        return alone + ["(other)"] * (sizes.size - len(alone))
+        _, firsts, sizes = np.unique(self.classes, return_index=True, return_counts=True)
+        return [
+            labels[i] if size == 1 else "(other)" for i, size in zip(firsts, sizes, strict=True)
+        ]
 
     def memberships(self, working: Floats) -> Floats:
         """Return (n, classes) the indicators that have these contrasts. They add up to 1."""

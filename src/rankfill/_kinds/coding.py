@@ -71,6 +71,13 @@ class Coding:
         """(d,) each column's first working column."""
         return np.searchsorted(self.sources, self.columns)
 
+    def as_asked(self) -> list[str | tuple[float, float]]:
+        """Return the kinds as the option `kinds` spells them."""
+        ranges = zip(self.support.low.tolist(), self.support.high.tolist(), strict=True)
+        return [
+            ends if kind == "range" else kind for kind, ends in zip(self.kinds, ranges, strict=True)
+        ]
+
     def span(self, category: Category) -> slice:
         """Return a category's working columns."""
         first = int(self.firsts[category.column])

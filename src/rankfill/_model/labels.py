@@ -54,8 +54,10 @@ def label_evidence(
         (loadings @ model.score_covariance @ loadings.T + unique)[None],
     )
     after = _distances(points, means, posterior.hole_covariances(rows, columns))
-    discriminant = (before - after) / 2
-    discriminant = np.maximum(discriminant - discriminant.max(axis=1)[:, None], -_MOST_EVIDENCE)
+    discriminant, known = (before - after) / 2, slice(category.n_modelled)
+    discriminant -= special.logsumexp(discriminant[:, known], 1, category.class_shares[known], True)
+    discriminant[:, known.stop :] = 0
+    discriminant = np.maximum(discriminant, -_MOST_EVIDENCE)
     ratios = category.memberships(means * scale + shift) / category.class_shares
     return np.array([discriminant, np.log(np.maximum(ratios, _LEAST_RATIO))])
 

@@ -79,6 +79,7 @@ _CATEGORY = Record(
     Category,
     {
         "column": _WHOLE,
+        "n_modelled": _WHOLE,
         "shares": ListOf(_NUMBER, np.array),
         "classes": ListOf(_WHOLE, np.array),
     },
@@ -173,7 +174,9 @@ _CLASSIFICATION = Record(
         "slopes": Array("classes expanded"),
         "at_mean": Array("classes"),
         "confidence": Record(
-            Confidence, {"shares": Array("classes"), "sharpness": _NUMBER, "thinness": _NUMBER}
+            Confidence,
+            {"shares": Array("classes")}
+            | dict.fromkeys(["reserve", "sharpness", "thinness"], _NUMBER),
         ),
         "held_out": Record(
             HeldOutClasses,

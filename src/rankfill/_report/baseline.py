@@ -11,13 +11,25 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from rankfill._io.table import with_nan
+from rankfill._kinds import Coding
+from rankfill._observed import observe
 from rankfill._types import Floats, Ints
 
 _FOLDS = 5
 _MOST_CELLS = 4_000_000
 
 
-def mean_filling_r2(values: Any, target: Floats, groups: Ints | None) -> tuple[float, int]:
+def as_modelled(values: Any, coding: Coding) -> Any:
+    """The columns with the model's logarithms and categories, so that the rival has them too."""
+    if coding.is_identity:
+        return values
+    cells = observe(values).apply(coding.encode).gather("The report")
+    return cells.to_csr(cells.values)
+
+
+def mean_filling_r2(
+    values: Any, target: Floats, groups: Ints | None, as_logs: bool
+) -> tuple[float, int]:
     """Its cross-validated R², and the number of rows used: a sample, if the table is large."""
     rows = np.flatnonzero(~np.isnan(target))
     most = _MOST_CELLS // values.shape[1]
@@ -33,5 +45,6 @@ def mean_filling_r2(values: Any, target: Floats, groups: Ints | None) -> tuple[f
         if (count := np.unique(groups[rows]).size) < 2:
             return np.nan, len(rows)
         folds = GroupKFold(min(_FOLDS, count)).split(rows, groups=groups[rows])
-    guesses = cross_val_predict(pipeline, with_nan(values[rows]), target[rows], cv=folds)
-    return float(r2_score(target[rows], guesses)), len(rows)
+    y = np.log(target[rows]) if as_logs else target[rows]
+    guesses = cross_val_predict(pipeline, with_nan(values[rows]), y, cv=folds)
+    return float(r2_score(target[rows], np.exp(guesses) if as_logs else guesses)), len(rows)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankfill._io.names import counted, listed
+from rankfill._report.kinds import kind_counts
 from rankfill._report.survey import percent
 
 
@@ -32,18 +33,22 @@ def table_facts(n_rows: int, n_columns: int, share_missing: float) -> list[Fact]
 
 def model_facts(model: Any) -> list[Fact]:
     """Whatever applies to this kind of model."""
-    facts = []
+    facts = [_kinds(model)]
     if hasattr(model, "rank_"):
         facts.append(Fact("Rank", str(model.rank_), {"rank": model.rank_}))
     if hasattr(model, "noise_"):
-        facts.append(_noise(model.noise_))
+        facts.append(_noise(model))
     if hasattr(model, "heldout_rmse_"):
         facts += [_held_out(model._groups), _fill_error(model)]
+    if np.isfinite(model._model.labels.wrong_share):
+        facts.append(_label_error(model._model.labels))
     if hasattr(model, "components_"):
         count = model.n_components_
         facts.append(Fact("Components", str(count), {"components": count}))
     if hasattr(model, "cv_r2_"):
         facts += _accuracy(model)
+    elif hasattr(model, "classes_"):
+        facts += _classes(model)
     elif hasattr(model, "explained_variance_ratio_"):
         facts += _variance(model)
     if model.converged_:
@@ -51,6 +56,42 @@ def model_facts(model: Any) -> list[Fact]:
     else:
         facts.append(Fact("Converged", "no", {"converged": False}))
     return facts
+
+
+def _kinds(model: Any) -> Fact:
+    kinds, scales = model.kinds_, model._model.coding.scales
+    rescaled = [
+        name
+        for name, is_so in zip(kinds, scales.used & ~scales.are_logarithms, strict=True)
+        if is_so
+    ]
+    text = kind_counts(kinds.values())
+    if rescaled:
+        text += f"; skewed, so modelled on a working scale: {listed(rescaled, 4)}"
+    return Fact("Kinds", text, {"kinds": kinds, "rescaled": rescaled})
+
+
+def _label_error(law: Any) -> Fact:
+    ours, theirs = law.wrong_share, law.baseline_wrong_share
+    return Fact(
+        "Label error",
+        f"{percent(ours)} wrong on held-out labels (the commonest label: {percent(theirs)})",
+        {"heldout_wrong_labels": ours, "heldout_baseline_wrong_labels": theirs},
+    )
+
+
+def _classes(model: Any) -> list[Fact]:
+    classes, shares = model.classes_.tolist(), model._classification.confidence.shares
+    scores = {"cv_accuracy": model.cv_accuracy_, "cv_log_loss": model.cv_log_loss_}
+    return [
+        Fact("Classes", listed(classes, 10), {"classes": classes}),
+        Fact(
+            "Target",
+            f"{model.target_names_[0]}: cross-validated accuracy {model.cv_accuracy_:.1%} (the "
+            f"commonest class: {shares.max():.1%}), log loss {model.cv_log_loss_:.3f}",
+            {"targets": model.target_names_} | scores,
+        ),
+    ]
 
 
 def _held_out(counts: Any) -> Fact:
@@ -72,6 +113,8 @@ def _fill_error(model: Any) -> Fact:
 
 def why_unknown(model: Any) -> str:
     """The reason why a model has no fill error."""
+    if model._model.coding.are_categories.all():
+        return "it is measured on numbers, and all columns are categories"
     if not model._unknown_share:
         return "the table has too few cells to hide some as a test"
     return (
@@ -80,8 +123,12 @@ def why_unknown(model: Any) -> str:
     )
 
 
-def _noise(noise: Any) -> Fact:
-    known = noise[noise > 0] if (noise > 0).any() else noise
+def _noise(model: Any) -> Fact:
+    noise = model.noise_
+    known = noise[np.isfinite(noise) & ~model._model.coding.scales.are_logarithms]
+    if not known.size:
+        return Fact("Noise", "no column is modelled as a plain number", {"noise": noise})
+    known = known[known > 0] if (known > 0).any() else known
     low, middle, high = (short(value) for value in np.quantile(known, [0, 0.5, 1]))
     text = f"s.d. {middle} in the table's units"
     if low != high:
@@ -93,8 +140,9 @@ def _accuracy(model: Any) -> list[Fact]:
     names = [str(name) for name in model.target_names_]
     scores = zip(names, np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_), strict=True)
     fields = {"targets": names, "cv_r2": model.cv_r2_, "cv_rmse": model.cv_rmse_}
+    how = " (modelled as logarithms)" * model._predicts_logs
     return [
-        Fact("Target", f"{name}: cross-validated R² {r2:.3f}, RMSE {short(rmse)}", fields)
+        Fact("Target", f"{name}: cross-validated R² {r2:.3f}, RMSE {short(rmse)}{how}", fields)
         for name, r2, rmse in scores
     ]
 

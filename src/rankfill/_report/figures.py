@@ -54,6 +54,18 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
     names = table.row_labels(range(table.n_rows))
     if hasattr(model, "cv_r2_"):
         yield from _regression(model, names)
+    elif hasattr(model, "classes_"):
+        yield (
+            "Calibration",
+            "Rows are grouped by the probability that a fit without them gave. Honest "
+            "probabilities lie on the line, to within the bars that chance allows.",
+            partial(plot.predicted, model),
+        )
+        yield (
+            "Columns that matter",
+            "Columns that move together share their effect, so this is no proof of cause.",
+            partial(plot.coefficients, model),
+        )
     elif hasattr(model, "components_"):
         yield (
             "Scores",
@@ -83,7 +95,7 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
         yield (
             "Map of holes",
             "Rows and columns in the order of the file.",
-            partial(plot.holes, X, names=table.numeric),
+            partial(plot.holes, table.values, names=table.numeric),
         )
 
 
@@ -114,6 +126,7 @@ def _labels(table: Table, label: str | None) -> Any:
     """The column asked for, or else the text column with the most groups that a legend can hold."""
     if label is None:
         counts = {n: len(set(c)) for n, c in table.carried.items() if c.dtype == object}
+        counts = counts or {name: len(labels) for name, labels in table.labels.items()}
         most = min(_MOST_GROUPS, table.n_rows // 2)
         usable = [name for name, count in counts.items() if 1 < count <= most]
         label = max(usable, key=counts.__getitem__, default=None)

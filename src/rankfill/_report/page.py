@@ -14,6 +14,7 @@ from rankfill._report import verdict
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.figures import pictures
 from rankfill._report.survey import Survey
+from rankfill._report.tables import grids
 
 
 def render(
@@ -33,6 +34,7 @@ def render(
         quality=verdict.quality(model, filler, found),
         doubts=[*warnings, *doubts],
         pictures=pictures(model, filler, found, label),
+        grids=list(grids(model)),
         facts=[
             *table_facts(table.n_rows, len(table.numeric), found.share_missing),
             *model_facts(model),
@@ -46,6 +48,8 @@ def render(
 def _title(model: Any) -> str:
     if hasattr(model, "cv_r2_"):
         return f"Regression of {listed(model.target_names_)}"
+    if hasattr(model, "classes_"):
+        return f"Classes of {listed(model.target_names_)}"
     if hasattr(model, "n_nonzero"):
         return "Sparse principal components"
     return "Principal components" if hasattr(model, "components_") else "Filled holes"
@@ -62,7 +66,7 @@ def _reading(model: Any, table: Table) -> list[str]:
 
 def _ordinary_pca(sparse_model: Any, table: Table) -> Any:
     """The yardstick for a sparse model, which also finds the unusual rows."""
-    shared = ("center", "scale", "random_state", "n_jobs")
+    shared = ("kinds", "center", "scale", "random_state", "n_jobs")
     options = {name: getattr(sparse_model, name) for name in shared}
     model = rankfill.PCA(sparse_model.n_components_, **options)
     model.fit(table.matrix(), groups=table.groups).feature_names_in_ = text_array(table.numeric)

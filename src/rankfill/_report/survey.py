@@ -171,11 +171,12 @@ def suspicions(table: Table, *, check_ids: bool = True) -> list[str]:
     if sparse.issparse(table.values) or not table.values.size:
         return []
     found = []
-    values = table.values
+    names = [name for name in table.numeric if name not in table.labels]
+    values = table.numbers(names)
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     for sentinel in _SENTINELS:
         suspects = [
-            table.numeric[j]
+            names[j]
             for j in np.flatnonzero((low == sentinel) | (high == sentinel))
             if (np.abs(values[:, j]) > abs(sentinel) / 2).sum() == (values[:, j] == sentinel).sum()
         ]
@@ -186,7 +187,7 @@ def suspicions(table: Table, *, check_ids: bool = True) -> list[str]:
             )
     counters = [
         name
-        for name, column in zip(table.numeric, values.T, strict=True)
+        for name, column in zip(names, values.T, strict=True)
         if check_ids and _counts_rows(name, column)
     ]
     if counters:

@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._io.grid import cell_text
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.table import Table
 from rankfill._observed import observe
 from rankfill._pipeline import groups_of
-from rankfill._report.baseline import mean_filling_r2
+from rankfill._report.baseline import as_modelled, mean_filling_r2
 from rankfill._report.facts import short, why_unknown
 from rankfill._report.survey import Survey, percent, suspicions
 from rankfill._report.unusual import unusual_facts
 
 _WEAK_R2 = 0.5
 _WEAK_FILL = 0.8
-_FEW_ROWS = 50
+_WEAK_LOG_LOSS = 0.9
+_FEW_ROWS, _FEW_IN_CLASS = 50, 10
 _DOMINANT_LOADING = 0.8
 
 
@@ -30,6 +32,8 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
     ]
     if hasattr(model, "cv_r2_"):
         sentences += _regression(model, table, has_holes=bool(found.share_missing))
+    elif hasattr(model, "classes_"):
+        sentences.append(_classes(model))
     elif hasattr(model, "explained_variance_ratio_"):
         sentences += _components(model, filler)
     if np.isfinite(error := getattr(filler, "heldout_rmse_", np.nan)):
@@ -40,11 +44,30 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
         )
     elif found.share_missing:
         sentences.append(f"The error of the fills is unknown: {why_unknown(filler)}.")
+    if np.isfinite((labels := filler._model.labels).wrong_share):
+        sentences.append(
+            f"Of the labels that were hidden as a test, {percent(labels.wrong_share)} are filled "
+            f"wrongly; the commonest label gives {percent(labels.baseline_wrong_share)}."
+        )
     return sentences
 
 
+def _classes(model: Any) -> str:
+    shares = model._classification.confidence.shares
+    return (
+        f"On rows left out in cross-validation, {quoted(model.target_names_[0])} is predicted "
+        f"with an accuracy of {model.cv_accuracy_:.1%} and a log loss of {model.cv_log_loss_:.3f}; "
+        f"the classes' shares alone would give {shares.max():.1%} and {_entropy(shares):.3f}."
+    )
+
+
+def _entropy(shares: Any) -> float:
+    return float(-shares @ np.log(shares))
+
+
 def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
-    sentences, groups = [], groups_of(observe(table.values), table.groups)
+    sentences, values = [], as_modelled(table.values, model._model.coding)
+    groups = groups_of(observe(values), table.groups)
     for name, r2, rmse in _targets(model):
         target = table.column(name)
         sentences.append(
@@ -52,7 +75,7 @@ def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
             f"and a typical error (RMSE) of {short(rmse)}; always guessing its mean would give "
             f"{short(float(np.nanstd(target)))}."
         )
-        baseline, n_used = mean_filling_r2(table.values, target, groups)
+        baseline, n_used = mean_filling_r2(values, target, groups, model._predicts_logs)
         if np.isfinite(baseline):
             verdict = "worse" if baseline < r2 else "better"
             rival = "Mean filling followed by ridge regression" if has_holes else "Ridge regression"
@@ -80,7 +103,7 @@ def _components(model: Any, ordinary: Any) -> list[str]:
             f"{len(shares)} components explain {total} of the variance, "
             f"the first alone {percent(shares[0])}."
         ]
-    used = int(model.components_.any(axis=0).sum())
+    used = len({name for names in model.selected_features_ for name in names})
     return [
         f"With {counted(len(shares), 'sparse component')} on {counted(used, 'column')} the model "
         f"explains {total} of the variance; ordinary PCA on all columns explains "
@@ -104,17 +127,19 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
             )
         if known < _FEW_ROWS:
             sentences.append(f"With {known} values of {quoted(name)}, R² is itself uncertain.")
+    if hasattr(model, "classes_"):
+        sentences += _class_doubts(model, table)
     error = getattr(filler, "heldout_rmse_", np.nan)
     if found.share_missing and error > _WEAK_FILL * getattr(filler, "heldout_baseline_rmse_", 1):
         sentences.append("The columns say little about each other: fills are close to guesses.")
-    sentences += dominance(model, table.numeric)
+    sentences += dominance(model)
     sentences += [
         fact.text.replace("\n", " ", 1).replace("\n", "; ") + "."
         for fact in unusual_facts(filler, table.row_labels)
         if "\n" in fact.text
     ]
     sentences += found.cautions()
-    if hasattr(model, "cv_r2_"):
+    if hasattr(model, "target_names_"):
         units = "groups" if model._groups.n_groups else "rows"
         sentences.append(
             f"Cross-validation takes the {units} as independent samples. If some are neighbours in "
@@ -128,14 +153,32 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
     return sentences
 
 
-def dominance(model: Any, names: list[str]) -> list[str]:
+def _class_doubts(model: Any, table: Table) -> list[str]:
+    name, shares = model.target_names_[0], model._classification.confidence.shares
+    known = sum(bool(cell_text(cell)) for cell in table.column(name).tolist())
+    sentences = []
+    if model.cv_log_loss_ > _WEAK_LOG_LOSS * _entropy(shares):
+        sentences.append(f"The columns say little about {quoted(name)}.")
+    if known < table.n_rows:
+        sentences.append(
+            f"{quoted(name)} is missing in {counted(table.n_rows - known, 'row')}, which help to "
+            "fill holes but not to fit the classes."
+        )
+    if known < _FEW_ROWS:
+        sentences.append(f"With {known} values of {quoted(name)}, the scores are uncertain.")
+    if (rare := model.classes_[shares * known < _FEW_IN_CLASS]).size:
+        sentences.append(f"Classes with under {_FEW_IN_CLASS} rows: {listed(rare.tolist())}.")
+    return sentences
+
+
+def dominance(model: Any) -> list[str]:
     """Without scaling, the column in the smallest unit can be a component all by itself."""
-    if model.scale or not hasattr(model, "components_") or len(names) < 3:
+    if model.scale or not hasattr(model, "components_") or model.n_features_in_ < 3:
         return []
     squares = model.components_[0] ** 2
     if squares.max() < _DOMINANT_LOADING or np.count_nonzero(squares) < 3:
         return []
     return [
-        f"The first component is little more than {quoted(names[squares.argmax()])}, the "
+        f"The first component is little more than {quoted(model.coef_names_[squares.argmax()])}, the "
         "column that varies most. If the columns are in different units, use --scale."
     ]

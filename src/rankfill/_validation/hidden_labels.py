@@ -71,8 +71,7 @@ def _hidden(
     for number, category in enumerate(categories):
         own, span = np.flatnonzero(which == number), coding.span(category)
         values = part.take_rows(own).take_columns(sources == category.column).zero_filled()
-        classes = category.memberships(values * units.scale[span] + units.shift[span]).argmax(
-            axis=1
-        )
+        gaps = (values * units.scale[span] + units.shift[span])[:, None] - category.contrasts
+        classes = (gaps**2).sum(axis=2).argmin(axis=1)
         found.append((category, label_evidence(posterior, own, category, coding, units), classes))
     return found

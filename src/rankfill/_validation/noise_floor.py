@@ -28,6 +28,11 @@ def with_noise_times(factor: float, model: FactorModel) -> FactorModel:
     return replace(model, noise=model.noise * factor, covariances=covariances)
 
 
+def with_noise_at_least(least: Floats, model: FactorModel) -> FactorModel:
+    """Return the model with no less than this (d,) noise."""
+    return replace(model, noise=np.maximum(model.noise, least))
+
+
 def _row_ratios(block: Block, model: FactorModel) -> list[Floats]:
     """Return rows, and their squared residuals over what noise and uncertain weights explain."""
     posterior = infer(block, model)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rankfill._model import FactorModel, infer
+from rankfill._model.row_noise import contradicting
 from rankfill._observed import Block, Observed
 from rankfill._types import Floats
 
@@ -35,8 +36,15 @@ def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> f
 
 
 def _left_out(block: Block, model: FactorModel, importance: Floats) -> list[Floats]:
-    figures = *infer(block, model).leave_one_out(), block.mask * block.by_column(importance)
-    return [np.array([cells[block.mask > 0] for cells in figures])]
+    posterior, seen = infer(block, model), block.mask > 0
+    figures = np.array([*posterior.leave_one_out(), block.mask * block.by_column(importance)])[
+        :, seen
+    ]
+    # As in a prediction. Otherwise one row with a rare label or value could decide the rank.
+    for rows, own in contradicting(posterior):
+        places = np.broadcast_to(block.by_row(np.arange(block.n_rows)), seen.shape)[seen]
+        figures[:2, np.isin(places, rows)] = np.array(own.leave_one_out())[:, own.block.mask > 0]
+    return [figures]
 
 
 def is_clearly_better(scores: Floats, others: Floats, standard_errors: float = 1.0) -> bool:

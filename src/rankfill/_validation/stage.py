@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+import numpy as np
+
 from rankfill._model import Calibration
 from rankfill._validation.calibrate import calibrate
 from rankfill._validation.fill_error import FillError, Yardstick, fill_error
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.hidden_cells import HiddenCells
-from rankfill._validation.noise_floor import noise_factor, with_noise_times
+from rankfill._validation.noise_floor import noise_factor, with_noise_at_least, with_noise_times
 from rankfill._validation.unusual import HeldOutRows, UnusualRows, unusual_rows
 
 
@@ -29,6 +31,10 @@ def validate(
     """Check a model of some columns, of which some `are_apart` or not."""
     if not columns.sources.size or models.folds.count < 2:
         return Validated(models)
+    if not columns.are_numbers.all():
+        # Rows that lack a rare label must not take it for impossible.
+        least = np.where(columns.are_numbers, 0, models.model.noise)
+        models = models.changed(partial(with_noise_at_least, least))
     if not noise_is_given and (factor := noise_factor(models)) > 1:
         models = models.changed(partial(with_noise_times, factor))
     hidden = HiddenCells.of(models, columns.counts, columns.sources, columns.are_numbers)

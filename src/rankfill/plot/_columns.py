@@ -75,11 +75,12 @@ def coefficients(
     """Draw the regression coefficients, each with two standard errors on either side.
 
     A line is in the table's own units. Bars are multiplied by the model's `scale_`, so that
-    columns in different units compare, and show the largest.
+    columns in different units compare, and show the largest. A label's bar is its whole effect.
+    For a classifier, the bars are its `feature_importances_`.
 
     Parameters
     ----------
-    model : PCR
+    model : PCR or LowRankClassifier
         A fitted model.
     target : int or str
         Which target, by position or by name, if there are several.
@@ -92,10 +93,15 @@ def coefficients(
     -------
     matplotlib.axes.Axes
     """
+    if hasattr(model, "classes_"):
+        shown, ax = _heaviest(model.feature_importances_[None]), style.axes(ax)
+        y = _bar_axis(ax, style.column_names(model), shown, "share of the change in the log odds")
+        ax.barh(y, model.feature_importances_[shown], color=PALE_BLUE)
+        return ax
     errors = np.atleast_2d(style.fitted(model, "coef_se_", "PCR"))
     index, name = style.choose_target(model, target, len(errors))
     values, reach = np.atleast_2d(model.coef_)[index], 2 * errors[index]
-    names = style.column_names(model)
+    names, name = style.column_names(model), f"ln {name}" if model._predicts_logs else name
     as_line = _wants_line(kind, model.components_)
     ax = style.axes(ax)
     if as_line:
@@ -103,10 +109,13 @@ def coefficients(
         ax.fill_between(x, values - reach, values + reach, color=BLUE, alpha=0.25, linewidth=0)
         ax.plot(x, values, color=BLUE, linewidth=1.2)
         return ax
-    if model.scale:
-        values, reach = values * model.scale_, reach * model.scale_
-    shown = _heaviest(values[None])
-    y = _bar_axis(ax, names, shown, f"change in {name} per {'s.d.' if model.scale else 'unit'}")
+    coding = model._model.coding
+    is_label = coding.are_categories[coding.expanded_sources]
+    shown = _heaviest((values * model.scale_)[None])
+    steps = np.where(is_label, 1, model.scale_)
+    values, reach = values * steps, reach * steps
+    per = ("s.d." if model.scale else "unit") + ", or for the label" * bool(is_label.any())
+    y = _bar_axis(ax, names, shown, f"change in {name} per {per}")
     ax.barh(y, values[shown], xerr=reach[shown], color=PALE_BLUE, error_kw={"linewidth": 1})
     return ax
 

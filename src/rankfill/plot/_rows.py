@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rankfill._types import Floats
 from rankfill.plot import _style as style
+from rankfill.plot._classes import calibration
 from rankfill.plot._style import BLUE, COLOURS, GREY, RED
 
 _MARKERS = "os^Dv"
@@ -122,9 +123,11 @@ def predicted(
 ) -> Axes:
     """Draw cross-validated predictions against the observed values.
 
+    For a classifier, that is how often a class is the true one, against its probability.
+
     Parameters
     ----------
-    model : PCR
+    model : PCR or LowRankClassifier
         A fitted model.
     target : int or str
         Which target, by position or by name, if there are several.
@@ -137,6 +140,8 @@ def predicted(
     -------
     matplotlib.axes.Axes
     """
+    if hasattr(model, "classes_"):
+        return calibration(model, ax)
     observed = np.asarray(style.fitted(model, "cv_observed_", "PCR"))
     r2, rmse = np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_)
     index, name = style.choose_target(model, target, len(r2))
@@ -182,7 +187,7 @@ def diagnostics(
 
     Parameters
     ----------
-    model : PCR, PCA or LowRankImputer
+    model : PCR, PCA, LowRankClassifier or LowRankImputer
         A fitted model.
     X : array, frame or sparse matrix of shape (n, d)
         The rows to draw.

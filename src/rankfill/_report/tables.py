@@ -1,0 +1,123 @@
+"""The tables of a report: how classes are confused, and what each label does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rankfill._io.names import quoted
+from rankfill._report.facts import short
+from rankfill._report.survey import percent
+from rankfill._types import Floats, Ints
+
+_MOST_ROWS, _MOST_CLASSES = 30, 20
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first cell of each row is its heading."""
+
+    title: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def grids(model: Any) -> Iterator[Grid]:
+    """Every table that applies."""
+    if hasattr(model, "classes_"):
+        yield _confusion(model)
+        yield _class_effects(model)
+    elif hasattr(model, "coef_") and model._model.coding.categories:
+        yield from (_target_effects(model, target) for target in range(len(model.target_names_)))
+
+
+def _confusion(model: Any) -> Grid:
+    held, count = model._classification.held_out, len(model.classes_)
+    cells = np.zeros((count, count), np.intp)
+    np.add.at(cells, (held.classes, held.probabilities.argmax(axis=1)), 1)
+    shown = np.sort(np.argsort(-cells.sum(axis=1), kind="stable")[:_MOST_CLASSES])
+    rows = [
+        [str(model.classes_[i]), *map("{:,}".format, cells[i, shown]), _share_right(cells, i)]
+        for i in shown
+    ]
+    return Grid(
+        "Confusion table",
+        f"{held.classes.size:,} rows by their true class, and by the class that a fit without them "
+        f"predicted.{_cut(shown.size, count, 'commonest classes')}",
+        ["true \\ predicted", *map(str, model.classes_[shown]), "right"],
+        rows,
+    )
+
+
+def _share_right(cells: Ints, i: int) -> str:
+    return percent(cells[i, i] / cells[i].sum()) if cells[i].any() else ""
+
+
+def _target_effects(model: Any, target: int) -> Grid:
+    coding, name = model._model.coding, quoted(model.target_names_[target])
+    effects, errors = np.atleast_2d(model.coef_)[target], np.atleast_2d(model.coef_se_)[target]
+    # A label that is too rare to be modelled has no error.
+    labels = np.flatnonzero(coding.are_categories[coding.expanded_sources] & (errors > 0))
+    shown, names = (
+        labels[_largest((effects * coding.expanded_shares**0.5)[labels])],
+        model.coef_names_,
+    )
+
+    def change(effect: float) -> str:
+        if model._predicts_logs:
+            return f"{np.expm1(effect):+.1%}"
+        return f"{'+' * bool(effect > 0)}{short(effect)}"
+
+    rows = [
+        [
+            names[j],
+            percent(coding.expanded_shares[j]),
+            change(effects[j]),
+            " to ".join(change(effects[j] + steps * errors[j]) for steps in (-2, 2)),
+        ]
+        for j in shown
+    ]
+    return Grid(
+        f"What each label does to {name}",
+        "The change in the prediction against an average row, with all other columns the same. It "
+        f"is no proof of cause.{_cut(shown.size, labels.size, 'labels that matter most')}",
+        ["label", "rows", "change", "within two standard errors"],
+        rows,
+    )
+
+
+def _class_effects(model: Any) -> Grid:
+    fitted, slopes = model._model, model._classification.slopes
+    coding, sources = fitted.coding, fitted.coding.expanded_sources
+    is_label = coding.are_categories[sources]
+    steps = coding.numbers(fitted.units.scale) * np.where(coding.scales.side < 0, -1, 1)
+    effects = slopes * np.where(is_label, 1, steps[sources])
+    # Each class against the mean of the others.
+    effects = (effects - effects.mean(axis=0)) * len(effects) / (len(effects) - 1)
+    favoured, sizes, names = effects.argmax(axis=0), effects.max(axis=0), model._expanded_names()
+    shown = _largest(sizes * coding.expanded_shares**0.5)
+    rows = [
+        [
+            names[j] if is_label[j] else f"{names[j]}, 1 s.d. higher",
+            str(model.classes_[favoured[j]]),
+            f"× {short(float(np.exp(sizes[j])))}",
+        ]
+        for j in shown
+    ]
+    return Grid(
+        "What each label and column does",
+        "The class whose odds rise most against an average row, with all other columns the same. "
+        f"It is no proof of cause.{_cut(shown.size, sizes.size, 'that matter most')}",
+        ["label or column", "favours", "odds"],
+        rows,
+    )
+
+
+def _largest(sizes: Floats) -> Ints:
+    return np.sort(np.argsort(-np.abs(sizes), kind="stable")[:_MOST_ROWS])
+
+
+def _cut(shown: int, total: int, what: str) -> str:
+    return f" These are the {shown} {what}, of {total:,}." if shown < total else ""
