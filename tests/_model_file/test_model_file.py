@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import rankfill
-from rankfill import PCA, PCR, LowRankImputer, SparsePCA, load, save
+from rankfill import PCA, PCR, LowRankClassifier, LowRankImputer, SparsePCA, load, save
 
 SAVED = Path(__file__).parent / "saved_models"
 
@@ -19,6 +19,7 @@ SAVED = Path(__file__).parent / "saved_models"
 def answers(model, X):
     """Everything that a fitted estimator says about a table."""
     names = ["predict", "predict_interval", "transform", "interval", "denoise", "sample"]
+    names.append("predict_proba")
     said = {name: np.array(getattr(model, name)(X)) for name in names if hasattr(model, name)}
     if hasattr(model, "diagnose"):
         found = model.diagnose(X)
@@ -83,6 +84,35 @@ def test_all_fitted_state_is_saved_as_strict_json(model, labels, frame, tmp_path
     again = load(tmp_path / "model")
     assert header_of(tmp_path / "model")["version"] == 2
     assert type(again) is type(model)
+    assert_equal(everything(vars(again)), everything(vars(model)))
+    assert_equal(answers(again, X), answers(model, X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LowRankImputer(kinds={"a": (-50, None), "n": "count"}),
+        LowRankClassifier(),
+        PCA(2, kinds={"n": "category"}),
+        PCR(kinds={"skewed": "log"}, target_kind="log"),
+        SparsePCA(n_nonzero=2),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_kinds_labels_and_classes_are_saved(model, holed_problem, tmp_path):
+    problem = holed_problem(120, 4)
+    X = pd.DataFrame(problem.X, columns=["a", "skewed", "n", "label"])
+    X["skewed"], X["n"] = np.exp(2 * X["skewed"]), X["n"].abs().round()
+    X["label"] = pd.cut(X["label"], 3, labels=["é", "=1", "z"])
+    y = np.where(problem.y > 7, "high", "low") if hasattr(model, "predict_proba") else problem.y
+    save(model.fit(X, y), tmp_path / "model")
+    again = load(tmp_path / "model")
+    assert header_of(tmp_path / "model")["parameters"].keys() == model.get_params().keys()
+    assert (again.kinds, again.kinds_, again.categories_) == (
+        model.kinds,
+        model.kinds_,
+        model.categories_,
+    )
     assert_equal(everything(vars(again)), everything(vars(model)))
     assert_equal(answers(again, X), answers(model, X))
 

@@ -23,6 +23,8 @@ from rankfill._validation.groups import with_weights
 from rankfill._validation.likeness import residual_correlation
 
 _FIRST_RANK = 15
+# A trial must go far enough to find an exact relation.
+_TRIAL_TOL, _MOST_TRIAL_SWEEPS = 1e-3, 30
 # The updates of the weights that it takes to learn further rows, and to forget some.
 _TO_LEARN, _TO_FORGET = 2, 3
 # On a very tall table, the rank is found on a sample with this many cells.
@@ -61,9 +63,10 @@ def learn_by_refit(
 
 def rough_model(table: Observed, settings: Settings, start: FactorModel | None) -> FactorModel:
     """Return a model that is only good enough to be compared with another."""
-    sweeps = Sweeps(table, 0, np.empty(0), Budget(settings.max_iter), 1.0, NOISE_FLOOR).on(table)
+    budget = Budget(min(settings.max_iter, _MOST_TRIAL_SWEEPS))
+    sweeps = Sweeps(table, 0, np.empty(0), budget, 1.0, NOISE_FLOOR).on(table)
     state = State(start, np.ones(table.n_columns)) if start else _start(sweeps, settings)
-    return _finished(sweeps, sweeps.converge_roughly(state).model)
+    return _finished(sweeps, sweeps.converge(state, _TRIAL_TOL).model)
 
 
 def _relearned(sweeps: Sweeps, state: State, weights: Floats | None, part: Observed) -> FactorModel:

@@ -179,6 +179,6 @@ def dominance(model: Any) -> list[str]:
     if squares.max() < _DOMINANT_LOADING or np.count_nonzero(squares) < 3:
         return []
     return [
-        f"The first component is little more than {quoted(model.coef_names_[squares.argmax()])}, the "
-        "column that varies most. If the columns are in different units, use --scale."
+        f"The first component is little more than {quoted(model.coef_names_[squares.argmax()])}, "
+        "the column that varies most. If the columns are in different units, use --scale."
     ]

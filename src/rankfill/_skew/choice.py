@@ -32,17 +32,16 @@ def chosen_scales(
     if not trials.are_possible:
         return none
     report("Trying working scales for %d skewed columns", np.count_nonzero(full.used))
-    plain = trials.squared_errors(none)
-    tried = [(scales, trials.squared_errors(scales)) for scales in (mild, full)]
-    scales, errors = min(tried, key=lambda trial: trial[1].sum())
-    # Such as a total and its parts, which are linear only as they are.
-    harmed = np.zeros(allowed.size, bool)
-    harmed[trials.kept] = (errors > plain) & scales.used[trials.kept]
-    if harmed.any() and (scales.used & ~harmed).any():
-        fewer = none.where(harmed, scales)
-        tried.append((fewer, trials.squared_errors(fewer)))
-    scales, errors = min(tried, key=lambda trial: trial[1].sum())
-    return scales if errors.sum() < (1 + _TIE) * plain.sum() else none
+    plain = trials.errors(none)
+    tried = [(scales, trials.errors(scales)) for scales in (mild, full)]
+    # Such as a total and its parts, which are linear only as they are. In one skewed column, the
+    # squares of a few errors would decide.
+    harmed = full.used & (np.minimum(*(errors.sizes for _, errors in tried)) > plain.sizes)
+    if harmed.any() and (full.used & ~harmed).any():
+        best = min(tried, key=lambda trial: trial[1].squares[~harmed].sum())[0]
+        tried.append((fewer := none.where(harmed, best), trials.errors(fewer)))
+    scales, errors = min(tried, key=lambda trial: trial[1].squares.sum())
+    return scales if errors.squares.sum() < (1 + _TIE) * plain.squares.sum() else none
 
 
 def in_table_units(scales: Scales, shift: Floats, size: Floats) -> Scales:

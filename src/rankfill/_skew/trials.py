@@ -1,7 +1,7 @@
 """Quick fits to a sample of a table, which show how well some scales fill held-out cells."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,14 +10,22 @@ from rankfill._factor_fit.refit import rough_model
 from rankfill._factor_fit.sampling import row_sample
 from rankfill._factor_fit.settings import Settings
 from rankfill._kinds import Scales
-from rankfill._model import FactorModel, infer
+from rankfill._model import FactorModel
 from rankfill._observed import Block, SparseBlock, uniform_hash
 from rankfill._observed.columns import summarize_block
 from rankfill._observed.inputs import in_blocks
 from rankfill._types import Bools, Floats
 from rankfill._validation.folds import Folds
+from rankfill._validation.score import left_out_errors
 
 _CELLS_PER_ROW, _CELLS_PER_COLUMN, _FEWEST_CELLS = 128, 300, 2**16
+
+
+class Errors(NamedTuple):
+    """(d,) sums by column; 0 for one that is not in the sample."""
+
+    squares: Floats
+    sizes: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +59,8 @@ class Trials:
         """Whether both halves have cells."""
         return all(self.cells.row_counts[self.in_first == first].any() for first in (True, False))
 
-    def squared_errors(self, scales: Scales) -> Floats:
-        """Sum the squared errors of the sample's columns, each cell given the rest of its row."""
+    def errors(self, scales: Scales) -> Errors:
+        """Fill each cell of the sample from the rest of its row."""
         cells, scales = self.cells, scales.take(self.kept)
         working = cells.with_values(scales.forward(cells.values, cells.columns.astype(np.intp)))
         summary = summarize_block(working)
@@ -62,7 +70,9 @@ class Trials:
         middles = working.values - errors * cells.by_column(size)
         spreads = np.sqrt(variances) * cells.by_column(size)
         fills = scales.means(middles, cells.columns.astype(np.intp), spreads)
-        return cells.column_squares(cells.values - fills)
+        sums, misses = np.zeros((2, self.kept.size)), np.abs(cells.values - fills)
+        sums[:, self.kept] = cells.column_squares(misses), cells.column_sums(misses)
+        return Errors(*sums)
 
     def _left_out(self, cells: SparseBlock) -> Floats:
         found = np.empty((2, cells.values.size))
@@ -71,7 +81,7 @@ class Trials:
             table = in_blocks(training.to_csr(training.values), None, "missing").settled()
             model = rough_model(table, self.settings, self._starts.get(first))
             self._starts.setdefault(first, model)
-            found[:, cells.by_row(self.in_first == first)] = infer(held, model).leave_one_out()
+            found[:, cells.by_row(self.in_first == first)] = left_out_errors(held, model)
         return found
 
 

@@ -36,15 +36,19 @@ def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> f
 
 
 def _left_out(block: Block, model: FactorModel, importance: Floats) -> list[Floats]:
+    weights = (block.mask * block.by_column(importance))[block.mask > 0]
+    return [np.vstack([left_out_errors(block, model), weights])]
+
+
+def left_out_errors(block: Block, model: FactorModel) -> Floats:
+    """Return (2, cells) each cell's error given the rest of its row, and its variance."""
     posterior, seen = infer(block, model), block.mask > 0
-    figures = np.array([*posterior.leave_one_out(), block.mask * block.by_column(importance)])[
-        :, seen
-    ]
-    # As in a prediction. Otherwise one row with a rare label or value could decide the rank.
+    figures: Floats = np.array([cells[seen] for cells in posterior.leave_one_out()])
+    # As in a prediction. Otherwise one row with a rare label or value could decide everything.
     for rows, own in contradicting(posterior):
         places = np.broadcast_to(block.by_row(np.arange(block.n_rows)), seen.shape)[seen]
-        figures[:2, np.isin(places, rows)] = np.array(own.leave_one_out())[:, own.block.mask > 0]
-    return [figures]
+        figures[:, np.isin(places, rows)] = np.array(own.leave_one_out())[:, own.block.mask > 0]
+    return figures
 
 
 def is_clearly_better(scores: Floats, others: Floats, standard_errors: float = 1.0) -> bool:
