@@ -67,6 +67,26 @@ def genes():
     return table
 
 
+def patients():
+    """Records of 400 patients, with labels, a skewed marker, stages and a percentage."""
+    rng = np.random.default_rng(3)
+    illness, frailty = rng.normal(size=(2, 400))
+    noise = rng.normal(0, 0.5, (7, 400))
+    table = pd.DataFrame(
+        {
+            "age": (62 + 11 * (frailty + noise[0])).round(),
+            "marker": np.exp(1 + illness + noise[1]).round(2),
+            "oxygen %": (100 - np.exp(1 + (illness + frailty + noise[2]) / 2)).round(),
+            "stage": np.digitize(illness + noise[3], [-0.8, 0.2, 1.1]) + 1,
+            "ward": np.array(["day", "east", "west"])[np.digitize(frailty + noise[4], [-0.5, 0.7])],
+        },
+        pd.Index([f"P{i + 1:03}" for i in range(400)], name="patient"),
+    )
+    table = table.mask(rng.random(table.shape) < 0.15)
+    table["outcome"] = np.where(illness + frailty / 2 + noise[5] > 0.4, "readmitted", "well")
+    return table.assign(cost=np.exp(8 + (illness + frailty + noise[6]) / 2).round())
+
+
 def save():
     """Write the tables into the current folder."""
     scans = spectra()
@@ -75,6 +95,7 @@ def save():
         Path(name).write_text(text, encoding="cp1252", newline="")
     census().to_excel("census.xlsx", sheet_name="2024", na_rep="..", startrow=2)
     genes().T.to_csv("genes.tsv", sep="\t", na_rep="NA", index_label="gene")
+    patients().to_csv("patients.csv")
     cells = census().reset_index().melt("town", var_name="indicator").dropna()
     cells.to_csv("census-long.csv", index=False)
     wanted = {"town": ["Town 1", "Town 2"], "indicator": "officers per 100k"}
