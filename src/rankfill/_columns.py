@@ -1,6 +1,7 @@
 """The column stage: from a table to the standardised columns that are modelled."""
 
 from dataclasses import dataclass, replace
+from operator import methodcaller
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from rankfill._observed import Block, ColumnSummary, Observed
 from rankfill._observed.columns import summarize_block
 from rankfill._types import Floats
 from rankfill._validation.folds import Folds
+from rankfill._validation.groups import Groups
+from rankfill._validation.replicates import with_replicates
 from rankfill._validation.score import is_clearly_better, log_density
 
-_FEWEST_TO_BE_CONSTANT = 5
+_FEWEST_TO_BE_CONSTANT, _FEWEST_TO_COMPARE = 5, 3
 # A column whose mean lies further than this many spreads from the others' is of another kind.
 _FURTHEST = 6
 
@@ -86,6 +89,21 @@ def standardize(
     table = observed.apply(units.standardize)
     table = replace(table, n_columns=int(units.modelled.sum()), names=None)
     return Standardized(table, units, summary, mean_variance)
+
+
+def replicates_of(columns: Standardized, coding: Coding, groups: Groups) -> Groups:
+    """Add the table's replicates to the given groups.
+
+    Rows that share their labels would pass for equal, so a table with enough numbers is judged by
+    those alone.
+    """
+    table, chosen = columns.table, ~coding.are_contrasts[columns.units.modelled]
+    if chosen.all() or chosen.sum() < _FEWEST_TO_COMPARE:
+        return with_replicates(groups, table, columns.counts, columns.spreads)
+    numbers = replace(
+        table.apply(methodcaller("take_columns", chosen)), n_columns=int(chosen.sum())
+    )
+    return with_replicates(groups, numbers, columns.counts[chosen], columns.spreads[chosen])
 
 
 def with_borrowed_units(observed: Observed, columns: Standardized, folds: Folds) -> Standardized:

@@ -6,7 +6,14 @@ from operator import attrgetter
 import numpy as np
 
 from rankfill._cautions import warn_of_weak_fills
-from rankfill._columns import Standardized, encode, own_units, standardize, with_borrowed_units
+from rankfill._columns import (
+    Standardized,
+    encode,
+    own_units,
+    replicates_of,
+    standardize,
+    with_borrowed_units,
+)
 from rankfill._factor_fit.paper import learn_by_paper
 from rankfill._factor_fit.refit import learn_by_refit
 from rankfill._factor_fit.settings import Learned, Settings
@@ -25,7 +32,6 @@ from rankfill._validation.fill_error import Yardstick
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import Groups, with_weights
-from rankfill._validation.replicates import with_replicates
 from rankfill._validation.stage import Validated, validate
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
@@ -65,7 +71,7 @@ def fit_model(observed: Observed, described: Described, settings: Settings) -> F
     is_default, coding, own = settings.method == "auto", described.coding, described.summary
     check_columns(observed, own)
     working, columns = _standardized(observed, coding, described, settings)
-    groups = with_replicates(settings.groups, columns.table, columns.counts, columns.spreads)
+    groups = replicates_of(columns, coding, settings.groups)
     settings = replace(settings, groups=groups)
     folds = Folds.of(observed, settings.seed, groups.labels)
     if settings.rescale and (scales := _working_scales(columns, described, folds, settings)):
@@ -76,7 +82,9 @@ def fit_model(observed: Observed, described: Described, settings: Settings) -> F
     coding = replace(coding, scales=coding.scales.smeared(*moments))
     if is_default and settings.center:
         columns = with_borrowed_units(working, columns, folds)
-    learned, units = learn_factors(columns, settings), columns.units
+    units, noise = columns.units, settings.noise
+    noise = noise if noise is None else coding.scales.working_noise(noise, units.shift)
+    learned = learn_factors(columns, replace(settings, noise=noise))
 
     table = columns.table
     validated = validate(
@@ -122,11 +130,11 @@ def _working_scales(
     return wide.where(wide.used, coding.scales)
 
 
-def groups_of(observed: Observed, given: Ints | None) -> Ints | None:
+def groups_of(observed: Observed, coding: Coding, given: Ints | None) -> Ints | None:
     """Return the groups that a default fit of this table keeps whole."""
-    summary = observed.sum(summarize_block)
-    columns = standardize(observed, summary, own_units(summary, center=True, scale=True))
-    return with_replicates(Groups(given), columns.table, columns.counts, columns.spreads).labels
+    working, summary = encode(observed, coding, observed.sum(summarize_block))
+    columns = standardize(working, summary, own_units(summary, center=True, scale=True))
+    return replicates_of(columns, coding, Groups(given)).labels
 
 
 def uncertainty_of(fit: Fit) -> FactorUncertainty | NormalPosterior:

@@ -42,7 +42,7 @@ def test_demo_beats_both_baselines_and_writes_a_report(run):
     [
         ("inspect gone.csv", "gone.csv: There is no such file"),
         ("fit table.csv -t yield -o m", "no column 'yield' for --target"),
-        ("fit table.csv -t site -o m", "'Orléans' in line 2"),
+        ("fit table.csv -t site --numeric site -o m", "'Orléans' in line 2"),
         ("fit table.csv -t y -o table.csv", "also an input"),
         ("fit table.csv -t y -o m --report m", "also another output"),
         ("fit table.csv -t y -o nowhere/m", "folder does not exist"),

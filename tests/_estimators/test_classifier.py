@@ -67,6 +67,24 @@ def test_classes_of_noise_and_of_groups_are_not_flattered():
     assert abs(np.mean(losses) - np.log(2)) < 0.06
 
 
+def test_classes_of_one_group_each_have_no_score():
+    _, X, y, _ = problem(60, 0)
+    with pytest.warns(UserWarning, match="only one row or group"):
+        assert np.isnan(LowRankClassifier().fit(X, y, groups=y).cv_accuracy_)
+
+
+def test_classes_keep_their_type():
+    X = problem(40, 0)[1]
+    assert (
+        LowRankClassifier().fit(X, pd.Series([3, 7, 7, None] * 10, dtype="Int64")).classes_.dtype
+        == int
+    )
+    assert LowRankClassifier().fit(X, pd.cut(np.arange(40), [-1, 9, 50])).classes_.tolist() == [
+        "(-1, 9]",
+        "(9, 50]",
+    ]
+
+
 def test_rows_without_a_label_help_the_completion():
     gains = []
     for seed in range(3):

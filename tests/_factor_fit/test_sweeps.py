@@ -77,8 +77,10 @@ def test_both_sides_give_one_posterior(layout):
 def test_the_score_is_of_each_cell_given_the_rest_of_its_row():
     rng = np.random.default_rng(0)
     model = random_model(rng, 6, 2)
-    X = np.where(rng.random((20, 6)) < 0.7, 2 * rng.standard_normal((20, 6)), np.nan)
     covariance, found = model.loadings @ model.loadings.T + np.diag(model.noise), []
+    # Rows that contradict the model would get a noise of their own.
+    X = rng.multivariate_normal(model.weights[:, -1], 2 * covariance, 20)
+    X[rng.random(X.shape) < 0.3] = np.nan
     for row in X - model.weights[:, -1]:
         seen = np.isfinite(row)
         precision = np.linalg.inv(covariance[seen][:, seen])

@@ -141,8 +141,38 @@ def test_ordered_text_can_be_ordinal(fitted):
     filled = imputer.transform(X)["site"]
     assert (filled.dtype, imputer.kinds_["site"]) == (order, "ordinal")
     assert np.mean((filled.astype(str) == fitted[0]["site"])[X["site"].isna()]) > 0.65
+    some = X[X["site"] != "north"]
+    assert (
+        imputer.transform(some.assign(site=some["site"].cat.remove_unused_categories()))[
+            "site"
+        ].dtype
+        == order
+    )
+    assert set(
+        PCA(2, kinds=imputer.kinds).fit(X.drop(columns="sex")).inverse_transform(np.eye(2))["site"]
+    ) <= set(order.categories)
     with pytest.raises(ValueError, match=r"'sex' .* in no order"):
         imputer.set_params(kinds={"sex": "ordinal"}).fit(X)
+
+
+def test_bins_and_whole_labels_keep_their_types(fitted):
+    X = fitted[1].astype({"stage": "Int64"}).assign(site=lambda t: pd.cut(t["level"], 3))
+    X["wet"] = (X["rain"] > 0).astype("boolean").mask(X["rain"].isna())
+    filled = LowRankImputer(
+        kinds=dict.fromkeys(["site", "stage", "wet"], "category")
+    ).fit_transform(X)
+    pd.testing.assert_frame_equal(filled.where(X.notna()), X)
+    assert filled.notna().all(axis=None)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_that_share_labels_are_no_replicates(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.standard_normal((300, 4))).add_prefix("x")
+    X = X.assign(a=rng.choice(list("abcdef"), 300), b=rng.choice(list("pqrs"), 300))
+    X = X.assign(c=X["a"].str.upper()).mask(rng.random((300, 7)) < 0.15)
+    assert LowRankImputer().fit(X)._groups.n_replicates == 0
+    assert LowRankImputer().fit(pd.concat([X, X]))._groups.n_replicates > 450
 
 
 def test_a_dask_frame_stays_lazy_and_agrees(fitted):
@@ -162,7 +192,7 @@ def test_rare_labels_share_a_column_and_ids_are_refused(fitted):
     assert model.coef_names_[2:6] == ["site=east", "site=north", "site=west", "site=(other)"]
     assert model.coef_.shape == model.coef_se_.shape == (12,)
     for column, message in (
-        ([f"S{i}" for i in X.index], "'name' of X holds ids or free text"),
+        ([f"S{i}" for i in X.index], "'name' holds ids or free text"),
         ([f"S{i // 3}" for i in X.index], "ids or free text"),
         ([f"{i % 20}.5" if i else "?" for i in X.index], "'name' .* mostly numbers"),
     ):

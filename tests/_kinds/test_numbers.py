@@ -185,7 +185,7 @@ def test_a_regression_takes_its_fills_within_the_bounds(mixed_problem):
 @pytest.mark.parametrize(
     ("kinds", "message"),
     [
-        ({"rain": "log"}, "'rain' cannot have the kind 'log'.*above 0.*from 0 to"),
+        ({"rain": "log"}, "'rain' cannot have the kind.*above 0.*from 0 to"),
         ({"level": "positive"}, "'level'.*at least 0"),
         ({"titre": "count"}, "'titre'.*not all whole"),
         ({"height": (0, 100)}, "'height'.*from 0 to 100"),
@@ -200,6 +200,23 @@ def test_a_regression_takes_its_fills_within_the_bounds(mixed_problem):
 def test_a_kind_that_cannot_be_is_named(mixed_problem, kinds, message):
     with pytest.raises(ValueError, match=message):
         LowRankImputer(kinds=kinds).fit(mixed_problem(60)[1].select_dtypes("number"))
+
+
+def test_a_logarithms_noise_is_in_the_tables_units():
+    full, X = lognormal(0, 100, 5)
+    found = LowRankImputer(kinds="log").fit(X).noise_
+    assert_allclose(found / np.exp(np.log(full).mean(axis=0)), 0.2, rtol=0.4)
+    fills = [
+        LowRankImputer(kinds="log", noise=found * f).fit_transform(X * f) / f for f in (1, 1e6)
+    ]
+    assert_allclose(*fills, rtol=1e-4)
+    assert rms(np.log(fills[0] / full)) < 0.2
+    with pytest.warns(UserWarning, match="Without centring"):
+        LowRankImputer(kinds="log", center=False).fit(X)
+    model = PCR(target_kind="log").fit(X[:, 1:], full[:, 0])
+    assert np.isfinite(
+        [model.predict(far := full[:, 1:] * 1e6), *model.predict_interval(far)]
+    ).all()
 
 
 def test_a_value_without_a_logarithm_is_refused_in_new_rows_and_targets():

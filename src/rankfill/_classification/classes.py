@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
+from rankfill._observed.labels import cells_of, declared_labels
 from rankfill._observed.numbers import is_lazy, unwrapped
 from rankfill._types import Floats
 
@@ -20,8 +21,10 @@ def class_codes(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:
     if sparse.issparse(y):
         raise ValueError("y is a sparse matrix. Pass a dense array, with one label for each row.")
     y = y.compute() if is_lazy(y := unwrapped(y)) else y
-    # In a list, NumPy would turn a NaN among text into the label "nan".
-    cells = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    y = cells_of(y) if declared_labels(getattr(y, "dtype", None)) else y
+    # NumPy would make the label "nan" of a NaN in a list of text, and floats of nullable integers.
+    is_nullable = pd.api.types.is_extension_array_dtype(y)
+    cells = np.asarray(y, dtype=object if isinstance(y, list | tuple) or is_nullable else None)
     if cells.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"y has shape {cells.shape}, but X has {n_rows} rows. Give one label for each row of X."
@@ -47,6 +50,6 @@ def _refuse_unless_classes(labels: NDArray[Any]) -> None:
         )
     if labels.dtype == object and not all(isinstance(label, str) for label in set(labels)):
         raise ValueError(
-            "Unknown label type: y mixes text with other values. Give all classes as text, or all "
-            "as whole numbers, with None or NaN where a row has none."
+            "Unknown label type: y mixes text with other values, or holds neither text nor "
+            "numbers. Give all classes as text, or all as whole numbers, with None or NaN for none."
         )

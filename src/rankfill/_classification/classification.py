@@ -13,6 +13,7 @@ from rankfill._observed.inputs import in_blocks
 from rankfill._pipeline import Fit
 from rankfill._progress import report
 from rankfill._types import Bools, Floats, Ints
+from rankfill._warn import warn
 
 _FIRST_AXES = 128
 # The labelled rows that are used make an array of scores with at most this many numbers.
@@ -103,6 +104,13 @@ def classify(fit: Fit, codes: Floats) -> tuple[Classification, float, float]:
     )
     scores = calibrated.argmax(axis=1) == classes, log_losses(calibrated, classes)
     accuracy, log_loss = np.average(scores, axis=1, weights=weights).tolist()
+    in_folds = np.bincount(np.unique(classes * len(by_fold) + folds) // len(by_fold))
+    if shares[: in_folds.size] @ (in_folds < 2) > 0.5:
+        warn(
+            "Most classes have only one row or group, so none is left to learn from when it is "
+            "held out, and the scores are unknown. Give several samples of each class."
+        )
+        return classification, np.nan, np.nan
     return classification, accuracy, log_loss
 
 

@@ -88,8 +88,16 @@ def _read_for(model: Any, source: str, reading: ReadOptions, allow_absent: bool)
         return _placed(table, positions, wanted, [table.numeric[j] for j in unknown], model)
     values = np.where(np.array(positions) < 0, np.nan, table.values[:, positions])
     found = {name: table.numeric[j] for name, j in zip(wanted, positions, strict=True) if j >= 0}
-    labels = {name: table.labels[found[name]] for name in texts if name in found}
+    known = model.categories_
+    labels = {n: _respelled(table.labels[found[n]], known[n]) for n in texts if n in found}
     return replace(table, numeric=wanted, values=values, labels=labels)
+
+
+def _respelled(labels: list[str], known: list[str]) -> list[str]:
+    """A spreadsheet writes True back as TRUE."""
+    usual = {label.upper(): label for label in known if label.upper() in ("TRUE", "FALSE")}
+    spelled = [label if label in known else usual.get(label.upper(), label) for label in labels]
+    return spelled if len(set(spelled)) == len(labels) else labels
 
 
 def _placed(
@@ -137,7 +145,7 @@ def _compare_classes(
     accuracy, rows = np.mean(chances.argmax(axis=1) == truth), np.flatnonzero(truth >= 0)
     loss = -np.log(chances[rows, truth[rows]].clip(min=1e-15)).mean() if rows.size else np.nan
     new = f", {truth.size - rows.size:,} of a class that the model lacks" * (rows.size < truth.size)
-    scores = f"accuracy {accuracy:.1%}, log loss {loss:.3f}"
+    scores = f"accuracy {accuracy:.1%}" + f", log loss {loss:.3f}" * bool(rows.size)
     summary.add("Measured", f"{target}: {scores} ({counted(truth.size, 'row')}{new})")
     summary.fields["measured"] = {
         target: {"accuracy": accuracy, "log_loss": loss, "rows": truth.size}

@@ -164,6 +164,8 @@ class CompletingEstimator(TableEstimator):
         settings = self._settings(observed, rank, groups)
         if settings.noise is not None and described.coding.categories:
             raise ValueError("A category has no noise that could be given. Leave the noise out.")
+        if described.coding.scales.used.any() and not settings.center:
+            warn_of_uncentred_logarithms()
         is_free = settings.method == "auto" and settings.center and settings.noise is None
         fit = fit_model(observed, described, replace(settings, rescale=is_free and rescale))
         self._model, self.rank_ = fit.model, fit.learned.rank
@@ -226,12 +228,22 @@ class LinearEstimator(CompletingEstimator):
         return fit.model.expanded_mean, fit.model.coding.expanded_sizes(fit.divisors)
 
 
+def warn_of_uncentred_logarithms() -> None:
+    """A change of units adds a constant to logarithms, and only a mean can take that up."""
+    warn(
+        "Without centring, a model of logarithms depends on the units and can be far off. Leave "
+        "the centring on, unless the value 1 is a true origin, as for ratios."
+    )
+
+
 def _reported_noise(observed: Observed, fit: Fit) -> Floats:
     """Return the model's noise, as it was given where it is held, and name the other columns."""
     given, found = fit.settings.noise, fit.model.noise
     if given is None:
         return found
-    refuted = found > REFUTING_RATIO * np.maximum(given, fit.model.units.scale * NOISE_FLOOR**0.5)
+    units = fit.model.units
+    least = fit.model.coding.scales.own_noise(units.scale * NOISE_FLOOR**0.5, units.shift)
+    refuted = found > REFUTING_RATIO * np.maximum(given, least)
     if refuted.any():
         warn(
             f"The noise given is far too small for column(s) {listed_columns(observed, refuted)}, "

@@ -1,5 +1,6 @@
 """Frames with text columns: which of those are read as labels, and how they come back."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,8 @@ def labels_to_fit(X: Any, asked: Asked) -> text.Labels:
     else:
         found = text.found_labels(X)
     dtypes, names = list(X.dtypes), list(X.columns)
-    labels = text.in_order(found, dtypes)
+    unasked = [j for j in found if text.are_bins(dtypes[j]) and asked.of_text(j) is AUTO]
+    labels = text.in_order({j: found[j] for j in found if j not in unasked}, dtypes)
     for j, own in labels.items():
         kind, name = asked.of_text(j), column_name(names, j)
         if kind is ORDINAL and not text.has_order(dtypes[j]):
@@ -57,6 +59,11 @@ def spelled(codes: Floats, labels: list[str]) -> Any:
     return np.array([*labels, None], dtype=object)[codes.astype(np.intp)]
 
 
+def _merged(declared: list[Any], fitted: Sequence[Any]) -> list[Any]:
+    """Return a type's labels. If it lacks some of the fit's, the fit's order comes first."""
+    return declared if set(fitted) <= set(declared) else list(dict.fromkeys([*fitted, *declared]))
+
+
 def _pandas(rows: Floats, X: Any, coding: Coding) -> Any:
     import pandas as pd
 
@@ -65,11 +72,16 @@ def _pandas(rows: Floats, X: Any, coding: Coding) -> Any:
         if j in coding.labels:
             columns[j] = spelled(columns[j], coding.labels[j])
         if isinstance(dtype, pd.CategoricalDtype) and coding.kinds[j] in ("category", "ordinal"):
-            lacking = pd.Index(coding.labels_of(j)).difference(dtype.categories, sort=False)
-            known = dtype.categories.append(lacking) if len(lacking) else dtype.categories
-            columns[j] = pd.Categorical.from_codes(
-                known.get_indexer(columns[j]), known, dtype.ordered
+            spell = str if j in coding.labels else float
+            declared = {spell(label): label for label in dtype.categories}
+            order = _merged(list(declared), coding.labels_of(j))
+            known = (
+                dtype.categories if order == list(declared) else [declared.get(k, k) for k in order]
             )
+            codes = pd.Index(order).get_indexer(columns[j])
+            columns[j] = pd.Categorical.from_codes(codes, known, dtype.ordered)
+        elif coding.kinds[j] == "category" and j not in coding.labels and dtype.kind in "iub":
+            columns[j] = pd.Series(columns[j]).astype(dtype).array
         elif j in coding.labels:
             # A column that is all holes may have come as numbers.
             is_text = pd.api.types.is_string_dtype(dtype)
@@ -85,14 +97,17 @@ def _polars(rows: Floats, X: Any, coding: Coding) -> Any:
     for j, labels in coding.labels.items():
         dtype = X.dtypes[j] if isinstance(X.dtypes[j], pl.Categorical) else pl.String
         if declared := text.declared_labels(X.dtypes[j]):
-            dtype = pl.Enum(list(dict.fromkeys([*declared, *labels])))
+            dtype = pl.Enum(_merged(declared, labels))
         columns[j] = pl.Series(X.columns[j], spelled(rows[:, j], labels).tolist(), dtype)
+    for j in (each.column for each in coding.categories if each.column not in coding.labels):
+        is_whole = X.dtypes[j].is_integer() or X.dtypes[j] == pl.Boolean
+        columns[j] = columns[j].cast(X.dtypes[j]) if is_whole else columns[j]
     return pl.DataFrame(columns)
 
 
 def from_expanded(rows: Any, coding: Coding, names: list[Any]) -> Any:
     """Undo logarithms, and give each category its likeliest label; in a frame, if one is text."""
-    if coding.is_identity:
+    if coding.is_identity and not coding.labels:
         return rows
     if is_lazy(rows):
         raise ValueError("With categories or logarithms this needs an array. Call .compute() on X.")

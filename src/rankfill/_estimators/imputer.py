@@ -154,8 +154,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             known = {keys[category.column]: category for category in self._model.coding.categories}
             if column not in known:
                 raise ValueError(
-                    f"Column {column!r} is no category of this model, which has {list(known)}. "
-                    'Name one of those, or fit with the kind "category" for it.'
+                    f'Column {column!r} does not have the kind "category", as {list(known)} do. '
+                    "Name one of those, or fit with that kind for it."
                 )
             law = PredictiveLaw.label_probabilities, known[column]
             return observed.rowwise(ask, known[column].shares.shape, self._model, *law)
@@ -174,7 +174,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         lower, upper : ndarray of shape (n, d)
             At an observed cell, both are its value. In a column that was empty in the fit, or
             had one value in under five cells, they are the ends of the column's range, which may
-            be infinite. In a category they are NaN.
+            be infinite. In a category they are NaN, and for ordinal text they are positions in
+            `categories_`.
         """
         ends = self._cellwise(X, PredictiveLaw.interval, share("level", level), layers=(2,))
         return ends[:, 0], ends[:, 1]

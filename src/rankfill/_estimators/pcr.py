@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
 from rankfill._components import as_components
-from rankfill._estimators.completing import LinearEstimator
+from rankfill._estimators.completing import LinearEstimator, warn_of_uncentred_logarithms
 from rankfill._model import PredictiveLaw, ask
 from rankfill._observed.targets import target_names, target_table
 from rankfill._options import choice, is_auto, number, share
@@ -17,6 +17,7 @@ from rankfill._regression.design import summarize_targets
 from rankfill._regression.regression import Regression, regress
 from rankfill._regression.targets import (
     TARGET_KINDS,
+    exponential,
     intervals,
     predicted_from_logs,
     refuse_unless_positive,
@@ -143,6 +144,8 @@ class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[mi
             self._predicts_logs = self.target_kind == "log"
             if self._predicts_logs:
                 refuse_unless_positive(targets, self.target_names_)
+                if not self.center:
+                    warn_of_uncentred_logarithms()
                 targets = summarize_targets(observed.with_targets(table := np.log(table)))
             rank = None if self.method == "auto" else count
             fit = self._complete(observed, described, rank, groups, rescale=False)
@@ -212,7 +215,7 @@ class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[mi
             slopes, at_mean = self._line()
             law = intervals, slopes, at_mean, self._errors, share("level", level)
             ends = observed.rowwise(ask, (2, at_mean.size), self._model, *law)
-        ends = np.exp(ends) if self._predicts_logs else ends
+        ends = exponential(ends) if self._predicts_logs else ends
         ends = ends[:, :, 0] if self.coef_.ndim == 1 else ends
         return ends[:, 0], ends[:, 1]
 

@@ -16,6 +16,7 @@ from rankfill._io.table import Cells, text_array
 from rankfill._types import Floats
 
 _MARK_NAMES = {".": "point", ",": "comma"}
+_FEW_LABELS = 15
 
 
 def decide_decimal(
@@ -166,6 +167,11 @@ class ColumnReader:
         if not is_needed:
             message += f"; to keep the column out of the model, --drop {shlex.quote(grid.names[j])}"
         message += "."
+        is_label_like = len(set(grid.columns[j].as_text())) <= _FEW_LABELS < grid.n_rows
+        if is_label_like and not is_needed:
+            message += (
+                f" If its cells are labels, give --kind {shlex.quote(grid.names[j] + '=category')}."
+            )
         if word[0] in "<>≤≥":
             message += (
                 " A value beyond a detection limit is not missing by chance, and its fill may "

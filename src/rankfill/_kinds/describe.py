@@ -80,8 +80,8 @@ def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:
 def _refuse(table: Observed, kind: Kind, cells: Cells, j: int) -> NoReturn:
     fractions = " and not all whole" * bool(kind.is_rounded and not cells.are_whole[j])
     raise ValueError(
-        f"Column {table.name(j)} cannot have the kind {kind.name!r}, whose values are {kind.rule}: "
-        f"its own are from {cells.low[j]:g} to {cells.high[j]:g}{fractions}. Correct those cells, "
+        f"Column {table.name(j)} cannot have the kind given, whose values are {kind.rule}: its "
+        f"own are from {cells.low[j]:g} to {cells.high[j]:g}{fractions}. Correct those cells, "
         "make them holes, or give the column another kind."
     )
 
@@ -90,8 +90,13 @@ def _category(table: Observed, found: Census, j: int) -> Category:
     counts = found.counts[found.levels.span(j)]
     if counts.size > MOST_LEVELS or are_ids(counts):
         raise ValueError(
-            f"Column {table.name(j)} of X holds ids or free text, and is no category: it has "
+            f"Column {table.name(j)} holds ids or free text, and is no category: it has "
             f"{'over ' * (counts.size > MOST_LEVELS)}{min(counts.size, MOST_LEVELS):,} different "
             "labels, and most cells have a rare one. Drop the column, or group its labels."
+        )
+    if np.abs(found.levels.values[found.levels.span(j)]).max() >= 2**53:
+        raise ValueError(
+            f"Column {table.name(j)} has labels with more digits than a float holds, so some may "
+            "have run together. Give them as text."
         )
     return Category.of(j, counts)

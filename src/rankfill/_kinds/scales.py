@@ -79,6 +79,16 @@ class Scales:
         inside = np.clip(working, self.first_knot, self.last_knot)
         return np.exp(np.where(self.used, inside, 0))
 
+    def working_noise(self, noise: Floats, typical: Floats) -> Floats:
+        """Turn (d,) standard deviations at `typical` working values into those of the latter."""
+        ratios = np.where(self.used, noise / self.slopes(typical), 0)
+        return np.where(self.used, np.sqrt(np.log1p(ratios**2)), noise)
+
+    def own_noise(self, noise: Floats, typical: Floats) -> Floats:
+        """Undo `working_noise`."""
+        ratios = np.sqrt(np.expm1(np.minimum(noise * self.used, 20) ** 2))
+        return np.where(self.used, ratios * self.slopes(typical), noise)
+
     def _forward(self, values: Floats, j: Ints) -> Floats:
         distances = self.side[j] * (values - self.origin[j])
         inside = np.clip(distances, np.exp(self.first_knot)[j], np.exp(self.last_knot)[j])

@@ -56,13 +56,8 @@ class LowRankModel:
 
     @property
     def noise(self) -> Floats:
-        """(d,) the noise's standard deviation at a typical value; NaN for a category.
-
-        That of a column of logarithms is in their units.
-        """
-        coding, scales = self.coding, self.coding.scales
+        """(d,) the noise's standard deviation at a typical value; NaN for a category."""
+        coding = self.coding
         noise = coding.numbers(self.units.restore_spreads(np.sqrt(self.factors.noise)))
-        slopes = np.where(
-            scales.are_logarithms, 1, scales.slopes(coding.numbers(self.working_mean))
-        )
-        return np.where(coding.are_categories, np.nan, noise * slopes)
+        noise = coding.scales.own_noise(noise, coding.numbers(self.units.shift))
+        return np.where(coding.are_categories, np.nan, noise)

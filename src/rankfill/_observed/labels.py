@@ -23,6 +23,19 @@ def series_of(frame: Any) -> list[Any]:
     return [frame.iloc[:, j] for j in range(frame.shape[1])]
 
 
+def cells_of(column: Any) -> NDArray[Any]:
+    """Return a column as an array. The bins of `pandas.cut` become text."""
+    if not are_bins(dtype := getattr(column, "dtype", None)):
+        return np.asarray(column.to_numpy())
+    texts = np.array([*map(str, declared_labels(dtype)), None], dtype=object)
+    return texts.take(getattr(column, "cat", column).codes)
+
+
+def are_bins(dtype: Any) -> bool:
+    """Tell whether a type's labels are intervals."""
+    return any(type(label).__name__ == "Interval" for label in declared_labels(dtype)[:1])
+
+
 def found_labels(frame: Any) -> dict[int, set[str]]:
     """Return the labels of the columns that hold text and nothing else."""
     import pandas as pd
@@ -31,7 +44,7 @@ def found_labels(frame: Any) -> dict[int, set[str]]:
     if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(frame.dtypes)):
         return {}
     for j, column in enumerate(series_of(frame)):
-        cells = column.to_numpy()
+        cells = cells_of(column)
         if (
             cells.dtype.kind in "OU"
             and pd.api.types.infer_dtype(cells[~pd.isna(cells)]) == "string"
@@ -44,7 +57,7 @@ def in_order(found: dict[int, set[str]], dtypes: Sequence[Any]) -> Labels:
     """Put labels in the order of their categorical type, or else sort them."""
     labels = {}
     for j, own in sorted(found.items()):
-        declared = {label: place for place, label in enumerate(declared_labels(dtypes[j]))}
+        declared = {str(label): place for place, label in enumerate(declared_labels(dtypes[j]))}
         labels[j] = sorted(map(str, own), key=lambda label: (declared.get(label, 0), label))
     return labels
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rankfill._observed.labels import Labels, coded, series_of
+from rankfill._observed.labels import Labels, cells_of, coded, series_of
 from rankfill._observed.table import column_name
 from rankfill._warn import warn
 
@@ -36,7 +36,10 @@ def dense_numbers(table: Any, label: str = "X", labels: Labels | None = None) ->
     if names is not None and (labels or not _holds_plain_numbers(table)):
         numbers = np.empty(table.shape, order="F")
         for j, column in enumerate(series_of(table)):
-            cells, name = column.to_numpy(), column_name(names, j)
+            cells, name = (
+                cells_of(column) if j in labels else column.to_numpy(),
+                column_name(names, j),
+            )
             is_text = j in labels
             numbers[:, j] = (
                 coded(cells, labels[j], name) if is_text else _column_numbers(cells, label, name)
@@ -101,11 +104,13 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
     cells = np.where(isna(column), np.nan, column.astype(object))
     for row, cell in enumerate(cells):
         if isinstance(cell, str | bytes):
-            raise ValueError(
-                f"{where} holds text, such as {cell!r} in row {row}. Drop the column, or turn it "
-                "into numbers with NaN for the holes. A category is a column of a frame that holds "
-                "only text."
+            cure = (
+                "For classes, use LowRankClassifier."
+                if label == "y"
+                else "Drop the column, or turn it into numbers with NaN for the holes. A category "
+                "is a column of a frame that holds only text."
             )
+            raise ValueError(f"{where} holds text, such as {cell!r} in row {row}. {cure}")
     try:
         return cells.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -114,7 +119,7 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
         kind = TypeError if isinstance(cell, dict | list | set) else ValueError
         raise kind(
             f"{where} holds a value of type {type(cell).__name__}, {cell} in row {row} ({error}). "
-            "Drop the column, or turn it into numbers."
+            "Drop the column, or turn it into numbers or text."
         ) from None
 
 

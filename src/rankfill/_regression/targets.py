@@ -21,10 +21,15 @@ def refuse_unless_positive(targets: ColumnSummary, names: list[str]) -> None:
         )
 
 
+def exponential(logs: Floats) -> Floats:
+    """Undo the logarithm, but stay within the range of a float."""
+    return np.exp(np.clip(logs, -700, 700))
+
+
 def lognormal_means(middles: Floats, spreads: Floats, errors: list[TargetErrors]) -> Floats:
     """Return (n, t) the means of targets whose logarithms are predicted with these spreads."""
     spreads = np.nan_to_num(spreads, posinf=0.0) * [known.law.rms for known in errors]
-    return np.exp(middles + spreads**2 / 2)
+    return exponential(middles + spreads**2 / 2)
 
 
 def predicted_from_logs(

@@ -125,9 +125,9 @@ def why_unknown(model: Any) -> str:
 
 def _noise(model: Any) -> Fact:
     noise = model.noise_
-    known = noise[np.isfinite(noise) & ~model._model.coding.scales.are_logarithms]
+    known = noise[np.isfinite(noise)]
     if not known.size:
-        return Fact("Noise", "no column is modelled as a plain number", {"noise": noise})
+        return Fact("Noise", "none, since all columns are categories", {"noise": noise})
     known = known[known > 0] if (known > 0).any() else known
     low, middle, high = (short(value) for value in np.quantile(known, [0, 0.5, 1]))
     text = f"s.d. {middle} in the table's units"

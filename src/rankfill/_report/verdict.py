@@ -67,7 +67,7 @@ def _entropy(shares: Any) -> float:
 
 def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
     sentences, values = [], as_modelled(table.values, model._model.coding)
-    groups = groups_of(observe(values), table.groups)
+    groups = groups_of(observe(table.values), model._model.coding, table.groups)
     for name, r2, rmse in _targets(model):
         target = table.column(name)
         sentences.append(

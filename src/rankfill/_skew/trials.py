@@ -1,6 +1,7 @@
 """Quick fits to a sample of a table, which show how well some scales fill held-out cells."""
 
 from dataclasses import dataclass, field
+from operator import methodcaller
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from rankfill._factor_fit.sampling import row_sample
 from rankfill._factor_fit.settings import Settings
 from rankfill._kinds import Scales
 from rankfill._model import FactorModel
-from rankfill._observed import Block, SparseBlock, uniform_hash
+from rankfill._observed import SparseBlock, uniform_hash
 from rankfill._observed.columns import summarize_block
 from rankfill._observed.inputs import in_blocks
 from rankfill._types import Bools, Floats
@@ -48,7 +49,9 @@ class Trials:
         shares = np.maximum(room / counts.sum(), skewed * room / 2 / counts[skewed].sum())
         kept = uniform_hash(folds.seed, "trial columns", np.arange(counts.size)) < shares
         n_cells = max(_FEWEST_CELLS, _CELLS_PER_COLUMN * int(kept.sum()))
-        cells = row_sample(table.apply(_some_columns, kept), counts[kept], n_cells, folds.seed)
+        cells = row_sample(
+            table.apply(methodcaller("take_columns", kept)), counts[kept], n_cells, folds.seed
+        )
         low, high = columns.ranges
         return cls(
             kept, cells, folds.assign(cells.rows) % 2 == 0, (low[kept], high[kept]), settings
@@ -83,7 +86,3 @@ class Trials:
             self._starts.setdefault(first, model)
             found[:, cells.by_row(self.in_first == first)] = left_out_errors(held, model)
         return found
-
-
-def _some_columns(block: Block, kept: Bools) -> Block:
-    return block.take_columns(kept)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._columns import Standardized, encode, own_units, standardize
+from rankfill._columns import Standardized, encode, own_units, replicates_of, standardize
 from rankfill._covariance.estimates import (
     Tally,
     debiased,
@@ -22,7 +22,6 @@ from rankfill._observed.columns import check_columns, summarize_block
 from rankfill._types import Floats, Ints
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import Groups
-from rankfill._validation.replicates import with_replicates
 
 # The default start trusts a pair of columns by half when they share this many rows.
 _CAUTION = 8.0
@@ -96,7 +95,7 @@ class Table:
         if self.surplus is not None:
             return groups
         columns = Standardized(self.tally.observed, self.units, self.summary)
-        return with_replicates(groups, columns.table, columns.counts, columns.spreads)
+        return replicates_of(columns, self.coding, groups)
 
     def folds(self, method: str, seed: int, groups: Groups) -> list[tuple[Symmetric, Symmetric]]:
         """Return for each fold the covariance of the other rows, and that of its own."""

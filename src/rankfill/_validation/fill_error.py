@@ -47,8 +47,9 @@ class Yardstick:
         middles = (cells.value - cells.error) * scale + shift
         fills = self.coding.fills(middles, columns, np.sqrt(cells.variance) * scale)
         # A hidden cell must be left out of its column's mean too.
-        from_mean = (truth - self.own.mean[columns]) / (1 - 1 / counts.clip(min=2))
-        from_mean = np.where(counts > 1, from_mean, truth - scales.back(shift, columns))
+        means = truth - (truth - self.own.mean[columns]) / (1 - 1 / counts.clip(min=2))
+        means = np.where(counts > 1, means, scales.back(shift, columns))
+        from_mean = truth - self.coding.support.fills(means, columns)
         sizes = np.where(
             scales.used[columns], self.own.size(True)[columns], self.spreads[j] * scale
         )
@@ -62,7 +63,7 @@ class FillError:
 
     rmse: float = np.nan
     baseline_rmse: float = np.nan
-    """Of filling with the column means."""
+    """Of filling with the column means, rounded where the fills are."""
     unknown_share: float = 0.0
     """The share of the holes that could not be imitated, if that leaves the errors unknown."""
 
