@@ -28,7 +28,7 @@ def cells_of(column: Any) -> NDArray[Any]:
     if not are_bins(dtype := getattr(column, "dtype", None)):
         return np.asarray(column.to_numpy())
     texts = np.array([*map(str, declared_labels(dtype)), None], dtype=object)
-    return texts.take(getattr(column, "cat", column).codes)
+    return np.asarray(texts.take(getattr(column, "cat", column).codes))
 
 
 def are_bins(dtype: Any) -> bool:
