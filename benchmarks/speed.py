@@ -36,6 +36,7 @@ from rankfill._kernels import descent, packed, threads
 from rankfill._model import FactorModel
 from rankfill._observed import observe
 from rankfill._solvers.descent import FactoredLoss
+from rankfill._solvers.slack import Slack
 
 NOISE = 0.05
 SMALL = semi_random(30, 2, 0.5, seed=1)[0]
@@ -205,7 +206,8 @@ def kernels(_):
     cells, left, right = sparse_problem((20_000, 2000), 2e6, 12, seed=0)
     table, point = observe(cells), np.vstack([left, right])
     gradient = np.empty_like(point)
-    loss = FactoredLoss(table.gather("A pass"), np.zeros(2000), weight=1.0)
+    cells = table.gather("A pass")
+    loss = FactoredLoss(cells, Slack.of(cells, np.zeros(2000)), weight=1.0)
     model = FactorModel.standard(np.column_stack([right, np.zeros(2000)]), np.full(2000, NOISE**2))
     passes = {
         "loss and gradient": lambda: loss.evaluate(point, gradient),

@@ -57,7 +57,7 @@ class Standardized:
     @property
     def has_holes(self) -> bool:
         """Whether any modelled cell is unknown."""
-        return bool((self.counts < self.table.n_rows).any())
+        return self.table.has_bounds or bool((self.counts < self.table.n_rows).any())
 
 
 def encode(
@@ -87,7 +87,8 @@ def standardize(
 ) -> Standardized:
     """Put a table into these units."""
     table = observed.apply(units.standardize)
-    table = replace(table, n_columns=int(units.modelled.sum()), names=None)
+    has_bounds = bool(summary.bounded[units.modelled].any())
+    table = replace(table, n_columns=int(units.modelled.sum()), names=None, has_bounds=has_bounds)
     return Standardized(table, units, summary, mean_variance)
 
 

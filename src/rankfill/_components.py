@@ -121,6 +121,6 @@ def scatter_times(
     posterior = infer(block, model)
     rows = FilledRows(posterior, bounds)
     product = rows.transposed_times(rows.times(right))
-    if with_holes and (block.column_counts < block.n_rows).any():
+    if with_holes and (posterior.block.column_counts < block.n_rows).any():
         product += posterior.hole_scatter_times(right)
     return product

@@ -15,7 +15,8 @@ from rankfill._kernels import threads
 from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import check_absent, check_shape, in_blocks
 from rankfill._observed.labels import Labels, found_labels
-from rankfill._observed.numbers import dense_numbers, sparse_numbers, unwrapped
+from rankfill._observed.limits import Limits
+from rankfill._observed.numbers import dense_cells, sparse_numbers, unwrapped
 from rankfill._observed.table import Result, combine
 from rankfill._types import Floats
 
@@ -31,14 +32,15 @@ class _Work:
     names: Sequence[Any] | None
     absent: str
     labels: Labels
+    limits: Limits | None
     steps: tuple[Step, ...]
 
     def results(self, part: Any, first_row: int, targets: Floats | None) -> Iterator[Any]:
         if sparse.issparse(part):
-            matrix = sparse_numbers(part, self.names, self.absent)
+            matrix, sides = sparse_numbers(part, self.names, self.absent), None
         else:
-            matrix = dense_numbers(part, labels=self.labels)
-        for source in in_blocks(matrix, self.names, self.absent, first_row).sources:
+            matrix, sides = dense_cells(part, self.labels, self.limits)
+        for source in in_blocks(matrix, self.names, self.absent, first_row, sides=sides).sources:
             result: Any = source()
             if targets is not None:
                 result = replace(result, targets=targets[result.rows - first_row])
@@ -55,6 +57,7 @@ class Distributed(Observed):
     sizes: Sequence[Any]
     """The rows of each part, or NaN."""
     absent: str
+    limits: Limits | None = None
     steps: tuple[Step, ...] = ()
     targets: Sequence[Any] | None = None
 
@@ -89,7 +92,7 @@ class Distributed(Observed):
         )
 
     def _mapped(self, task: Callable[..., Any], last: Step) -> list[Any]:
-        work = _Work(self.names, self.absent, self.labels, (*self.steps, last))
+        work = _Work(self.names, self.absent, self.labels, self.limits, (*self.steps, last))
         # A function is the one kind of value that no version of Dask takes apart.
         shared = dask.delayed(work.results, traverse=False)
         first_rows = accumulate((int(np.nan_to_num(n)) for n in self.sizes), initial=0)
@@ -120,7 +123,12 @@ def mapped_with_parts(function: Callable[[Any, Any], Any], rows: Any, X: Any) ->
 
 
 def observe_collection(
-    X: Any, *, count_rows: bool, absent: str, labels: Labels | None = None
+    X: Any,
+    *,
+    count_rows: bool,
+    absent: str,
+    labels: Labels | None = None,
+    limits: Limits | None = None,
 ) -> Distributed:
     """Check a Dask array or frame, and compute nothing but the sizes of its parts, if asked."""
     check_absent(absent)
@@ -128,7 +136,7 @@ def observe_collection(
     is_frame = hasattr(X, "columns")
     check_shape((1, len(X.columns)) if is_frame else X.shape)
     if is_frame:
-        dense_numbers(X._meta, labels=labels)
+        dense_cells(X._meta, labels, limits)
         # The optimiser may join partitions, so `npartitions` need not be their number.
         parts, names = X.to_delayed(), list(X.columns)
         sizes = [np.nan] * len(parts)
@@ -140,7 +148,7 @@ def observe_collection(
     n_rows, n_columns = int(np.nansum(sizes)), len(names) if names else X.shape[1]
     if count_rows:
         check_shape((n_rows, n_columns))
-    return Distributed(n_rows, n_columns, names, parts, sizes, absent, labels=labels or {})
+    return Distributed(n_rows, n_columns, names, parts, sizes, absent, limits, labels=labels or {})
 
 
 def header_of(X: Any) -> Any:

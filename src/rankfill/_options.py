@@ -1,6 +1,6 @@
 """Checks of the options that users pass, with messages that name the option."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -67,6 +67,22 @@ def per_column(name: str, value: Any, n_columns: int) -> Floats:
             f"of the {n_columns} columns."
         )
     return np.full(n_columns, values, dtype=np.float64)
+
+
+def by_position(
+    option: str, given: Mapping[Any, Any], names: Sequence[Any] | None, d: int
+) -> dict[int, Any]:
+    """Key a mapping by positions. It comes with a frame's column names, or an array's positions."""
+    places, found = {name: j for j, name in enumerate(names or ())}, {}
+    for key, value in given.items():
+        is_position = names is None and isinstance(key, Integral) and -d <= int(key) < d
+        if not (is_position or key in places):
+            keys = f"positions from 0 to {d - 1}" if names is None else "the frame's column names"
+            raise ValueError(
+                f"{option} names the column {key!r}, which X lacks. Its keys are {keys}."
+            )
+        found[int(key) % d if is_position else places[key]] = value
+    return found
 
 
 def seed_from(random_state: Any) -> int:

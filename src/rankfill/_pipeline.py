@@ -22,17 +22,21 @@ from rankfill._factor_fit.uncertainty import parameter_posterior
 from rankfill._kinds import Coding, Scales
 from rankfill._kinds.describe import Described
 from rankfill._links import find_links
+from rankfill._low_holes import with_low_holes
 from rankfill._model import FactorModel, LowRankModel, infer
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
+from rankfill._model.screen import FURTHEST
 from rankfill._observed import Block, Observed
 from rankfill._observed.columns import check_columns, summarize_block
 from rankfill._skew.choice import chosen_scales, in_table_units
 from rankfill._types import Floats, Ints
-from rankfill._validation.fill_error import Yardstick
+from rankfill._validation.fill_error import FillError, Yardstick
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import Groups, with_weights
 from rankfill._validation.stage import Validated, validate
+from rankfill._validation.unusual import Unscreened
+from rankfill._wrong_cells.stage import Screened
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
 
@@ -55,7 +59,7 @@ class Fit:
     @property
     def has_holes(self) -> bool:
         """Whether any modelled cell is unknown."""
-        return bool((self.counts < self.table.n_rows).any())
+        return self.table.has_bounds or bool((self.counts < self.table.n_rows).any())
 
     @property
     def stretch(self) -> tuple[Floats, float]:
@@ -66,8 +70,9 @@ class Fit:
         return ratios / common, common
 
 
-def fit_model(observed: Observed, described: Described, settings: Settings) -> Fit:
+def fit_model(screened: Screened, settings: Settings) -> Fit:
     """Turn the columns into working ones, learn a model of those, and check it on held-out data."""
+    observed, described = screened.table, screened.described
     is_default, coding, own = settings.method == "auto", described.coding, described.summary
     check_columns(observed, own)
     working, columns = _standardized(observed, coding, described, settings)
@@ -82,17 +87,24 @@ def fit_model(observed: Observed, described: Described, settings: Settings) -> F
     coding = replace(coding, scales=coding.scales.smeared(*moments))
     if is_default and settings.center:
         columns = with_borrowed_units(working, columns, folds)
+    curve = None
+    if settings.holes_are_low:
+        columns, curve = with_low_holes(columns, coding, screened.wrong, settings)
     units, noise = columns.units, settings.noise
     noise = noise if noise is None else coding.scales.working_noise(noise, units.shift)
     learned = learn_factors(columns, replace(settings, noise=noise))
 
-    table = columns.table
+    table, model = columns.table, LowRankModel(coding, units, learned.factors, hole_curve=curve)
     validated = validate(
         FoldModels(table, folds, columns.counts.sum(), learned.factors, learned.relearn),
         Yardstick(coding, units, own, columns.counts, columns.spreads),
+        _unscreened(screened, model),
         noise_is_given=settings.noise is not None,
         are_apart=learned.links is not None,
     )
+    if curve is not None:
+        # Cells that are hidden to measure the error are not low, as these holes are.
+        validated = replace(validated, fill_error=FillError(unknown_share=1.0))
     factors = validated.models.model
     warn_of_weak_fills(working, columns, learned)
     divisors = summary.size(settings.center) if settings.scale else np.ones(working.n_columns)
@@ -101,8 +113,26 @@ def fit_model(observed: Observed, described: Described, settings: Settings) -> F
         sizes = np.sqrt(table.sum(expected_squares, factors) / observed.n_rows)
         divisors = np.where(units.modelled, units.restore_spreads(sizes), divisors)
     divisors[coding.are_contrasts] = 1.0
-    model = LowRankModel(coding, units, factors, validated.calibration)
+    model = replace(
+        model,
+        factors=factors,
+        calibration=validated.calibration,
+        screen=screened.screen,
+        screens=screened.is_on,
+    )
     return Fit(settings, model, learned, table, validated, divisors, columns.counts)
+
+
+def _unscreened(screened: Screened, model: LowRankModel) -> Unscreened | None:
+    if not screened.wrong.rows.size:
+        return None
+    return Unscreened(screened.raw.apply(_within_reach, model), np.unique(screened.wrong.rows))
+
+
+def _within_reach(block: Block, model: LowRankModel) -> Block:
+    with np.errstate(over="ignore"):
+        working = model.working_rows(block)
+    return working.with_values(np.clip(working.values, -FURTHEST, FURTHEST))
 
 
 def _standardized(
@@ -150,7 +180,11 @@ def uncertainty_of(fit: Fit) -> FactorUncertainty | NormalPosterior:
         table,
         counts,
         fit.model.factors,
-        is_free=is_free and settings.center and fit.has_holes and fit.learned.links is None,
+        is_free=is_free
+        and not table.has_bounds
+        and settings.center
+        and fit.has_holes
+        and fit.learned.links is None,
         holds_noise=settings.noise is not None,
     )
 
@@ -178,10 +212,4 @@ def learn_factors(columns: Standardized, settings: Settings) -> Learned:
 
 def expected_squares(block: Block, model: FactorModel) -> Floats:
     """Return (d,) Σ E[(x − mean)²]: the cell itself where it is observed, else the model's."""
-    posterior, loadings = infer(block, model), model.loadings
-    scores = posterior.scores[:, :-1]
-    fitted = np.einsum("ja,ja->j", loadings @ (scores.T @ scores), loadings)
-    fitted -= block.column_squares(block.sampled_product(scores, loadings))
-    unseen = np.where(block.column_counts < block.n_rows, fitted + posterior.hole_squares(), 0)
-    centred = block.standardized(model.weights[:, -1], np.ones(block.n_columns))
-    return block.column_squares(centred.values) + unseen
+    return infer(block, model).expected_squares()

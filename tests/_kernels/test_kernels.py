@@ -22,12 +22,12 @@ def test_batched_inverses_equal_lapacks(size, count):
 def test_the_box_loss_and_its_gradient():
     rng = np.random.default_rng(0)
     left, right, X = (rng.standard_normal(shape) for shape in [(9, 8), (6, 8), (9, 6)])
-    seen, slack = rng.random(X.shape) < 0.6, rng.uniform(0, 2, 6)
+    seen, slack = rng.random(X.shape) < 0.6, rng.uniform(0, 2, (2, 6))
     errors = left @ right.T - X
-    excess = seen * (errors - np.clip(errors, -slack, slack))
+    excess = seen * (errors - np.clip(errors, -slack[1], slack[0]))
     cells = np.r_[0, seen.sum(axis=1).cumsum()], np.nonzero(seen)[1].astype(np.int32), X[seen]
     gradients = np.zeros_like(left), np.zeros_like(right)
-    loss = pull_cells(*cells, slack, 3.0, left, right, *gradients)
+    loss = pull_cells(*cells, cells[1], -slack[0], slack[1], 3.0, left, right, *gradients)
     assert loss == pytest.approx(1.5 * np.sum(excess**2))
     assert_allclose(gradients[0], 3 * excess @ right)
     assert_allclose(gradients[1], 3 * excess.T @ left)

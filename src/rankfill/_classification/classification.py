@@ -9,7 +9,7 @@ from rankfill._classification.logistic import Examples, log_losses
 from rankfill._components import regression_axes
 from rankfill._model import FactorModel, infer
 from rankfill._observed import Block, Observed, stack, uniform_hash
-from rankfill._observed.inputs import in_blocks
+from rankfill._observed.inputs import reblocked
 from rankfill._pipeline import Fit
 from rankfill._progress import report
 from rankfill._types import Bools, Floats, Ints
@@ -123,7 +123,7 @@ def _labelled(fit: Fit, codes: Floats, counts: Ints) -> _Labelled:
     taken = uniform_hash(fit.settings.seed, "labelled", rows) < chances[classes]
     rows, classes = rows[taken], classes[taken]
     cells = stack(fit.table.sum(_some_rows, rows))
-    table = in_blocks(cells.to_csr(cells.values), None, "missing")
+    table = reblocked(cells)
     if cells.values.size > cells.n_rows * cells.n_columns / 10:
         table = table.apply(_dense)
     weights = chances.max() / chances[classes]

@@ -175,13 +175,17 @@ def impute(
             "numbered in a column named draw.",
         ),
     ] = None,
+    repair: Annotated[
+        bool,
+        Option("--repair", metavar="", help="Also replace the cells that contradict their row."),
+    ] = False,
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Fill the holes of a table, and keep everything else as it is."""
     from rankfill._cli.impute import run
 
-    summary = run(table, output, cells, report, model, reading, cluster, draws=draws)
+    summary = run(table, output, cells, report, model, reading, cluster, draws=draws, repair=repair)
     summary.print(as_json, beside=output)
 
 

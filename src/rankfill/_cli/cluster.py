@@ -20,6 +20,7 @@ from rankfill._cli.results import free_names, match_columns, result_names, row_r
 from rankfill._io import parts
 from rankfill._io.names import NameIndex, counted, listed
 from rankfill._io.options import ReadOptions
+from rankfill._report.cells import by_number, wrong_facts
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 120
@@ -122,11 +123,12 @@ class Folder:
         y = frame[targets if len(targets) > 1 else targets[0]] if targets else None
         model.fit(X, y, groups=groups)
         n_rows, n_values = X.map_partitions(_counts, meta=np.zeros((0, 2))).compute().sum(axis=0)
-        return summarise(model, int(n_rows), 1 - n_values / (n_rows * len(X.columns)))
+        cells = wrong_facts(model, model._wrong_cells(X), by_number)
+        return summarise(model, int(n_rows), 1 - n_values / (n_rows * len(X.columns)), cells)
 
-    def write_filled(self, model: Any, folder: Path) -> int:
+    def write_filled(self, model: Any, folder: Path, *, repair: bool) -> int:
         """Write the table with its holes filled, and count its rows."""
-        return self._write(partial(_filled, model=_serial(model)), folder)
+        return self._write(partial(_filled, model=_serial(model), repair=repair), folder)
 
     def write_results(
         self, model: Any, folder: Path, *, level: float = 0.9, allow_absent: bool = False
@@ -173,9 +175,12 @@ def _write_part(function: Callable[[Any], Any], part: Any, path: Path) -> int:
     return len(part)
 
 
-def _filled(part: Any, model: Any) -> Any:
+def _filled(part: Any, model: Any, repair: bool) -> Any:
     names = list(model.feature_names_in_)
-    filled = pd.DataFrame(model.transform(part[names]), part.index, names)
+    filled = pd.DataFrame(values := model.transform(part[names]), part.index, names)
+    if repair:
+        found = model.diagnose(part[names])
+        filled[:] = np.where(found.wrong_cells, found.expected, values)
     return pd.concat([part.drop(columns=names), filled], axis=1)[part.columns]
 
 

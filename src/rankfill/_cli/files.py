@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rankfill._cli.console import note
@@ -20,10 +20,13 @@ def read(
     targets: Sequence[str] = (),
     features: Sequence[str] | None = None,
     texts: Sequence[str] = (),
+    known_limits: Mapping[str, float] | None = None,
 ) -> Table:
     """Read a table, and tell the user what was decided about it."""
     logging.getLogger("rankfill").info("Reading %s", source)
-    table = read_table(source, options, targets=targets, features=features, texts=texts)
+    table = read_table(
+        source, options, targets=targets, features=features, texts=texts, known_limits=known_limits
+    )
     note(f"Read {table.source}: {', '.join(table.decisions)}.")
     for text in table.notes + suspicions(table, check_ids=features is None):
         note(f"Note: {text}")

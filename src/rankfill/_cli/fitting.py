@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from warnings import catch_warnings, filterwarnings
 
 from rankfill._cli.console import Summary, note
-from rankfill._cli.kinds import kinds_of
+from rankfill._cli.kinds import kinds_of, limits_of
 from rankfill._io.atomic import replacing
 from rankfill._io.names import listed
 from rankfill._io.table import Table, text_array
-from rankfill._report.facts import model_facts, table_facts
+from rankfill._report.cells import hole_facts, limit_facts, wrong_facts
+from rankfill._report.facts import Fact, model_facts, table_facts
 from rankfill._report.survey import Survey, survey
 from rankfill._report.unusual import Labels, numbers, unusual_facts
 
@@ -35,7 +37,11 @@ def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
         filterwarnings("ignore", "No value is observed in column|The columns fall into")
         if found.links is not None:
             filterwarnings("ignore", r"\d+ groups of columns")
-        model.set_params(kinds=kinds_of(table)).fit(table.matrix(), y, groups=table.groups)
+        # The summary lists such cells by their lines.
+        filterwarnings("ignore", "Column.* that look grossly wrong")
+        X = table.matrix()
+        model.set_params(kinds=kinds_of(table), **limits_of(table)).fit(X, y, groups=table.groups)
+    found = replace(found, wrong=model._wrong_cells(X))
     if table.long:
         _name_columns(model, table.numeric)
     return found
@@ -49,22 +55,30 @@ def _name_columns(model: Any, names: list[str]) -> None:
         model.selected_features_ = [[names[int(name[1:])] for name in part] for part in chosen]
 
 
-def summarise(model: Any, n_rows: int, share_missing: float, labels: Labels = numbers) -> Summary:
-    """The lines that describe a fitted model and its table."""
-    summary = Summary()
-    facts = table_facts(n_rows, model.n_features_in_, share_missing) + model_facts(model)
-    for fact in facts + unusual_facts(model, labels):
+def add_facts(summary: Summary, facts: list[Fact]) -> None:
+    """Add them, with their later lines indented."""
+    for fact in facts:
         first, *rest = fact.text.split("\n")
         summary.add(fact.label, first, **fact.fields)
         for line in rest:
             summary.add("", f"  {line}")
+
+
+def summarise(
+    model: Any, n_rows: int, share_missing: float, cells: list[Fact], labels: Labels = numbers
+) -> Summary:
+    """The lines that describe a fitted model and its table, with these on single `cells`."""
+    summary = Summary()
+    facts = table_facts(n_rows, model.n_features_in_, share_missing) + hole_facts(model)
+    add_facts(summary, facts + model_facts(model) + cells + unusual_facts(model, labels))
     return summary
 
 
-def summarise_table(model: Any, found: Survey) -> Summary:
+def summarise_table(model: Any, found: Survey, fate: str = "") -> Summary:
     """The same for a table that was read whole, with the text columns that it could have used."""
     table = found.table
-    summary = summarise(model, table.n_rows, found.share_missing, table.row_labels)
+    cells = limit_facts(table) + wrong_facts(model, found.wrong, table.locate, fate)
+    summary = summarise(model, table.n_rows, found.share_missing, cells, table.row_labels)
     summary.fields["possible_categories"] = table.possible_categories
     if table.possible_categories:
         summary.add("Not used", f"--categories would add {listed(table.possible_categories)}")

@@ -18,6 +18,7 @@ from rankfill._io.table import Table
 from rankfill._kinds.asked import asked_kinds
 from rankfill._kinds.describe import describe
 from rankfill._observed import observe
+from rankfill._report.cells import limit_facts
 from rankfill._report.kinds import kind_text
 from rankfill._report.survey import Survey, percent, survey, suspicions
 
@@ -48,6 +49,10 @@ def run(source: str, reading: ReadOptions) -> Summary:
     _add_sentences(summary, "Kinds", _kind_sentences(kinds, table.possible_categories))
     _add_sentences(summary, "Notes", notes)
     _add_sentences(summary, "Holes", found.where())
+    hints = found.low_values_go_missing()
+    _add_sentences(summary, "", hints)
+    for fact in limit_facts(table):
+        summary.add(fact.label, fact.text, **fact.fields)
     if found.share_missing:
         emptiest = [j for j in np.argsort(counts, kind="stable")[:5] if counts[j] < table.n_rows]
         shares = (
@@ -73,6 +78,7 @@ def run(source: str, reading: ReadOptions) -> Summary:
         "thin_rows": found.thin_rows + 1,
         "separate_groups": groups if len(groups := found.groups()) > 1 else [],
         "weakly_linked_groups": found.weak_groups(),
+        "suggests_low_holes": bool(hints),
         "cautions": cautions,
     }
     return summary
@@ -84,6 +90,8 @@ def _kinds(table: Table) -> dict[str, Any]:
         return {}
     labels = {j: table.labels[name] for j, name in enumerate(table.numeric) if name in table.labels}
     cells = replace(observe(table.values), names=table.numeric, labels=labels)
+    if table.limited:
+        cells = cells.apply(table.column_limits().applied)
     asked = asked_kinds(kinds_of(table), None if table.long else table.numeric, cells.n_columns)
     kinds = describe(cells, asked, guess=True).coding.as_asked()
     return dict(zip(table.numeric, kinds, strict=True))

@@ -1,4 +1,4 @@
-"""The kinds that the options give to a table's columns."""
+"""The kinds and the limits that the options give to a table's columns."""
 
 from typing import Any
 
@@ -15,7 +15,18 @@ def kinds_of(table: Table) -> Any:
         cells = observe(table.values)
         few = whole_values(cells).are_few(cells.sum(summarize_block).count)
         numbers = (name for name, is_few in zip(table.numeric, few, strict=True) if is_few)
-        kinds = {name: "ordinal" for name in numbers if name not in table.labels} | kinds
-    if table.long:
-        return {j: kinds[name] for j, name in enumerate(table.numeric) if name in kinds} or "auto"
-    return kinds or "auto"
+        others = {*table.labels, *table.limited}
+        kinds = {name: "ordinal" for name in numbers if name not in others} | kinds
+    return _keyed(table, kinds) or "auto"
+
+
+def limits_of(table: Table) -> dict[str, Any]:
+    """The values of an estimator's `censored_below` and `censored_above`."""
+    limits = {"censored_below": table.limits.below, "censored_above": table.limits.above}
+    return {option: _keyed(table, by_name) or None for option, by_name in limits.items()}
+
+
+def _keyed(table: Table, by_name: dict[str, Any]) -> dict[Any, Any]:
+    """A long table's columns are known by their positions."""
+    pairs = [(j, name) for j, name in enumerate(table.numeric) if name in by_name]
+    return {j if table.long else name: by_name[name] for j, name in pairs}

@@ -21,6 +21,8 @@ class ModelOptions:
     n_components: int | None = None
     method: str | None = None
     noise: float | None = None
+    robust: bool | None = None
+    holes: str | None = None
     center: bool | None = None
     scale: bool | None = None
     tol: float | None = None
@@ -68,6 +70,15 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
                 "debiased.",
             ),
             "noise": _option(float | None, "--noise", "SD", "The noise's s.d., if known.", min=0),
+            "robust": _option(
+                bool | None,
+                "--robust/--no-robust",
+                None,
+                "Set aside cells that contradict their row. Default: yes, but no for pca.",
+            ),
+            "holes": _option(
+                _TEXT, "--holes", "CAUSE", "random, or low if low values go missing more often."
+            ),
             "center": _option(
                 bool | None, "--center/--no-center", None, "Subtract column means. Default: yes."
             ),
@@ -106,6 +117,18 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
                 "--kind",
                 "PATTERN=KIND",
                 "real, positive, log, count, ordinal, category, or a range such as 0..100.",
+            ),
+            "censored_below": _option(
+                _NAMES,
+                "--censored-below",
+                "[PATTERN=]VALUE",
+                "A detection limit: numbers up to it, and ND, mean at most that.",
+            ),
+            "censored_above": _option(
+                _NAMES, "--censored-above", "[PATTERN=]VALUE", "The same for an upper limit."
+            ),
+            "empty_is_censored": _option(
+                bool, "--empty-is-censored", None, "Empty cells are below their column's limit."
             ),
             "na": _option(_NAMES, "--na", "TEXT", "Another spelling of a hole, such as -999."),
             "sheet": _option(_TEXT, "--sheet", "NAME", "A sheet's name, or its number from 1."),

@@ -11,6 +11,7 @@ from scipy import sparse
 import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
+from rankfill._cli.fitting import add_facts
 from rankfill._cli.options import ClusterOptions
 from rankfill._cli.results import (
     beside,
@@ -26,9 +27,11 @@ from rankfill._io.names import NameIndex, counted, listed
 from rankfill._io.numbers import Holes
 from rankfill._io.options import ReadOptions
 from rankfill._io.parts import check_replaceable, replacing_folder
-from rankfill._io.table import Cells, Table, text_array
+from rankfill._io.table import Cells, Table, text_array, with_nan
 from rankfill._io.writer import write_table
+from rankfill._observed import observe
 from rankfill._options import share
+from rankfill._report.cells import wrong_facts
 from rankfill._report.facts import short
 from rankfill._types import Floats
 
@@ -63,9 +66,10 @@ def run(
         else:
             files.check_outputs([], [source, model_path], table=output)
             table = _read_for(model, source, reading, allow_absent)
-            results = row_results(model, table.matrix(), level)
+            results = row_results(model, X := table.matrix(), level)
             write_table(output, beside(table, results))
             _describe(summary, model, table, results)
+            add_facts(summary, wrong_facts(model, model._wrong_cells(X), table.locate))
     summary.wrote(output)
     return summary
 
@@ -73,24 +77,39 @@ def run(
 def _read_for(model: Any, source: str, reading: ReadOptions, allow_absent: bool) -> Table:
     """The table with the model's columns in the model's order, and all others carried."""
     if not hasattr(model, "feature_names_in_"):
-        table = files.read(source, reading)
+        table = _with_own_limits(files.read(source, reading))
         match_columns(model, table.numeric, table.source, allow_absent)
         return table
     wanted = [str(name) for name in model.feature_names_in_]
     texts = [wanted[j] for j in model._model.coding.labels]
     if texts and reading.long:
         raise ValueError(f"A --long file holds only numbers, and the model needs {listed(texts)}.")
-    table = files.read(source, reading, features=wanted, texts=texts)
+    lower = {} if model._limits is None else dict(zip(wanted, model._limits.below, strict=True))
+    table = files.read(source, reading, features=wanted, texts=texts, known_limits=lower)
+    table = _with_own_limits(table)
     # A long file mentions only the columns in which it has values.
     positions = match_columns(model, table.numeric, table.source, allow_absent or bool(table.long))
+    found = {name: table.numeric[j] for name, j in zip(wanted, positions, strict=True) if j >= 0}
+    sides = {name: table.own_sides[own] for name, own in found.items() if own in table.own_sides}
+    locate = table.locate
+    table = replace(table, own_sides=sides, locate=lambda row, name: locate(row, found[name]))
     if table.long:
         unknown = sorted(set(range(len(table.numeric))) - set(positions))
         return _placed(table, positions, wanted, [table.numeric[j] for j in unknown], model)
     values = np.where(np.array(positions) < 0, np.nan, table.values[:, positions])
-    found = {name: table.numeric[j] for name, j in zip(wanted, positions, strict=True) if j >= 0}
     known = model.categories_
     labels = {n: _respelled(table.labels[found[n]], known[n]) for n in texts if n in found}
     return replace(table, numeric=wanted, values=values, labels=labels)
+
+
+def _with_own_limits(table: Table) -> Table:
+    """Write the limits of the options into the cells, since the model has its own."""
+    if not (table.limits.below or table.limits.above):
+        return table
+    cells = observe(table.values).apply(table.column_limits().applied).gather("predict")
+    values = cells.to_csr(cells.values)
+    sides = {name: table.sides(name) for name in table.limited}
+    return replace(table, values=values if table.long else with_nan(values), own_sides=sides)
 
 
 def _respelled(labels: list[str], known: list[str]) -> list[str]:

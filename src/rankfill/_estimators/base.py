@@ -1,6 +1,6 @@
 """What every estimator does with its input."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
@@ -8,17 +8,29 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rankfill._estimators.cell_options import (
+    CELL_PARAMETERS,
+    asked_limits,
+    of_numbers,
+    warn_of_gross_cells,
+)
 from rankfill._estimators.frames import labels_to_fit
 from rankfill._estimators.labels import as_labels, as_text, check_labels
+from rankfill._factor_fit.settings import Settings
 from rankfill._kernels import threads
 from rankfill._kinds.asked import asked_kinds
 from rankfill._kinds.describe import Described, describe
 from rankfill._kinds.new_rows import checked
 from rankfill._model import LowRankModel
+from rankfill._model.wrong_cells import WrongCells
 from rankfill._observed import Observed, observe
 from rankfill._observed.labels import Labels
+from rankfill._observed.limits import Limits
 from rankfill._observed.numbers import is_frame, is_lazy
+from rankfill._options import choice, is_auto
 from rankfill._progress import printing
+from rankfill._validation.folds import Folds
+from rankfill._wrong_cells.stage import Screened
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -26,13 +38,32 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     # Without a request, scikit-learn would refuse to route groups to a splitter past us.
     __metadata_request__fit: ClassVar = {"groups": True}
+    _shared_docs: ClassVar[dict[str, str]] = {}
 
     absent: str
     n_jobs: int | None
     verbose: bool
     kinds: Any
+    robust: bool | str
+    censored_below: Any
+    censored_above: Any
+    holes: str
     n_features_in_: int
+    _limits: Limits | None = None
     _model: LowRankModel
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__doc__:
+            # From Python 3.13 on, docstrings lose their indentation when they are compiled.
+            newline = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
+            for name, text in (cls._shared_docs | {"cells": CELL_PARAMETERS}).items():
+                cls.__doc__ = cls.__doc__.replace(f"{{{name}}}", text.replace("\n    ", newline))
+
+    @property
+    def robust_(self) -> bool:
+        """Whether wrong cells are set aside."""
+        return self._model.screens
 
     @property
     def kinds_(self) -> dict[Any, str | tuple[float, float]]:
@@ -61,9 +92,41 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             names[category.column] = [f"{names[category.column][0]}={label}" for label in labels]
         return [name for own in names for name in own]
 
-    def _describe(self, observed: Observed, *, guess: bool) -> Described:
+    @property
+    def _guesses_kinds(self) -> bool:
+        return True
+
+    def _describe(self, observed: Observed) -> Described:
         asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
-        return describe(observed, asked, guess=guess)
+        return describe(observed, asked, guess=self._guesses_kinds)
+
+    def _screen(
+        self, observed: Observed, described: Described, settings: Settings, *, by_default: bool
+    ) -> Screened:
+        """Look for wrong cells as `robust` asks. "auto" sets them aside `by_default`, or warns."""
+        choice("robust", self.robust, ("auto", True, False))
+        if not self.robust:
+            return Screened(observed, described, observed, described)
+        is_on, folds = (
+            by_default or not is_auto(self.robust),
+            Folds.of(observed, settings.seed, settings.groups.given),
+        )
+        screened = Screened.of(observed, described, self._describe, folds, only_if_far=not is_on)
+        if is_on:
+            return screened
+        warn_of_gross_cells(screened)
+        return screened.switched_off()
+
+    def _wrong_cells(self, X: Any) -> WrongCells | None:
+        """List a table's wrong cells, if the fit has learned a screen."""
+        if self._model.screen is None:
+            return None
+        with self._reading(X, numbered=True) as observed:
+            return WrongCells.of(observed, self._model)
+
+    def _holes_are_low(self) -> bool:
+        choice("holes", self.holes, ("random", "low"))
+        return self.holes == "low"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -109,28 +172,43 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
-        labels = self._labels_of(X, fitting)
+        if fitting:
+            names = list(X.columns) if hasattr(X, "columns") else None
+            # Only a frame has text, which may need the limits before it can be read.
+            self._limits = self._asked_limits(names, len(names)) if names else None
+        labels, limits = self._labels_of(X, fitting), self._limits
         if is_lazy(X):
             from rankfill._distributed import header_of, observe_collection
 
-            observed = observe_collection(X, count_rows=numbered, absent=self.absent, labels=labels)
+            observed = observe_collection(
+                X, count_rows=numbered, absent=self.absent, labels=labels, limits=limits
+            )
             X = header_of(X)
         else:
-            observed = observe(X, absent=self.absent, labels=labels)
+            observed = observe(X, absent=self.absent, labels=labels, limits=limits)
         # This settles the names and the number of columns, which is slow enough to skip.
         unnamed = not (is_frame(X) or hasattr(self, "feature_names_in_"))
         if fitting or not unnamed or observed.n_columns != self.n_features_in_:
             validate_data(self, X, reset=fitting, skip_check_array=True)
             self.n_features_in_ = observed.n_columns
         self._check_labels(observed, fitting)
+        if fitting and (limits := self._asked_limits(observed.names, observed.n_columns)):
+            asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
+            self._limits = of_numbers(limits, list(labels), asked)
+        if self._limits is not None:
+            observed = observed.apply(self._limits.applied)
         return observed if fitting else checked(observed, self._model.coding)
+
+    def _asked_limits(self, names: Sequence[Any] | None, d: int) -> Limits | None:
+        return asked_limits(self.censored_below, self.censored_above, names, d)
 
     def _labels_of(self, X: Any, fitting: bool) -> Labels:
         has_columns = is_frame(X) or (is_lazy(X) and hasattr(X, "columns"))
         if fitting:
             if not has_columns:
                 return {}
-            return labels_to_fit(X, asked_kinds(self.kinds, list(X.columns), len(X.columns)))
+            asked = asked_kinds(self.kinds, list(X.columns), len(X.columns))
+            return labels_to_fit(X, asked, self._limits)
         if labels := self._model.coding.labels:
             if not has_columns:
                 raise ValueError("The model has text columns, so X must be a frame, as in the fit.")

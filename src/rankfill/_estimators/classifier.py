@@ -55,6 +55,10 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         *,
         method: str = "auto",
         kinds: Any = "auto",
+        robust: bool | str = "auto",
+        censored_below: Any = None,
+        censored_above: Any = None,
+        holes: str = "random",
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
@@ -70,6 +74,10 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         self.n_components = n_components
         self.method = method
         self.kinds = kinds
+        self.robust = robust
+        self.censored_below = censored_below
+        self.censored_above = censored_above
+        self.holes = holes
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -102,7 +110,8 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
             self.classes_, codes = class_codes(y, observed.n_rows)
             _refuse_unless_learnable(codes)
             described, rank = self._describe_for(observed)
-            fit = self._complete(observed, described, rank, groups, rescale=self.scale)
+            prepared = self._prepare(observed, described, rank, groups, robust=True)
+            fit = self._complete(*prepared, rescale=self.scale)
             self._classification, self.cv_accuracy_, self.cv_log_loss_ = classify(fit, codes)
             self.feature_importances_ = _importances(fit, self._classification.slopes)
             self.target_names_, self.n_components_ = target_names(y, 1), rank or self.rank_

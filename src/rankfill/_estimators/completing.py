@@ -1,7 +1,7 @@
 """What the imputer, PCA and PCR share: the options of the completion, and its model."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,12 +27,14 @@ from rankfill._pipeline import METHODS, Fit, fit_model
 from rankfill._types import Floats
 from rankfill._validation.groups import GroupCounts, Groups, given_groups
 from rankfill._warn import warn
+from rankfill._wrong_cells.stage import Screened
 
 _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
         What the columns hold: "auto", "real", "positive", a range, "log", "count", "ordinal" or
         "category". Give one kind for all numeric columns, or a mapping from a frame's column names,
         or an array's positions, to kinds. Under "auto", text is a category, and numbers keep their
         sign or their few whole values.
+    {cells}
     method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a
         Bayesian refit. "sdp" is the certified convex program; the rest are the paper's baselines.
@@ -64,6 +66,8 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
         What each column was taken for, by its name or its position.
     categories_ : dict
         The labels of each category.
+    robust_ : bool
+        Whether wrong cells are set aside.
     rank_ : int
         The rank of the completion.
     mean_ : ndarray of shape (d,)
@@ -101,14 +105,7 @@ class CompletingEstimator(TableEstimator):
     max_iter: int
     random_state: Any
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__doc__:
-            # From Python 3.13 on, docstrings lose their indentation when they are compiled.
-            newline = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
-            shared = {"parameters": _SHARED_PARAMETERS, "attributes": _SHARED_ATTRIBUTES}
-            for name, text in shared.items():
-                cls.__doc__ = cls.__doc__.replace(f"{{{name}}}", text.replace("\n    ", newline))
+    _shared_docs: ClassVar = {"parameters": _SHARED_PARAMETERS, "attributes": _SHARED_ATTRIBUTES}
 
     def diagnose(self, X: Any, level: float = 0.99) -> Diagnostics:
         """Measure how unlike the training data each row is.
@@ -123,7 +120,8 @@ class CompletingEstimator(TableEstimator):
         -------
         Diagnostics
             Arrays of shape (n,): `t2`, `t2_limit`, `residual`, `residual_limit`, `unusual` and
-            `share_observed`. Of shape (n, d): `t2_contributions` and `residual_contributions`.
+            `share_observed`. Of shape (n, d): `wrong_cells`, `expected`, `t2_contributions` and
+            `residual_contributions`.
         """
         with self._reading(X) as observed:
             return diagnose(observed, self._model, share("level", level))
@@ -137,37 +135,54 @@ class CompletingEstimator(TableEstimator):
                 )
             return self._unusual_rows.excess_of(observed, self._model)
 
+    @property
+    def _guesses_kinds(self) -> bool:
+        return self.method == "auto"
+
     def _describe_for(self, observed: Observed) -> tuple[Described, int | None]:
         """Return the table's kinds, and the number of components that is asked for."""
         choice("method", self.method, METHODS)
         if self.method != "auto":
             observed.require_here(f"method={self.method!r}")
-        described = self._describe(observed, guess=self.method == "auto")
+        described = self._describe(observed)
+        if self.method not in ("auto", "sdp") and described.summary.bounded.any():
+            raise ValueError(
+                f"method={self.method!r} has no place for cells that are beyond a limit. Use "
+                '"auto" or "sdp".'
+            )
         if is_auto(self.n_components):
             return described, None
         shape = observed.n_rows, described.coding.sources.size
         return described, rank_within("n_components", self.n_components, shape, ', or "auto"')
 
-    def _complete(
+    def _prepare(
         self,
         observed: Observed,
         described: Described,
         rank: int | None,
         groups: Any,
         *,
-        rescale: bool,
-    ) -> Fit:
-        """Fit the model, at this rank if it is given, and keep the attributes that describe it.
+        robust: bool,
+    ) -> tuple[Screened, Settings]:
+        """Check the options, and screen the table. `robust` is what "auto" stands for."""
+        settings, by_default = (
+            self._settings(observed, rank, groups),
+            robust and self.method == "auto",
+        )
+        return self._screen(observed, described, settings, by_default=by_default), settings
+
+    def _complete(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
+        """Fit the model, and keep the attributes that describe it.
 
         With `rescale`, skewed columns may get a working scale.
         """
-        settings = self._settings(observed, rank, groups)
+        observed, described = screened.table, screened.described
         if settings.noise is not None and described.coding.categories:
             raise ValueError("A category has no noise that could be given. Leave the noise out.")
         if described.coding.scales.used.any() and not settings.center:
             warn_of_uncentred_logarithms()
         is_free = settings.method == "auto" and settings.center and settings.noise is None
-        fit = fit_model(observed, described, replace(settings, rescale=is_free and rescale))
+        fit = fit_model(screened, replace(settings, rescale=is_free and rescale))
         self._model, self.rank_ = fit.model, fit.learned.rank
         self.mean_, self.scale_ = self._means_and_scales(fit)
         self.noise_ = _reported_noise(observed, fit)
@@ -188,6 +203,8 @@ class CompletingEstimator(TableEstimator):
     def _settings(self, observed: Observed, rank: int | None, groups: Any) -> Settings:
         choice("center", self.center, (True, False))
         choice("scale", self.scale, (True, False))
+        if self._holes_are_low() and self.method != "auto":
+            raise ValueError(f'holes="low" needs method="auto", not {self.method!r}. Change one.')
         penalty, noise, max_rank = None, None, None
         if not is_auto(self.penalty):
             if self.method not in ("soft_impute", "factorized"):
@@ -209,6 +226,7 @@ class CompletingEstimator(TableEstimator):
             penalty=penalty,
             center=bool(self.center),
             scale=bool(self.scale),
+            holes_are_low=self._holes_are_low(),
             tol=number("tol", self.tol, zero=False),
             max_iter=whole_number("max_iter", self.max_iter),
             seed=seed_from(self.random_state),

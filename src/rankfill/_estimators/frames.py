@@ -11,12 +11,13 @@ from rankfill._kinds.asked import AUTO, Asked
 from rankfill._kinds.category import CATEGORY
 from rankfill._kinds.ordinal import ORDINAL
 from rankfill._observed import labels as text
+from rankfill._observed.limits import Limits, are_limited_numbers
 from rankfill._observed.numbers import is_lazy
 from rankfill._observed.table import column_name
 from rankfill._types import Floats
 
 
-def labels_to_fit(X: Any, asked: Asked) -> text.Labels:
+def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
     """Return the labels of a frame's text columns, unless their kind is one for numbers."""
     if is_lazy(X):
         from rankfill._distributed import collected_labels
@@ -26,7 +27,15 @@ def labels_to_fit(X: Any, asked: Asked) -> text.Labels:
         found = text.found_labels(X)
     dtypes, names = list(X.dtypes), list(X.columns)
     unasked = [j for j in found if text.are_bins(dtypes[j]) and asked.of_text(j) is AUTO]
-    labels = text.in_order({j: found[j] for j in found if j not in unasked}, dtypes)
+    has_limit = np.zeros(len(names), bool) if limits is None else ~np.isnan(limits.below)
+    numeric = [
+        j
+        for j, own in found.items()
+        if asked.of_text(j) is AUTO
+        and not text.declared_labels(dtypes[j])
+        and are_limited_numbers(own, has_limit=bool(has_limit[j]))
+    ]
+    labels = text.in_order({j: found[j] for j in found if j not in unasked + numeric}, dtypes)
     for j, own in labels.items():
         kind, name = asked.of_text(j), column_name(names, j)
         if kind is ORDINAL and not text.has_order(dtypes[j]):

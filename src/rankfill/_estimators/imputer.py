@@ -50,6 +50,10 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         *,
         method: str = "auto",
         kinds: Any = "auto",
+        robust: bool | str = "auto",
+        censored_below: Any = None,
+        censored_above: Any = None,
+        holes: str = "random",
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
@@ -65,6 +69,10 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         self.n_components = n_components
         self.method = method
         self.kinds = kinds
+        self.robust = robust
+        self.censored_below = censored_below
+        self.censored_above = censored_above
+        self.holes = holes
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -94,7 +102,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         """
         with self._reading(X, fitting=True) as observed:
             described, rank = self._describe_for(observed)
-            fit = self._complete(observed, described, rank, groups, rescale=True)
+            fit = self._complete(
+                *self._prepare(observed, described, rank, groups, robust=True), rescale=True
+            )
             labels = label_law(fit.validated.models, fit.model.coding, fit.model.units)
             self._model, self._uncertainty = replace(fit.model, labels=labels), uncertainty_of(fit)
             self.n_components_ = rank or self.rank_
@@ -107,7 +117,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         return self.fit(X, **fit_params).transform(X)
 
     def transform(self, X: Any) -> Any:
-        """Fill the holes, and leave the observed cells unchanged.
+        """Fill the holes and the cells beyond a limit. The rest stay as they are, wrong or not.
 
         Parameters
         ----------

@@ -47,6 +47,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEstimator):  
         *,
         method: str = "auto",
         kinds: Any = "auto",
+        robust: bool | str = "auto",
+        censored_below: Any = None,
+        censored_above: Any = None,
+        holes: str = "random",
         noise: Any = None,
         center: bool = True,
         scale: bool = False,
@@ -62,6 +66,10 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEstimator):  
         self.n_components = n_components
         self.method = method
         self.kinds = kinds
+        self.robust = robust
+        self.censored_below = censored_below
+        self.censored_above = censored_above
+        self.holes = holes
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -92,7 +100,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEstimator):  
         with self._reading(X, fitting=True) as observed:
             described, asked = self._describe_for(observed)
             rank = None if self.method == "auto" else asked
-            fit = self._complete(observed, described, rank, groups, rescale=False)
+            fit = self._complete(
+                *self._prepare(observed, described, rank, groups, robust=False), rescale=False
+            )
             count = asked or self.rank_
             axes = principal_axes(fit, count)
             squares = np.pad(axes.squares, (0, count))[:count]

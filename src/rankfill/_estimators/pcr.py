@@ -15,6 +15,7 @@ from rankfill._options import choice, is_auto, number, share
 from rankfill._pipeline import Fit
 from rankfill._regression.design import summarize_targets
 from rankfill._regression.regression import Regression, regress
+from rankfill._regression.screening import regress_robustly, screening_helps
 from rankfill._regression.targets import (
     TARGET_KINDS,
     exponential,
@@ -35,8 +36,9 @@ class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[mi
     """Regression on the principal components of a table with holes.
 
     A prediction is `filled @ coef_.T + intercept_`, where the row is filled from its own observed
-    cells. With `method="sdp"`, `noise` and `n_components` given, and neither `center` nor `scale`,
-    `coef_` is exactly that of the paper's Algorithm 1.
+    cells, and its wrong cells are replaced if `robust_` is true. With `method="sdp"`, `noise` and
+    `n_components` given, and neither `center` nor `scale`, `coef_` is exactly that of the paper's
+    Algorithm 1.
 
     Parameters
     ----------
@@ -84,6 +86,10 @@ class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[mi
         *,
         method: str = "auto",
         kinds: Any = "auto",
+        robust: bool | str = "auto",
+        censored_below: Any = None,
+        censored_above: Any = None,
+        holes: str = "random",
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
@@ -101,6 +107,10 @@ class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[mi
         self.n_components = n_components
         self.method = method
         self.kinds = kinds
+        self.robust = robust
+        self.censored_below = censored_below
+        self.censored_above = censored_above
+        self.holes = holes
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -148,7 +158,11 @@ class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[mi
                     warn_of_uncentred_logarithms()
                 targets = summarize_targets(observed.with_targets(table := np.log(table)))
             rank = None if self.method == "auto" else count
-            fit = self._complete(observed, described, rank, groups, rescale=False)
+            screened, settings = self._prepare(observed, described, rank, groups, robust=not count)
+            screens_targets = screened.is_on
+            if is_auto(self.robust) and not screening_helps(screened, table, settings.seed):
+                screened = screened.switched_off()
+            fit = self._complete(screened, settings, rescale=False)
             is_dense = fit.counts.sum() >= _DENSE_SHARE * observed.n_rows * fit.counts.size
             self._model = replace(fit.model, bounds_linear=bool(is_dense))
             fit = replace(fit, model=self._model, table=fit.table.with_targets(table))
@@ -158,7 +172,8 @@ class PCR(MultiOutputMixin, RegressorMixin, LinearEstimator):  # type: ignore[mi
                     "The columns differ in size by a factor of over a million, so the small ones "
                     "may be lost. Use scale=True, or change their units."
                 )
-            regression = regress(fit, targets, count, alpha and alpha / unit / unit)
+            args = fit, targets, count, alpha and alpha / unit / unit
+            regression = regress_robustly(table, *args) if screens_targets else regress(*args)
             if self._predicts_logs:
                 regression = scored_in_own_units(regression)
             self._keep(fit, regression, 0 if single else slice(None))

@@ -20,6 +20,7 @@ from rankfill._observed.inputs import check_absent, check_shape
 from rankfill._observed.numbers import dense_numbers, sparse_numbers
 from rankfill._options import choice, is_auto, number, rank_within, seed_from, whole_number
 from rankfill._sparse_pca.fit import Request, SparseFit, fit_components
+from rankfill._sparse_pca.screened import fit_screened
 from rankfill._sparse_pca.table import Table
 from rankfill._types import Floats
 from rankfill._validation.groups import Groups, given_groups
@@ -43,6 +44,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
     kinds : str, (low, high) or mapping
         What the columns hold, as for `PCA`. A category counts as one column, and weighs as in
         factor analysis of mixed data.
+    {cells}
     penalty : float or "auto", optional
         λ, the variance that a column must add to be used, in the units of `explained_variance_`.
         "auto" is Lounici's rule.
@@ -76,6 +78,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         The names of those d columns. A category has one for each label.
     kinds_, categories_ : dict
         What each column was taken for, and the labels of each category.
+    robust_ : bool
+        Whether wrong cells are set aside.
     selected_features_ : list of k lists of str
         Each component's columns, from the largest loading down. Unnamed ones are "x0", "x1", ...
     n_nonzero_ : ndarray of shape (k,)
@@ -103,6 +107,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         n_nonzero: int | Sequence[int] | str = "auto",
         method: str = "auto",
         kinds: Any = "auto",
+        robust: bool | str = "auto",
+        censored_below: Any = None,
+        censored_above: Any = None,
+        holes: str = "random",
         penalty: float | str | None = None,
         objective: str = "trace",
         center: bool = True,
@@ -118,6 +126,10 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         self.n_nonzero = n_nonzero
         self.method = method
         self.kinds = kinds
+        self.robust = robust
+        self.censored_below = censored_below
+        self.censored_above = censored_above
+        self.holes = holes
         self.penalty = penalty
         self.objective = objective
         self.center = center
@@ -148,13 +160,24 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             kinds = self._kinds_or_surplus(X, observed)
             width = kinds.coding.sources.size if isinstance(kinds, Described) else kinds.size
             request = self._request((observed.n_rows, width), observed.n_columns, groups)
-            table = Table.of(observed, kinds, self.center, self.scale)
-            self._keep(fit_components(table, request), observed.names)
+            if isinstance(kinds, Described):
+                screened = self._screen(observed, kinds, request.settings, by_default=False)
+                self._keep(fit_screened(screened, request), observed.names)
+            else:
+                table = Table.of(observed, kinds, self.center, self.scale)
+                self._keep(fit_components(table, request), observed.names)
         return self
 
     def _kinds_or_surplus(self, X: Any, observed: Observed) -> Described | Floats:
         if not self._stores_zeros_implicitly(X):
-            return self._describe(observed, guess=True)
+            return self._describe(observed)
+        choice("robust", self.robust, ("auto", True, False))
+        self._limits = self._asked_limits(observed.names, observed.n_columns)
+        if self._limits or self._holes_are_low() or (self.robust and not is_auto(self.robust)):
+            raise ValueError(
+                'A sketch, or a sparse matrix with absent="zero", has no wrong, censored or low '
+                "cells here. Leave those options out, or pass a dense table."
+            )
         if self.kinds not in ("auto", "real"):
             raise ValueError(
                 'A sketch, or a sparse matrix with absent="zero", holds plain numbers here. Leave '
@@ -188,8 +211,11 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         with self._reading(X) as observed:
             shape, slopes = (self.n_components_,), self.components_ / self.scale_
             if self._stores_zeros_implicitly(X):
-                if not self._model.coding.is_identity:
-                    raise ValueError("The model has logarithms or categories. Pass a dense table.")
+                if not self._model.coding.is_identity or self._limits or self.robust_:
+                    raise ValueError(
+                        "The model has logarithms, categories, limits or a screen for wrong cells. "
+                        "Pass a dense table."
+                    )
                 return observed.rowwise(_linear_scores, shape, slopes, slopes @ self.mean_)
             return observed.rowwise(ask, shape, self._model, PredictiveLaw.linear, slopes)
 
@@ -250,6 +276,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             settings=Settings(
                 center=bool(self.center),
                 scale=bool(self.scale),
+                holes_are_low=self._holes_are_low(),
                 tol=number("tol", self.tol),
                 max_iter=whole_number("max_iter", self.max_iter),
                 seed=seed_from(self.random_state),

@@ -52,10 +52,7 @@ def in_cheaper_form(model: FactorModel, n_rows: float, counts: Floats) -> Factor
     if wanted and isinstance(old, FullCovariances):
         variances = old.lower[:, packed.repeats(k + 1) == 1]
         return replace(model, covariances=DiagonalCovariances(np.eye(k + 1), variances))
-    if not wanted and isinstance(old, DiagonalCovariances):
-        lower = old.variances @ packed.outer_products(old.axes.T)
-        return replace(model, covariances=FullCovariances(lower))
-    return model
+    return model if wanted else model.with_full_covariances()
 
 
 def infer_rows(

@@ -8,8 +8,10 @@ from rankfill._factor_fit.priors import LoadingPrior
 from rankfill._factor_fit.statistics import Statistics
 from rankfill._kernels import packed
 from rankfill._model import FactorModel, FullCovariances
-from rankfill._model.score_side import ScorePosterior
+from rankfill._model.bounded import BoundedPosterior
+from rankfill._model.inference import infer_scores
 from rankfill._observed import Block
+from rankfill._observed.table import combine
 from rankfill._types import Floats
 
 
@@ -17,7 +19,8 @@ def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
     """Infer the block's rows, and sum what they tell about each column."""
     if not block.row_counts.all():
         block = block.take_rows(block.row_counts > 0)
-    posterior, size = ScorePosterior(block, model), model.rank + 1
+    posterior, size = infer_scores(block, model), model.rank + 1
+    block = posterior.block
     patterns, by_row, residual = posterior.patterns, posterior.covariances, posterior.residual
     if patterns is not block or block.weights is not None:
         by_row *= np.bincount(posterior.places, block.weights, len(by_row))[:, None]
@@ -29,7 +32,7 @@ def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
         squares - block.value_squares + 2 * np.einsum("ja,ja->j", products, model.weights)
     )
     expected = packed.paired_traces(moments, model.cell_precisions, packed.repeats(size))
-    return Statistics(
+    sums = Statistics(
         moments,
         products,
         block.weighted_counts,
@@ -37,6 +40,35 @@ def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
         expected - fitted_squares / model.noise,
         packed.unpack(by_row.sum(axis=0), size),
         float(block.weighted(posterior.log_dets[:, None]).sum()),
+    )
+    if isinstance(posterior, BoundedPosterior):
+        return combine(sums, _of_bounded_cells(posterior, by_row))  # type: ignore[no-any-return]
+    return sums
+
+
+def _of_bounded_cells(posterior: BoundedPosterior, score_moments: Floats) -> Statistics[Floats]:
+    """Each counts as a share of an exact cell. That is Newton's step, where EM would crawl."""
+    cells, shares, size = posterior.bounded, posterior.shares, posterior.model.rank + 1
+    noise, weights = (
+        cells.by_column(posterior.model.noise),
+        cells.weighted(np.ones((cells.n_rows, 1))),
+    )
+    leverages = shares * posterior.fit_variance / noise
+
+    def total(by_cell: Floats) -> Floats:
+        return cells.transposed_times(by_cell, weights)[:, 0]
+
+    return Statistics(
+        cells.transposed_times(shares, score_moments),
+        cells.transposed_times(
+            shares * posterior.fit + posterior.moves, cells.weighted(posterior.scores)
+        ),
+        total(shares),
+        total(posterior.moves**2),
+        total(shares * leverages),
+        np.zeros((size, size)),
+        # This cancels what `row_bound` makes of the sums above, beyond the cells' likelihood.
+        float(total((1 - shares) * leverages - shares * np.log(noise)).sum()),
     )
 
 

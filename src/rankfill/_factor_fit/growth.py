@@ -35,7 +35,8 @@ def grown(table: Observed, model: FactorModel, counts: Floats, rank: int, seed: 
 
 
 def _residual(block: Block, model: FactorModel) -> Block:
-    return block.with_values(infer(block, model).residual)
+    posterior = infer(block, model)
+    return posterior.block.with_values(posterior.residual)
 
 
 def _gram_times(block: Block, probes: Floats) -> Floats:

@@ -139,6 +139,7 @@ def _split(cells: SparseBlock, settings: Settings) -> tuple[SparseBlock, SparseB
     groups = cells.rows if labels is None else labels[cells.rows]
     luck = uniform_hash(settings.seed, "path", cells.by_row(groups), cells.columns)
     held = luck < min(_HELD_SHARE, _MOST_HELD_CELLS / luck.size)
+    held &= ~cells.are_bounded
     if not (held.any() and cells.values[~held].any()):
         # The table is too small to spare a cell.
         return cells, cells

@@ -71,7 +71,7 @@ def _information(model: FactorModel, chances: Floats) -> Floats:
 def _scores_without(block: Block, model: FactorModel, rare: Bools) -> list[tuple[Block, Floats]]:
     block = block.take_rows(block.take_columns(rare).row_counts > 0)
     others = block.keep(block.by_column(~rare))
-    return [(block.take_columns(rare), infer(others, model).scores)]
+    return [(block.take_columns(rare).exact(), infer(others, model).scores)]
 
 
 def _ridge(features: Floats, targets: Floats, is_centred: bool) -> tuple[Floats, Floats]:

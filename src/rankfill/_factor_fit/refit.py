@@ -16,7 +16,7 @@ from rankfill._factor_fit.start import convex_start
 from rankfill._factor_fit.sweeps import Budget, State, Sweeps
 from rankfill._model import NOISE_FLOOR, FactorModel, infer
 from rankfill._observed import Block, Observed
-from rankfill._observed.inputs import in_blocks
+from rankfill._observed.inputs import reblocked
 from rankfill._types import Floats
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import with_weights
@@ -69,6 +69,19 @@ def rough_model(table: Observed, settings: Settings, start: FactorModel | None) 
     return _finished(sweeps, sweeps.converge(state, _TRIAL_TOL).model)
 
 
+def pilot_model(
+    table: Observed, least_noise: Floats, start: FactorModel | None, seed: int
+) -> FactorModel:
+    """Return a model after a few sweeps, which is only good enough to show wrong cells."""
+    sweeps = Sweeps(table, 0, np.empty(0), Budget(_MOST_TRIAL_SWEEPS), 1.0, least_noise).on(table)
+    if start is None:
+        rank = max(1, min(_FIRST_RANK, table.n_rows - 1, table.n_columns))
+        start = convex_start(table, sweeps.counts, rank, True, seed)
+    model = sweeps.converge_roughly(State(start, np.ones(table.n_columns))).model
+    spectrum = Spectrum.of(model, sweeps.counts)
+    return spectrum.whitened(spectrum.alive())
+
+
 def _relearned(sweeps: Sweeps, state: State, weights: Floats | None, part: Observed) -> FactorModel:
     part = part if weights is None else part.apply(with_weights, weights)
     return sweeps.relearned(state, _TO_FORGET, part, noise=True)
@@ -92,7 +105,7 @@ def _on_sample(sweeps: Sweeps, folds: Folds, weights: Floats | None) -> tuple[Sw
     if n_cells > min(sweeps.counts.sum() / 4, _MOST_CELLS):
         return sweeps, folds
     cells = row_sample(sweeps.table, sweeps.counts, n_cells, folds.seed)
-    sample = in_blocks(cells.to_csr(cells.values), None, "missing").settled()
+    sample = reblocked(cells)
     if weights is not None:
         sample = sample.apply(with_weights, weights[cells.rows])
     return sweeps.on(sample), folds.among(cells.rows)

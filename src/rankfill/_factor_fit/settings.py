@@ -25,6 +25,7 @@ class Settings:
     scale: bool
     rescale: bool = False
     """Whether skewed columns may get a working scale."""
+    holes_are_low: bool = False
     tol: float
     max_iter: int
     seed: int

@@ -1,5 +1,7 @@
 """The refit's start: the convex program, solved loosely on a sample of the table."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rankfill._factor_fit.sampling import row_sample
@@ -23,6 +25,9 @@ def convex_start(
 ) -> FactorModel:
     """Return a model of at most this rank for a standardised table with these column `counts`."""
     rows = row_sample(table, counts, max(_SAMPLE_CELLS, _CELLS_EACH * counts.size), seed)
+    if rows.bounds is not None:
+        # A limit is near enough to its cell's value for a start. The middle of a soft bound is not.
+        rows = replace(rows.keep(rows.bounds[1] == 0), bounds=None)
     # A wide table's scores show in a sample of its columns, as a tall one's loadings do in rows.
     wanted = max(_SAMPLE_CELLS / 4, 4 * _CELLS_EACH * rows.n_rows) / rows.values.size
     chosen = uniform_hash(seed, "start columns", np.arange(counts.size)) < wanted

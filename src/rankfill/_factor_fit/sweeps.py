@@ -104,7 +104,10 @@ class Sweeps:
 
     def sweep(self, state: State) -> State:
         """Infer the rows, and then update the noise, the priors and the weights."""
-        old = diagonal.in_cheaper_form(state.model, self.n_rows, self.counts)
+        if self.table.has_bounds:
+            old = state.model.with_full_covariances()
+        else:
+            old = diagonal.in_cheaper_form(state.model, self.n_rows, self.counts)
         if old is not state.model:
             state = state.restarted(old)
         self.budget.used += 1

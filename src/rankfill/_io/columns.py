@@ -3,13 +3,15 @@
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from rankfill._io import numbers
 from rankfill._io.formulas import unguard
 from rankfill._io.grid import Grid, number_text
+from rankfill._io.limits import with_limits
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.numbers import Parsed
 from rankfill._io.table import Cells, text_array
@@ -51,6 +53,11 @@ class ColumnReader:
     grid: Grid
     decimal: str
     holes: numbers.Holes
+    # For each column that may have limits, what ND is below: (n_rows,) or one number, or NaN.
+    limits: dict[int, Any] = field(default_factory=dict)
+    empty_is_censored: bool = False
+    # For each column that has limits, the side of each cell.
+    sides: dict[int, Cells] = field(default_factory=dict)
     # For each column kept as text although it has only digits, the cell that was the reason.
     codes: dict[str, str] = field(default_factory=dict)
 
@@ -63,11 +70,11 @@ class ColumnReader:
 
     def needed(self, j: int) -> Floats:
         """A column that must be numeric."""
-        return self._checked(j, self._parse(j), is_needed=True)
+        return self._checked(j, self._with_limits(j), is_needed=True)
 
     def numbers_or_labels(self, j: int) -> Cells:
         """A column that the model needs, and that is numeric unless it is clearly text."""
-        parsed = self._parse(j)
+        parsed = self._with_limits(j)
         if parsed.stray_rows and not parsed.is_meant_as_numbers():
             return self.text(j)
         return self._checked(j, parsed, is_needed=True)
@@ -86,11 +93,11 @@ class ColumnReader:
         if code := numbers.first_code(column):
             self.codes[self.grid.names[j]] = code
             return self.text(j)
-        if not numbers.holds_quantities(column):
+        if not (numbers.holds_quantities(column) or self._has_limit(j)):
             words = set(column.cells())
             if not all(word in self.holes for word in words):
                 return self.text(j)
-        parsed = self._parse(j)
+        parsed = self._with_limits(j)
         if parsed.stray_rows and not parsed.is_meant_as_numbers():
             return self.text(j)
         return self._checked(j, parsed, is_needed=False)
@@ -128,9 +135,41 @@ class ColumnReader:
     def _parse(self, j: int) -> Parsed:
         return numbers.parse(self.grid.columns[j], self.decimal, self.holes)
 
+    def _has_limit(self, j: int) -> bool:
+        return not np.isnan(self.limits.get(j, np.nan)).all()
+
+    def _with_limits(self, j: int) -> Parsed:
+        plain = self._parse(j)
+        parsed = with_limits(plain, self.decimal) if j in self.limits else plain
+        if parsed.sides is not None and np.isnan(plain.values).all():
+            # With no plain number, ND may be a label, and so may <30 beside >30.
+            is_stated = self._has_limit(j) or not np.isnan(parsed.values).all()
+            if not is_stated or np.ptp(parsed.sides) == 2:
+                return plain
+        if not (self.empty_is_censored and self._has_limit(j)):
+            return parsed
+        is_empty = (text_array(self.grid.columns[j].as_text()) == "") & ~np.isnan(self.limits[j])
+        sides = np.where(is_empty, -1, 0 if parsed.sides is None else parsed.sides)
+        return replace(parsed, sides=sides.astype(np.int8))
+
+    def _stated(self, j: int, values: Floats, sides: Cells) -> Floats:
+        """Give each ND its column's limit."""
+        values = np.where(np.isnan(values) & (sides != 0), self.limits[j], values)
+        for row in np.flatnonzero(np.isnan(values) & (sides != 0)).tolist():
+            word = self.grid.columns[j].cells()[row]
+            raise ValueError(
+                f"{quoted(word)} in {self.grid.place(row, j)} is below a limit that it does not "
+                "state. Give the limit as --censored-below [PATTERN=]VALUE or, if it means a "
+                f"missing value, give --na {shlex.quote(word)}."
+            )
+        self.sides[j] = sides
+        return values
+
     def _checked(self, j: int, parsed: Parsed, *, is_needed: bool) -> Floats:
         if parsed.stray_rows:
             raise ValueError(self._stray_message(j, parsed, is_needed))
+        if parsed.sides is not None:
+            parsed = replace(parsed, values=self._stated(j, parsed.values, parsed.sides))
         if (infinite := np.flatnonzero(np.isinf(parsed.values))).size:
             raise ValueError(
                 f"The number in {self.grid.place(infinite[0], j)} is infinite. Correct it, "
@@ -172,10 +211,10 @@ class ColumnReader:
             message += (
                 f" If its cells are labels, give --kind {shlex.quote(grid.names[j] + '=category')}."
             )
-        if word[0] in "<>≤≥":
+        if word[0] in "<>≤≥" and j not in self.limits:
             message += (
-                " A value beyond a detection limit is not missing by chance, and its fill may "
-                "fall on the wrong side of the limit: a number such as half the limit is safer."
+                " A target cannot be censored. As holes, such values leave the predictions biased "
+                "near the limit."
             )
         elif grid.transposed:
             sample = shlex.quote(grid.columns[0].as_text()[row])

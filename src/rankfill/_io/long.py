@@ -7,7 +7,10 @@ from scipy import sparse
 from rankfill._io.grid import Grid
 from rankfill._io.names import NameIndex, clean, counted, listed, quoted
 from rankfill._io.options import ReadOptions
-from rankfill._io.table import Cells, Table, text_array
+from rankfill._io.table import Cells, Place, Table, text_array
+
+# Only a frame can carry limits for single cells, and a frame is dense.
+_MOST_WITH_LIMITS = 20_000_000
 
 
 def long_columns(typed: str, names: list[str]) -> tuple[str, str, str]:
@@ -53,6 +56,12 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
     values = cells.values[:, 0]
     seen = ~np.isnan(values)
     shape = (len(row_labels), len(column_labels))
+    places, word = pd.Index(keys), grid.line_word
+    positions, lines = {name: j for j, name in enumerate(column_labels)}, grid.lines
+
+    def locate(row: int, name: str) -> Place:
+        return Place(word, int(lines[places.get_loc(row * shape[1] + positions[name])]), name)
+
     table = Table(
         cells.source,
         [row_name, *column_labels],
@@ -60,10 +69,21 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         sparse.csr_array((values[seen], (rows[seen], columns[seen])), shape=shape),
         {row_name: text_array(row_labels)},
         [row_name],
+        locate,
         [*cells.decisions, f"long form, {counted(len(values), 'cell')} listed"],
         cells.notes,
         long=names,
     )
+    for sides in cells.own_sides.values():
+        if shape[0] * shape[1] > _MOST_WITH_LIMITS:
+            raise ValueError(
+                f"With cells such as <0.5, a long file may span {_MOST_WITH_LIMITS:,} cells, and "
+                f"this spans {shape[0]:,} x {shape[1]:,}. Write the limits as plain numbers, and "
+                "give them to --censored-below."
+            )
+        by_cell = np.zeros(shape, np.int8, order="F")
+        by_cell[rows, columns] = sides
+        table.own_sides = {column_labels[j]: by_cell[:, j] for j in np.unique(columns[sides != 0])}
     if cells.group:
         table.group = cells.group
         table.carried[cells.group] = _by_row(cells, cells.group, rows, row_labels)

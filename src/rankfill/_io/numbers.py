@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rankfill._io.grid import EDGE, Column
 from rankfill._types import Floats
@@ -31,10 +32,11 @@ def _pattern(decimal: str) -> str:
     return rf"[+\-−]?(?:{whole}(?:{mark}\d*)?|{mark}\d+)(?:[eE][+\-−]?\d+)?"
 
 
-def _whole_cell(pattern: str) -> re.Pattern[str]:
-    return re.compile(rf"{EDGE}\s*({pattern})\s*(?={EDGE})")
+def _whole_cell(pattern: str, before: str = "") -> re.Pattern[str]:
+    return re.compile(rf"{EDGE}\s*{before}({pattern})\s*(?={EDGE})")
 
 
+_LIMIT = r"(?:[<>≤≥]=?\s*)?"
 _NUMBER = {mark: re.compile(_pattern(mark)) for mark in ".,"}
 _EITHER = f"(?:{_pattern('.')}|{_pattern(',')})"
 _ANY_NUMBER = re.compile(_EITHER)
@@ -46,11 +48,11 @@ _QUANTITY_CELL = _whole_cell(_QUANTITY.pattern)
 _WITH_UNIT = re.compile(rf"{_EITHER}(?:\s*(?:±|\+/-).*|\s+[^\s\d]{{1,8}})")
 _CELL = re.compile(f"[^{EDGE}]+")
 _ONLY_READ_WITH = {
-    mark: _whole_cell(rf"(?!{_pattern(other)}\s*{EDGE}){_pattern(mark)}")
+    mark: _whole_cell(rf"(?!{_pattern(other)}\s*{EDGE}){_pattern(mark)}", _LIMIT)
     for mark, other in _OTHER_MARK.items()
 }
 _THOUSAND_OR_NOT = {
-    mark: _whole_cell(rf"[+\-−]?[1-9]\d?\d?{re.escape(mark)}\d\d\d") for mark in ".,"
+    mark: _whole_cell(rf"[+\-−]?[1-9]\d?\d?{re.escape(mark)}\d\d\d", _LIMIT) for mark in ".,"
 }
 # Leading zeros, or more digits than a float holds.
 _CODE = _whole_cell(r"0\d+|\d{16,}")
@@ -155,6 +157,8 @@ class Parsed:
     values: Floats
     stray_rows: list[int]
     stray_words: list[str]
+    sides: NDArray[np.int8] | None = None
+    """−1 or 1 where a value is a limit that the cell is below or above."""
 
     def is_meant_as_numbers(self) -> bool:
         """Whether the words are accidents among numbers, and not the column's content."""

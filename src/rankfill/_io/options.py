@@ -33,6 +33,9 @@ class ReadOptions:
     numeric: tuple[str, ...] = ()
     categories: bool = False
     kind: tuple[str, ...] = ()
+    censored_below: tuple[str, ...] = ()
+    censored_above: tuple[str, ...] = ()
+    empty_is_censored: bool = False
     transpose: bool = False
     long: str | None = None
 

@@ -1,8 +1,10 @@
 """The one reader behind every command."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +13,14 @@ from rankfill._io.columns import ColumnReader, decide_decimal
 from rankfill._io.grid import Grid
 from rankfill._io.kinds import TypedKind, typed_kinds
 from rankfill._io.labels import LabelColumn
-from rankfill._io.long import long_columns, spread
+from rankfill._io.limits import TypedLimits
+from rankfill._io.long import long_columns, long_label, spread
 from rankfill._io.names import NameIndex, counted, listed, quoted
 from rankfill._io.numbers import Holes, has_unit
 from rankfill._io.options import ReadOptions
 from rankfill._io.row_groups import row_groups
 from rankfill._io.source import read_grid
-from rankfill._io.table import Cells, Table, text_array
+from rankfill._io.table import Cells, Place, Table, text_array
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
@@ -29,6 +32,7 @@ def read_table(
     targets: Sequence[str] = (),
     features: Sequence[str] | None = None,
     texts: Sequence[str] = (),
+    known_limits: Mapping[str, float] | None = None,
 ) -> Table:
     """Read a table as it was saved.
 
@@ -44,6 +48,8 @@ def read_table(
         A model's columns. Those that are there must be numeric, and all others are carried.
     texts : sequence of str
         Those of them that hold labels instead.
+    known_limits : mapping, optional
+        The model's lower limits.
 
     Returns
     -------
@@ -59,14 +65,30 @@ def read_table(
         grid = read_grid(str(source), options)
         index_column = headers.tidy_names(grid, has_header=options.header != 0)
         if not options.long:
-            table = _interpret(name, grid, options, index_column, targets, features, texts)
-            return _with_groups(table, options, with_ids=features is None)
+            limits = TypedLimits.of(options, grid.names)
+            lower = dict(enumerate(_lower(limits, grid.names, known_limits, options)))
+            table = _interpret(name, grid, options, index_column, targets, features, texts, lower)
+            return _with_groups(replace(table, limits=limits), options, with_ids=features is None)
         row, column, value = long_columns(options.long, grid.names)
         cell_list = ReadOptions(
-            id=(row, column), group=options.group, na=options.na, decimal=options.decimal
+            id=(row, column),
+            group=options.group,
+            na=options.na,
+            decimal=options.decimal,
+            empty_is_censored=options.empty_is_censored,
         )
-        cells = _interpret(name, grid, cell_list, None, (), [value], ())
-        table = spread(cells, grid, (row, column, value), options)
+        limits, lower = TypedLimits(), {grid.names.index(value): np.nan}
+        if (
+            options.censored_below
+            or options.censored_above
+            or known_limits
+            or options.empty_is_censored
+        ):
+            by_line = list(map(long_label, grid.columns[grid.names.index(column)].as_text()))
+            limits = TypedLimits.of(options, list(dict.fromkeys(by_line)))
+            lower = {grid.names.index(value): _lower(limits, by_line, known_limits, options)}
+        cells = _interpret(name, grid, cell_list, None, (), [value], (), lower)
+        table = replace(spread(cells, grid, (row, column, value), options), limits=limits)
         if features is None:
             table.kinds, table.ordinals = (
                 typed_kinds(options.kind, table.numeric),
@@ -75,6 +97,21 @@ def read_table(
         return _with_groups(table, options, with_ids=False)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
+
+
+def _lower(
+    limits: TypedLimits,
+    names: Sequence[str],
+    known: Mapping[str, float] | None,
+    options: ReadOptions,
+) -> Any:
+    lower = limits.lower(names, known or {})
+    if options.empty_is_censored and np.isnan(lower).all():
+        raise ValueError(
+            "--empty-is-censored needs a limit. Give --censored-below too or, if no limit is "
+            "known, --holes low instead."
+        )
+    return lower
 
 
 def _with_groups(table: Table, options: ReadOptions, *, with_ids: bool) -> Table:
@@ -96,6 +133,7 @@ def _interpret(
     targets: Sequence[str],
     features: Sequence[str] | None,
     texts: Sequence[str],
+    lower_limits: dict[int, Any],
 ) -> Table:
     holes = Holes(options.na)
     every = range(len(grid.names))
@@ -118,9 +156,11 @@ def _interpret(
     if decimal == ",":
         headers.use_decimal_points(grid)
 
-    reader = ColumnReader(grid, decimal, holes)
     index = NameIndex(grid.names)
-    either = {*index.find_all(targets, "--target"), *map(index.get, named)}
+    of_targets = index.find_all(targets, "--target")
+    lower_limits = {j: limit for j, limit in lower_limits.items() if j not in of_targets}
+    reader = ColumnReader(grid, decimal, holes, lower_limits, options.empty_is_censored)
+    either = {*of_targets, *map(index.get, named)}
     either -= set(index.find_all(options.numeric, "--numeric"))
     as_text = set(map(index.get, texts))
     cells: dict[int, Cells] = {}
@@ -167,6 +207,9 @@ def _interpret(
         values[rows],
         {name: column[rows] for name, column in carried.items()},
         [grid.names[j] for j in ids],
+        partial(
+            _place, grid.line_word, grid.lines, grid.names, cells[0] if grid.transposed else None
+        ),
         grid.decisions + number_format,
         grid.notes,
         transposed=options.transpose,
@@ -179,7 +222,16 @@ def _interpret(
         },
         ordinals=options.categories,
         possible_categories=possible,
+        own_sides={grid.names[j]: sides[rows] for j, sides in reader.sides.items()},
     )
+
+
+def _place(
+    word: str, lines: Sequence[int], names: list[str], samples: Cells | None, row: int, name: str
+) -> Place:
+    if samples is None:
+        return Place(word, int(lines[row]), name)
+    return Place(word, int(lines[names.index(name)]), str(samples[row]))
 
 
 def _is_category(typed: TypedKind | None) -> bool:

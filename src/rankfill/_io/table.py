@@ -1,12 +1,15 @@
 """A table as the commands see it: numbers for the model, and the columns that ride along."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankfill._io.kinds import TypedKind
+from rankfill._io.limits import TypedLimits
+from rankfill._observed.limits import Limits
 
 # Numbers with NaN for holes, or text as an array of Python strings.
 Cells = NDArray[Any]
@@ -31,6 +34,14 @@ def _positions(codes: Any) -> Cells:
     return np.asarray(np.nan_to_num(codes, nan=-1), np.intp)
 
 
+class Place(NamedTuple):
+    """Where a cell is in its file."""
+
+    line_word: str
+    line: int
+    column: str
+
+
 @dataclass
 class Table:
     """A table that has been read.
@@ -49,6 +60,8 @@ class Table:
         The other columns: ids, text, and whatever was left out of the model.
     ids : list of str
         Those of `carried` that name the rows.
+    locate : callable
+        Gives the `Place` of a row's cell in a named column.
     decisions, notes : list of str
         How the file was read, and what the user should know about it.
     """
@@ -59,6 +72,7 @@ class Table:
     values: Any
     carried: dict[str, Cells]
     ids: list[str]
+    locate: Callable[[int, str], Place]
     decisions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     transposed: bool = False
@@ -73,6 +87,9 @@ class Table:
     kinds: dict[str, TypedKind] = field(default_factory=dict)
     ordinals: bool = False
     possible_categories: list[str] = field(default_factory=list)
+    # The limits of whole columns, and the side of each cell whose value is a limit of its own.
+    limits: TypedLimits = field(default_factory=TypedLimits)
+    own_sides: dict[str, Cells] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:
@@ -100,19 +117,45 @@ class Table:
             return text_array([*self.labels[name], ""])[_positions(values)]
         return values
 
+    @property
+    def limited(self) -> list[str]:
+        """The modelled columns that have limits of either sort."""
+        names = {*self.own_sides, *self.limits.below, *self.limits.above} - self.labels.keys()
+        return [name for name in self.numeric if name in names]
+
+    def sides(self, name: str) -> Cells:
+        """For a modelled column, −1 where a cell is below a limit, 1 above, and else 0."""
+        own = self.own_sides.get(name, 0)
+        return np.where(own, own, self.limits.sides(name, self.column(name))).astype(np.int8)
+
+    def column_limits(self) -> Limits:
+        """The limits of the modelled columns."""
+        ends = (self.limits.below, self.limits.above)
+        limits = np.array([[end.get(name, np.nan) for name in self.numeric] for end in ends])
+        return Limits(*np.where([name in self.labels for name in self.numeric], np.nan, limits))
+
     def carrying(self, names: list[str]) -> "Table":
         """The table with these numeric columns moved out of `values`, to be carried."""
         kept = [name for name in self.numeric if name not in names]
         carried = self.carried | {name: self.column(name) for name in names}
         return replace(self, numeric=kept, values=self.numbers(kept), carried=carried)
 
-    def matrix(self) -> Any:
+    def matrix(self, rows: Any = slice(None)) -> Any:
         """`values` as the estimators take it: a frame with names, or the sparse array."""
-        if self.long:
-            return self.values
+        limited = [name for name in self.numeric if name in self.own_sides]
+        if self.long and not limited:
+            return self.values[rows]
         import pandas as pd
 
-        frame = pd.DataFrame(self.values, columns=self.numeric, copy=False)
+        frame = pd.DataFrame(with_nan(self.values[rows]), columns=self.numeric, copy=False)
+        for name in limited:
+            cells, sides = frame[name].to_numpy(object), self.own_sides[name][rows]
+            pairs = zip(sides[sides != 0].tolist(), cells[sides != 0], strict=True)
+            cells[sides != 0] = [f"{'<>'[side > 0]}{limit!r}" for side, limit in pairs]
+            frame[name] = cells
+        if self.long:
+            # As in the sparse array, the columns are known by their positions.
+            return frame.set_axis(range(len(self.numeric)), axis=1)
         for name in self.labels.keys() & set(self.numeric):
             frame[name] = pd.Categorical.from_codes(_positions(frame[name]), self.labels[name])
         return frame

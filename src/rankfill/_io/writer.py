@@ -21,7 +21,7 @@ from rankfill._io.names import quoted
 from rankfill._io.table import Cells, text_array
 
 FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
-FILLED_COLOUR = "#FFE699"
+FILLED_COLOUR, WRONG_COLOUR = "#FFE699", "#F4A6A0"
 
 _CELLS_PER_CHUNK = 200_000
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -29,11 +29,12 @@ _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
 @dataclass
 class Output:
-    """Named columns to write, and for some of them which cells were filled in."""
+    """Named columns to write, and for some of them which cells were filled in, or wrong."""
 
     names: list[str]
     columns: list[Cells]
     filled: dict[int, Cells] = field(default_factory=dict)
+    wrong: dict[int, Cells] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: Mapping[str, Cells]) -> "Output":
@@ -48,14 +49,16 @@ class Output:
     def transposed(self) -> "Output":
         """With the first column as the header, and the header as the first column."""
         ids, *rest = self.columns
-        no_fill = np.zeros(self.n_rows, bool)
         cells = np.array(rest, dtype=object if any(c.dtype == object for c in rest) else None)
-        filled = np.array([self.filled.get(j + 1, no_fill) for j in range(len(rest))])
-        return Output(
-            [self.names[0], *ids],
-            [text_array(self.names[1:]), *cells.T],
-            dict(enumerate(filled.T, 1)),
-        )
+
+        def turned(marks: dict[int, Cells]) -> dict[int, Cells]:
+            none = np.zeros(self.n_rows, bool)
+            return dict(
+                enumerate(np.array([marks.get(j + 1, none) for j in range(len(rest))]).T, 1)
+            )
+
+        columns = [text_array(self.names[1:]), *cells.T]
+        return Output([self.names[0], *ids], columns, turned(self.filled), turned(self.wrong))
 
     def chunks(self) -> Iterator[slice]:
         """Slices of rows that are small enough to hold as Python objects."""
@@ -145,7 +148,8 @@ def _write_workbook(output: Output, path: Path) -> None:
     with TemporaryDirectory(ignore_cleanup_errors=True) as spool, path.open("wb") as file:
         book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": spool})
         sheet = book.add_worksheet()
-        bold, coloured = map(book.add_format, ({"bold": True}, {"bg_color": FILLED_COLOUR}))
+        bold = book.add_format({"bold": True})
+        filled, wrong = (book.add_format({"bg_color": c}) for c in (FILLED_COLOUR, WRONG_COLOUR))
         sheet.freeze_panes(1, 0)
         for j, name in enumerate(output.names):
             sheet.set_column(j, j, min(max(len(name) + 2, 11), 40))
@@ -154,8 +158,9 @@ def _write_workbook(output: Output, path: Path) -> None:
             cells = zip(*(column[rows].tolist() for column in output.columns), strict=True)
             for i, row in enumerate(cells, rows.start):
                 for j, cell in enumerate(row):
-                    is_filled = j in output.filled and output.filled[j][i]
-                    _write_cell(sheet, i + 1, j, cell, coloured if is_filled else None)
+                    style = filled if j in output.filled and output.filled[j][i] else None
+                    style = wrong if j in output.wrong and output.wrong[j][i] else style
+                    _write_cell(sheet, i + 1, j, cell, style)
         try:
             book.close()
         except xlsxwriter.exceptions.XlsxFileError as error:

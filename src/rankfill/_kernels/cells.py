@@ -53,33 +53,36 @@ def update_residual(
     starts: Ints,
     columns: Indices,
     values: Floats,
-    slack: Floats,
+    places: Indices,
+    low: Floats,
+    high: Floats,
     left: Floats,
     right: Floats,
     residual: Floats,
 ) -> tuple[float, float]:
-    """Renew `residual`; return its largest change, and its largest excess over `slack` (d,)."""
+    """Renew `residual`; return its largest change, and its largest excess over a `Slack`."""
     change = excess = 0.0
     for i in range(starts.size - 1):
         for cell in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            j = np.uint32(columns[cell])
+            j, place = np.uint32(columns[cell]), np.uint32(places[cell])
             new = values[cell] - _dot_rows(left, i, right, j)  # type: ignore[arg-type]
             change = max(change, abs(new - residual[cell]))
-            excess = max(excess, abs(new) - slack[j])
+            excess = max(excess, new - high[place], low[place] - new)
             residual[cell] = new
     return change, excess
 
 
 @kernel
 def cells_beyond(
-    columns: Indices, residual: Floats, multiplier: Floats, factor: float, limits: Floats
+    places: Indices, low: Floats, high: Floats, residual: Floats, multiplier: Floats, factor: float
 ) -> Ints:
-    """List the cells where |residual + factor·multiplier| exceeds `limits` (d,)."""
-    found = np.empty(columns.size + 1, np.intp)
+    """List the cells where residual + factor·multiplier is outside a `Slack`."""
+    found = np.empty(places.size + 1, np.intp)
     count = 0
-    for cell in range(columns.size):
-        found[count] = cell
-        count += abs(residual[cell] + factor * multiplier[cell]) > limits[np.uint32(columns[cell])]
+    for cell in range(places.size):
+        found[count], place = cell, np.uint32(places[cell])
+        shifted = residual[cell] + factor * multiplier[cell]
+        count += (shifted > high[place]) | (shifted < low[place])
     return found[:count]
 
 

@@ -12,7 +12,9 @@ def pull_cells(
     starts: Ints,
     columns: Indices,
     targets: Floats,
-    slack: Floats,
+    places: Indices,
+    low: Floats,
+    high: Floats,
     weight: float,
     left: Floats,
     right: Floats,
@@ -21,7 +23,7 @@ def pull_cells(
 ) -> float:
     """Return ½·weight·Σ excess², and add its gradient to the last two arguments.
 
-    A cell's excess is how far `left @ right.T` lies beyond its target ± its column's `slack`.
+    A cell's excess is how far its target less `left @ right.T` is outside a `Slack`.
     """
     width = left.shape[1]
     pulls = np.empty(right.shape[0])
@@ -31,14 +33,14 @@ def pull_cells(
         # List the cells with an excess first: a branch on it would be mispredicted half the time.
         count = 0
         for cell in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            j = np.uint32(columns[cell])
+            j, own = np.uint32(columns[cell]), np.uint32(places[cell])
             lanes = fill4(0.0)
             for t in range(0, width, 4):
                 lanes = add(
                     lanes, multiply(load4(left, i * width + t), load4(right, j * width + t))
                 )
             error = total(lanes) - targets[cell]
-            excess = error - min(max(error, -slack[j]), slack[j])
+            excess = error - min(max(error, -high[own]), -low[own])
             squares += excess * excess
             pulls[np.uint64(count)] = weight * excess
             pulling[np.uint64(count)] = j * width

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from rankfill._kinds.log import LOG
 from rankfill._kinds.ordinal import ORDINAL
 from rankfill._kinds.positive import POSITIVE
 from rankfill._kinds.real import REAL
+from rankfill._options import by_position
 
 AUTO = Kind("auto")
 NAMED = {kind.name: kind for kind in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY)}
@@ -36,16 +37,10 @@ def asked_kinds(kinds: Any, names: Sequence[Any] | None, d: int) -> Asked:
     """Check the option against a table with these d columns."""
     if not isinstance(kinds, Mapping):
         return Asked(_kind(kinds, f"kinds={kinds!r}"))
-    places = {name: j for j, name in enumerate(names or ())}
-    single = {}
-    for key, kind in kinds.items():
-        is_position = names is None and isinstance(key, Integral) and -d <= int(key) < d
-        if not (is_position or key in places):
-            keys = f"positions from 0 to {d - 1}" if names is None else "the frame's column names"
-            raise ValueError(f"kinds names the column {key!r}, which X lacks. Its keys are {keys}.")
-        place = int(key) % d if is_position else places[key]
-        single[place] = _kind(kind, f"The kind {kind!r} of column {key!r}")
-    return Asked(AUTO, single)
+    checked = {
+        key: _kind(kind, f"The kind {kind!r} of column {key!r}") for key, kind in kinds.items()
+    }
+    return Asked(AUTO, by_position("kinds", checked, names, d))
 
 
 def _kind(given: Any, what: str) -> Kind:

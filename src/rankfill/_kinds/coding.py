@@ -52,6 +52,11 @@ class Coding:
         return np.isin(self.columns, [category.column for category in self.categories])
 
     @cached_property
+    def are_measured(self) -> Bools:
+        """(d,) the columns that hold neither labels nor steps, so that a cell can be far off."""
+        return ~np.isin(self.kinds, ["category", "ordinal"])
+
+    @cached_property
     def sources(self) -> Ints:
         """(working,) the column that each comes from."""
         return self._repeated(axis=1)
@@ -115,10 +120,10 @@ class Coding:
         """Return a block's working columns. It must have no unseen label."""
         if self.is_identity:
             return block
-        columns = block.by_column(self.columns)
-        values = self.scales.forward(block.values, columns)
+        block = self.scales.applied(block)
         if not self.categories:
-            return block.with_values(values * block.mask)
+            return block
+        values, columns = block.values, block.by_column(self.columns)
         starts, table = self._contrasts
 
         def start(labels: Floats, j: Ints) -> Floats:

@@ -5,14 +5,17 @@ number has one, and a fill that leaves the data grows no faster than a linear mo
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from scipy import special
 
 from rankfill._kinds.cellwise import replaced
 from rankfill._kinds.normal import positive_part
+from rankfill._observed import Block
 from rankfill._types import Bools, Floats, Ints
+
+AnyBlock = TypeVar("AnyBlock", bound=Block)
 
 # The knots of a plain logarithm lie where a float ends.
 _FURTHEST = 700.0
@@ -61,6 +64,15 @@ class Scales:
         logs = np.log(np.where(known, self.side * (mean - self.origin), 1))
         smearing = 2 * (logs - working_mean * known) / np.where(known, working_spread, 1) ** 2
         return replace(self, smearing=np.where(known, smearing, 1.0))
+
+    def applied(self, block: AnyBlock) -> AnyBlock:
+        """Return a block of working values. A scale that reverses the order turns the bounds."""
+        columns = block.by_column(np.arange(self.side.size))
+        block = block.with_values(self.forward(block.values, columns) * block.mask)
+        if block.bounds is None:
+            return block
+        sides = np.where(self.side[columns] < 0, -block.bounds[0], block.bounds[0])
+        return replace(block, bounds=np.array([sides, block.bounds[1]]))
 
     def forward(self, values: Floats, columns: Ints) -> Floats:
         """Return the working values."""

@@ -1,17 +1,19 @@
 """How unlike the training data a row is: Hotelling's T² and the squared residual."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankfill._kernels import packed
+from rankfill._model.inference import infer_scores
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.posterior import Posterior
 from rankfill._model.predictive import PredictiveLaw
 from rankfill._model.score_side import ScorePosterior
+from rankfill._model.wrong_cells import expected_values, judge_of, wrong_marks
 from rankfill._observed import Block, Observed
 from rankfill._types import Bools, Floats
 
@@ -40,6 +42,10 @@ class Diagnostics:
         for a row of another kind or with a wrong cell, and its limit.
     share_observed : ndarray of shape (n,)
         The share of the row's cells that are observed.
+
+    Notes
+    -----
+    T², the residual and their parts count every cell, wrong or not.
     """
 
     t2: Floats
@@ -48,6 +54,7 @@ class Diagnostics:
     residual_limit: Floats
     share_observed: Floats
     _by_column: Callable[[Callable[[ScorePosterior], Floats]], Floats] = field(repr=False)
+    _screened: Callable[[Callable[..., Floats]], Floats] = field(repr=False)
 
     @property
     def unusual(self) -> Bools:
@@ -64,13 +71,29 @@ class Diagnostics:
         """(n, d) each observed cell's part of `residual`."""
         return self._by_column(residual_parts)
 
+    @cached_property
+    def wrong_cells(self) -> Bools:
+        """(n, d) whether the cell contradicts the rest of its row."""
+        return self._screened(wrong_marks) > 0
+
+    @cached_property
+    def expected(self) -> Floats:
+        """(n, d) the value that the row's other cells suggest, wrong ones aside; NaN for labels."""
+        return self._screened(expected_values)
+
 
 def diagnose(observed: Observed, model: LowRankModel, level: float) -> Diagnostics:
     """Measure each row of a table."""
+    judge = judge_of(model)
+
+    def screened(function: Callable[..., Floats]) -> Any:
+        return observed.rowwise(function, (observed.n_columns,), judge)
+
+    model = replace(model, screens=False)
     table = observed.rowwise(_measures, (5,), model, level)
     t2, t2_limit, residual, residual_limit, share = (table[:, i] for i in range(5))
     by_column = partial(observed.rowwise, _contributions, (observed.n_columns,), model)
-    return Diagnostics(t2, t2_limit, residual, residual_limit, share, by_column)
+    return Diagnostics(t2, t2_limit, residual, residual_limit, share, by_column, screened)
 
 
 def row_statistics(posterior: Posterior, *, roughly: bool = False) -> tuple[Statistic, Statistic]:
@@ -81,7 +104,7 @@ def row_statistics(posterior: Posterior, *, roughly: bool = False) -> tuple[Stat
     """
     k, s = posterior.model.rank, posterior.traces
     b = s if roughly else posterior.residual_traces()
-    t2, spare = (posterior.scores[:, :k] ** 2).sum(axis=1), posterior.block.row_counts - k
+    t2, spare = (posterior.scores[:, :k] ** 2).sum(axis=1), posterior.cell_counts - k
     return (
         _statistic(t2, k - s.first, k - 2 * s.first + s.second),
         _statistic(posterior.chi_square, spare + b.first, spare + b.second),
@@ -104,7 +127,7 @@ def _measures(block: Block, model: LowRankModel, level: float) -> Floats:
 def _contributions(
     block: Block, model: LowRankModel, parts: Callable[[ScorePosterior], Floats]
 ) -> Floats:
-    posterior = ScorePosterior(PredictiveLaw(block, model).working, model.factors)
+    posterior = infer_scores(model.working_rows(block), model.factors)
     cells = posterior.block.with_values(parts(posterior))
     return model.coding.summed(model.units.widen(cells.zero_filled()))
 

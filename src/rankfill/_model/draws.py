@@ -14,6 +14,7 @@ from rankfill._model.low_rank import LowRankModel
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.predictive import PredictiveLaw, ask
 from rankfill._model.score_side import ScorePosterior
+from rankfill._model.truncated import within_limits
 from rankfill._observed import Block, DenseBlock
 from rankfill._observed.hashing import uniform_hash
 from rankfill._types import Floats
@@ -60,15 +61,20 @@ def _with_labels(block: Block, model: LowRankModel, draw: Draws) -> Block:
         factors = draw.models[0]
     else:
         factors = replace(model.factors, weights=draw.factors[0][0], noise=draw.factors[0][1])
-    model, table = replace(model, factors=factors), block.overlay(np.full(_shape(block), np.nan))
+    model, block = replace(model, factors=factors), block.to_dense()
+    table = block.overlay(np.full(_shape(block), np.nan))
     for category in model.coding.categories:
         if (holes := np.flatnonzero(np.isnan(table[:, category.column]))).size:
-            rows = DenseBlock.from_array(table[holes], block.rows[holes])
+            rows = _with_cells(block, table).take_rows(holes)
             chances = ask(rows, model, PredictiveLaw.label_probabilities, category).cumsum(axis=1)
             luck = uniform_hash(draw.seed, f"labels {draw.numbers[0]}", rows.rows, category.column)
             drawn = (chances[:, :-1] < luck[:, None]).sum(axis=1)
             table[holes, category.column] = model.coding.values_of(category)[drawn]
-    return DenseBlock.from_array(table, block.rows)
+    return _with_cells(block, table)
+
+
+def _with_cells(block: Block, table: Floats) -> Block:
+    return replace(DenseBlock.from_array(table, block.rows), bounds=block.bounds)
 
 
 def _shape(block: Block) -> tuple[int, int]:
@@ -85,8 +91,12 @@ def _with_numbers(block: Block, model: LowRankModel, draws: Draws) -> Floats:
     for place, number in enumerate(draws.numbers):
         working = coding.numbers(model.units.restore(tables[:, place]))
         values = coding.scales.back(working, coding.columns) + shifts
+        if block.has_bounds and not model.units.modelled.all():
+            values = np.where(model.units.modelled[coding.firsts], values, law.denoised())
         luck = uniform_hash(draws.seed, f"rounding {number}", block.rows[:, None], coding.columns)
-        completed[:, place] = block.overlay(coding.support.draws(values, coding.columns, luck))
+        completed[:, place] = within_limits(
+            coding.support.draws(values, coding.columns, luck), block
+        )
     return completed
 
 
@@ -96,6 +106,8 @@ def _shifts(law: PredictiveLaw) -> Floats:
     means = coding.numbers(units.restore(law.posterior().fitted()))
     spreads = coding.numbers(units.restore_spreads(law.spreads())) * law.model.calibration.cells.rms
     holes = np.isnan(law.block.overlay(np.full(_shape(law.block), np.nan)))
+    if cells := law.truncated():
+        holes[cells.rows, cells.columns] = False
     return coding.support.shifts(means, spreads, holes & ~coding.scales.used)
 
 
@@ -124,16 +136,35 @@ def _from_factors(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floa
         scores[:, :k] += np.einsum("iab,ib->ia", roots, normal[:, :k])
         values = scores @ weights.T + normal[:, k:] * np.sqrt(noise + added)
         tables.append(fitted + stretch * (values - fitted))
+        if cells := law.truncated():
+            # A bounded cell takes the place in its own law that it has in a hole's.
+            j = law.coding.firsts[cells.columns]
+            places = law.units.among_modelled(cells.rows, j)
+            levels = special.ndtr(
+                (values - fitted)[places] / np.sqrt(posterior.variances()[places])
+            )
+            drawn = cells.working_quantiles(levels)
+            tables[-1][places] = (drawn - law.units.shift[j]) / law.units.scale[j]
     return np.stack(tables, axis=1)
 
 
 def _from_normal(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floats:
     """Draw whole rows, and move them by the fill of their differences from the observed cells."""
-    block, added, tables = law.working, law.posterior().model.noise - usual_noise, []
+    added, tables = law.posterior().model.noise - usual_noise, []
     for number, model in zip(draws.numbers, draws.models, strict=True):
-        model = replace(model, noise=model.noise + added)
+        model, block = replace(model, noise=model.noise + added), law.working
+        if block.has_bounds:
+            block = _with_drawn_bounded(law, draws, number)
         scores, noise = np.hsplit(_normal(block, draws, number, 2 * model.rank), 2)
         rows = scores @ model.loadings.T + noise * np.sqrt(model.noise)
         rest = block.with_values(block.values - block.cells_of(rows))
-        tables.append(rows + HolePosterior(rest, model).fitted())
+        tables.append(block.overlay(rows + HolePosterior(rest, model).fitted()))
     return np.stack(tables, axis=1)
+
+
+def _with_drawn_bounded(law: PredictiveLaw, draws: Draws, number: int) -> Block:
+    """Draw the bounded cells from the factor model, and take them for exact."""
+    factors, block = law.model.factors, law.working
+    own = Draws(draws.seed + 1, [number], factors=[(factors.weights, factors.noise)])
+    drawn = block.cells_of(_from_factors(law, factors.noise, own)[:, 0])
+    return replace(block, values=np.where(block.are_bounded, drawn, block.values), bounds=None)

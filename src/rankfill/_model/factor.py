@@ -4,7 +4,7 @@ Cell (i, j) is w_j·(z_i, 1) plus noise of variance ψ_j. The k scores z_i are G
 a column's k + 1 weights is its mean, and the weights may be uncertain themselves.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -74,6 +74,13 @@ class FactorModel:
     def loadings(self) -> Floats:
         """(d, k) the weights of the scores."""
         return self.weights[:, :-1]
+
+    def with_full_covariances(self) -> Self:
+        """Return the same model, with each column's covariance spelled out."""
+        if isinstance(old := self.covariances, FullCovariances):
+            return self
+        lower = old.variances @ packed.outer_products(old.axes.T)
+        return replace(self, covariances=FullCovariances(lower))
 
     def weight_moments(self, importance: Floats) -> Floats:
         """Return Σ_j importance_j·E[w_j w_jᵀ], of shape (k + 1, k + 1)."""

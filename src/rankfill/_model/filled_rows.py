@@ -38,9 +38,7 @@ class FilledRows:
         if bounds is not None:
             chosen = bounds.bounded & (block.column_counts < block.n_rows)
             j = self._columns = np.flatnonzero(chosen)
-            means = (
-                posterior.scores @ posterior.model.weights[j].T * bounds.scale[j] + bounds.shift[j]
-            )
+            means = posterior.hole_means(j) * bounds.scale[j] + bounds.shift[j]
             moves = (bounds.support.fills(means, bounds.sources[j]) - means) / bounds.scale[j]
             cells = block.take_columns(chosen)
             self._moves = cells.with_values(0 * cells.values).overlay(moves)

@@ -40,7 +40,8 @@ class HolePosterior(Posterior):
     """For a model with diagonal covariances."""
 
     def __init__(self, block: Block, model: FactorModel) -> None:
-        self.model, self.block, self._complete = model, block, model.complete_row
+        self.model, self.given, self.block = model, block, block
+        self._complete = model.complete_row
         precision, mean = self._complete.precision, model.weights @ np.append(model.score_mean, 1)
         dense = block.to_dense()
         self.seen, centred = dense.mask, dense.values - mean * dense.mask

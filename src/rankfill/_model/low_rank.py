@@ -1,6 +1,7 @@
 """A fitted model of a table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -8,8 +9,11 @@ from rankfill._kinds import Coding
 from rankfill._model.calibration import Calibration
 from rankfill._model.factor import FactorModel
 from rankfill._model.filled_rows import FillBounds
+from rankfill._model.hole_curve import HoleCurve
 from rankfill._model.labels import LabelLaw
+from rankfill._model.screen import Screen
 from rankfill._model.units import Units
+from rankfill._observed import Block
 from rankfill._types import Floats
 
 
@@ -27,6 +31,33 @@ class LowRankModel:
     """Whether a row that contradicts the model gets a larger noise of its own."""
     bounds_linear: bool = False
     """Whether linear functions of a row take its fills within their columns' bounds."""
+    screen: Screen | None = None
+    screens: bool = False
+    """Whether the screen's wrong cells count as holes. If not, it only serves `diagnose`."""
+    hole_curve: HoleCurve | None = None
+
+    @classmethod
+    def of_screen(cls, screen: Screen, coding: Coding) -> Self:
+        """Return a screen's own rough model, for a table with this `coding`."""
+        coding = replace(coding, scales=screen.scales)
+        return cls(coding, screen.units, screen.factors, screen=screen, screens=True)
+
+    def working_rows(self, block: Block) -> Block:
+        """Return a table's block as the factor model takes it."""
+        wrong = None
+        if self.screen and self.screens:
+            wrong = self.screen.wrong_cells(block, self.coding)
+        working = self.units.standardize(
+            self.coding.encode(block.without(*wrong) if wrong else block)
+        )
+        if self.hole_curve is None:
+            return working
+        working = self.hole_curve.standardized(self.units).applied(working)
+        return (
+            working.without(*self.units.among_modelled(wrong[0], self.coding.firsts[wrong[1]]))
+            if wrong
+            else working
+        )
 
     @property
     def linear_bounds(self) -> FillBounds | None:

@@ -23,7 +23,9 @@ class Posterior(ABC):
     """Row i's scores have the mean `scores[i]`, and a covariance that is called S_i here."""
 
     model: FactorModel
+    given: Block
     block: Block
+    """The exact cells of `given`."""
     scores: Floats
     """(n, k + 1) the scores' means, then a 1."""
 
@@ -38,6 +40,11 @@ class Posterior(ABC):
             self._residual = np.subtract(self.block.values, fitted, out=fitted)
         return self._residual
 
+    @property
+    def cell_counts(self) -> Floats:
+        """(n,) how many exact cells each row is worth."""
+        return self.block.row_counts
+
     @cached_property
     def chi_square(self) -> Floats:
         """(n,) each row's sum of squared residuals, in units of the noise."""
@@ -46,11 +53,24 @@ class Posterior(ABC):
     @property
     def residual_dof(self) -> Floats:
         """(n,) observed cells less the scores that they fix: the mean of `chi_square`."""
-        return np.maximum(self.block.row_counts - self.model.rank + self.traces.first, 0.0)
+        return np.maximum(self.cell_counts - self.model.rank + self.traces.first, 0.0)
 
     def fitted(self) -> Floats:
         """Return the model's value of every cell, (n, d)."""
         return self.scores @ self.model.weights.T
+
+    def hole_means(self, columns: Ints) -> Floats:
+        """Return (n, m) the means of the holes in some columns."""
+        return self.scores @ self.model.weights[columns].T
+
+    def expected_squares(self) -> Floats:
+        """Return (d,) Σ E[(x − mean)²]: the cell itself where it is observed, else the model's."""
+        block, scores, loadings = self.block, self.scores[:, :-1], self.model.loadings
+        fitted = np.einsum("ja,ja->j", loadings @ (scores.T @ scores), loadings)
+        fitted -= block.column_squares(block.sampled_product(scores, loadings))
+        unseen = np.where(block.column_counts < block.n_rows, fitted + self.hole_squares(), 0)
+        centred = block.standardized(self.model.weights[:, -1], np.ones(block.n_columns))
+        return block.column_squares(centred.values) + unseen
 
     def centred_times(self, right: Floats) -> Floats:
         """Multiply the filled rows, less the mean, by (d, m). The rows are never formed."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._kinds import Category
+from rankfill._model.bounded import BoundedPosterior
 from rankfill._model.calibration import Calibration, TargetErrors
 from rankfill._model.filled_rows import FilledRows
 from rankfill._model.inference import infer
@@ -14,8 +15,11 @@ from rankfill._model.labels import label_evidence
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.posterior import Posterior
 from rankfill._model.row_noise import contradicting
+from rankfill._model.truncated import TruncatedCells, held_to_limits, within_limits
 from rankfill._observed import Block, SparseBlock
 from rankfill._types import Floats, Ints
+
+_MOST_CELLS = 2**22
 
 
 class PredictiveLaw:
@@ -23,7 +27,7 @@ class PredictiveLaw:
 
     def __init__(self, block: Block, model: LowRankModel) -> None:
         self.block, self.model, self.units, self.coding = block, model, model.units, model.coding
-        self.working = model.units.standardize(model.coding.encode(block))
+        self.working = model.working_rows(block)
         self._posterior: Posterior | None = None
 
     def posterior(self) -> Posterior:
@@ -43,6 +47,13 @@ class PredictiveLaw:
                 answers[rows] = method(PredictiveLaw(self.block.take_rows(rows), model), *args)
         return answers
 
+    def truncated(self) -> TruncatedCells | None:
+        """Return the laws of the bounded cells in the modelled columns, if there are any."""
+        if not isinstance(posterior := self.posterior(), BoundedPosterior):
+            return None
+        stretch = max(self.model.calibration.cells.rms, 1.0)
+        return TruncatedCells.of(posterior, self.coding, self.units, stretch)
+
     def denoised(self) -> Floats:
         """Return the model's value of every cell, (n, d)."""
         coding, posterior, spreads = self.coding, self.posterior(), None
@@ -55,14 +66,33 @@ class PredictiveLaw:
             holes = self.holes_of(category)
             chances[holes] = self.hole_probabilities(category, holes)
             values[:, category.column] = coding.values_of(category)[chances.argmax(axis=1)]
-        return values
+        if self.block.has_bounds:
+            self._beyond_limits(0.5).overlay(values)
+        if cells := self.truncated():
+            values[cells.rows, cells.columns] = cells.fills()
+        return held_to_limits(values, self.block)
+
+    def _beyond_limits(self, share: float) -> Block:
+        """Go this share of the way from each limit to the end of its column's range.
+
+        That is all that can be said in a column without a model, such as one of limits alone.
+        """
+        cells, support = self.block.keep(self.block.are_bounded).to_sparse(), self.coding.support
+        assert cells.bounds is not None
+        ends = np.where(cells.bounds[0] < 0, *map(cells.by_column, (support.low, support.high)))
+        if share == 1:
+            return cells.with_values(ends)
+        values = cells.values + share * np.where(np.isfinite(ends), ends - cells.values, 0)
+        return cells.with_values(support.fills(values, cells.columns.astype(np.intp)))
 
     def filled(self) -> Floats:
         """Return the rows with their holes filled, (n, d)."""
-        return self.block.overlay(self.denoised())
+        return self.block.exact().overlay(self.denoised())
 
     def filled_at(self, rows: Ints, columns: Ints) -> Floats:
         """Return `filled()[rows, columns]`, without forming the rows."""
+        if self.block.has_bounds or self.working.has_bounds:
+            return self._filled_in_parts(rows, columns)
         cells, d = self.block.to_sparse(), self.block.n_columns
         asked, order = np.unique(rows * d + columns, return_inverse=True)
         rows, columns = np.divmod(asked, d)
@@ -76,6 +106,16 @@ class PredictiveLaw:
         seen = np.append(stored, -1)[places] == asked
         values[seen] = cells.values[places[seen]]
         return values[order]
+
+    def _filled_in_parts(self, rows: Ints, columns: Ints) -> Floats:
+        step, values = max(_MOST_CELLS // self.block.n_columns, 1), np.empty(rows.size)
+        for first in range(0, self.block.n_rows, step):
+            part = self.block.take_rows(np.arange(self.block.n_rows)[first : first + step])
+            own = (first <= rows) & (rows < first + step)
+            values[own] = ask(part, self.model, PredictiveLaw.filled)[
+                rows[own] - first, columns[own]
+            ]
+        return values
 
     def _numbers_at(self, rows: Ints, columns: Ints) -> Floats:
         """Return the model's values of cells that are in the order of the rows."""
@@ -138,17 +178,24 @@ class PredictiveLaw:
         working[0][:, self.units.unknown], working[2][:, self.units.unknown] = -np.inf, np.inf
         first, middle, last = coding.scales.back(coding.numbers(working), coding.columns)
         lower, upper = np.minimum(first, last), np.maximum(first, last)
-        if coding.support.rounded.any():
-            middle = np.where(coding.support.rounded, self.denoised(), middle)
+        if self.block.has_bounds:
+            far, near = self._beyond_limits(1), self._beyond_limits(0)
+            near.with_values(np.minimum(far.values, near.values)).overlay(lower)
+            near.with_values(np.maximum(far.values, near.values)).overlay(upper)
+        if cells := self.truncated():
+            both = np.sort([cells.quantiles((1 - level) / 2), cells.quantiles((1 + level) / 2)], 0)
+            lower[cells.rows, cells.columns], upper[cells.rows, cells.columns] = both
+        if cells or self.block.has_bounds or coding.support.rounded.any():
+            middle = self.denoised()
         lower, upper = coding.support.ends(lower, middle, upper, coding.columns)
-        ends = np.stack([self.block.overlay(lower), self.block.overlay(upper)], axis=1)
+        ends = np.stack([within_limits(end, self.block) for end in (lower, upper)], axis=1)
         ends[:, :, coding.are_categories] = np.nan
         return ends
 
     def linear(self, slopes: Floats, at_mean: Floats | float = 0.0) -> Floats:
         """Return (n, t) linear functions of the filled rows, with these (t, expanded) slopes."""
         working, right = self.working, self.standardized_slopes(slopes)
-        if working.mask.sum() < working.n_rows * working.n_columns:
+        if working.has_bounds or working.mask.sum() < working.n_rows * working.n_columns:
             return FilledRows(self.posterior(), self.model.linear_bounds).times(right) + at_mean
         mean = self.model.factors.weights[:, -1]
         return working.times(working.values, right) - mean @ right + at_mean

@@ -23,8 +23,8 @@ _ROW_DOF = 6.0
 
 def contradicting(posterior: Posterior) -> Iterator[tuple[Ints, Posterior]]:
     """Yield the places of rows that need more noise, with their posterior under it."""
-    block, model = posterior.block, posterior.model
-    rows = np.flatnonzero(_distances(posterior) > 2 * block.row_counts + 30)
+    block, model = posterior.given, posterior.model
+    rows = np.flatnonzero(_distances(posterior) > 2 * posterior.cell_counts + 30)
     if not rows.size:
         return
     best = _deviances(posterior)[rows] - _LEAST_GAIN
@@ -57,5 +57,5 @@ def _deviances(posterior: Posterior) -> Floats:
     """Return −2 ln likelihood. It is Student's, since a row may be large as a whole."""
     block, distances = posterior.block, _distances(posterior)
     log_noise = block.times(block.mask, np.log(posterior.model.noise)[:, None])[:, 0]
-    spread = (block.row_counts + _ROW_DOF) * np.log1p(distances / _ROW_DOF)
+    spread = (posterior.cell_counts + _ROW_DOF) * np.log1p(distances / _ROW_DOF)
     return posterior.log_dets + log_noise + spread

@@ -17,7 +17,7 @@ class ScorePosterior(Posterior):
     """Keeps S_i for each of the block's `patterns`, packed as if it had k + 1 rows."""
 
     def __init__(self, block: Block, model: FactorModel) -> None:
-        self.model, self.block = model, block
+        self.model, self.given, self.block = model, block, block
         self.patterns, self.places = block.patterns
         k, (prior_precision, prior_information) = model.rank, model.prior_information
         sums = self.patterns.times(self.patterns.mask, model.cell_precisions)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill._observed import Block
-from rankfill._types import Bools, Floats
+from rankfill._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,11 @@ class Units:
         modelled = self.widen(step.modelled.astype(np.float64)) > 0
         scale = np.where(modelled, self.restore_spreads(step.scale), self.scale)
         return Units(self.restore(step.shift), scale, modelled, self.unknown)
+
+    def among_modelled(self, rows: Ints, columns: Ints) -> tuple[Ints, Ints]:
+        """Return the places that some cells have after `standardize`, if they have any."""
+        kept = self.modelled[columns]
+        return rows[kept], (np.cumsum(self.modelled) - 1)[columns[kept]]
 
     def widen(self, table: Floats) -> Floats:
         """Put zeros in the places of the other columns."""

@@ -12,8 +12,9 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     """Every key that version 2 adds, option or state, gets the value that version 1 implied."""
     state = _untagged(header["state"])
     state["feature_names_in_"] = state.get("feature_names_in_", {"objects": None})["objects"]
-    state["column_labels"] = None
-    parameters = header["parameters"] | {"kinds": "real"}
+    state["column_labels"] = state["limits"] = None
+    parameters = header["parameters"] | {"kinds": "real", "robust": False, "holes": "random"}
+    parameters |= {"censored_below": None, "censored_above": None}
     state["model"] = model = state.pop("_model")
     if "_errors" in state:
         state["target_errors"] = state.pop("_errors")
@@ -25,6 +26,7 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     if header["estimator"] == "LowRankImputer":
         state["uncertainty"] = None
     model |= {"coding": None, "row_noise": False, "bounds_linear": False}
+    model |= {"screen": None, "screens": False, "hole_curve": None}
     model["labels"] = {"discriminant": 0.5, "linear": 0.5}
     model["labels"] |= {"wrong_share": "nan", "baseline_wrong_share": "nan"}
     model["calibration"] |= {"growth": 0.0, "blind_factor": 1.0}

@@ -23,8 +23,10 @@ from rankfill._model import (
     TargetErrors,
     Units,
 )
+from rankfill._model.hole_curve import HoleCurve
 from rankfill._model.labels import LabelLaw
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
+from rankfill._model.screen import Screen
 from rankfill._model_file.types import (
     Array,
     ByPosition,
@@ -37,6 +39,7 @@ from rankfill._model_file.types import (
     Record,
     Type,
 )
+from rankfill._observed.limits import Limits
 from rankfill._regression.unusual import UnusualTargets
 from rankfill._types import Floats
 from rankfill._validation.groups import GroupCounts
@@ -61,6 +64,8 @@ def _low_rank_model(coding: Coding | None, units: Units, **rest: Any) -> LowRank
     coding = coding or Coding.real(units.shift.size)
     if coding.sources.size != units.shift.size:
         raise ValueError("The kinds do not fit the working columns")
+    if (screen := rest["screen"]) and screen.units.modelled.sum() != screen.factors.noise.size:
+        raise ValueError("The screen does not fit its columns")
     return LowRankModel(coding, units, **rest)
 
 
@@ -121,6 +126,23 @@ _LABEL_LAW = Record(
     LabelLaw,
     dict.fromkeys(["discriminant", "linear", "wrong_share", "baseline_wrong_share"], _NUMBER),
 )
+_SCREEN = Record(
+    Screen,
+    {
+        "scales": _SCALES,
+        "units": _UNITS,
+        "factors": Record(
+            FactorModel.standard, {"weights": Array("screened scores"), "noise": Array("screened")}
+        ),
+        "limits": Array("sides screened"),
+        "row_limit": _NUMBER,
+    },
+)
+_HOLE_CURVE = Record(
+    HoleCurve,
+    dict.fromkeys(["centre", "softness"], Array("working"))
+    | {"floor": _NUMBER, "is_shared": _FLAG},
+)
 _MODEL = Record(
     _low_rank_model,
     {
@@ -131,6 +153,9 @@ _MODEL = Record(
         "labels": _LABEL_LAW,
         "row_noise": _FLAG,
         "bounds_linear": _FLAG,
+        "screen": OrNull(_SCREEN),
+        "screens": _FLAG,
+        "hole_curve": OrNull(_HOLE_CURVE),
     },
 )
 _TARGET_ERRORS = Record(
@@ -192,6 +217,7 @@ _EVERY: _Fields = {
     "feature_names_in_": OrNull(ListOf(_TEXT, partial(np.array, dtype=object))),
     "column_labels": ("_column_labels", OrNull(ListOf(_TEXT))),
     "model": ("_model", _MODEL),
+    "limits": ("_limits", OrNull(Record(Limits, {"below": _BY_COLUMN, "above": _BY_COLUMN}))),
     "n_components_": _WHOLE,
     "n_iter_": _WHOLE,
     "converged_": _FLAG,
@@ -248,7 +274,8 @@ _SPARSITY: _Fields = {
 }
 
 _OPTIONS = (
-    "n_components method kinds penalty center scale tol max_iter random_state n_jobs verbose absent"
+    "n_components method kinds robust censored_below censored_above holes penalty center scale tol "
+    "max_iter random_state n_jobs verbose absent"
 )
 
 

@@ -6,7 +6,7 @@ products where the rows are mostly observed and through kernels where they are n
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -37,11 +37,37 @@ class Block(ABC):
     """(n, t) regression targets, NaN where missing."""
     weights: Floats | None = None
     """(n,) how much each row counts when a model is learned; None for 1."""
+    bounds: Floats | None = None
+    """Two cell arrays, the sides and the softness, if any cell may be only bounded.
+
+    A side of −1 says that the cell is at most its value, 1 at least, and 0 exactly that. In full,
+    what is known has the chance 1 − |side| + |side|·Φ(±(x − value)/softness), given the true x.
+    """
 
     @property
     def n_rows(self) -> int:
         """The number of rows."""
         return self.rows.size
+
+    @cached_property
+    def has_bounds(self) -> bool:
+        """Whether any cell is only bounded."""
+        return self.bounds is not None and bool(self.bounds[0].any())
+
+    @property
+    def are_bounded(self) -> Bools:
+        """Which cells are, as a cell array."""
+        return np.zeros(self.values.shape, bool) if self.bounds is None else self.bounds[0] != 0
+
+    def exact(self) -> Self:
+        """Turn the bounded cells into holes."""
+        if self.bounds is None:
+            return self
+        return replace(self, bounds=None).keep(self.bounds[0] == 0)
+
+    def without(self, rows: Ints, columns: Ints) -> Self:
+        """Turn the observed cells at these places in the block into holes."""
+        return self.keep(~self.marked(rows, columns)) if rows.size else self
 
     @cached_property
     def row_counts(self) -> Floats:
@@ -81,7 +107,10 @@ class Block(ABC):
         """Return the block with `(value - shift) / scale` in each cell, both given per column."""
         values = self.values - self.by_column(shift) * self.mask
         values /= self.by_column(scale)
-        return replace(self, values=values)
+        if self.bounds is None:
+            return replace(self, values=values)
+        bounds = np.array([self.bounds[0], self.bounds[1] / self.by_column(scale)])
+        return replace(self, values=values, bounds=bounds)
 
     def with_values(self, values: Floats) -> Self:
         """Return a block with the same holes and another cell array."""
@@ -94,6 +123,10 @@ class Block(ABC):
     def _identity_of(self, chosen: Bools | Ints) -> dict[str, Any]:
         by_row = {"rows": self.rows, "targets": self.targets, "weights": self.weights}
         return {name: array if array is None else array[chosen] for name, array in by_row.items()}
+
+    @abstractmethod
+    def marked(self, rows: Ints, columns: Ints) -> Bools:
+        """Return the cell array that is true at these places of observed cells."""
 
     @abstractmethod
     def by_row(self, vector: Vector) -> Vector:
@@ -151,11 +184,9 @@ class Block(ABC):
     def overlay(self, table: Floats) -> Floats:
         """Write the observed values into `table` (n, d), and return it."""
 
+    @abstractmethod
     def to_dense(self) -> "Block":
         """Return the same rows in the dense layout."""
-        return DenseBlock.from_array(
-            self.overlay(np.full((self.n_rows, self.n_columns), np.nan)), self.rows
-        )
 
     @abstractmethod
     def to_sparse(self) -> "SparseBlock":
@@ -179,6 +210,11 @@ class DenseBlock(Block):
         np.putmask(values, holes, 0.0)
         mask = (~holes).astype(np.float64)
         return cls(rows=rows, values=values, mask=mask, n_columns=values.shape[1])
+
+    def marked(self, rows: Ints, columns: Ints) -> Bools:
+        marks = np.zeros(self.values.shape, bool)
+        marks[rows, columns] = True
+        return marks
 
     def by_row(self, vector: Vector) -> Vector:
         return vector[:, None]  # type: ignore[return-value]
@@ -228,21 +264,23 @@ class DenseBlock(Block):
         return table * self.mask
 
     def keep(self, chosen: Bools) -> Self:
-        return replace(self, values=self.values * chosen, mask=self.mask * chosen)
+        return self._changed(lambda cells: cells * chosen)
 
     def take_rows(self, chosen: Bools | Ints) -> Self:
-        identity = self._identity_of(chosen)
-        return replace(self, values=self.values[chosen], mask=self.mask[chosen], **identity)
+        return self._changed(lambda cells: cells[chosen], **self._identity_of(chosen))
 
     def take_columns(self, chosen: Bools) -> Self:
-        if chosen.all():
-            return self
-        values, mask = self.values.compress(chosen, axis=1), self.mask.compress(chosen, axis=1)
-        return replace(self, values=values, mask=mask, n_columns=values.shape[1])
+        return self if chosen.all() else self._changed(lambda cells: cells.compress(chosen, axis=1))
 
     def repeat_columns(self, counts: Ints) -> Self:
-        values, mask = self.values.repeat(counts, axis=1), self.mask.repeat(counts, axis=1)
-        return replace(self, values=values, mask=mask, n_columns=values.shape[1])
+        return self._changed(lambda cells: cells.repeat(counts, axis=1))
+
+    def _changed(self, change: Callable[[Floats], Floats], **fields: Any) -> Self:
+        values, mask = change(self.values), change(self.mask)
+        bounds = None if self.bounds is None else np.array([*map(change, self.bounds)])
+        return replace(
+            self, values=values, mask=mask, bounds=bounds, n_columns=values.shape[1], **fields
+        )
 
     def overlay(self, table: Floats) -> Floats:
         np.copyto(table, self.values, where=self.mask > 0)
@@ -261,6 +299,7 @@ class DenseBlock(Block):
             rows=self.rows,
             targets=self.targets,
             weights=self.weights,
+            bounds=None if self.bounds is None else self.bounds[:, seen],
         )
 
     @property
@@ -310,6 +349,12 @@ class SparseBlock(Block):
         """Return a cell array as a SciPy matrix."""
         shape = (self.n_rows, self.n_columns)
         return sparse.csr_array((cells, self.columns, self.starts), shape=shape)
+
+    def marked(self, rows: Ints, columns: Ints) -> Bools:
+        places = self.by_row(np.arange(self.n_rows)) * self.n_columns + self.columns
+        marks = np.zeros(places.size, bool)
+        marks[np.searchsorted(places, rows * self.n_columns + columns)] = True
+        return marks
 
     def by_row(self, vector: Vector) -> Vector:
         return np.repeat(vector, np.diff(self.starts))  # type: ignore[return-value]
@@ -379,6 +424,16 @@ class SparseBlock(Block):
         table[self.by_row(np.arange(self.n_rows)), self.columns] = self.values
         return table
 
+    def to_dense(self) -> Block:
+        table = self.overlay(np.full((self.n_rows, self.n_columns), np.nan))
+        block = DenseBlock.from_array(table, self.rows)
+        block = replace(block, targets=self.targets, weights=self.weights)
+        if self.bounds is None:
+            return block
+        return replace(
+            block, bounds=np.array([self.with_values(b).zero_filled() for b in self.bounds])
+        )
+
     def to_sparse(self) -> Self:
         return self
 
@@ -394,18 +449,27 @@ class SparseBlock(Block):
             columns=columns,
             values=values,
             mask=np.broadcast_to(1.0, kept.shape),
+            bounds=None if self.bounds is None else self.bounds[:, kept],
         )
 
 
 def stack(blocks: Sequence[Block]) -> SparseBlock:
     """Join blocks into one, without their targets."""
-    parts = [block.to_sparse() for block in blocks]
+    parts, bounds = [block.to_sparse() for block in blocks], None
+    if any(part.has_bounds for part in parts):
+        bounds = np.hstack(
+            [
+                np.zeros((2, part.values.size)) if part.bounds is None else part.bounds
+                for part in parts
+            ]
+        )
     return SparseBlock.from_cells(
         np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)])),
         np.concatenate([part.columns for part in parts]),
         np.concatenate([part.values for part in parts]),
         n_columns=parts[0].n_columns,
         rows=np.concatenate([part.rows for part in parts]),
+        bounds=bounds,
     )
 
 

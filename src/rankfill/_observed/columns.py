@@ -23,6 +23,8 @@ class ColumnSummary:
     """Standard deviation, with divisor `count`."""
     low: Floats
     high: Floats
+    bounded: Floats
+    """How many of the cells are only bounded. The other fields take those for their limits."""
     group: Ints
     """The first column to which a chain of shared rows links this one."""
 
@@ -37,6 +39,7 @@ class ColumnSummary:
             np.hypot(within, (self.mean - other.mean) * np.sqrt(ours * theirs)),
             np.minimum(self.low, other.low),
             np.maximum(self.high, other.high),
+            self.bounded + other.bounded,
             link_columns(np.arange(0, links.size + 1, 2), links, count.size)[self.group],
         )
 
@@ -110,9 +113,11 @@ def summarize_block(block: Block) -> ColumnSummary:
     squares = block.column_sums(block.standardized(mean, peak).values ** 2)
     cells = block.to_sparse()
     group = link_columns(cells.starts, cells.columns, block.n_columns)
-    return ColumnSummary(
-        count, mean, peak * np.sqrt(squares / np.maximum(count, 1)), low, high, group
+    bounded = (
+        block.column_sums(block.are_bounded.astype(np.float64)) if block.has_bounds else 0 * count
     )
+    spread = peak * np.sqrt(squares / np.maximum(count, 1))
+    return ColumnSummary(count, mean, spread, low, high, bounded, group)
 
 
 def listed_columns(observed: Observed, chosen: Bools, most: int = 10) -> str:

@@ -11,7 +11,8 @@ from scipy import sparse
 
 from rankfill._observed.blocks import Block, DenseBlock, SparseBlock
 from rankfill._observed.labels import Labels
-from rankfill._observed.numbers import dense_numbers, is_frame, is_lazy, sparse_numbers
+from rankfill._observed.limits import Limits
+from rankfill._observed.numbers import dense_cells, is_frame, is_lazy, sparse_numbers
 from rankfill._observed.table import InMemory, column_name
 
 # Below this share of observed cells, loops over the cells beat matrix products.
@@ -21,21 +22,32 @@ _KEPT_CELLS = 2**22
 _BLOCK_CELLS = 2**17
 
 
-def observe(table: Any, *, absent: str = "missing", labels: Labels | None = None) -> InMemory:
+def observe(
+    table: Any,
+    *,
+    absent: str = "missing",
+    labels: Labels | None = None,
+    limits: Limits | None = None,
+) -> InMemory:
     """Check an array, masked array, frame or sparse matrix, and hold it as row blocks."""
     check_absent(absent)
     if is_lazy(table):
         raise ValueError("This needs the whole table in one process. Call .compute() on X first.")
     names = list(table.columns) if is_frame(table) else None
-    matrix = table if sparse.issparse(table) else dense_numbers(table, labels=labels)
+    matrix, sides = (table, None) if sparse.issparse(table) else dense_cells(table, labels, limits)
     check_shape(matrix.shape)
     if sparse.issparse(matrix):
         matrix = sparse_numbers(matrix, names, absent)
-    return replace(in_blocks(matrix, names, absent), labels=labels or {}).settled()
+    return replace(in_blocks(matrix, names, absent, sides=sides), labels=labels or {}).settled()
 
 
 def in_blocks(
-    matrix: Any, names: Sequence[Any] | None, absent: str, first_row: int = 0, least_cells: int = 0
+    matrix: Any,
+    names: Sequence[Any] | None,
+    absent: str,
+    first_row: int = 0,
+    least_cells: int = 0,
+    sides: NDArray[np.int8] | None = None,
 ) -> InMemory:
     """Cut a checked array or CSR matrix into blocks, which are not made yet.
 
@@ -52,9 +64,23 @@ def in_blocks(
         count = -(-n // min(2048, max(_BLOCK_CELLS // d, 128 if d > 8192 else 256)))
         # An even number keeps two threads busy to the end.
         count += count % 2 * (count > 1)
-    make = partial(_sparse_block if by_cells else _dense_block, matrix, first_row, names)
+    make = partial(
+        _sparse_block if by_cells else partial(_dense_block, sides), matrix, first_row, names
+    )
     table = InMemory.cut((n, d), names, make, step=-(-n // max(count, 1)))
     return replace(table, keeps_blocks=by_cells or n * d <= _KEPT_CELLS)
+
+
+def reblocked(cells: SparseBlock) -> InMemory:
+    """Make a table of some gathered rows, which are numbered anew."""
+    table = in_blocks(cells.to_csr(cells.values), None, "missing")
+    if not cells.has_bounds:
+        return table.settled()
+    return replace(table, has_bounds=True).apply(_with_bounds_of, cells)
+
+
+def _with_bounds_of(block: Block, cells: SparseBlock) -> Block:
+    return replace(block, bounds=cells.take_rows(block.rows).bounds)
 
 
 def check_absent(absent: str) -> None:
@@ -78,12 +104,20 @@ def check_shape(shape: tuple[int, ...]) -> None:
             )
 
 
-def _dense_block(matrix: Any, first_row: int, names: Sequence[Any] | None, span: slice) -> Block:
+def _dense_block(
+    sides: NDArray[np.int8] | None,
+    matrix: Any,
+    first_row: int,
+    names: Sequence[Any] | None,
+    span: slice,
+) -> Block:
     part: NDArray[Any] = matrix[span].toarray() if sparse.issparse(matrix) else matrix[span]
     block = DenseBlock.from_array(part, np.arange(span.start, span.stop) + first_row)
     if not np.isfinite(block.values).all():
         row, column = np.argwhere(np.isinf(block.values))[0]
         _refuse_infinity(block.rows[row], column_name(names, column))
+    if sides is not None and sides[span].any():
+        block = replace(block, bounds=np.array([sides[span], 0 * sides[span]], np.float64))
     return block.to_sparse() if block.mask.sum() < _DENSE_SHARE * part.size else block
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._observed.labels import Labels, cells_of, coded, series_of
+from rankfill._observed.limits import Limits, limited_numbers
 from rankfill._observed.table import column_name
 from rankfill._warn import warn
 
@@ -27,23 +28,38 @@ def unwrapped(table: Any) -> Any:
     return table.data if hasattr(type(table), "dims") else table
 
 
-def dense_numbers(table: Any, label: str = "X", labels: Labels | None = None) -> NDArray[Any]:
-    """Return a real array with NaN in the holes. Numeric arrays are not copied.
+def dense_cells(
+    table: Any, labels: Labels | None, limits: Limits | None
+) -> tuple[NDArray[Any], NDArray[np.int8] | None]:
+    """Return X as `dense_numbers` does, and each cell's side if some are texts such as "<0.5".
 
-    Only a frame's columns that have `labels` may hold text.
+    A frame's columns that have `labels` may hold any text.
     """
-    names, labels = list(table.columns) if is_frame(table) else None, labels or {}
-    if names is not None and (labels or not _holds_plain_numbers(table)):
-        numbers = np.empty(table.shape, order="F")
+    labels = labels or {}
+    if not is_frame(table) or (not labels and _holds_plain_numbers(table)):
+        return dense_numbers(table), None
+    names, numbers, sides = list(table.columns), np.empty(table.shape, order="F"), None
+    for j, column in enumerate(series_of(table)):
+        name = column_name(names, j)
+        if j in labels:
+            numbers[:, j] = coded(cells_of(column), labels[j], name)
+            continue
+        if (cells := column.to_numpy()).dtype.kind in "OU":
+            limit = limits.below[j] if limits and j < limits.below.size else np.nan
+            cells, own = limited_numbers(cells, limit, f"Column {name} of X")
+            if own.any():
+                sides = np.zeros(table.shape, np.int8) if sides is None else sides
+                sides[:, j] = own
+        numbers[:, j] = _column_numbers(cells, "X", name)
+    return numbers, sides
+
+
+def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
+    """Return a real array with NaN in the holes. Numeric arrays are not copied."""
+    if is_frame(table) and not _holds_plain_numbers(table):
+        names, numbers = list(table.columns), np.empty(table.shape, order="F")
         for j, column in enumerate(series_of(table)):
-            cells, name = (
-                cells_of(column) if j in labels else column.to_numpy(),
-                column_name(names, j),
-            )
-            is_text = j in labels
-            numbers[:, j] = (
-                coded(cells, labels[j], name) if is_text else _column_numbers(cells, label, name)
-            )
+            numbers[:, j] = _column_numbers(column.to_numpy(), label, column_name(names, j))
         return numbers
     if isinstance(table, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(table), np.nan, dense_numbers(table.filled(0), label))

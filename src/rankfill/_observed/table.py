@@ -36,6 +36,8 @@ class Observed(ABC):
     n_columns: int
     names: Sequence[Any] | None
     labels: Labels = field(default_factory=dict, kw_only=True)
+    has_bounds: bool = field(default=False, kw_only=True)
+    """Whether any cell is only bounded. A fit sets it, once a pass has shown that."""
 
     def name(self, column: int) -> str:
         """Say which column this is, for a message."""

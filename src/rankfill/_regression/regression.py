@@ -50,10 +50,13 @@ class Regression:
     cv_r2: Floats
     cv_curve: Floats
     """(m,) in units of the targets' spread, at the best shrinkage for each count."""
+    cv_rows: Ints
     cv_observed: Floats
     cv_predicted: Floats
     cv_spreads: Floats
     """What `errors` say of those predictions."""
+    cv_distances: Floats
+    """Their errors, in standard deviations of an ordinary row's."""
     unusual: UnusualTargets
 
 
@@ -147,6 +150,8 @@ def _regress_on(
         cv_rmse=np.sqrt(cv_squares) * scale,
         cv_r2=1 - cv_squares / spread**2,
         cv_curve=np.sqrt(paths.sum(axis=0).min(axis=1).mean(axis=0)),
+        cv_rows=np.sort(places),
+        cv_distances=misses / np.sqrt(limits[0] + from_holes),
         cv_observed=observed * scale + shift,
         cv_predicted=predicted * scale + shift,
         cv_spreads=np.sqrt(bases + rises * from_holes) * scale,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import special
 
-from rankfill._types import Floats, Ints
+from rankfill._types import Bools, Floats, Ints
 
 _FEWEST_TARGETS = 10
 # The number of a table's targets that normal errors would name by chance.
@@ -25,6 +25,16 @@ class UnusualTargets:
     predicted: Floats = field(default_factory=lambda: np.empty(0))
     distances: Floats = field(default_factory=lambda: np.empty(0))
     """In standard deviations of an ordinary row's error."""
+
+    def take(self, chosen: Bools | Ints) -> "UnusualTargets":
+        """Return some of them."""
+        return UnusualTargets(*(field[chosen] for field in vars(self).values()))
+
+    def joined(self, others: "UnusualTargets") -> "UnusualTargets":
+        """Return these and some others."""
+        pairs = zip(vars(self).values(), vars(others).values(), strict=True)
+        both = UnusualTargets(*map(np.concatenate, pairs))
+        return both.take(np.lexsort((both.targets, both.rows)))
 
 
 def ordinary_variances(misses: Floats, from_holes: Floats) -> Floats:

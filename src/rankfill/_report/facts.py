@@ -115,6 +115,8 @@ def why_unknown(model: Any) -> str:
     """The reason why a model has no fill error."""
     if model._model.coding.are_categories.all():
         return "it is measured on numbers, and all columns are categories"
+    if model._model.hole_curve is not None:
+        return "the holes hide low values, and no cell that could be hidden as a test is as low"
     if not model._unknown_share:
         return "the table has too few cells to hide some as a test"
     return (

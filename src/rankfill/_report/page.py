@@ -11,6 +11,7 @@ import rankfill
 from rankfill._io.names import listed, quoted
 from rankfill._io.table import Table, text_array
 from rankfill._report import verdict
+from rankfill._report.cells import hole_facts, limit_facts
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.figures import pictures
 from rankfill._report.survey import Survey
@@ -34,9 +35,11 @@ def render(
         quality=verdict.quality(model, filler, found),
         doubts=[*warnings, *doubts],
         pictures=pictures(model, filler, found, label),
-        grids=list(grids(model)),
+        grids=list(grids(model, found)),
         facts=[
             *table_facts(table.n_rows, len(table.numeric), found.share_missing),
+            *limit_facts(table),
+            *hole_facts(model),
             *model_facts(model),
         ],
         reading=[*_reading(model, table), *found.where()],
@@ -66,7 +69,8 @@ def _reading(model: Any, table: Table) -> list[str]:
 
 def _ordinary_pca(sparse_model: Any, table: Table) -> Any:
     """The yardstick for a sparse model, which also finds the unusual rows."""
-    shared = ("kinds", "center", "scale", "random_state", "n_jobs")
+    shared: tuple[str, ...] = ("kinds", "robust", "censored_below", "censored_above", "holes")
+    shared += ("center", "scale", "random_state", "n_jobs")
     options = {name: getattr(sparse_model, name) for name in shared}
     model = rankfill.PCA(sparse_model.n_components_, **options)
     model.fit(table.matrix(), groups=table.groups).feature_names_in_ = text_array(table.numeric)

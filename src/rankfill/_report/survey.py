@@ -14,6 +14,8 @@ from rankfill._io.names import counted, listed
 from rankfill._io.table import Table
 from rankfill._kernels.cells import link_columns
 from rankfill._links import Links, find_links
+from rankfill._low_holes import falls_with_level
+from rankfill._model.wrong_cells import WrongCells
 from rankfill._observed.inputs import in_blocks
 from rankfill._types import Ints
 
@@ -35,6 +37,8 @@ class Survey:
     pattern: Any
     row_counts: Ints
     column_counts: Ints
+    wrong: WrongCells | None = None
+    """As a model that was fitted to the table finds them, if it looks."""
 
     @property
     def share_missing(self) -> float:
@@ -127,6 +131,18 @@ class Survey:
         return sentences + [
             f"{len(names):,} columns lack the same {lacking:,} rows: {listed(names, 4)}."
             for names, lacking in self.shared_holes()[:3]
+        ]
+
+    def low_values_go_missing(self) -> list[str]:
+        """A sentence, if the columns with lower values clearly have more holes."""
+        table, counts = self.table, self.column_counts
+        sums = table.values.sum(axis=0) if table.long else np.nansum(table.values, axis=0)
+        used = (counts > 0) & np.array([name not in table.labels for name in table.numeric], bool)
+        if not falls_with_level(sums[used] / counts[used], 1 - counts[used] / table.n_rows):
+            return []
+        return [
+            "The columns with lower values have more holes. If low values go undetected, give "
+            "--holes low, or the fills will be too high."
         ]
 
     def cautions(self) -> list[str]:

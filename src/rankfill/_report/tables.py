@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from rankfill._io.names import quoted
+from rankfill._io.table import Table
+from rankfill._model.wrong_cells import WrongCells
+from rankfill._report.cells import close_to
 from rankfill._report.facts import short
-from rankfill._report.survey import percent
+from rankfill._report.survey import Survey, percent
 from rankfill._types import Floats, Ints
 
 _MOST_ROWS, _MOST_CLASSES = 30, 20
@@ -24,13 +27,33 @@ class Grid:
     rows: list[list[str]]
 
 
-def grids(model: Any) -> Iterator[Grid]:
+def grids(model: Any, found: Survey) -> Iterator[Grid]:
     """Every table that applies."""
+    if found.wrong and found.wrong.rows.size:
+        yield _wrong_cells(found.wrong, found.table)
     if hasattr(model, "classes_"):
         yield _confusion(model)
         yield _class_effects(model)
     elif hasattr(model, "coef_") and model._model.coding.categories:
         yield from (_target_effects(model, target) for target in range(len(model.target_names_)))
+
+
+def _wrong_cells(wrong: WrongCells, table: Table) -> Grid:
+    shown = wrong.worst(_MOST_ROWS)
+    places = [table.locate(wrong.rows[i], table.numeric[wrong.columns[i]]) for i in shown]
+    rows = [
+        [str(place.line), place.column, f"{found:.15g}", close_to(expected, found)]
+        for place, found, expected in zip(
+            places, wrong.found[shown], wrong.expected[shown], strict=True
+        )
+    ]
+    return Grid(
+        "Wrong cells",
+        "The expected value is what the rest of the row suggests. A rare but true value looks the "
+        f"same, so check the source.{_cut(shown.size, wrong.rows.size, 'furthest')}",
+        [places[0].line_word, "column", "found", "expected"],
+        rows,
+    )
 
 
 def _confusion(model: Any) -> Grid:

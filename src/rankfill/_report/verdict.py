@@ -19,6 +19,7 @@ _WEAK_FILL = 0.8
 _WEAK_LOG_LOSS = 0.9
 _FEW_ROWS, _FEW_IN_CLASS = 50, 10
 _DOMINANT_LOADING = 0.8
+_MOSTLY_CENSORED = 0.5
 
 
 def quality(model: Any, filler: Any, found: Survey) -> list[str]:
@@ -132,7 +133,7 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
     error = getattr(filler, "heldout_rmse_", np.nan)
     if found.share_missing and error > _WEAK_FILL * getattr(filler, "heldout_baseline_rmse_", 1):
         sentences.append("The columns say little about each other: fills are close to guesses.")
-    sentences += dominance(model)
+    sentences += dominance(model) + _cell_doubts(model, found)
     sentences += [
         fact.text.replace("\n", " ", 1).replace("\n", "; ") + "."
         for fact in unusual_facts(filler, table.row_labels)
@@ -145,10 +146,29 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
             f"Cross-validation takes the {units} as independent samples. If some are neighbours in "
             "time, or of one batch, errors on new samples will be larger; --group names batches."
         )
-    if found.share_missing:
+    if model._model.hole_curve is not None:
         sentences.append(
+            "The holes are taken to hide low values. How low follows from the shape of the values "
+            "that are seen, and no test can check it."
+        )
+    elif found.share_missing:
+        sentences += found.low_values_go_missing() * (model.holes != "low") or [
             "The model cannot tell why a cell is missing. If values are missing because they lie "
-            "below a detection limit, their fills are too high."
+            "below a detection limit, their fills are too high; --empty-is-censored is for that."
+        ]
+    return sentences
+
+
+def _cell_doubts(model: Any, found: Survey) -> list[str]:
+    table, sentences = found.table, []
+    if found.wrong and (count := found.wrong.rows.size):
+        names = listed(table.numeric[j] for j in np.unique(found.wrong.columns))
+        fate = "sets them aside" if model.robust_ else "counts them all the same, unless --robust"
+        sentences.append(f"Wrong cells: {count:,}, in {names}. The model {fate}.")
+    if unseen := [n for n in table.limited if np.mean(table.sides(n) != 0) > _MOSTLY_CENSORED]:
+        sentences.append(
+            f"Most cells are beyond a limit in {listed(unseen)}, so the fills there rest on the "
+            "assumed shape of the values."
         )
     return sentences
 

@@ -14,7 +14,7 @@ from rankfill._kinds import Scales
 from rankfill._model import FactorModel
 from rankfill._observed import SparseBlock, uniform_hash
 from rankfill._observed.columns import summarize_block
-from rankfill._observed.inputs import in_blocks
+from rankfill._observed.inputs import reblocked
 from rankfill._types import Bools, Floats
 from rankfill._validation.folds import Folds
 from rankfill._validation.score import left_out_errors
@@ -65,11 +65,12 @@ class Trials:
     def errors(self, scales: Scales) -> Errors:
         """Fill each cell of the sample from the rest of its row."""
         cells, scales = self.cells, scales.take(self.kept)
-        working = cells.with_values(scales.forward(cells.values, cells.columns.astype(np.intp)))
+        working = scales.applied(cells)
         summary = summarize_block(working)
         size = summary.size(True)
         scales = scales.smeared(summarize_block(cells).mean, summary.mean, summary.spread)
         errors, variances = self._left_out(working.standardized(summary.mean, size))
+        cells, working = cells.exact(), working.exact()
         middles = working.values - errors * cells.by_column(size)
         spreads = np.sqrt(variances) * cells.by_column(size)
         fills = scales.means(middles, cells.columns.astype(np.intp), spreads)
@@ -78,11 +79,10 @@ class Trials:
         return Errors(*sums)
 
     def _left_out(self, cells: SparseBlock) -> Floats:
-        found = np.empty((2, cells.values.size))
+        found = np.empty((2, (exact := cells.exact()).values.size))
         for first in (True, False):
             training, held = (cells.take_rows(self.in_first == side) for side in (not first, first))
-            table = in_blocks(training.to_csr(training.values), None, "missing").settled()
-            model = rough_model(table, self.settings, self._starts.get(first))
+            model = rough_model(reblocked(training), self.settings, self._starts.get(first))
             self._starts.setdefault(first, model)
-            found[:, cells.by_row(self.in_first == first)] = left_out_errors(held, model)
+            found[:, exact.by_row(self.in_first == first)] = left_out_errors(held, model)
         return found

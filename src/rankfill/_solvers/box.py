@@ -1,29 +1,45 @@
 """Program (5), min ‖Z‖* with |Z − X| ≤ δ on the observed cells: what its two routes share."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rankfill._observed import SparseBlock
 from rankfill._solvers.factors import Factors
+from rankfill._solvers.slack import Slack, excess_over
 from rankfill._types import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class BoxProblem:
-    """The cells, scaled to a root mean square of about 1, with δ per column."""
+    """The cells, scaled to a root mean square of about 1, with δ per column.
+
+    The box of a bounded cell is open on one side.
+    """
 
     cells: SparseBlock
     delta: Floats
     tol: float
 
+    @cached_property
+    def slack(self) -> Slack:
+        """The boxes, as ranges for X − Z."""
+        return Slack.of(self.cells, self.delta)
+
+    def excess(self, cells: SparseBlock, residual: Floats) -> Floats:
+        """Return how far a cell array of some of the `cells` is outside their ranges."""
+        return excess_over(residual, *Slack.of(cells, self.delta).ends())
+
     def is_solved_by_zero(self) -> bool:
         """Tell whether every box holds zero."""
-        return bool((np.abs(self.cells.values) <= self.cells.by_column(self.delta)).all())
+        return not self.excess(self.cells, self.cells.values).any()
 
     def dual_value(self, cells: SparseBlock, multiplier: Floats) -> float:
-        """Return ⟨Y, X⟩ − δ‖Y‖₁, where Y is a cell array of some of the `cells`."""
-        return float(multiplier @ cells.values - np.abs(multiplier) @ cells.by_column(self.delta))
+        """Return the least ⟨Y, Z⟩ within the boxes, where Y is a cell array of some `cells`."""
+        low, high = Slack.of(cells, self.delta).ends()
+        ends = np.where(multiplier > 0, high, np.where(multiplier < 0, low, 0))
+        return float(multiplier @ (cells.values - ends))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +68,3 @@ def relative_gap(objective: float, dual_value: float, norm: float) -> float:
     """Return |objective − bound| / objective, where Y / `norm` gives the bound."""
     bound = dual_value / norm if norm > 0 else 0.0
     return abs(objective - bound) / objective if objective > 0 else float(bound != 0)
-
-
-def shrink(values: Floats, by: Floats) -> Floats:
-    """Move each value towards zero, and stop there."""
-    return values - np.minimum(np.maximum(values, -by), by)

@@ -11,6 +11,7 @@ from rankfill._kernels import run_in_order
 from rankfill._kernels.cells import update_residual
 from rankfill._observed import SparseBlock
 from rankfill._solvers.factors import Factors
+from rankfill._solvers.slack import Slack
 from rankfill._types import Floats
 
 _MEMORY = 5
@@ -29,7 +30,7 @@ def row_spans(cells: SparseBlock) -> list[slice]:
 
 
 def renew_residual(
-    cells: SparseBlock, slack: Floats, factors: Factors, residual: Floats
+    cells: SparseBlock, slack: Slack, factors: Factors, residual: Floats
 ) -> tuple[float, float]:
     """Set `residual` to X − Z; return its largest change and its largest excess over `slack`."""
     point = _stacked(factors)
@@ -38,7 +39,7 @@ def renew_residual(
     def renew(span: slice) -> tuple[float, float]:
         starts = cells.starts[span.start : span.stop + 1]
         return update_residual(
-            starts, cells.columns, cells.values, slack, point[span], right, residual
+            starts, cells.columns, cells.values, *slack, point[span], right, residual
         )
 
     changes, excesses = zip(*run_in_order(renew, row_spans(cells)), strict=True)
@@ -49,11 +50,11 @@ def renew_residual(
 class FactoredLoss:
     """½·ridge·(‖L‖² + ‖R‖²) + ½·weight·Σ excess².
 
-    A cell's excess is how far LRᵀ lies beyond the cell's value ± its column's `slack`.
+    A cell's excess is how far its value less LRᵀ is outside its `slack`.
     """
 
     cells: SparseBlock
-    slack: Floats
+    slack: Slack
     weight: float
     ridge: float = 1.0
 
@@ -71,7 +72,7 @@ class FactoredLoss:
             # The spans share every column, so all but the first need their own sum for R.
             sums = gradient[n:] if span is self.spans[0] else np.zeros_like(gradient[n:])
             starts = cells.starts[span.start : span.stop + 1]
-            problem = (starts, cells.columns, cells.values, self.slack, self.weight)
+            problem = (starts, cells.columns, cells.values, *self.slack, self.weight)
             return loops.pull_cells(*problem, point[span], point[n:], gradient[span], sums), sums
 
         for index, (part, sums) in enumerate(run_in_order(pull, self.spans)):

@@ -5,6 +5,7 @@ import numpy as np
 from rankfill._observed import SparseBlock
 from rankfill._solvers.descent import FactoredLoss, descend, renew_residual
 from rankfill._solvers.factors import Factors
+from rankfill._solvers.slack import Slack
 from rankfill._solvers.spectrum import Scout
 from rankfill._types import Bools
 
@@ -51,7 +52,7 @@ class PenaltyRoute:
         level = max(self.penalty * (1 + 0.1 * accuracy), 1e-10 * self.top)
         new = self.sighting.above(level, self.max_rank - self.factors.rank, self.cells)
         self.factors, finished = self.factors.joined(new), True
-        no_slack = np.zeros(self.cells.n_columns)
+        no_slack = Slack.of(self.cells, np.zeros(self.cells.n_columns))
         if self.factors.rank:
             loose = accuracy if self.penalty == penalty else max(accuracy, 0.1)
             size = self.objective(self.penalty)

@@ -12,7 +12,7 @@ from rankfill._options import number, per_column, whole_number
 from rankfill._progress import printing
 from rankfill._solvers.box import BoxProblem, BoxState, relative_gap
 from rankfill._solvers.factors import Factors
-from rankfill._solvers.input import unit_cells
+from rankfill._solvers.input import unit_boxes
 from rankfill._solvers.result import Completion, in_units
 from rankfill._solvers.sdp_dense import solve_dense
 from rankfill._solvers.sdp_factored import FactoredRoute
@@ -26,6 +26,8 @@ def sdp(
     *,
     noise: ArrayLike | None = None,
     delta: ArrayLike | None = None,
+    at_most: Any = None,
+    at_least: Any = None,
     tol: float = 1e-4,
     max_iter: int = 1000,
     n_jobs: int | None = -1,
@@ -41,6 +43,9 @@ def sdp(
         The noise's standard deviation σ, which sets δ = 4σ√(ln max(n, d)).
     delta : float or array of shape (d,), optional
         δ itself; 0 asks for exact completion. Give either this or `noise`.
+    at_most, at_least : array of shape (n, d), optional
+        Limits on single cells, with NaN for none: Z ≤ at_most + δ and Z ≥ at_least − δ. They hold
+        besides X, so a cell that is known only by its limit is a hole in X.
     tol : float
         The result has converged when its relative gap is at most `tol`, and no cell lies outside
         its box by more than `tol` times the root mean square of the observed values.
@@ -54,19 +59,32 @@ def sdp(
     Returns
     -------
     Completion
-        Its `dual` Y has ‖Y‖₂ ≤ 1, so ⟨Y, X⟩ − Σ δ_j|Y_ij| bounds the optimum from below.
+        Its `dual` Y has ‖Y‖₂ ≤ 1, so ⟨Y, X⟩ − Σ δ_j|Y_ij| bounds the optimum from below. Where
+        a cell has limits, X stands for its lower one if Y is positive, and else for its upper one.
     """
     if (noise is None) == (delta is None):
         raise ValueError("Give exactly one of noise and delta. For exact completion, give delta=0.")
     tol, max_iter = number("tol", tol, zero=False), whole_number("max_iter", max_iter)
     with threads(n_jobs), printing(verbose):
-        cells, unit = unit_cells(X)
+        cells, unit = unit_boxes(X, at_most, at_least)
         if delta is None:
             widths = paper_delta(per_column("noise", noise, cells.n_columns), cells.n_rows)
         else:
             widths = per_column("delta", delta, cells.n_columns)
-        result = solve_certified(BoxProblem(cells, widths / unit, tol), max_iter)
+        problem = BoxProblem(cells, widths / unit, tol)
+        _refuse_empty_boxes(problem)
+        result = solve_certified(problem, max_iter)
     return in_units(result, unit, squared_loss=False)
+
+
+def _refuse_empty_boxes(problem: BoxProblem) -> None:
+    cells = problem.cells
+    for cell in np.flatnonzero(np.greater(*problem.slack.ends())):
+        raise ValueError(
+            f"No value of the cell in row {cells.by_row(cells.rows)[cell]}, column "
+            f"{cells.columns[cell]} is within δ of X, at_most and at_least. Correct one of them, "
+            "or make it NaN."
+        )
 
 
 def paper_delta(noise: Floats, n_rows: int) -> Floats:
@@ -116,7 +134,7 @@ def certificate(problem: BoxProblem, state: BoxState) -> Completion:
     """Measure a point, without trusting the route that found it."""
     cells, factors = problem.cells, state.factors
     residual = cells.values - cells.sampled_product(factors.left, factors.right)
-    violation = float(np.max(np.abs(residual) - cells.by_column(problem.delta), initial=0))
+    violation = float(np.abs(problem.excess(cells, residual)).max(initial=0))
     dual = cells.with_values(state.multiplier).keep(state.multiplier != 0)
     norm = norm_bound(dual, factors.rank, problem.tol) if state.norm is None else state.norm
     objective = float(factors.singular.sum())

@@ -9,8 +9,9 @@ from scipy import linalg
 
 from rankfill._eigen import orthonormal
 from rankfill._progress import report
-from rankfill._solvers.box import BoxProblem, BoxState, relative_gap, shrink
+from rankfill._solvers.box import BoxProblem, BoxState, relative_gap
 from rankfill._solvers.factors import Factors
+from rankfill._solvers.slack import excess_over
 from rankfill._solvers.spectrum import norm_bound
 from rankfill._types import Floats
 
@@ -23,7 +24,7 @@ def solve_dense(problem: BoxProblem, start: BoxState, max_iter: int) -> BoxState
     """Go on from `start` until the certificate holds or `max_iter` steps are made in all."""
     cells, tol = problem.cells, problem.tol
     places = cells.by_row(np.arange(cells.n_rows)) * cells.n_columns + cells.columns
-    delta = cells.by_column(problem.delta)
+    low, high = problem.slack.ends()
     factors, multiplier, weight = start.factors, start.multiplier, start.weight
     point = factors.left @ factors.right.T
     point.ravel()[places] += multiplier / weight
@@ -35,10 +36,10 @@ def solve_dense(problem: BoxProblem, start: BoxState, max_iter: int) -> BoxState
         factors, axes = _shrink_singular_values(point, 1 / weight, axes, rounding < tol / 2)
         image = factors.left @ factors.right.T
         fitted = image.ravel()[places]
-        excess = shrink(cells.values - 2 * fitted + point.ravel()[places], delta)
+        excess = excess_over(cells.values - 2 * fitted + point.ravel()[places], low, high)
         multiplier = weight * excess
         image.ravel()[places] += excess
-        violation = np.max(np.abs(cells.values - fitted) - delta)
+        violation = np.abs(excess_over(cells.values - fitted, low, high)).max()
         if n_iter % (_CHECK_EVERY if violation <= tol else _ADAPT_EVERY) == 0:
             norm = norm_bound(cells.with_values(multiplier), factors.rank, tol)
             gap = relative_gap(factors.singular.sum(), problem.dual_value(cells, multiplier), norm)

@@ -9,9 +9,10 @@ import numpy as np
 from rankfill._kernels.cells import cells_beyond
 from rankfill._observed import SparseBlock
 from rankfill._progress import report
-from rankfill._solvers.box import BoxProblem, BoxState, relative_gap, shrink
+from rankfill._solvers.box import BoxProblem, BoxState, relative_gap
 from rankfill._solvers.descent import FactoredLoss, descend, renew_residual
 from rankfill._solvers.factors import Factors
+from rankfill._solvers.slack import Slack
 from rankfill._solvers.spectrum import Scout, Sighting, norm_bound
 from rankfill._types import Floats, Ints
 
@@ -88,8 +89,9 @@ class FactoredRoute:
             chosen = np.flatnonzero(working)
             part = cells.take_cells(chosen)
             offset = self.multiplier[chosen] / self.weight
-            pulling = np.abs(self.residual[chosen] + offset) > part.by_column(problem.delta)
-            loss = FactoredLoss(part.with_values(part.values + offset), problem.delta, self.weight)
+            pulling = problem.excess(part, self.residual[chosen] + offset) != 0
+            slack = Slack.of(part, problem.delta)
+            loss = FactoredLoss(part.with_values(part.values + offset), slack, self.weight)
             descent = descend(loss, self.factors, pulling.astype(np.float64), enough, max_steps)
             self.factors = descent.factors.balanced(1e-3 * problem.tol)
             moved = self._renew_residual()
@@ -116,17 +118,19 @@ class FactoredRoute:
             self._renew_residual()
 
     def _renew_residual(self) -> float:
-        cells, delta = self.problem.cells, self.problem.delta
-        moved, self.violation = renew_residual(cells, delta, self.factors, self.residual)
+        cells, slack = self.problem.cells, self.problem.slack
+        moved, self.violation = renew_residual(cells, slack, self.factors, self.residual)
         return moved
 
     def _near(self, margin: float) -> Ints:
-        limits = self.problem.delta - margin
-        columns = self.problem.cells.columns
-        return cells_beyond(columns, self.residual, self.multiplier, 1 / self.weight, limits)
+        places, low, high = self.problem.slack
+        # An infinite margin takes in every cell, also one whose box is open.
+        margin = min(margin, np.finfo(np.float64).max)
+        shift = self.residual, self.multiplier, 1 / self.weight
+        return cells_beyond(places, low + margin, high - margin, *shift)
 
     def _excess(self, chosen: Ints) -> tuple[SparseBlock, SparseBlock]:
         """Return some cells, and how far beyond the box the penalty sees them."""
         cells = self.problem.cells.take_cells(chosen)
         shifted: Floats = self.residual[chosen] + self.multiplier[chosen] / self.weight
-        return cells, cells.with_values(shrink(shifted, cells.by_column(self.problem.delta)))
+        return cells, cells.with_values(self.problem.excess(cells, shifted))

@@ -122,4 +122,4 @@ def _summary_with_zeros(observed: Observed) -> ColumnSummary:
     stored = observed.sum(summarize_block)
     absent = observed.n_rows - stored.count
     zero, edge = np.zeros(len(absent)), np.where(absent > 0, 0.0, np.inf)
-    return stored + ColumnSummary(absent, zero, zero, edge, -edge, stored.group)
+    return stored + ColumnSummary(absent, zero, zero, edge, -edge, zero, stored.group)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rankfill._model import FactorModel
 from rankfill._observed import Block, Observed, stack, uniform_hash
-from rankfill._observed.inputs import in_blocks
+from rankfill._observed.inputs import reblocked
 from rankfill._progress import report
 from rankfill._types import Ints
 from rankfill._validation.folds import Folds
@@ -51,8 +51,7 @@ class FoldModels:
         if self.row_share == 1:
             return self.table
         cells = stack(self.table.sum(_sampled, self.folds.seed, self.row_share))
-        sample = in_blocks(cells.to_csr(cells.values), None, "missing")
-        return sample.apply(_numbered, cells.rows)
+        return reblocked(cells).apply(_numbered, cells.rows)
 
     def measured(self, function: Callable[..., list[Any]], *args: Any, count: int = 0) -> list[Any]:
         """Join what `function(rows, model, *args)` finds in `count` folds, or in `enough`."""

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from rankfill._observed import Block, Observed, uniform_hash
-from rankfill._types import Ints
+from rankfill._types import Bools, Ints
 
 FOLDS = 5
 
@@ -44,6 +44,10 @@ class Folds:
         groups = self.group_of(rows)
         first = uniform_hash(self.seed, "folds", groups // self.count) * self.count
         return (groups + first.astype(np.intp)) % self.count
+
+    def half(self, rows: Ints) -> Bools:
+        """Tell which of some rows are in the first of two halves. Neighbouring groups alternate."""
+        return np.equal(np.unique(self.group_of(rows), return_inverse=True)[1] % 2, 0)
 
     def held_out(self, table: Observed, fold: int) -> Observed:
         """Return the rows of one fold."""

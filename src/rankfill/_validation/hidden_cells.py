@@ -121,7 +121,8 @@ def _errors(
     block: Block, lenders: Ints, model: FactorModel, hidden: Bools, scored: Bools
 ) -> Floats:
     """Hide some cells, and return the fields of `Errors` for those of them that are `scored`."""
-    cells, posterior = block.keep(hidden & scored).to_sparse(), infer(block.keep(~hidden), model)
+    cells = block.keep(hidden & scored).exact().to_sparse()
+    posterior = infer(block.keep(~hidden), model)
     figures, places = _figures(cells, posterior), cells.by_row(np.arange(cells.n_rows))
     for rows, own in contradicting(posterior):
         figures[:, np.isin(places, rows)] = _figures(cells.take_rows(rows), own)

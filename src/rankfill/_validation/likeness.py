@@ -26,6 +26,8 @@ def intraclass_correlation(errors: Floats, groups: Ints) -> float:
 
 
 def _residuals(block: Block, model: FactorModel) -> list[Block]:
-    residual = infer(block, model).residual / block.by_column(np.sqrt(model.noise))
+    posterior = infer(block, model)
+    block = posterior.block
+    residual = posterior.residual / block.by_column(np.sqrt(model.noise))
     luck = uniform_hash(0, "compared columns", np.arange(block.n_columns))
     return [block.with_values(residual).take_columns(luck < _MOST_COLUMNS / block.n_columns)]

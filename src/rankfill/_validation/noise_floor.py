@@ -36,6 +36,7 @@ def with_noise_at_least(least: Floats, model: FactorModel) -> FactorModel:
 def _row_ratios(block: Block, model: FactorModel) -> list[Floats]:
     """Return rows, and their squared residuals over what noise and uncertain weights explain."""
     posterior = infer(block, model)
-    dof = posterior.residual_dof
+    block = posterior.block
+    dof = posterior.residual_dof - (posterior.cell_counts - block.row_counts)
     squares = block.row_sums(posterior.residual**2 / block.by_column(model.unique_variance))
     return [np.array([block.rows, squares / dof.clip(min=1)])[:, dof >= 1]]

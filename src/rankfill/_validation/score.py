@@ -36,13 +36,15 @@ def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> f
 
 
 def _left_out(block: Block, model: FactorModel, importance: Floats) -> list[Floats]:
-    weights = (block.mask * block.by_column(importance))[block.mask > 0]
+    exact = block.exact()
+    weights = (exact.mask * exact.by_column(importance))[exact.mask > 0]
     return [np.vstack([left_out_errors(block, model), weights])]
 
 
 def left_out_errors(block: Block, model: FactorModel) -> Floats:
-    """Return (2, cells) each cell's error given the rest of its row, and its variance."""
-    posterior, seen = infer(block, model), block.mask > 0
+    """Return (2, cells) each exact cell's error given the rest of its row, and its variance."""
+    posterior = infer(block, model)
+    block, seen = posterior.block, posterior.block.mask > 0
     figures: Floats = np.array([cells[seen] for cells in posterior.leave_one_out()])
     # As in a prediction. Otherwise one row with a rare label or value could decide everything.
     for rows, own in contradicting(posterior):

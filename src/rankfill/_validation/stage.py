@@ -11,7 +11,7 @@ from rankfill._validation.fill_error import FillError, Yardstick, fill_error
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.hidden_cells import HiddenCells
 from rankfill._validation.noise_floor import noise_factor, with_noise_at_least, with_noise_times
-from rankfill._validation.unusual import HeldOutRows, UnusualRows, unusual_rows
+from rankfill._validation.unusual import HeldOutRows, Unscreened, UnusualRows, unusual_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,12 @@ class Validated:
 
 
 def validate(
-    models: FoldModels, columns: Yardstick, *, noise_is_given: bool, are_apart: bool
+    models: FoldModels,
+    columns: Yardstick,
+    unscreened: Unscreened | None,
+    *,
+    noise_is_given: bool,
+    are_apart: bool,
 ) -> Validated:
     """Check a model of some columns, of which some `are_apart` or not."""
     if not columns.sources.size or models.folds.count < 2:
@@ -44,5 +49,5 @@ def validate(
         models,
         replace(calibrate(hidden, models.folds), t2=t2, residual=residual),
         fill_error(hidden, models.model, columns, are_apart=are_apart),
-        unusual_rows(models, rows.laws(robust=True), columns.sources),
+        unusual_rows(models, rows.laws(robust=True), columns.sources, unscreened),
     )

@@ -5,14 +5,14 @@ seen none of them, and against limits that a few faulty rows cannot stretch.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from rankfill._model import FactorModel, LowRankModel, PredictiveLaw, RatioLaw, infer
 from rankfill._model.diagnostics import Statistic, residual_parts, row_statistics, t2_parts
-from rankfill._model.score_side import ScorePosterior
+from rankfill._model.inference import infer_scores
 from rankfill._observed import Block, Observed
 from rankfill._types import Floats, Ints
 from rankfill._validation.fold_models import FoldModels
@@ -46,10 +46,17 @@ class UnusualRows:
 
     def excess_of(self, table: Observed, model: LowRankModel) -> Floats:
         """Return `excess` for the whole training table. The other rows are as `model` sees them."""
-        args = model, self.laws, _level(table)
+        args = replace(model, screens=False), self.laws, _level(table)
         excess: Floats = np.asarray(table.rowwise(_own_excess, (2,), *args))
         excess[self.rows] = self.excess
         return excess
+
+
+class Unscreened(NamedTuple):
+    """The standardised table with its wrong cells, and the rows that have any."""
+
+    table: Observed
+    rows: Ints
 
 
 class HeldOutRows(NamedTuple):
@@ -72,7 +79,9 @@ class HeldOutRows(NamedTuple):
         ]
 
 
-def unusual_rows(models: FoldModels, laws: list[RatioLaw], sources: Ints) -> UnusualRows:
+def unusual_rows(
+    models: FoldModels, laws: list[RatioLaw], sources: Ints, unscreened: Unscreened | None
+) -> UnusualRows:
     """Judge every row. `sources` are the table's columns that the modelled ones come from."""
     table, folds = models.table, models.folds
     if folds.size < _FEWEST_GROUPS:
@@ -85,15 +94,19 @@ def unusual_rows(models: FoldModels, laws: list[RatioLaw], sources: Ints) -> Unu
     most = min(int(_MOST_SUSPECT_SHARE * table.n_rows) + 1, _MOST_SUSPECTS)
     suspects = rows[np.argsort(-excess, kind="stable")[:most]].astype(np.intp)
     if excess.max(initial=0) < _WORTH_A_FIT:
-        return UnusualRows(laws=laws)
+        if unscreened is None:
+            return UnusualRows(laws=laws)
+        suspects = suspects[:0]
     model = models.model
-    if not models.are_one:
+    if suspects.size and not models.are_one:
         # A row's replicates would vouch for it, but a whole batch cannot be spared.
         groups = np.unique(folds.group_of(suspects))
         left_out = np.flatnonzero(np.isin(folds.group_of(np.arange(table.n_rows)), groups))
         left_out = left_out if left_out.size <= table.n_rows / 2 else suspects
         model = models.relearn(table.apply(_without, left_out))
     columns, firsts = np.unique(sources, return_index=True)
+    if unscreened is not None:
+        table, suspects = unscreened.table, np.union1d(suspects, unscreened.rows)
     judged = table.sum(_judged, suspects, model, laws, level, firsts)
     rows, excess, named = map(np.concatenate, zip(*judged, strict=True))
     return UnusualRows(rows, excess, np.where(named < 0, -1, columns[named]), laws)
@@ -156,7 +169,8 @@ def _judged(
     block, excess = block.take_rows(beyond), excess[beyond]
     columns = np.full((block.n_rows, _COLUMNS_NAMED), -1)
     if block.n_rows:
-        posterior = ScorePosterior(block, model)
+        posterior = infer_scores(block, model)
+        block = posterior.block
         by_t2 = block.by_row(excess[:, 0] > excess[:, 1])
         parts = np.where(by_t2, t2_parts(posterior), residual_parts(posterior))
         parts = np.add.reduceat(block.with_values(parts).zero_filled(), firsts, axis=1)

@@ -48,11 +48,7 @@ def holes(X: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None)
         interpolation="nearest",
         extent=(-0.5, d - 0.5, n + 0.5, 0.5),
     )
-    ticks = np.unique(np.linspace(0, d - 1, d if d <= 24 else 14).round().astype(int))
-    texts = [plain(labels[j], 18) for j in ticks]
-    ax.set_xticks(ticks, texts, rotation=45, ha="right", rotation_mode="anchor", fontsize="small")
-    ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
-    ax.set_ylabel("row")
+    label_map(ax, labels)
     missing = 1 - pattern.nnz / (n * d)
     ax.legend(
         [Patch(color=_SEEN), Patch(color=RED)],
@@ -64,3 +60,13 @@ def holes(X: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None)
         borderaxespad=0.1,
     )
     return ax
+
+
+def label_map(ax: Axes, names: Sequence[Any]) -> None:
+    """Name some columns and number some rows of a table that is drawn as it stands."""
+    d = len(names)
+    ticks = np.unique(np.linspace(0, d - 1, d if d <= 24 else 14).round().astype(int))
+    texts = [plain(names[j], 18) for j in ticks]
+    ax.set_xticks(ticks, texts, rotation=45, ha="right", rotation_mode="anchor", fontsize="small")
+    ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.set_ylabel("row")

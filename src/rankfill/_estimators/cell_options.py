@@ -1,0 +1,83 @@
+"""The options that say what a cell tells: `robust`, the detection limits and `holes`."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rankfill._kinds.asked import Asked
+from rankfill._kinds.category import CATEGORY
+from rankfill._observed.columns import listed_columns
+from rankfill._observed.limits import Limits
+from rankfill._observed.table import column_name
+from rankfill._options import by_position
+from rankfill._types import Floats
+from rankfill._warn import warn
+from rankfill._wrong_cells.stage import Screened
+
+CELL_PARAMETERS = """robust : bool or "auto"
+        Whether a cell that contradicts the rest of its row stops counting, in the fit and in new
+        rows. Under "auto", the imputer and the classifier screen their cells. PCR does if it
+        chooses its own size, finds wrong cells, and predicts better without them. PCA, SparsePCA
+        and the paper's methods do not, and warn of gross cells.
+    censored_below, censored_above : float, array of shape (d,) or mapping, optional
+        Detection limits. A number at or beyond its column's limit means only "at most", or "at
+        least", that limit. In a frame, text such as "<0.5" is a cell with a limit of its own, and
+        "ND", "<LOD" or "BDL" has its column's.
+    holes : {"random", "low"}
+        With "low", the chance of a hole may rise as the value falls, along a learned curve."""
+
+
+def asked_limits(below: Any, above: Any, names: Sequence[Any] | None, d: int) -> Limits | None:
+    """Check the two options against a table with these d columns."""
+    if below is None and above is None:
+        return None
+    limits = Limits(
+        _per_column("censored_below", below, names, d),
+        _per_column("censored_above", above, names, d),
+    )
+    for j in np.flatnonzero(limits.below >= limits.above).tolist():
+        raise ValueError(
+            f"Column {column_name(names, j)} has censored_below={limits.below[j]:g}, which is not "
+            f"below its censored_above={limits.above[j]:g}. Swap or correct them."
+        )
+    return limits
+
+
+def of_numbers(limits: Limits, texts: Sequence[int], asked: Asked) -> Limits:
+    """Take the limits off the columns that hold labels."""
+    d = limits.below.size
+    has_labels = [j in texts or asked.single.get(j, asked.for_all) is CATEGORY for j in range(d)]
+    return Limits(*np.where(has_labels, np.nan, [limits.below, limits.above]))
+
+
+def _per_column(option: str, given: Any, names: Sequence[Any] | None, d: int) -> Floats:
+    if hasattr(given, "to_dict") and names is not None and set(given.keys()) <= set(names):
+        given = given.to_dict()
+    if isinstance(given, Mapping):
+        single = by_position(option, given, names, d)
+        cells = [single.get(j) for j in range(d)]
+    else:
+        cells = list(given) if np.ndim(given) == 1 else [given] * d
+    is_number = [isinstance(cell, Real) and not isinstance(cell, bool) for cell in cells]
+    if len(cells) != d or not all(
+        ok or cell is None for ok, cell in zip(is_number, cells, strict=True)
+    ):
+        raise ValueError(
+            f"{option}={given!r} is not valid. Give a number, one for each of the {d} columns with "
+            "NaN where there is no limit, or a mapping from columns to numbers."
+        )
+    limits = np.array(cells, dtype=np.float64)
+    return np.where(np.isfinite(limits), limits, np.nan)
+
+
+def warn_of_gross_cells(screened: Screened) -> None:
+    """Name the columns that wrong cells spoil, in a fit that counts those cells."""
+    if (spoilt := screened.spoilt).any():
+        first = np.flatnonzero(spoilt[screened.wrong.columns])
+        warn(
+            f"Column(s) {listed_columns(screened.raw, spoilt, 5)} have {first.size:,} cell(s) that "
+            f"look grossly wrong, the first in row {screened.wrong.rows[first[0]]}, and they count "
+            "in full. Use robust=True to set them aside, or robust=False if they are right."
+        )

@@ -1,0 +1,84 @@
+"""The wrong cells of some rows, and the values that their rows suggest instead."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from rankfill._model.low_rank import LowRankModel
+from rankfill._model.predictive import PredictiveLaw, ask
+from rankfill._model.screen import Screen
+from rankfill._observed import Block, Observed
+from rankfill._types import Floats, Ints
+
+_MOST_CELLS = 2**20
+
+
+def judge_of(model: LowRankModel) -> LowRankModel:
+    """Return a model that sets wrong cells aside."""
+    if model.screen and not model.screens:
+        # A model that has counted wrong cells may be spoilt by them, which the screen's own is not.
+        return LowRankModel.of_screen(model.screen, model.coding)
+    screen = model.screen or Screen.of_model(model.coding, model.units, model.factors)
+    return replace(model, screen=screen, screens=True)
+
+
+@dataclass(frozen=True, eq=False)
+class WrongCells:
+    """A list of them, in the order of the rows. Each field is (cells,)."""
+
+    rows: Ints
+    columns: Ints
+    found: Floats
+    expected: Floats
+    distances: Floats
+    """From the one to the other, in units of the column's noise."""
+
+    @classmethod
+    def of(cls, table: Observed, model: LowRankModel) -> Self:
+        """List those of a table."""
+        judge = judge_of(model)
+        rows, columns, found, expected = np.hstack([np.empty((4, 0)), *table.sum(_listed, judge)])
+        rows, columns = rows.astype(np.intp), columns.astype(np.intp)
+        return cls(rows, columns, found, expected, np.abs(found - expected) / judge.noise[columns])
+
+    def worst(self, count: int) -> Ints:
+        """Return the places in the list of the furthest ones, in the list's order."""
+        return np.sort(np.argsort(-self.distances, kind="stable")[:count])
+
+
+def _listed(block: Block, judge: LowRankModel) -> list[Floats]:
+    assert judge.screen is not None
+    places, columns = judge.screen.wrong_cells(block, judge.coding)
+    rows, parts = np.unique(places), []
+    step = max(_MOST_CELLS // block.n_columns, 1)
+    for some in (rows[first : first + step] for first in range(0, rows.size, step)):
+        part, own = block.take_rows(some), np.isin(places, some)
+        i, j = np.searchsorted(some, places[own]), columns[own]
+        values = part.zero_filled()[i, j], expected_values(part, judge)[i, j]
+        parts.append(np.array([part.rows[i], j, *values]))
+    return parts
+
+
+def wrong_marks(block: Block, judge: LowRankModel) -> Floats:
+    """Return (n, d) ones in the wrong cells."""
+    assert judge.screen is not None
+    marks = np.zeros((block.n_rows, block.n_columns))
+    marks[judge.screen.wrong_cells(block, judge.coding)] = 1
+    return marks
+
+
+def expected_values(block: Block, judge: LowRankModel) -> Floats:
+    """Return (n, d) the fill of each cell, were it a hole."""
+    values = ask(block, judge, _left_out)
+    values[:, judge.coding.are_categories] = np.nan
+    return values
+
+
+def _left_out(law: PredictiveLaw) -> Floats:
+    posterior, coding, units = law.posterior(), law.coding, law.units
+    cells, (errors, variances) = posterior.block, posterior.leave_one_out()
+    middles = units.restore(cells.with_values(cells.values - errors).zero_filled())
+    spreads = units.restore_spreads(cells.with_values(variances).zero_filled() ** 0.5)
+    middles, spreads = coding.numbers(middles), coding.numbers(spreads)
+    return np.where(spreads > 0, coding.fills(middles, coding.columns, spreads), law.denoised())

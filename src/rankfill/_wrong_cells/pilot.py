@@ -1,0 +1,157 @@
+"""The fit of a screen. Each half of a sample's rows is judged by a rough model of the other half.
+
+A model of all rows would bend to a wrong cell, or spend a component on a wrong row, and so hide it.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from rankfill._factor_fit.refit import pilot_model
+from rankfill._factor_fit.sampling import row_sample
+from rankfill._kinds import Coding
+from rankfill._kinds.describe import Described
+from rankfill._model import FactorModel, Units
+from rankfill._model.score_side import ScorePosterior
+from rankfill._model.screen import (
+    LEAST_NOISE,
+    Screen,
+    Surprise,
+    screened_columns,
+    with_exact_weights,
+)
+from rankfill._observed import Observed, SparseBlock, stack
+from rankfill._observed.columns import summarize_block
+from rankfill._observed.inputs import reblocked
+from rankfill._progress import report
+from rankfill._types import Bools, Floats
+from rankfill._validation.folds import Folds
+from rankfill._wrong_cells.limits import cell_limits, row_limit
+from rankfill._wrong_cells.quantiles import Bulk, scales_by_deciles
+
+_CELLS_PER_COLUMN, _FEWEST_CELLS = 100, 2**15
+_FEWEST_TO_JUDGE = 8
+# The first fits see no cell further out than this many spreads.
+_CLIPPED = 4.0
+_FAR = 7.0
+_LEAST_LABEL_NOISE = 0.3
+# The rounds end when they change less than this share of the cells.
+_MOST_ROUNDS, _SETTLED = 3, 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class _Halves:
+    """A sample in a screen's units."""
+
+    cells: SparseBlock
+    in_first: Bools
+    """(n,)"""
+    judged: Bools
+    least_noise: Floats
+    seed: int
+    models: dict[bool, FactorModel] = field(default_factory=dict)
+
+    def fitted(self, cells: SparseBlock, start: FactorModel | None) -> FactorModel:
+        return pilot_model(reblocked(cells), self.least_noise, start, self.seed)
+
+    def learn(self, cells: SparseBlock) -> None:
+        """Fit the judge of each half to the other half of these cells."""
+        for first in (True, False):
+            own = cells.take_rows(self.in_first != first)
+            self.models[first] = self.fitted(own, self.models.get(first))
+
+    def posterior(self, cells: SparseBlock, first: bool) -> ScorePosterior:
+        model = with_exact_weights(self.models[first], self.least_noise)
+        return ScorePosterior(cells.take_rows(self.in_first == first), model)
+
+    def first_suspects(self) -> Bools:
+        """Tell which cells are far out although the rest of their row does not foretell it."""
+        cells = self.cells
+        is_far = (np.abs(cells.values) > _CLIPPED) & cells.by_column(self.judged)
+        clipped = cells.with_values(
+            np.where(is_far, _CLIPPED * np.sign(cells.values), cells.values)
+        )
+        self.learn(clipped)
+        errors = np.zeros(is_far.size)
+        for first in (True, False) if is_far.any() else ():
+            errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
+        return is_far & (errors * np.sign(cells.values) > _CLIPPED / 2)
+
+    def verdict(self) -> tuple[Bools, Floats, float]:
+        """Return the wrong cells, and the limits for cells and for rows."""
+        cells, found, parts = self.cells, np.zeros(self.cells.values.size, bool), []
+        for first in (True, False):
+            posterior = self.posterior(cells, first)
+            parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.judged))
+        own = [self._own(first) & cells.by_column(self.judged) for first in (True, False)]
+        most = row_limit(np.concatenate([part.row_sizes for part in parts]))
+        # The dry days of a column of rain say nothing of its tail.
+        telling = stack(
+            [
+                part.cells.keep(cells.values[places] != 0)
+                for part, places in zip(parts, own, strict=True)
+            ]
+        )
+        limits = cell_limits(telling.values, telling.columns.astype(np.intp), cells.n_columns)
+        limits[:, ~self.judged] = np.inf
+        for part, places in zip(parts, own, strict=True):
+            found[places] = part.wrong(limits, most)
+        return found, limits, most
+
+    def _own(self, first: bool) -> Bools:
+        return self.cells.by_row(np.equal(self.in_first, first))
+
+
+def has_far_cells(table: Observed, described: Described, seed: int) -> bool:
+    """Tell whether any cell is so far from its column's bulk that it could be gross."""
+    summary = described.summary
+    bulk = Bulk.of(_sample(table, summary.count, seed))
+    reach = np.maximum(summary.high / 2 - bulk.median / 2, bulk.median / 2 - summary.low / 2)
+    judged = described.coding.are_measured & (bulk.n_different >= _FEWEST_TO_JUDGE)
+    return bool((judged & (reach / bulk.spread > _FAR / 2)).any())
+
+
+def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
+    n_cells = max(_FEWEST_CELLS, _CELLS_PER_COLUMN * counts.size)
+    return row_sample(table, counts, n_cells, seed)
+
+
+def learn_screen(table: Observed, described: Described, folds: Folds) -> Screen | None:
+    """Return a screen for a table in its own units, unless it is too small to judge."""
+    sample = _sample(table, described.summary.count, folds.seed)
+    coding, units, judged, least_noise = _columns(sample, described.coding)
+    cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
+    if not (judged.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
+        return None
+    report("Looking for wrong cells")
+    halves = _Halves(cells, in_first, judged, least_noise, folds.seed)
+    wrong = halves.first_suspects()
+    is_stale = wrong.mean() > _SETTLED
+    for _ in range(_MOST_ROUNDS):
+        if is_stale:
+            halves.learn(cells.keep(~wrong))
+        earlier, (wrong, limits, most) = wrong, halves.verdict()
+        if not (is_stale := np.mean(wrong != earlier) > _SETTLED):
+            break
+    model = halves.fitted(cells.keep(~wrong), halves.models[True])
+    return Screen(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
+
+
+def _columns(sample: SparseBlock, coding: Coding) -> tuple[Coding, Units, Bools, Floats]:
+    """Return a screen's coding and units, which columns it judges, and their least noise."""
+    scales = scales_by_deciles(sample, coding.are_measured & ~coding.scales.used)
+    coding = replace(coding, scales=scales.where(scales.used, coding.scales))
+    with np.errstate(over="ignore"):
+        working = coding.encode(sample).to_sparse()
+    bulk, labels = Bulk.of(working), summarize_block(working.keep(_are_labels(working, coding)))
+    judged = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_JUDGE)
+    modelled = judged | labels.varies(True)
+    shift, scale = np.where(judged, [bulk.median, bulk.spread], [labels.mean, labels.size(True)])
+    # A value that many cells share shows how coarse the column is.
+    least = np.where(judged, np.maximum(bulk.share_at_median, LEAST_NOISE), _LEAST_LABEL_NOISE)
+    units = Units(shift, scale, modelled, np.zeros_like(modelled))
+    return coding, units, judged[modelled], least[modelled] ** 2
+
+
+def _are_labels(working: SparseBlock, coding: Coding) -> Bools:
+    return working.by_column(~coding.are_measured[coding.sources])

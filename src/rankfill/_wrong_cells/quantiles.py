@@ -1,0 +1,75 @@
+"""Scales and units that come from quantiles, which wrong cells hardly move."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from rankfill._kinds import Scales
+from rankfill._observed import SparseBlock
+from rankfill._types import Bools, Floats
+
+# The normal law's quantile at 0.9, and its standard deviation over its median deviation.
+_DECILE, _MEDIAN_DEVIATIONS = 1.2816, 1.4826
+# A column gets a logarithm if one decile is this many times as far from the median as the other,
+# and by this many standard errors.
+_LOPSIDED, _STANDARD_ERRORS = 2.0, 3.0
+# The logarithm holds from this many standard deviations below the median, up to so many above.
+_KNOTS = 2.0, 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Sorted:
+    """The cells of each column, in their order."""
+
+    values: Floats
+    counts: Floats
+
+    @classmethod
+    def of(cls, cells: SparseBlock) -> Self:
+        """Sort them."""
+        order = np.argsort(cells.values)
+        order = order[np.argsort(cells.columns[order], kind="stable")]
+        return cls(np.append(cells.values[order], 0), cells.column_counts)
+
+    def quantile(self, level: float) -> Floats:
+        """Return (d,) one of each column's own values; anything for an empty column."""
+        places = np.cumsum(self.counts) - self.counts + np.floor(level * self.counts)
+        return self.values[places.astype(np.intp)]
+
+
+@dataclass(frozen=True, eq=False)
+class Bulk:
+    """Where most cells of each column lie. Each field is (d,)."""
+
+    median: Floats
+    spread: Floats
+    """From the cells that differ from the median, so that a rare 1 among zeros is not far out."""
+    n_different: Floats
+    share_at_median: Floats
+
+    @classmethod
+    def of(cls, cells: SparseBlock) -> Self:
+        """Measure some cells."""
+        median = Sorted.of(cells).quantile(0.5)
+        gaps = np.abs(cells.values / 2 - cells.by_column(median) / 2)
+        different = Sorted.of(cells.with_values(gaps).keep(gaps > 0))
+        spread = np.where(different.counts > 0, different.quantile(0.5), 1)
+        share = 1 - different.counts / cells.column_counts.clip(min=1)
+        return cls(median, 2 * _MEDIAN_DEVIATIONS * spread, different.counts, share)
+
+
+def scales_by_deciles(cells: SparseBlock, allowed: Bools) -> Scales:
+    """Return the shifted logarithms that make the deciles of clearly skewed columns symmetric."""
+    cells_in_order = Sorted.of(cells)
+    low, middle, high = map(cells_in_order.quantile, (0.1, 0.5, 0.9))
+    usable = allowed & (low < middle) & (middle < high)
+    below, above = np.where(usable, [middle - low, high - middle], 1)
+    ratio = np.log(above / below)
+    # For a normal column, `ratio` has a standard error of about 2/√n.
+    least = np.maximum(np.log(_LOPSIDED), _STANDARD_ERRORS * 2 / np.sqrt(cells.column_counts + 1))
+    side = np.sign(ratio) * (np.abs(ratio) > least)
+    ratio = np.where(side != 0, np.abs(ratio), 1)
+    distance, spread = np.maximum(below, above) / np.expm1(ratio), ratio / _DECILE
+    knots = np.log(distance) - _KNOTS[0] * spread, np.log(distance) + _KNOTS[1] * spread
+    return Scales(side, middle - side * distance, *knots, np.ones(side.size))
