@@ -105,7 +105,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     ) -> Screened:
         """Look for wrong cells as `robust` asks. "auto" sets them aside `by_default`, or warns."""
         choice("robust", self.robust, ("auto", True, False))
-        if not self.robust:
+        if not (self.robust and described.summary.count.any()):
             return Screened(observed, described, observed, described)
         is_on, folds = (
             by_default or not is_auto(self.robust),
@@ -151,7 +151,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             if fitting:
                 for name in earlier:
-                    if name.endswith("_") or name == "_column_labels":
+                    if name.endswith("_") or name in ("_column_labels", "_limits"):
                         delattr(self, name)
             with threads(self.n_jobs), printing(self.verbose):
                 yield self._observe(X, fitting, fitting or numbered)
@@ -172,11 +172,12 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
+        limits = self._limits
         if fitting:
             names = list(X.columns) if hasattr(X, "columns") else None
             # Only a frame has text, which may need the limits before it can be read.
-            self._limits = self._asked_limits(names, len(names)) if names else None
-        labels, limits = self._labels_of(X, fitting), self._limits
+            limits = self._asked_limits(names, len(names)) if names else None
+        labels = self._labels_of(X, fitting, limits)
         if is_lazy(X):
             from rankfill._distributed import header_of, observe_collection
 
@@ -202,13 +203,13 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     def _asked_limits(self, names: Sequence[Any] | None, d: int) -> Limits | None:
         return asked_limits(self.censored_below, self.censored_above, names, d)
 
-    def _labels_of(self, X: Any, fitting: bool) -> Labels:
+    def _labels_of(self, X: Any, fitting: bool, limits: Limits | None) -> Labels:
         has_columns = is_frame(X) or (is_lazy(X) and hasattr(X, "columns"))
         if fitting:
             if not has_columns:
                 return {}
             asked = asked_kinds(self.kinds, list(X.columns), len(X.columns))
-            return labels_to_fit(X, asked, self._limits)
+            return labels_to_fit(X, asked, limits)
         if labels := self._model.coding.labels:
             if not has_columns:
                 raise ValueError("The model has text columns, so X must be a frame, as in the fit.")

@@ -21,10 +21,12 @@ CELL_PARAMETERS = """robust : bool or "auto"
         rows. Under "auto", the imputer and the classifier screen their cells. PCR does if it
         chooses its own size, finds wrong cells, and predicts better without them. PCA, SparsePCA
         and the paper's methods do not, and warn of gross cells.
-    censored_below, censored_above : float, array of shape (d,) or mapping, optional
-        Detection limits. A number at or beyond its column's limit means only "at most", or "at
-        least", that limit. In a frame, text such as "<0.5" is a cell with a limit of its own, and
-        "ND", "<LOD" or "BDL" has its column's.
+    censored_below : float, array of shape (d,) or mapping, optional
+        Detection limits. A number at or below its column's limit means only "at most the limit".
+        In a frame, text such as "<0.5" is a cell with a limit of its own, and "ND", "<LOD" or
+        "BDL" has its column's.
+    censored_above : float, array of shape (d,) or mapping, optional
+        Upper limits, in the same way.
     holes : {"random", "low"}
         With "low", the chance of a hole may rise as the value falls, along a learned curve."""
 

@@ -172,8 +172,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         if not self._stores_zeros_implicitly(X):
             return self._describe(observed)
         choice("robust", self.robust, ("auto", True, False))
-        self._limits = self._asked_limits(observed.names, observed.n_columns)
-        if self._limits or self._holes_are_low() or (self.robust and not is_auto(self.robust)):
+        limits = self._asked_limits(observed.names, observed.n_columns)
+        if limits or self._holes_are_low() or (self.robust and not is_auto(self.robust)):
             raise ValueError(
                 'A sketch, or a sparse matrix with absent="zero", has no wrong, censored or low '
                 "cells here. Leave those options out, or pass a dense table."

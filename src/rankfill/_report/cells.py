@@ -33,7 +33,7 @@ def wrong_facts(model: Any, wrong: WrongCells | None, locate: Locate, fate: str 
     """One fact, if the model has looked for wrong cells."""
     if wrong is None:
         return []
-    names = model.feature_names_in_
+    names = [str(key) for key in model.kinds_]
     places = [locate(i, names[j]) for i, j in zip(wrong.rows.tolist(), wrong.columns, strict=True)]
     listing = [
         {"line": place.line, "column": place.column, "found": found, "expected": expected}

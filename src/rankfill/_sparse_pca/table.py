@@ -114,8 +114,8 @@ class Table:
         sizes = np.ones(chosen.size)
         sizes[columns] = size
         step = Units(0 * sizes, sizes, chosen, np.zeros_like(chosen))
-        cells = standardize(self.tally.observed, self.summary, step)
-        return replace(cells, units=self.units.then(step))
+        cells = replace(self.tally.observed.apply(step.standardize), n_columns=len(columns))
+        return Standardized(cells, self.units.then(step), self.summary)
 
 
 def _summary_with_zeros(observed: Observed) -> ColumnSummary:

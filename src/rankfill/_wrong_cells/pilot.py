@@ -6,6 +6,7 @@ A model of all rows would bend to a wrong cell, or spend a component on a wrong 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import special
 
 from rankfill._factor_fit.refit import pilot_model
 from rankfill._factor_fit.sampling import row_sample
@@ -108,7 +109,9 @@ def has_far_cells(table: Observed, described: Described, seed: int) -> bool:
     bulk = Bulk.of(_sample(table, summary.count, seed))
     reach = np.maximum(summary.high / 2 - bulk.median / 2, bulk.median / 2 - summary.low / 2)
     judged = described.coding.are_measured & (bulk.n_different >= _FEWEST_TO_JUDGE)
-    return bool((judged & (reach / bulk.spread > _FAR / 2)).any())
+    # The spread of a short column is itself uncertain, as a variance from half its cells would be.
+    by_chance = -special.stdtrit(summary.count.clip(min=2) / 2, 0.01 / summary.count.sum())
+    return bool((judged & (reach / bulk.spread > np.maximum(_FAR, by_chance) / 2)).any())
 
 
 def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
