@@ -83,7 +83,7 @@ def test_says_when_a_model_is_no_good(folder):
 def test_has_the_plots_that_apply(folder, words, figures, sentence):
     command, *options = words.split()
     page = write(folder, command, "-o", folder / "out", *options)
-    assert titles(page) == figures + EVERYWHERE
+    assert titles(page) == figures + EVERYWHERE + ["Map of wrong cells"] * (command == "impute")
     assert sentence in section(page, "quality")
 
 

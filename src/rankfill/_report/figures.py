@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 from rankfill import plot
 from rankfill._io.table import Table
 from rankfill._report.survey import Survey
-from rankfill.plot import _cells
 
 # Text stays text, so that the browser draws any script with its own fonts.
 _STYLE = {
@@ -103,14 +102,14 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
             "Chance of a hole",
             "Learned from the table. Its shape among the lowest values, which are never seen, is "
             "an assumption.",
-            partial(_cells.hole_curve, model._model, 1 - found.column_counts / table.n_rows),
+            partial(plot.hole_curve, model, table.values),
         )
     if found.wrong and found.wrong.rows.size:
         yield (
             "Map of wrong cells",
             "Cells that contradict the rest of their row. A run of them along a row points to the "
             "sample, and down a column to the instrument.",
-            partial(_cells.wrong_cells, found.wrong, table.n_rows, table.numeric),
+            partial(plot.wrong_cells, model, X),
         )
 
 

@@ -3,6 +3,7 @@
 Each function draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes.
 """
 
+from rankfill.plot._cells import hole_curve, wrong_cells
 from rankfill.plot._columns import coefficients, loadings
 from rankfill.plot._holes import holes
 from rankfill.plot._rows import diagnostics, predicted, scores
@@ -12,9 +13,11 @@ __all__ = [
     "coefficients",
     "cv_curve",
     "diagnostics",
+    "hole_curve",
     "holes",
     "loadings",
     "predicted",
     "scores",
     "scree",
+    "wrong_cells",
 ]

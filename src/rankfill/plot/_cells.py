@@ -1,21 +1,36 @@
-"""For reports: the map of wrong cells, and the curve of the chance of a hole."""
+"""The map of wrong cells, and the curve of the chance of a hole."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from rankfill._model import LowRankModel
+from rankfill._holes import observed_pattern
 from rankfill._model.wrong_cells import WrongCells
-from rankfill._types import Floats
 from rankfill.plot._holes import label_map
-from rankfill.plot._style import BLUE, GREY, RED, axes, dots
+from rankfill.plot._style import BLUE, GREY, RED, axes, dots, fitted
 
 
-def wrong_cells(wrong: WrongCells, n_rows: int, names: Sequence[str], *, ax: Axes) -> None:
-    """Mark each wrong cell where it is in the table."""
-    ax, is_high = axes(ax), wrong.found > wrong.expected
+def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+    """Mark each cell that contradicts its row, where it is in the table.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model.
+    X : array, frame or sparse matrix of shape (n, d)
+        The rows to judge.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    with fitted(model, "_reading", "estimator of rankfill")(X, numbered=True) as observed:
+        wrong, n_rows = WrongCells.of(observed, model._model), observed.n_rows
+    ax, is_high, names = axes(ax), wrong.found > wrong.expected, list(model.kinds_)
     for own, marker, colour, label in [(is_high, "^", RED, "high"), (~is_high, "v", BLUE, "low")]:
         ax.scatter(
             wrong.columns[own],
@@ -29,12 +44,31 @@ def wrong_cells(wrong: WrongCells, n_rows: int, names: Sequence[str], *, ax: Axe
     ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(n_rows + 0.5, 0.5))
     label_map(ax, names)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
+    return ax
 
 
-def hole_curve(model: LowRankModel, hole_shares: Floats, *, ax: Axes) -> None:
-    """Draw the curve. If all columns share it, add each one's (d,) share of holes at its mean."""
-    ax, curve, coding = axes(ax), model.hole_curve, model.coding
-    assert curve is not None
+def hole_curve(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+    """Draw the chance of a hole against the value, as learned under `holes="low"`.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted model that has learned such a curve.
+    X : array, frame or sparse matrix of shape (n, d)
+        If all columns share one curve, each one's share of holes in X is drawn at its mean.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    model = fitted(model, "_model", "estimator of rankfill")
+    if (curve := model.hole_curve) is None:
+        raise ValueError(
+            'The model has no such curve. It takes holes="low", and holes that hide low values.'
+        )
+    ax, coding = axes(ax), model.coding
     working = np.flatnonzero(curve.softness > 0)
     means = model.working_mean[working]
     spreads = model.units.restore_spreads(model.factors.marginal_variance**0.5)[working]
@@ -42,6 +76,7 @@ def hole_curve(model: LowRankModel, hole_shares: Floats, *, ax: Axes) -> None:
         columns = coding.sources[working]
         values = np.linspace((means - 2 * spreads).min(), (means + 2 * spreads).max(), 200)
         ax.plot(coding.scales.back(values, columns[:1]), curve.chances(values, working[0]), c=RED)
+        hole_shares = 1 - observed_pattern(X).mean(axis=0)
         levels = coding.scales.back(means, columns)
         ax.scatter(levels, hole_shares[columns], c=GREY, label="a column", **dots(means.size))
         ax.set(xlabel="value", xscale="log" if coding.scales.used[columns].all() else "linear")
@@ -52,3 +87,4 @@ def hole_curve(model: LowRankModel, hole_shares: Floats, *, ax: Axes) -> None:
         ax.set_xlabel("value, in standard deviations from its column's mean")
     ax.set(ylabel="chance of a hole", ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
