@@ -29,9 +29,6 @@ _SAMPLE_CELLS, _FEWEST_ROWS, _JUDGED_CELLS = 2**19, 300, 40_000
 _CLEAR = 2.5
 _MOST_ROUNDS, _SETTLED = 8, 0.02
 _LEAST_SOFTNESS, _LEAST_FLOOR = 0.05, 1e-3
-import os
-
-MODE = os.environ.get("MODE", "x")
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +128,6 @@ def _learned(
     for _ in range(_MOST_ROUNDS):
         frames = [shared, (model.weights[:, -1], model.marginal_variance**0.5)][: 1 + by_row]
         means, variances = forecasts.means[i, j], forecasts.variances[i, j]
-        if MODE == "x":
-            means, variances = (
-                np.where(holes[i, j], means, rows.values[i, j]),
-                variances * holes[i, j],
-            )
         fits = [
             _fitted((means - origin[j]) / unit[j], variances / unit[j] ** 2, holes[i, j])
             for origin, unit in frames
@@ -143,8 +135,6 @@ def _learned(
         choice = int(np.argmin([loss for loss, _ in fits]))
         earlier, best, (origin, unit) = best, fits[choice][1], frames[choice]
         curve = HoleCurve(origin + best[0] * unit, best[1] * unit * numbers, best[2], choice == 0)
-        if os.environ.get("V"):
-            print(choice, best.round(3), [round(l, 4) for l, _ in fits], model.rank)
         if earlier is not None and np.abs(best - earlier).max() < _SETTLED:
             break
         bounded = _bounded(rows, curve, wrong)
