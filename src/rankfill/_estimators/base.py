@@ -39,6 +39,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     # Without a request, scikit-learn would refuse to route groups to a splitter past us.
     __metadata_request__fit: ClassVar = {"groups": True}
     _shared_docs: ClassVar[dict[str, str]] = {}
+    # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
+    _describes_the_majority: ClassVar[bool] = False
 
     absent: str
     n_jobs: int | None
@@ -107,11 +109,15 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         choice("robust", self.robust, ("auto", True, False))
         if not (self.robust and described.summary.count.any()):
             return Screened(observed, described, observed, described)
-        is_on, folds = (
-            by_default or not is_auto(self.robust),
+        is_on = by_default or not is_auto(self.robust)
+        screened = Screened.of(
+            observed,
+            described,
+            self._describe,
             Folds.of(observed, settings.seed, settings.groups.given),
+            only_if_far=not is_on,
+            by_majority=is_on and self._describes_the_majority,
         )
-        screened = Screened.of(observed, described, self._describe, folds, only_if_far=not is_on)
         if is_on:
             return screened
         warn_of_gross_cells(screened)

@@ -41,6 +41,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEstimator):  
     {attributes}
     """
 
+    _describes_the_majority = True
+
     def __init__(
         self,
         n_components: int | str = "auto",

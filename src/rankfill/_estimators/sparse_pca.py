@@ -100,6 +100,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         As in scikit-learn.
     """
 
+    _describes_the_majority = True
+
     def __init__(
         self,
         n_components: int = 1,

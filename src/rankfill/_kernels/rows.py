@@ -60,8 +60,9 @@ def peel(
 ) -> Floats:
     """Return (2, cells) each cell's error given the other cells that stay, and its variance.
 
-    The cell with the largest squared standard error goes while that is above `most`. A cell that
-    has gone comes back if it fits again. At least half of a row stays.
+    Cells go one by one while any squared standard error is above `most`. Those that are far out go
+    first, since a few of them can make all the others look wrong. A cell that has gone comes back
+    if it fits again. At least half of a row stays.
     """
     found = np.empty((2, values.size))
     residual, leverage = np.empty(values.size), np.empty(values.size)
@@ -73,15 +74,16 @@ def peel(
             leverage[cell] = _image(covariance, loadings, columns[cell], image)
         room = (last - first + 1) // 2
         for steps_left in range(last - first + 2, -1, -1):
-            worst, best, highest, lowest = -1, -1, most, 0.8 * most
+            worst, best, highest, lowest = -1, -1, 0.0, 0.8 * most
             for cell in range(first, last):
                 own = noise[columns[cell]]
                 rest = max(1 - leverage[cell] / own, 1e-12) if stays[cell] else 1.0
                 found[0, cell] = residual[cell] / rest
                 found[1, cell] = own / rest if stays[cell] else own + leverage[cell]
                 square = found[0, cell] ** 2 / found[1, cell]
-                if stays[cell] and square > highest and may_go[columns[cell]]:
-                    worst, highest = cell, square
+                urgency = square * (most + values[cell] ** 2)
+                if stays[cell] and square > most and urgency > highest and may_go[columns[cell]]:
+                    worst, highest = cell, urgency
                 if not stays[cell] and square < lowest:
                     best, lowest = cell, square
             chosen = worst if worst >= 0 and room > 0 else best

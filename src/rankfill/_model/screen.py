@@ -58,28 +58,33 @@ class Surprise(NamedTuple):
         ratios = errors / np.sqrt(variances * (1 + (cells.values - errors) ** 2 / 16))
         kept = cells.by_column(judged)
         cells, errors, ratios = cells.keep(kept), errors[kept], ratios[kept]
-        sizes, of_errors, of_values = (
-            _row_medians(cells, np.abs(each)) for each in (ratios, errors, cells.values)
-        )
+        sizes = row_medians(cells, ratios)
         counts = np.diff(cells.starts)
         others = (counts - 1).clip(min=0) * (counts > 1)
         squares = (_PRIOR_CELLS + others * (sizes / _NORMAL_MEDIAN) ** 2) / (_PRIOR_CELLS + others)
         ratios /= cells.by_row(np.sqrt(np.maximum(squares, 1)))
-        are_at_odds = (counts >= _FEWEST_FOR_A_ROW) & (of_errors > _AGREEING * of_values)
-        return cls(cells.with_values(ratios), sizes, are_at_odds)
+        return cls(cells.with_values(ratios), sizes, are_at_odds(cells, errors))
+
+    def wrong_throughout(self, row_limit: float) -> Bools:
+        """Tell, as a cell array, which cells are in a row that is beyond the limit."""
+        return self.cells.by_row(self.are_at_odds & (self.row_sizes > row_limit))
 
     def wrong(self, limits: Floats, row_limit: float) -> Bools:
         """Tell, as a cell array, which cells are beyond the limits or in a row that is."""
         cells = self.cells
         beyond = np.abs(cells.values) > limits[(cells.values > 0).astype(np.intp), cells.columns]
-        has_large = cells.row_sums(np.abs(cells.values)) > 0
-        throughout = has_large & self.are_at_odds & (self.row_sizes > row_limit)
-        return beyond | cells.by_row(throughout)
+        return beyond | self.wrong_throughout(row_limit)
 
 
-def _row_medians(cells: SparseBlock, sizes: Floats) -> Floats:
-    """Return the lower medians, and 0 for an empty row."""
-    counts = np.diff(cells.starts)
+def are_at_odds(cells: SparseBlock, errors: Floats) -> Bools:
+    """Tell which rows foretell their cells, with these errors, hardly better than medians do."""
+    are_large = row_medians(cells, errors) > _AGREEING * row_medians(cells, cells.values)
+    return are_large & (np.diff(cells.starts) >= _FEWEST_FOR_A_ROW)
+
+
+def row_medians(cells: SparseBlock, values: Floats) -> Floats:
+    """Return the lower medians of the values' sizes, and 0 for an empty row."""
+    counts, sizes = np.diff(cells.starts), np.abs(values)
     order = np.argsort(cells.by_row(np.arange(cells.n_rows)) + 0.99 * sizes / (1 + sizes))
     middles = np.append(sizes[order], 0)[cells.starts[:-1] + (counts - 1).clip(min=0) // 2]
     return np.where(counts > 0, middles, 0.0)

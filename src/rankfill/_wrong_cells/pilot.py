@@ -18,6 +18,8 @@ from rankfill._model.screen import (
     LEAST_NOISE,
     Screen,
     Surprise,
+    are_at_odds,
+    row_medians,
     screened_columns,
     with_exact_weights,
 )
@@ -34,7 +36,8 @@ _CELLS_PER_COLUMN, _FEWEST_CELLS = 100, 2**15
 _FEWEST_TO_JUDGE = 8
 # The first fits see no cell further out than this many spreads.
 _CLIPPED = 4.0
-_FAR = 7.0
+# In spreads: a cell that could be gross, and the median cell of a row that could be wrong.
+_FAR, _FAR_ROW = 7.0, 1.5
 _LEAST_LABEL_NOISE = 0.3
 # The rounds end when they change less than this share of the cells.
 _MOST_ROUNDS, _SETTLED = 3, 1e-3
@@ -65,18 +68,21 @@ class _Halves:
         model = with_exact_weights(self.models[first], self.least_noise)
         return ScorePosterior(cells.take_rows(self.in_first == first), model)
 
-    def first_suspects(self) -> Bools:
-        """Tell which cells are far out although the rest of their row does not foretell it."""
-        cells = self.cells
-        is_far = (np.abs(cells.values) > _CLIPPED) & cells.by_column(self.judged)
+    def first_suspects(self, by_majority: bool) -> Bools:
+        """Tell which cells, and which whole rows, are far out although nothing foretells it."""
+        cells, judged = self.cells, self.cells.by_column(self.judged)
+        is_far = (np.abs(cells.values) > _CLIPPED) & judged
         clipped = cells.with_values(
             np.where(is_far, _CLIPPED * np.sign(cells.values), cells.values)
         )
-        self.learn(clipped)
+        numbers = clipped.keep(judged)
+        in_far_row = judged & cells.by_row(row_medians(numbers, numbers.values) > _FAR_ROW)
+        self.learn(clipped.keep(~in_far_row) if by_majority else clipped)
         errors = np.zeros(is_far.size)
-        for first in (True, False) if is_far.any() else ():
+        for first in (True, False) if (is_far | in_far_row).any() else ():
             errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
-        return is_far & (errors * np.sign(cells.values) > _CLIPPED / 2)
+        is_far &= errors * np.sign(cells.values) > _CLIPPED / 2
+        return is_far | (in_far_row & cells.by_row(are_at_odds(numbers, errors[judged])))
 
     def verdict(self) -> tuple[Bools, Floats, float]:
         """Return the wrong cells, and the limits for cells and for rows."""
@@ -89,7 +95,7 @@ class _Halves:
         # The dry days of a column of rain say nothing of its tail.
         telling = stack(
             [
-                part.cells.keep(cells.values[places] != 0)
+                part.cells.keep((cells.values[places] != 0) & ~part.wrong_throughout(most))
                 for part, places in zip(parts, own, strict=True)
             ]
         )
@@ -119,8 +125,13 @@ def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
     return row_sample(table, counts, n_cells, seed)
 
 
-def learn_screen(table: Observed, described: Described, folds: Folds) -> Screen | None:
-    """Return a screen for a table in its own units, unless it is too small to judge."""
+def learn_screen(
+    table: Observed, described: Described, folds: Folds, by_majority: bool
+) -> Screen | None:
+    """Return a screen for a table in its own units, unless it is too small to judge.
+
+    Far rows that share a pattern of their own are data, unless the screen goes `by_majority`.
+    """
     sample = _sample(table, described.summary.count, folds.seed)
     coding, units, judged, least_noise = _columns(sample, described.coding)
     cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
@@ -128,7 +139,7 @@ def learn_screen(table: Observed, described: Described, folds: Folds) -> Screen 
         return None
     report("Looking for wrong cells")
     halves = _Halves(cells, in_first, judged, least_noise, folds.seed)
-    wrong = halves.first_suspects()
+    wrong = halves.first_suspects(by_majority)
     is_stale = wrong.mean() > _SETTLED
     for _ in range(_MOST_ROUNDS):
         if is_stale:

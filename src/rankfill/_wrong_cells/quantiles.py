@@ -1,9 +1,10 @@
 """Scales and units that come from quantiles, which wrong cells hardly move."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy import stats
 
 from rankfill._kinds import Scales
 from rankfill._observed import SparseBlock
@@ -11,9 +12,11 @@ from rankfill._types import Bools, Floats
 
 # The normal law's quantile at 0.9, and its standard deviation over its median deviation.
 _DECILE, _MEDIAN_DEVIATIONS = 1.2816, 1.4826
-# A column gets a logarithm if one decile is this many times as far from the median as the other,
+# A column may get a logarithm if one decile is this many times as far from the median as the other,
 # and by this many standard errors.
 _LOPSIDED, _STANDARD_ERRORS = 2.0, 3.0
+# The density of wrong cells, per factor of e in their distance from the median.
+_STRAY = 0.01
 # The logarithm holds from this many standard deviations below the median, up to so many above.
 _KNOTS = 2.0, 3.0
 
@@ -72,4 +75,19 @@ def scales_by_deciles(cells: SparseBlock, allowed: Bools) -> Scales:
     ratio = np.where(side != 0, np.abs(ratio), 1)
     distance, spread = np.maximum(below, above) / np.expm1(ratio), ratio / _DECILE
     knots = np.log(distance) - _KNOTS[0] * spread, np.log(distance) + _KNOTS[1] * spread
-    return Scales(side, middle - side * distance, *knots, np.ones(side.size))
+    scales = Scales(side, middle - side * distance, *knots, np.ones(side.size))
+    # A decile can itself be a wrong cell, and a logarithm would then hide the others.
+    skewed = cells.keep(cells.by_column(scales.used))
+    return replace(scales, side=side * (_gains(skewed, scales, np.log(distance), spread) > 0))
+
+
+def _gains(cells: SparseBlock, scales: Scales, means: Floats, spreads: Floats) -> Floats:
+    """Return (d,) how much likelier the cells are if normal on the scales than as they stand."""
+    bulk, j = Bulk.of(cells), cells.columns.astype(np.intp)
+    with np.errstate(over="ignore"):
+        plain = (cells.values - bulk.median[j]) / bulk.spread[j]
+        working = scales.forward(cells.values, j)
+        slopes = np.exp(np.clip(working, scales.first_knot[j], scales.last_knot[j]))
+        normal = stats.norm.pdf(working, means[j], spreads[j]) * (bulk.spread[j] / slopes)
+        stray = _STRAY / (1 + np.abs(plain).clip(max=1e300))
+        return cells.column_sums(np.log((normal + stray) / (stats.norm.pdf(plain) + stray)))

@@ -60,11 +60,12 @@ class Screened:
         describe: Callable[[Observed], Described],
         folds: Folds,
         *,
-        only_if_far: bool = False,
+        only_if_far: bool,
+        by_majority: bool,
     ) -> Self:
         """Screen a table. `only_if_far` spares one whose cells are too tame to be gross."""
         skipped = only_if_far and not has_far_cells(table, described, folds.seed)
-        screen = None if skipped else learn_screen(table, described, folds)
+        screen = None if skipped else learn_screen(table, described, folds, by_majority)
         found = cls(table, described, table, described, screen, is_on=True)
         if screen is None:
             return found
