@@ -58,7 +58,7 @@ class Surprise(NamedTuple):
         ratios = errors / np.sqrt(variances * (1 + (cells.values - errors) ** 2 / 16))
         kept = cells.by_column(judged)
         cells, errors, ratios = cells.keep(kept), errors[kept], ratios[kept]
-        sizes = row_medians(cells, ratios)
+        sizes = row_quantiles(cells, ratios, 0.5)
         counts = np.diff(cells.starts)
         others = (counts - 1).clip(min=0) * (counts > 1)
         squares = (_PRIOR_CELLS + others * (sizes / _NORMAL_MEDIAN) ** 2) / (_PRIOR_CELLS + others)
@@ -78,16 +78,18 @@ class Surprise(NamedTuple):
 
 def are_at_odds(cells: SparseBlock, errors: Floats) -> Bools:
     """Tell which rows foretell their cells, with these errors, hardly better than medians do."""
-    are_large = row_medians(cells, errors) > _AGREEING * row_medians(cells, cells.values)
+    # Half of any row can be made to agree, by peeling off the other half.
+    of_errors, of_values = (row_quantiles(cells, each, 0.75) for each in (errors, cells.values))
+    are_large = of_errors > _AGREEING * of_values
     return are_large & (np.diff(cells.starts) >= _FEWEST_FOR_A_ROW)
 
 
-def row_medians(cells: SparseBlock, values: Floats) -> Floats:
-    """Return the lower medians of the values' sizes, and 0 for an empty row."""
+def row_quantiles(cells: SparseBlock, values: Floats, level: float) -> Floats:
+    """Return the lower quantiles of the values' sizes, and 0 for an empty row."""
     counts, sizes = np.diff(cells.starts), np.abs(values)
     order = np.argsort(cells.by_row(np.arange(cells.n_rows)) + 0.99 * sizes / (1 + sizes))
-    middles = np.append(sizes[order], 0)[cells.starts[:-1] + (counts - 1).clip(min=0) // 2]
-    return np.where(counts > 0, middles, 0.0)
+    places = cells.starts[:-1] + (level * (counts - 1).clip(min=0)).astype(np.intp)
+    return np.where(counts > 0, np.append(sizes[order], 0)[places], 0.0)
 
 
 @dataclass(frozen=True, eq=False)

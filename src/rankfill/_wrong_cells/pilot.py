@@ -19,7 +19,7 @@ from rankfill._model.screen import (
     Screen,
     Surprise,
     are_at_odds,
-    row_medians,
+    row_quantiles,
     screened_columns,
     with_exact_weights,
 )
@@ -30,7 +30,7 @@ from rankfill._progress import report
 from rankfill._types import Bools, Floats
 from rankfill._validation.folds import Folds
 from rankfill._wrong_cells.limits import cell_limits, row_limit
-from rankfill._wrong_cells.quantiles import Bulk, scales_by_deciles
+from rankfill._wrong_cells.quantiles import Bulk, scales_by_tails
 
 _CELLS_PER_COLUMN, _FEWEST_CELLS = 100, 2**15
 _FEWEST_TO_JUDGE = 8
@@ -76,7 +76,7 @@ class _Halves:
             np.where(is_far, _CLIPPED * np.sign(cells.values), cells.values)
         )
         numbers = clipped.keep(judged)
-        in_far_row = judged & cells.by_row(row_medians(numbers, numbers.values) > _FAR_ROW)
+        in_far_row = judged & cells.by_row(row_quantiles(numbers, numbers.values, 0.5) > _FAR_ROW)
         self.learn(clipped.keep(~in_far_row) if by_majority else clipped)
         errors = np.zeros(is_far.size)
         for first in (True, False) if (is_far | in_far_row).any() else ():
@@ -133,7 +133,7 @@ def learn_screen(
     Far rows that share a pattern of their own are data, unless the screen goes `by_majority`.
     """
     sample = _sample(table, described.summary.count, folds.seed)
-    coding, units, judged, least_noise = _columns(sample, described.coding)
+    coding, units, judged, least_noise = _columns(sample, described.coding, by_majority)
     cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
     if not (judged.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
         return None
@@ -151,9 +151,9 @@ def learn_screen(
     return Screen(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
 
 
-def _columns(sample: SparseBlock, coding: Coding) -> tuple[Coding, Units, Bools, Floats]:
+def _columns(sample: SparseBlock, coding: Coding, by_majority: bool) -> tuple[Coding, Units, Bools, Floats]:
     """Return a screen's coding and units, which columns it judges, and their least noise."""
-    scales = scales_by_deciles(sample, coding.are_measured & ~coding.scales.used)
+    scales = scales_by_tails(sample, coding.are_measured & ~coding.scales.used, 0.2 if by_majority else 0.1)
     coding = replace(coding, scales=scales.where(scales.used, coding.scales))
     with np.errstate(over="ignore"):
         working = coding.encode(sample).to_sparse()

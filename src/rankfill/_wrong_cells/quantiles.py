@@ -10,9 +10,9 @@ from rankfill._kinds import Scales
 from rankfill._observed import SparseBlock
 from rankfill._types import Bools, Floats
 
-# The normal law's quantile at 0.9, and its standard deviation over its median deviation.
-_DECILE, _MEDIAN_DEVIATIONS = 1.2816, 1.4826
-# A column may get a logarithm if one decile is this many times as far from the median as the other,
+# The normal law's standard deviation over its median deviation.
+_MEDIAN_DEVIATIONS = 1.4826
+# A column may get a logarithm if one tail is this many times as far from the median as the other,
 # and by this many standard errors.
 _LOPSIDED, _STANDARD_ERRORS = 2.0, 3.0
 # The density of wrong cells, per factor of e in their distance from the median.
@@ -62,10 +62,13 @@ class Bulk:
         return cls(median, 2 * _MEDIAN_DEVIATIONS * spread, different.counts, share)
 
 
-def scales_by_deciles(cells: SparseBlock, allowed: Bools) -> Scales:
-    """Return the shifted logarithms that make the deciles of clearly skewed columns symmetric."""
+def scales_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Scales:
+    """Return shifted logarithms for clearly skewed columns.
+
+    They make the quantiles at `tail` and 1 − `tail` symmetric.
+    """
     cells_in_order = Sorted.of(cells)
-    low, middle, high = map(cells_in_order.quantile, (0.1, 0.5, 0.9))
+    low, middle, high = map(cells_in_order.quantile, (tail, 0.5, 1 - tail))
     usable = allowed & (low < middle) & (middle < high)
     below, above = np.where(usable, [middle - low, high - middle], 1)
     ratio = np.log(above / below)
@@ -73,10 +76,10 @@ def scales_by_deciles(cells: SparseBlock, allowed: Bools) -> Scales:
     least = np.maximum(np.log(_LOPSIDED), _STANDARD_ERRORS * 2 / np.sqrt(cells.column_counts + 1))
     side = np.sign(ratio) * (np.abs(ratio) > least)
     ratio = np.where(side != 0, np.abs(ratio), 1)
-    distance, spread = np.maximum(below, above) / np.expm1(ratio), ratio / _DECILE
+    distance, spread = np.maximum(below, above) / np.expm1(ratio), ratio / stats.norm.isf(tail)
     knots = np.log(distance) - _KNOTS[0] * spread, np.log(distance) + _KNOTS[1] * spread
     scales = Scales(side, middle - side * distance, *knots, np.ones(side.size))
-    # A decile can itself be a wrong cell, and a logarithm would then hide the others.
+    # A quantile can itself be a wrong cell, and a logarithm would then hide the others.
     skewed = cells.keep(cells.by_column(scales.used))
     return replace(scales, side=side * (_gains(skewed, scales, np.log(distance), spread) > 0))
 
