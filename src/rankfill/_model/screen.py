@@ -33,7 +33,7 @@ class Surprise(NamedTuple):
     cells: SparseBlock
     """Holds each error in standard deviations, allowing for the size of its row's errors."""
     row_sizes: Floats
-    """(n,) the median error, without that allowance."""
+    """(n,) a typical error, without that allowance."""
     are_at_odds: Bools
     """(n,) whether a row tells hardly more of its cells than the columns' medians do."""
 
@@ -60,10 +60,12 @@ class Surprise(NamedTuple):
         cells, errors, ratios = cells.keep(kept), errors[kept], ratios[kept]
         sizes = row_quantiles(cells, ratios, 0.5)
         counts = np.diff(cells.starts)
+        # The half of a short row that stays can fit by chance, so look two cells beyond it.
+        typical = row_quantiles(cells, ratios, np.minimum(0.5 + 2 / counts.clip(min=1), 0.67))
         others = (counts - 1).clip(min=0) * (counts > 1)
         squares = (_PRIOR_CELLS + others * (sizes / _NORMAL_MEDIAN) ** 2) / (_PRIOR_CELLS + others)
         ratios /= cells.by_row(np.sqrt(np.maximum(squares, 1)))
-        return cls(cells.with_values(ratios), sizes, are_at_odds(cells, errors))
+        return cls(cells.with_values(ratios), typical, are_at_odds(cells, errors))
 
     def wrong_throughout(self, row_limit: float) -> Bools:
         """Tell, as a cell array, which cells are in a row that is beyond the limit."""
@@ -84,7 +86,7 @@ def are_at_odds(cells: SparseBlock, errors: Floats) -> Bools:
     return are_large & (np.diff(cells.starts) >= _FEWEST_FOR_A_ROW)
 
 
-def row_quantiles(cells: SparseBlock, values: Floats, level: float) -> Floats:
+def row_quantiles(cells: SparseBlock, values: Floats, level: Floats | float) -> Floats:
     """Return the lower quantiles of the values' sizes, and 0 for an empty row."""
     counts, sizes = np.diff(cells.starts), np.abs(values)
     order = np.argsort(cells.by_row(np.arange(cells.n_rows)) + 0.99 * sizes / (1 + sizes))
