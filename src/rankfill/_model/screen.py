@@ -20,8 +20,9 @@ _USUAL_LIMIT = 6.0
 # Errors below this share of a column's spread, as from rounding, count as noise.
 LEAST_NOISE = 0.02
 _NORMAL_MEDIAN, _PRIOR_CELLS = 0.6745, 4
-# Cells agree if their row foretells them with errors below this share of their own size.
-_AGREEING = 0.7
+# Cells agree if their row foretells them with errors below a share of their own size. It lies
+# midway between an ordinary row's share and 1, within this range.
+_AGREEING = 0.5, 0.7
 _FEWEST_FOR_A_ROW = 5
 # Further cells would cancel the digits of the others.
 FURTHEST = 1e6
@@ -65,7 +66,7 @@ class Surprise(NamedTuple):
         others = (counts - 1).clip(min=0) * (counts > 1)
         squares = (_PRIOR_CELLS + others * (sizes / _NORMAL_MEDIAN) ** 2) / (_PRIOR_CELLS + others)
         ratios /= cells.by_row(np.sqrt(np.maximum(squares, 1)))
-        return cls(cells.with_values(ratios), typical, are_at_odds(cells, errors))
+        return cls(cells.with_values(ratios), typical, are_at_odds(cells, errors, model))
 
     def wrong_throughout(self, row_limit: float) -> Bools:
         """Tell, as a cell array, which cells are in a row that is beyond the limit."""
@@ -78,11 +79,12 @@ class Surprise(NamedTuple):
         return beyond | self.wrong_throughout(row_limit)
 
 
-def are_at_odds(cells: SparseBlock, errors: Floats) -> Bools:
+def are_at_odds(cells: SparseBlock, errors: Floats, model: FactorModel) -> Bools:
     """Tell which rows foretell their cells, with these errors, hardly better than medians do."""
     # Half of any row can be made to agree, by peeling off the other half.
     of_errors, of_values = (row_quantiles(cells, each, 0.75) for each in (errors, cells.values))
-    are_large = of_errors > _AGREEING * of_values
+    ordinary = np.median(model.noise / model.marginal_variance) ** 0.5
+    are_large = of_errors > np.clip(ordinary**0.5, *_AGREEING) * of_values
     return are_large & (np.diff(cells.starts) >= _FEWEST_FOR_A_ROW)
 
 

@@ -22,7 +22,6 @@ _DOFS, _DOF_CHANCES = (2, 3, 4.5, 7, 12, 30, 1000), (0.02, 0.05, 0.1, 0.15, 0.18
 _MOST_SIDES, _PRIOR_SIDES, _ROUNDS = 600, 4, 12
 # New rows may have wrong cells where the fit's rows had none.
 _LEAST_SHARE = 1e-3
-_ROW_DEVIATIONS = 4.0
 
 
 def cell_limits(errors: Floats, columns: Ints, d: int) -> Floats:
@@ -61,11 +60,11 @@ def _laws() -> tuple[Floats, Floats, Floats]:
     return ordinary, wrong / wrong.sum(), np.repeat(_DOF_CHANCES, _SCALES.size) / _SCALES.size
 
 
-def row_limit(sizes: Floats) -> float:
-    """Return the limit for a row's median error, from those of some rows."""
+def row_limit(sizes: Floats, deviations: float) -> float:
+    """Return the limit for a row's typical error, from those of some rows."""
     if not (logs := np.log(sizes[sizes > 0])).size:
         return np.inf
     # Up to a quarter of the rows can be wrong without moving these far.
     low, middle, high = np.quantile(logs, [0.25, 0.5, 0.75])
     spread = min(middle - low, high - middle) / special.ndtri(0.75)
-    return max(float(np.exp(middle + _ROW_DEVIATIONS * spread)), LEAST_ROW_LIMIT)
+    return max(float(np.exp(middle + deviations * spread)), LEAST_ROW_LIMIT)

@@ -4,6 +4,7 @@ A model of all rows would bend to a wrong cell, or spend a component on a wrong 
 """
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -43,6 +44,20 @@ _LEAST_LABEL_NOISE = 0.3
 _MOST_ROUNDS, _SETTLED = 3, 1e-3
 
 
+class _Trust(NamedTuple):
+    """How much a screen believes of a table."""
+
+    tail: float
+    """The share of a column, at either end, that has no say in its scale."""
+    core: float
+    """The share of the rows, from the middle outwards, that the first fit sees."""
+    row_deviations: float
+    """How far above the others' a row's errors may be."""
+
+
+_IN_ALL, _IN_THE_MAJORITY = _Trust(0.1, 1.0, 4.0), _Trust(0.2, 0.75, 2.5)
+
+
 @dataclass(frozen=True, eq=False)
 class _Halves:
     """A sample in a screen's units."""
@@ -53,6 +68,7 @@ class _Halves:
     judged: Bools
     least_noise: Floats
     seed: int
+    trust: _Trust
     models: dict[bool, FactorModel] = field(default_factory=dict)
 
     def fitted(self, cells: SparseBlock, start: FactorModel | None) -> FactorModel:
@@ -68,21 +84,24 @@ class _Halves:
         model = with_exact_weights(self.models[first], self.least_noise)
         return ScorePosterior(cells.take_rows(self.in_first == first), model)
 
-    def first_suspects(self, by_majority: bool) -> Bools:
-        """Tell which cells, and which whole rows, are far out although nothing foretells it."""
+    def first_suspects(self) -> tuple[Bools, Bools]:
+        """Return the cells that are far out although nothing foretells it, and such whole rows."""
         cells, judged = self.cells, self.cells.by_column(self.judged)
         is_far = (np.abs(cells.values) > _CLIPPED) & judged
         clipped = cells.with_values(
             np.where(is_far, _CLIPPED * np.sign(cells.values), cells.values)
         )
         numbers = clipped.keep(judged)
-        in_far_row = judged & cells.by_row(row_quantiles(numbers, numbers.values, 0.5) > _FAR_ROW)
-        self.learn(clipped.keep(~in_far_row) if by_majority else clipped)
+        sizes = numbers.row_sums(numbers.values**2) / numbers.row_counts.clip(min=1)
+        outer = cells.by_row(sizes > np.quantile(sizes, self.trust.core))
+        self.learn(clipped.keep(~outer))
+        in_far_row = outer | cells.by_row(row_quantiles(numbers, numbers.values, 0.5) > _FAR_ROW)
         errors = np.zeros(is_far.size)
         for first in (True, False) if (is_far | in_far_row).any() else ():
             errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
         is_far &= errors * np.sign(cells.values) > _CLIPPED / 2
-        return is_far | (in_far_row & cells.by_row(are_at_odds(numbers, errors[judged])))
+        at_odds = are_at_odds(numbers, errors[judged], self.models[True])
+        return is_far, judged & in_far_row & cells.by_row(at_odds)
 
     def verdict(self) -> tuple[Bools, Floats, float]:
         """Return the wrong cells, and the limits for cells and for rows."""
@@ -91,7 +110,7 @@ class _Halves:
             posterior = self.posterior(cells, first)
             parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.judged))
         own = [self._own(first) & cells.by_column(self.judged) for first in (True, False)]
-        most = row_limit(np.concatenate([part.row_sizes for part in parts]))
+        most = row_limit(np.concatenate([part.row_sizes for part in parts]), self.trust.row_deviations)
         # The dry days of a column of rain say nothing of its tail.
         telling = stack(
             [
@@ -133,27 +152,29 @@ def learn_screen(
     Far rows that share a pattern of their own are data, unless the screen goes `by_majority`.
     """
     sample = _sample(table, described.summary.count, folds.seed)
-    coding, units, judged, least_noise = _columns(sample, described.coding, by_majority)
+    trust = _IN_THE_MAJORITY if by_majority else _IN_ALL
+    coding, units, judged, least_noise = _columns(sample, described.coding, trust.tail)
     cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
     if not (judged.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
         return None
     report("Looking for wrong cells")
-    halves = _Halves(cells, in_first, judged, least_noise, folds.seed)
-    wrong = halves.first_suspects(by_majority)
-    is_stale = wrong.mean() > _SETTLED
+    halves = _Halves(cells, in_first, judged, least_noise, folds.seed, trust)
+    # No judge learns from a doubted row. One that got in would make room for its like.
+    wrong, doubted = halves.first_suspects()
+    is_stale = trust.core < 1 or (wrong | doubted).mean() > _SETTLED
     for _ in range(_MOST_ROUNDS):
         if is_stale:
-            halves.learn(cells.keep(~wrong))
+            halves.learn(cells.keep(~(wrong | doubted)))
         earlier, (wrong, limits, most) = wrong, halves.verdict()
-        if not (is_stale := np.mean(wrong != earlier) > _SETTLED):
+        if not (is_stale := np.mean((wrong != earlier) & ~doubted) > _SETTLED):
             break
-    model = halves.fitted(cells.keep(~wrong), halves.models[True])
+    model = halves.fitted(cells.keep(~(wrong | doubted)), halves.models[True])
     return Screen(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
 
 
-def _columns(sample: SparseBlock, coding: Coding, by_majority: bool) -> tuple[Coding, Units, Bools, Floats]:
+def _columns(sample: SparseBlock, coding: Coding, tail: float) -> tuple[Coding, Units, Bools, Floats]:
     """Return a screen's coding and units, which columns it judges, and their least noise."""
-    scales = scales_by_tails(sample, coding.are_measured & ~coding.scales.used, 0.2 if by_majority else 0.1)
+    scales = scales_by_tails(sample, coding.are_measured & ~coding.scales.used, tail)
     coding = replace(coding, scales=scales.where(scales.used, coding.scales))
     with np.errstate(over="ignore"):
         working = coding.encode(sample).to_sparse()
