@@ -103,7 +103,7 @@ class _Halves:
         at_odds = are_at_odds(numbers, errors[judged], self.models[True])
         return is_far, judged & in_far_row & cells.by_row(at_odds)
 
-    def verdict(self) -> tuple[Bools, Floats, float]:
+    def verdict(self, doubted: Bools) -> tuple[Bools, Floats, float]:
         """Return the wrong cells, and the limits for cells and for rows."""
         cells, found, parts = self.cells, np.zeros(self.cells.values.size, bool), []
         for first in (True, False):
@@ -114,7 +114,7 @@ class _Halves:
         # The dry days of a column of rain say nothing of its tail.
         telling = stack(
             [
-                part.cells.keep((cells.values[places] != 0) & ~part.wrong_throughout(most))
+                part.cells.keep(((cells.values != 0) & ~doubted)[places] & ~part.wrong_throughout(most))
                 for part, places in zip(parts, own, strict=True)
             ]
         )
@@ -165,7 +165,7 @@ def learn_screen(
     for _ in range(_MOST_ROUNDS):
         if is_stale:
             halves.learn(cells.keep(~(wrong | doubted)))
-        earlier, (wrong, limits, most) = wrong, halves.verdict()
+        earlier, (wrong, limits, most) = wrong, halves.verdict(doubted)
         if not (is_stale := np.mean((wrong != earlier) & ~doubted) > _SETTLED):
             break
     model = halves.fitted(cells.keep(~(wrong | doubted)), halves.models[True])
