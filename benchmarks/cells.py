@@ -242,19 +242,20 @@ def low_case(folder, name, seed):
     levels = logs if curve == "one curve" else (logs - logs.mean(axis=0)) / logs.std(axis=0)
     chances = special.ndtr((np.quantile(levels, 0.2) - levels) / (0.3 * levels.std()))
     hidden = luck < 0.05 + 0.95 * chances
-    hidden[:, (~hidden).sum(axis=0) < 3] = False
+    seen = (~hidden).sum(axis=0) >= 3
+    X, logs, luck, hidden = (each[:, seen] for each in (X, logs, luck, hidden))
 
     def errors(hidden, holes):
         filled = LowRankImputer(holes=holes).fit_transform(np.where(hidden, np.nan, logs))
         return log_errors(np.exp(filled), X, hidden)
 
     (rmse, bias), (their_rmse, their_bias) = errors(hidden, "low"), errors(hidden, "random")
+    at_random = luck < 0.25
     return {
         "RMSE over the default's": rmse / their_rmse,
         "size of the bias": abs(bias),
         "the default's": abs(their_bias),
-        "RMSE ratio, random holes": errors(luck < 0.25, "low")[0]
-        / errors(luck < 0.25, "random")[0],
+        "RMSE ratio, random holes": errors(at_random, "low")[0] / errors(at_random, "random")[0],
     }
 
 

@@ -1,7 +1,8 @@
 """Learn how the chance of a hole depends on the value that it hides.
 
 A normal model could blame any hole on a tail that it does not see. So the curve is believed only if
-holes are more common where something else, the rest of the row or the column's level, is low.
+holes are more common where something else, the rest of the row or the column's level, is low. Where
+the rows foretell too little to show that, it is assumed for columns with a surplus of holes.
 """
 
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ _LEAST_OBSERVED = 0.05
 _SAMPLE_CELLS, _FEWEST_ROWS, _JUDGED_CELLS = 2**19, 300, 40_000
 # In standard errors: how clearly holes must go with low values.
 _CLEAR = 2.5
+_RARE, _ASSUMED_SOFTNESS = 0.01, 0.5
 _MOST_ROUNDS, _SETTLED = 8, 0.02
 _LEAST_SOFTNESS, _LEAST_FLOOR = 0.05, 1e-3
 
@@ -119,7 +121,8 @@ def _learned(
     shift, scale = units.shift[units.modelled], units.scale[units.modelled]
     by_row = _falls_with_forecast(forecasts.means[:, numbers], holes[:, numbers])
     if not (by_row or falls_with_level(shift[numbers], holes.mean(axis=0)[numbers])):
-        return None
+        could_tell = _has_power(rows, forecasts.means, int(holes.sum()))
+        return None if could_tell else _assumed(columns, numbers)
     luck = uniform_hash(settings.seed, "low cells", rows.rows[:, None], np.arange(numbers.size))
     i, j = np.nonzero(judged & (luck < _JUDGED_CELLS / judged.sum()))
     common = float(np.median(scale[numbers]))
@@ -141,6 +144,28 @@ def _learned(
         model = rough_model(_as_table(bounded), settings, model)
         forecasts = _Forecasts.of(bounded, model)
     return curve
+
+
+def _has_power(rows: Block, forecasts: Floats, n_holes: int) -> bool:
+    """Tell whether the rows foretell their cells well enough for low holes to have shown."""
+    values = rows.zero_filled()
+    explained = 1 - np.sum(((values - forecasts) * rows.mask) ** 2) / np.sum(values**2)
+    return bool(explained * n_holes > (2 * _CLEAR) ** 2)
+
+
+def _assumed(columns: Standardized, numbers: Bools) -> HoleCurve | None:
+    """Take the user's word for the columns that have more holes than chance explains."""
+    n, counts = columns.table.n_rows, columns.counts
+    rate = 1 - counts[numbers].mean() / n
+    gaping = numbers & (stats.binom.sf(n - counts - 1, n, rate) < _RARE)
+    if stats.binom.sf(gaping.sum() - 1, numbers.sum(), _RARE) > _RARE:
+        return None
+    warn(
+        f"The table is too small to show whether its holes hide low values. That is assumed in the "
+        f"{gaping.sum()} columns with the most holes, so how low their fills lie is a guess."
+    )
+    floor = max((n - counts)[numbers & ~gaping].sum() / (n * numbers.sum()), _LEAST_FLOOR)
+    return HoleCurve(columns.ranges[0], _ASSUMED_SOFTNESS * gaping, floor, is_shared=False)
 
 
 def _falls_with_forecast(means: Floats, holes: Bools) -> bool:

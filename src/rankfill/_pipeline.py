@@ -29,6 +29,7 @@ from rankfill._model.screen import FURTHEST
 from rankfill._observed import Block, Observed
 from rankfill._observed.columns import check_columns, summarize_block
 from rankfill._skew.choice import chosen_scales, in_table_units
+from rankfill._skew.common import common_logarithms
 from rankfill._types import Floats, Ints
 from rankfill._validation.fill_error import FillError, Yardstick
 from rankfill._validation.fold_models import FoldModels
@@ -79,17 +80,18 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
     groups = replicates_of(columns, coding, settings.groups)
     settings = replace(settings, groups=groups)
     folds = Folds.of(observed, settings.seed, groups.labels)
-    if settings.rescale and (scales := _working_scales(columns, described, folds, settings)):
-        coding = replace(coding, scales=scales)
-        working, columns = _standardized(observed, coding, described, settings)
-    summary = columns.summary
-    moments = own.mean, coding.numbers(summary.mean), coding.numbers(summary.spread)
-    coding = replace(coding, scales=coding.scales.smeared(*moments))
-    if is_default and settings.center:
-        columns = with_borrowed_units(working, columns, folds)
     curve = None
     if settings.holes_are_low:
-        columns, curve = with_low_holes(columns, coding, screened.wrong, settings)
+        # The cells that are left of a column say little of its shape.
+        logs = common_logarithms(observed, described) if settings.rescale else None
+        low = _on_scales(logs, screened, working, columns, folds, settings)
+        bounded, curve = with_low_holes(low[2], low[0], screened.wrong, settings)
+    if curve is not None:
+        coding, working, columns = low[0], low[1], bounded
+    else:
+        scales = _working_scales(columns, described, folds, settings) if settings.rescale else None
+        coding, working, columns = _on_scales(scales, screened, working, columns, folds, settings)
+    summary = columns.summary
     units, noise = columns.units, settings.noise
     noise = noise if noise is None else coding.scales.working_noise(noise, units.shift)
     learned = learn_factors(columns, replace(settings, noise=noise))
@@ -143,6 +145,26 @@ def _standardized(
     scale = settings.scale or settings.method == "auto"
     units = own_units(summary, center=settings.center, scale=scale)
     return working, standardize(working, summary, units)
+
+
+def _on_scales(
+    scales: Scales | None,
+    screened: Screened,
+    working: Observed,
+    columns: Standardized,
+    folds: Folds,
+    settings: Settings,
+) -> tuple[Coding, Observed, Standardized]:
+    """Give the working table these scales, if any, and its final units."""
+    described, coding = screened.described, screened.described.coding
+    if scales is not None:
+        coding = replace(coding, scales=scales)
+        working, columns = _standardized(screened.table, coding, described, settings)
+    moments = map(coding.numbers, (columns.summary.mean, columns.summary.spread))
+    coding = replace(coding, scales=coding.scales.smeared(described.summary.mean, *moments))
+    if settings.method == "auto" and settings.center:
+        columns = with_borrowed_units(working, columns, folds)
+    return coding, working, columns
 
 
 def _working_scales(

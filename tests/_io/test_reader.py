@@ -266,7 +266,11 @@ def test_ambiguous_number_is_settled_by_another_cell_or_by_the_option(read):
         ("a;b;c\n1,5;2,5;0.5\n3,5;4,5;0.7\n", {}, r"'0.5' in line 2, column 'c'"),
         ("a,b\n1,2\n\n3,I/O Timeout\n", {}, r"line 4, column 'b'.*--na 'I/O Timeout'.*--drop b"),
         ("a,b\n1,2\n2,3\n" + "3,Bad\n" * 9, {}, r"'Bad' in line 4.*9 such cells"),
-        ("a,b\n1,<LOD\n2,<LOD\n3,n.d.\n4,0.7\n", {}, r"'<LOD' in line 2.*--censored-below.*--na n.d."),
+        (
+            "a,b\n1,<LOD\n2,<LOD\n3,n.d.\n4,0.7\n",
+            {},
+            r"'<LOD' in line 2.*--censored-below.*--na n.d.",
+        ),
         ("a,b\n1,2\na,b\n3,4\n", {}, r"line 3.*repeats the header, give --skip 3"),
         ("a,b\n1,2\n\nnot at the end\n3,4\n", {}, r"Line 4 has 1 cell"),
         ("a,b\n1,12%\n2,15%\n", {}, r"'12%' in line 2.*plain number"),

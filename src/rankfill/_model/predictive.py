@@ -183,8 +183,8 @@ class PredictiveLaw:
             near.with_values(np.minimum(far.values, near.values)).overlay(lower)
             near.with_values(np.maximum(far.values, near.values)).overlay(upper)
         if cells := self.truncated():
-            both = np.sort([cells.quantiles((1 - level) / 2), cells.quantiles((1 + level) / 2)], 0)
-            lower[cells.rows, cells.columns], upper[cells.rows, cells.columns] = both
+            places = cells.rows, cells.columns
+            lower[places], upper[places] = cells.interval(level)
         if cells or self.block.has_bounds or coding.support.rounded.any():
             middle = self.denoised()
         lower, upper = coding.support.ends(lower, middle, upper, coding.columns)

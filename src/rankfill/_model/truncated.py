@@ -67,6 +67,18 @@ class TruncatedCells:
         """Return such values in the table's units, whose order a scale may reverse."""
         return self.coding.scales.back(self.working_quantiles(level), self.columns)
 
+    def interval(self, level: float) -> Floats:
+        """Return (2, cells) the lower and upper ends, in the table's units.
+
+        An end goes on to the limit if that is no less likely than the other end. Rounding puts
+        many values on the limit itself.
+        """
+        ends = np.array([self.working_quantiles((1 + side * level) / 2) for side in (-1, 1)])
+        is_likely = np.abs(self.ends - self.mean) <= np.abs(ends[::-1] - self.mean)
+        return np.sort(
+            self.coding.scales.back(np.where(is_likely, self.ends, ends), self.columns), 0
+        )
+
     def fills(self) -> Floats:
         """Return the means, as values that their columns can hold."""
         means = sum(w * self.quantiles(node) for node, w in zip(_NODES, _WEIGHTS, strict=True))

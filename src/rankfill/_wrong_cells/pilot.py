@@ -110,11 +110,15 @@ class _Halves:
             posterior = self.posterior(cells, first)
             parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.judged))
         own = [self._own(first) & cells.by_column(self.judged) for first in (True, False)]
-        most = row_limit(np.concatenate([part.row_sizes for part in parts]), self.trust.row_deviations)
+        most = row_limit(
+            np.concatenate([part.row_sizes for part in parts]), self.trust.row_deviations
+        )
         # The dry days of a column of rain say nothing of its tail.
         telling = stack(
             [
-                part.cells.keep(((cells.values != 0) & ~doubted)[places] & ~part.wrong_throughout(most))
+                part.cells.keep(
+                    ((cells.values != 0) & ~doubted)[places] & ~part.wrong_throughout(most)
+                )
                 for part, places in zip(parts, own, strict=True)
             ]
         )
@@ -172,7 +176,9 @@ def learn_screen(
     return Screen(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
 
 
-def _columns(sample: SparseBlock, coding: Coding, tail: float) -> tuple[Coding, Units, Bools, Floats]:
+def _columns(
+    sample: SparseBlock, coding: Coding, tail: float
+) -> tuple[Coding, Units, Bools, Floats]:
     """Return a screen's coding and units, which columns it judges, and their least noise."""
     scales = scales_by_tails(sample, coding.are_measured & ~coding.scales.used, tail)
     coding = replace(coding, scales=scales.where(scales.used, coding.scales))

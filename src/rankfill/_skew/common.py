@@ -1,0 +1,34 @@
+"""One scale for all columns, as a curve for the holes of a table of intensities needs."""
+
+import numpy as np
+
+from rankfill._kinds import Scales
+from rankfill._kinds.describe import Described
+from rankfill._observed import Block, ColumnSummary, Observed
+from rankfill._observed.columns import summarize_block
+
+# In log likelihood. A table that already holds logarithms gains next to nothing by more.
+_LEAST_GAIN_PER_CELL = 0.1
+# The logarithm holds so many factors of e beyond the values seen.
+_REACH = 5.0
+
+
+def common_logarithms(table: Observed, described: Described) -> Scales | None:
+    """Return logarithms if all is positive, and they even out the columns' shapes and spreads."""
+    own, chosen = described.summary, described.may_rescale & described.summary.varies(True)
+    if not chosen.any() or (own.low[chosen] <= 0).any():
+        return None
+    low, high = np.log(np.where(chosen, [own.low, own.high], 1))
+    scales = Scales(1.0 * chosen, 0 * low, low - _REACH, high + _REACH, np.ones(low.size))
+    logs, counts = table.sum(_summary_on, scales), own.count[chosen]
+    spreads = own.spread[chosen], logs.spread[chosen]
+    before, after = (
+        np.log(each.max()) + np.log(np.average((each / each.max()) ** 2, weights=counts)) / 2
+        for each in spreads
+    )
+    gain = before - after - np.average(logs.mean[chosen], weights=counts)
+    return scales.where(chosen, described.coding.scales) if gain > _LEAST_GAIN_PER_CELL else None
+
+
+def _summary_on(block: Block, scales: Scales) -> ColumnSummary:
+    return summarize_block(scales.applied(block))
