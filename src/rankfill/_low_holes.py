@@ -121,7 +121,7 @@ def _learned(
     shift, scale = units.shift[units.modelled], units.scale[units.modelled]
     by_row = _falls_with_forecast(forecasts.means[:, numbers], holes[:, numbers])
     if not (by_row or falls_with_level(shift[numbers], holes.mean(axis=0)[numbers])):
-        could_tell = _has_power(rows, forecasts.means, int(holes.sum()))
+        could_tell = _has_power(rows, forecasts.means, model.rank, int(holes.sum()))
         return None if could_tell else _assumed(columns, numbers)
     luck = uniform_hash(settings.seed, "low cells", rows.rows[:, None], np.arange(numbers.size))
     i, j = np.nonzero(judged & (luck < _JUDGED_CELLS / judged.sum()))
@@ -146,10 +146,12 @@ def _learned(
     return curve
 
 
-def _has_power(rows: Block, forecasts: Floats, n_holes: int) -> bool:
+def _has_power(rows: Block, forecasts: Floats, rank: int, n_holes: int) -> bool:
     """Tell whether the rows foretell their cells well enough for low holes to have shown."""
     values = rows.zero_filled()
-    explained = 1 - np.sum(((values - forecasts) * rows.mask) ** 2) / np.sum(values**2)
+    # The weights were fitted to these cells, which flatters a short column.
+    unspent = np.maximum(1 - (rank + 1) / rows.column_counts.clip(min=1), 0.1)
+    explained = 1 - np.sum(((values - forecasts) * rows.mask / unspent) ** 2) / np.sum(values**2)
     return bool(explained * n_holes > (2 * _CLEAR) ** 2)
 
 
