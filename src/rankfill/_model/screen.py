@@ -59,14 +59,18 @@ class Surprise(NamedTuple):
         ratios = errors / np.sqrt(variances * (1 + (cells.values - errors) ** 2 / 16))
         kept = cells.by_column(judged)
         cells, errors, ratios = cells.keep(kept), errors[kept], ratios[kept]
-        sizes = row_quantiles(cells, ratios, 0.5)
         counts = np.diff(cells.starts)
         # The half of a short row that stays can fit by chance, so look two cells beyond it.
-        typical = row_quantiles(cells, ratios, np.minimum(0.5 + 2 / counts.clip(min=1), 0.67))
+        beyond = np.minimum(0.5 + 2 / counts.clip(min=1), 0.67)
+        sizes, typical = _row_quantiles(
+            cells, ratios, np.array([np.full(beyond.size, 0.5), beyond])
+        )
         others = (counts - 1).clip(min=0) * (counts > 1)
         squares = (_PRIOR_CELLS + others * (sizes / _NORMAL_MEDIAN) ** 2) / (_PRIOR_CELLS + others)
         ratios /= cells.by_row(np.sqrt(np.maximum(squares, 1)))
-        return cls(cells.with_values(ratios), typical, are_at_odds(cells, errors, model))
+        large = cells.by_row(typical > LEAST_ROW_LIMIT)
+        at_odds = are_at_odds(cells.keep(large), errors[large], model)
+        return cls(cells.with_values(ratios), typical, at_odds)
 
     def wrong_throughout(self, row_limit: float) -> Bools:
         """Tell, as a cell array, which cells are in a row that is beyond the limit."""
@@ -82,13 +86,13 @@ class Surprise(NamedTuple):
 def are_at_odds(cells: SparseBlock, errors: Floats, model: FactorModel) -> Bools:
     """Tell which rows foretell their cells, with these errors, hardly better than medians do."""
     # Half of any row can be made to agree, by peeling off the other half.
-    of_errors, of_values = (row_quantiles(cells, each, 0.75) for each in (errors, cells.values))
+    of_errors, of_values = (_row_quantiles(cells, each, 0.75) for each in (errors, cells.values))
     ordinary = np.median(model.noise / model.marginal_variance) ** 0.5
     are_large = of_errors > np.clip(ordinary**0.5, *_AGREEING) * of_values
     return are_large & (np.diff(cells.starts) >= _FEWEST_FOR_A_ROW)
 
 
-def row_quantiles(cells: SparseBlock, values: Floats, level: Floats | float) -> Floats:
+def _row_quantiles(cells: SparseBlock, values: Floats, level: Floats | float) -> Floats:
     """Return the lower quantiles of the values' sizes, and 0 for an empty row."""
     counts, sizes = np.diff(cells.starts), np.abs(values)
     order = np.argsort(cells.by_row(np.arange(cells.n_rows)) + 0.99 * sizes / (1 + sizes))

@@ -19,7 +19,9 @@ def common_logarithms(table: Observed, described: Described) -> Scales | None:
     if not chosen.any() or (own.low[chosen] <= 0).any():
         return None
     low, high = np.log(np.where(chosen, [own.low, own.high], 1))
-    scales = Scales(chosen.astype(np.float64), 0 * low, low - _REACH, high + _REACH, np.ones(low.size))
+    scales = Scales(
+        chosen.astype(np.float64), 0 * low, low - _REACH, high + _REACH, np.ones(low.size)
+    )
     logs, counts = table.sum(_summary_on, scales), own.count[chosen]
     spreads = own.spread[chosen], logs.spread[chosen]
     before, after = (

@@ -20,7 +20,6 @@ from rankfill._model.screen import (
     Screen,
     Surprise,
     are_at_odds,
-    row_quantiles,
     screened_columns,
     with_exact_weights,
 )
@@ -78,7 +77,9 @@ class _Halves:
         """Fit the judge of each half to the other half of these cells."""
         for first in (True, False):
             own = cells.take_rows(self.in_first != first)
-            self.models[first] = self.fitted(own, self.models.get(first))
+            # A sweep learns the weights afresh, so the other judge's will do as a start.
+            start = self.models.get(first) or self.models.get(not first)
+            self.models[first] = self.fitted(own, start)
 
     def posterior(self, cells: SparseBlock, first: bool) -> ScorePosterior:
         model = with_exact_weights(self.models[first], self.least_noise)
@@ -95,13 +96,14 @@ class _Halves:
         sizes = numbers.row_sums(numbers.values**2) / numbers.row_counts.clip(min=1)
         outer = cells.by_row(sizes > np.quantile(sizes, self.trust.core))
         self.learn(clipped.keep(~outer))
-        in_far_row = outer | cells.by_row(row_quantiles(numbers, numbers.values, 0.5) > _FAR_ROW)
+        n_far = numbers.row_sums(1.0 * (np.abs(numbers.values) > _FAR_ROW))
+        in_far_row = judged & (outer | cells.by_row(n_far > numbers.row_counts / 2))
         errors = np.zeros(is_far.size)
         for first in (True, False) if (is_far | in_far_row).any() else ():
             errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
         is_far &= errors * np.sign(cells.values) > _CLIPPED / 2
-        at_odds = are_at_odds(numbers, errors[judged], self.models[True])
-        return is_far, judged & in_far_row & cells.by_row(at_odds)
+        at_odds = are_at_odds(clipped.keep(in_far_row), errors[in_far_row], self.models[True])
+        return is_far, in_far_row & cells.by_row(at_odds)
 
     def verdict(self, doubted: Bools) -> tuple[Bools, Floats, float]:
         """Return the wrong cells, and the limits for cells and for rows."""

@@ -32,7 +32,9 @@ class Sorted:
     def of(cls, cells: SparseBlock) -> Self:
         """Sort them."""
         order = np.argsort(cells.values)
-        order = order[np.argsort(cells.columns[order], kind="stable")]
+        # NumPy sorts the narrowest integers by radix.
+        columns = cells.columns.astype(np.min_scalar_type(cells.n_columns))
+        order = order[np.argsort(columns[order], kind="stable")]
         return cls(np.append(cells.values[order], 0), cells.column_counts)
 
     def quantile(self, level: float) -> Floats:
