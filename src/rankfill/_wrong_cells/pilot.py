@@ -96,7 +96,7 @@ class _Halves:
         sizes = numbers.row_sums(numbers.values**2) / numbers.row_counts.clip(min=1)
         outer = cells.by_row(sizes > np.quantile(sizes, self.trust.core))
         self.learn(clipped.keep(~outer))
-        n_far = numbers.row_sums(1.0 * (np.abs(numbers.values) > _FAR_ROW))
+        n_far = numbers.row_sums(np.where(np.abs(numbers.values) > _FAR_ROW, 1.0, 0.0))
         in_far_row = judged & (outer | cells.by_row(n_far > numbers.row_counts / 2))
         errors = np.zeros(is_far.size)
         for first in (True, False) if (is_far | in_far_row).any() else ():
