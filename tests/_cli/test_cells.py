@@ -76,5 +76,5 @@ def test_inspect_suggests_low_holes_only_where_low_columns_have_more(run):
     X = pd.DataFrame(rng.normal(np.linspace(18, 24, 30), 1, (40, 30))).add_prefix("p")
     X.where(X > 19).to_csv("low.csv", index=False)
     X.where(rng.random(X.shape) > 0.2).to_csv("even.csv", index=False)
-    assert "--holes low" in run("inspect low.csv").output
-    assert "--holes low" not in run("inspect even.csv").output
+    assert "--holes low" in " ".join(run("inspect low.csv").output.split())
+    assert "--holes" not in run("inspect even.csv").output

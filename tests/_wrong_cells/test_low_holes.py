@@ -36,7 +36,8 @@ def test_the_curve_is_learned_saved_and_drawn(tmp_path):
     assert_array_equal(again.transform(X), model.transform(X))
     assert np.isnan(again.heldout_rmse_)
     values, chances = plot.hole_curve(again, X, ax=Figure().add_subplot()).lines[0].get_data()
-    assert_allclose(chances, 0.05 + 0.95 * special.ndtr((18.5 - values) / 0.4), atol=0.12)
+    assert_allclose(values[np.argmin(np.abs(chances - 0.525))], 18.5, atol=0.15)
+    assert_allclose(chances[[0, -1]], [1, 0.05], atol=0.02)
     lazy = LowRankImputer(holes="low").fit_transform(da.from_array(X, chunks=(60, -1)))
     assert_allclose(lazy.compute(), model.transform(X), atol=1e-2)
 

@@ -46,8 +46,9 @@ class Folds:
         return (groups + first.astype(np.intp)) % self.count
 
     def half(self, rows: Ints) -> Bools:
-        """Tell which of some rows are in the first of two halves. Neighbouring groups alternate."""
-        return np.equal(np.unique(self.group_of(rows), return_inverse=True)[1] % 2, 0)
+        """Tell which of some rows are in the first of two halves. Neighbours are dealt in pairs."""
+        ranks = np.unique(self.group_of(rows), return_inverse=True)[1]
+        return np.equal(ranks % 2, uniform_hash(self.seed, "halves", ranks // 2) < 0.5)
 
     def held_out(self, table: Observed, fold: int) -> Observed:
         """Return the rows of one fold."""

@@ -101,7 +101,8 @@ class _Halves:
         errors = np.zeros(is_far.size)
         for first in (True, False) if (is_far | in_far_row).any() else ():
             errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
-        is_far &= errors * np.sign(cells.values) > _CLIPPED / 2
+        foretold = (clipped.values - errors) * np.sign(cells.values)
+        is_far &= foretold < np.maximum(_CLIPPED / 2, np.abs(cells.values) / _CLIPPED)
         at_odds = are_at_odds(clipped.keep(in_far_row), errors[in_far_row], self.models[True])
         return is_far, in_far_row & cells.by_row(at_odds)
 
@@ -167,14 +168,18 @@ def learn_screen(
     halves = _Halves(cells, in_first, judged, least_noise, folds.seed, trust)
     # No judge learns from a doubted row. One that got in would make room for its like.
     wrong, doubted = halves.first_suspects()
-    is_stale = trust.core < 1 or (wrong | doubted).mean() > _SETTLED
+    left_out = wrong | doubted
+    is_stale = trust.core < 1 or left_out.mean() > _SETTLED
     for _ in range(_MOST_ROUNDS):
         if is_stale:
-            halves.learn(cells.keep(~(wrong | doubted)))
+            halves.learn(cells.keep(~left_out))
         earlier, (wrong, limits, most) = wrong, halves.verdict(doubted)
-        if not (is_stale := np.mean((wrong != earlier) & ~doubted) > _SETTLED):
+        is_stale = np.mean((wrong != earlier) & ~doubted) > _SETTLED
+        # A cell must be cleared twice, or one spoilt judge would spoil the other.
+        left_out = wrong | doubted | (earlier & is_stale)
+        if not is_stale:
             break
-    model = halves.fitted(cells.keep(~(wrong | doubted)), halves.models[True])
+    model = halves.fitted(cells.keep(~left_out), halves.models[True])
     return Screen(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
 
 
