@@ -7,8 +7,9 @@ from benchmarks.peers.rscript import evaluated
 
 # lrEM needs a complete column to divide by. With one of ones, it models the plain logarithms.
 CALLS = {
-    "lrEM": 'lrEM(cbind(one = 1, x), 0, c(0, limits), ini.cov = "multRepl", max.iter = 200)[, -1]',
-    "multLN": "multLN(x, label = 0, dl = limits)",
+    "lrEM": 'lrEM(cbind(one = 1, x), 0, c(0, limits), ini.cov = "multRepl", max.iter = 200, '
+    "z.delete = FALSE)[, -1]",
+    "multLN": "multLN(x, label = 0, dl = limits, z.delete = FALSE)",
 }
 
 

@@ -106,3 +106,19 @@ def test_every_form_and_a_saved_model_agree(form, tmp_path):
     save(PCR().fit(X, target), tmp_path / "model")
     predicted = np.asarray(load(tmp_path / "model").predict(X))
     assert_allclose(predicted, PCR().fit(dirty, y).predict(dirty), atol=1e-3)
+
+
+@pytest.mark.parametrize("share_of_zeros", [0.45, 0.6])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pile_of_zeros_hides_no_wrong_cell(share_of_zeros, seed):
+    rng = np.random.default_rng(seed)
+    X = datasets.low_rank((800, 8), rank=2, noise=0.5, random_state=seed)[0]
+    X[:, 0] = rng.uniform(20, 200, 800) * (rng.random(800) > share_of_zeros)
+    X[:, 1] = rng.random(800) < 0.3
+    sizes = rng.uniform(20, 90, (16, 8)) * (-1) ** np.arange(16)[:, None] * X.std(axis=0)
+    for j in range(8):
+        X[16 * j : 16 * j + 16, j] += sizes[:, j]
+    wrong = LowRankImputer().fit(X).diagnose(X).wrong_cells
+    assert wrong[:16, 0].all()
+    assert wrong[16:32, 1].all()
+    assert wrong[128:].mean() < 0.001

@@ -155,12 +155,14 @@ class ColumnReader:
     def _stated(self, j: int, values: Floats, sides: Cells) -> Floats:
         """Give each ND its column's limit."""
         values = np.where(np.isnan(values) & (sides != 0), self.limits[j], values)
-        for row in np.flatnonzero(np.isnan(values) & (sides != 0)).tolist():
-            word = self.grid.columns[j].cells()[row]
+        if (rows := np.flatnonzero(np.isnan(values) & (sides != 0))).size:
+            cells = self.grid.columns[j].cells()
+            words = list(dict.fromkeys(cells[row] for row in rows))
+            as_holes = " ".join(f"--na {shlex.quote(word)}" for word in words)
             raise ValueError(
-                f"{quoted(word)} in {self.grid.place(row, j)} is below a limit that it does not "
-                "state. Give the limit as --censored-below [PATTERN=]VALUE or, if it means a "
-                f"missing value, give --na {shlex.quote(word)}."
+                f"{quoted(words[0])} in {self.grid.place(int(rows[0]), j)} is below a limit that "
+                "it does not state. Give the limit as --censored-below [PATTERN=]VALUE or, if it "
+                f"means a missing value, give {as_holes}."
             )
         self.sides[j] = sides
         return values

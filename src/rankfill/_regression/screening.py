@@ -90,7 +90,7 @@ def _wrong_targets(regression: Regression) -> UnusualTargets:
     if not far.rows.size:
         return far
     seen = np.isfinite(distances)
-    limits = cell_limits(distances[seen], np.nonzero(seen)[1], distances.shape[1])
+    limits = cell_limits(distances[seen], np.nonzero(seen)[1], seen.sum(axis=0))
     return far.take(far.distances > limits[(far.observed > far.predicted) * 1, far.targets])
 
 

@@ -24,8 +24,12 @@ _MOST_SIDES, _PRIOR_SIDES, _ROUNDS = 600, 4, 12
 _LEAST_SHARE = 1e-3
 
 
-def cell_limits(errors: Floats, columns: Ints, d: int) -> Floats:
-    """Return (2, d) the limits downwards and upwards, from errors in standard deviations."""
+def cell_limits(errors: Floats, columns: Ints, sizes: Floats) -> Floats:
+    """Return (2, d) the limits downwards and upwards, from errors in standard deviations.
+
+    The columns have (d,) `sizes` cells, of which not all need be among the errors.
+    """
+    d = sizes.size
     n_bins = _EDGES.size - 1
     bins = np.searchsorted(_EDGES, np.abs(errors), side="right").clip(max=n_bins) - 1
     places = ((errors > 0) * d + columns) * n_bins + bins
@@ -38,8 +42,13 @@ def cell_limits(errors: Floats, columns: Ints, d: int) -> Floats:
         n_wrong = np.sum(chances.T @ few * (share * wrong / mixed))
         share = min(max(n_wrong / max(few.sum(), 1), _LEAST_SHARE), 0.3)
         prior = chances.sum(axis=0) + _PRIOR_SIDES * start
-    expected = _posterior(counts, (1 - share) * ordinary + share * wrong, prior) @ ordinary
-    is_ordinary = (1 - share) * expected[:, :-1] >= share * wrong[:-1]
+    # Either side has half of the wrong cells, even if it has no others, as below a pile of zeros.
+    shares = np.clip(share * np.tile(sizes, 2) / 2 / counts.sum(axis=1).clip(min=1), share, 0.9)
+    shares, expected = np.round(shares, 2).clip(min=share)[:, None], np.empty_like(counts)
+    for own in np.unique(shares):
+        chosen, mixed = shares[:, 0] == own, (1 - own) * ordinary + own * wrong
+        expected[chosen] = _posterior(counts[chosen], mixed, prior) @ ordinary
+    is_ordinary = (1 - shares) * expected[:, :-1] >= shares * wrong[:-1]
     beyond_last = n_bins - 1 - is_ordinary[:, ::-1].argmax(axis=1)
     limits: Floats = np.maximum(_EDGES[beyond_last], LEAST_LIMIT).reshape(2, d)
     return limits

@@ -125,7 +125,7 @@ class _Halves:
                 for part, places in zip(parts, own, strict=True)
             ]
         )
-        limits = cell_limits(telling.values, telling.columns.astype(np.intp), cells.n_columns)
+        limits = cell_limits(telling.values, telling.columns.astype(np.intp), cells.column_counts)
         limits[:, ~self.judged] = np.inf
         for part, places in zip(parts, own, strict=True):
             found[places] = part.wrong(limits, most)

@@ -18,7 +18,7 @@ _LOPSIDED, _STANDARD_ERRORS = 2.0, 3.0
 # The density of wrong cells, per factor of e in their distance from the median.
 _STRAY = 0.01
 # The logarithm holds from this many standard deviations below the median, up to so many above.
-_KNOTS = 2.0, 3.0
+_KNOTS = 2.0, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,12 +71,14 @@ def scales_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Scales:
     """
     cells_in_order = Sorted.of(cells)
     low, middle, high = map(cells_in_order.quantile, (tail, 0.5, 1 - tail))
-    usable = allowed & (low < middle) & (middle < high)
+    least, most = map(cells_in_order.quantile, (tail / 2, 1 - tail / 2))
+    # A pile of zeros would put the origin right beside it, and that logarithm hides any value.
+    usable = allowed & (np.diff([least, low, middle, high, most], axis=0) > 0).all(axis=0)
     below, above = np.where(usable, [middle - low, high - middle], 1)
     ratio = np.log(above / below)
     # For a normal column, `ratio` has a standard error of about 2/√n.
-    least = np.maximum(np.log(_LOPSIDED), _STANDARD_ERRORS * 2 / np.sqrt(cells.column_counts + 1))
-    side = np.sign(ratio) * (np.abs(ratio) > least)
+    clear = np.maximum(np.log(_LOPSIDED), _STANDARD_ERRORS * 2 / np.sqrt(cells.column_counts + 1))
+    side = np.sign(ratio) * (np.abs(ratio) > clear)
     ratio = np.where(side != 0, np.abs(ratio), 1)
     distance, spread = np.maximum(below, above) / np.expm1(ratio), ratio / stats.norm.isf(tail)
     knots = np.log(distance) - _KNOTS[0] * spread, np.log(distance) + _KNOTS[1] * spread
