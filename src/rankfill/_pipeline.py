@@ -22,8 +22,11 @@ from rankfill._factor_fit.uncertainty import parameter_posterior
 from rankfill._kinds import Coding, Scales
 from rankfill._kinds.describe import Described
 from rankfill._links import find_links
+from rankfill._local.mixture_fit import FoldMixtures
+from rankfill._local.need import wants_mixtures
 from rankfill._low_holes import with_low_holes
 from rankfill._model import FactorModel, LowRankModel, infer
+from rankfill._model.local import LocalCorrection
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.screen import FURTHEST
 from rankfill._observed import Block, Observed
@@ -35,6 +38,7 @@ from rankfill._validation.fill_error import FillError, Yardstick
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import Groups, with_weights
+from rankfill._validation.hidden_labels import label_law
 from rankfill._validation.stage import Validated, validate
 from rankfill._validation.unusual import Unscreened
 from rankfill._wrong_cells.stage import Screened
@@ -97,13 +101,24 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
     learned = learn_factors(columns, replace(settings, noise=noise))
 
     table, model = columns.table, LowRankModel(coding, units, learned.factors, hole_curve=curve)
+    models = FoldModels(table, folds, columns.counts.sum(), learned.factors, learned.relearn)
+    yardstick, mixtures = Yardstick(coding, units, own, columns.counts, columns.spreads), None
+    if wants_mixtures(models, learned, settings):
+        mixtures = FoldMixtures.of(models, ~yardstick.are_numbers, learned.row_weights)
+        models = replace(models, mixtures=mixtures.without)
     validated = validate(
-        FoldModels(table, folds, columns.counts.sum(), learned.factors, learned.relearn),
-        Yardstick(coding, units, own, columns.counts, columns.spreads),
+        models,
+        yardstick,
         _unscreened(screened, model),
         noise_is_given=settings.noise is not None,
         are_apart=learned.links is not None,
+        insists_on_local=bool(settings.nonlinear),
     )
+    if settings.fills_labels:
+        model = replace(model, labels=label_law(validated.models, coding, units))
+    if mixtures and ((weights := validated.local_weights) is not None or model.labels.local):
+        weights = np.zeros(table.n_columns) if weights is None else weights
+        model = replace(model, local=LocalCorrection(mixtures.whole, weights))
     if curve is not None:
         # Cells that are hidden to measure the error are not low, as these holes are.
         validated = replace(validated, fill_error=FillError(unknown_share=1.0))

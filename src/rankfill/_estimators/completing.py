@@ -171,6 +171,14 @@ class CompletingEstimator(TableEstimator):
         )
         return self._screen(observed, described, settings, by_default=by_default), settings
 
+    def _corrects_fills(self, nonlinear: bool | str) -> bool | None:
+        """Return None where the data are to decide. A model that is asked for is kept to."""
+        choice("nonlinear", nonlinear, ("auto", True, False))
+        if not is_auto(nonlinear):
+            return bool(nonlinear)
+        is_free = is_auto(self.method) and is_auto(self.n_components) and self.center
+        return None if is_free and self.noise is None and self.max_rank is None else False
+
     def _complete(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
         """Fit the model, and keep the attributes that describe it.
 

@@ -18,7 +18,6 @@ from rankfill._model.predictive import chosen_cells
 from rankfill._observed import InMemory, Observed
 from rankfill._options import cell_positions, seed_from, share, whole_number
 from rankfill._pipeline import uncertainty_of
-from rankfill._validation.hidden_labels import label_law
 
 
 class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
@@ -26,7 +25,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
 
     Each row, seen in the fit or new, is filled from its own observed cells alone. Fills, bounds
     and draws are values that their column can hold. A skewed column is modelled on a working scale
-    if that fills held-out cells better.
+    if that fills held-out cells better. So it is with a correction for clusters and curves.
 
     Parameters
     ----------
@@ -34,6 +33,10 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         The model's rank.
     scale : bool
         Divide each column by its spread first. The default method always does.
+    nonlinear : bool or "auto"
+        Correct the linear fills by Gaussian mixtures, as far as held-out cells support that. "auto"
+        tries it where it can pay, unless a rank, a noise or a method is given, and keeps it only
+        if the gain is clear. A table of over 128 columns stays linear.
     {parameters}
 
     Attributes
@@ -41,6 +44,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
     n_components_ : int
         The rank asked for or found. Components that the data do not support stay at zero, so
         `rank_` can be lower.
+    nonlinear_ : bool
+        Whether the fills are corrected.
     {attributes}
     """
 
@@ -54,6 +59,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         censored_below: Any = None,
         censored_above: Any = None,
         holes: str = "random",
+        nonlinear: bool | str = "auto",
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
@@ -73,6 +79,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         self.censored_below = censored_below
         self.censored_above = censored_above
         self.holes = holes
+        self.nonlinear = nonlinear
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -84,6 +91,11 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.absent = absent
+
+    @property
+    def nonlinear_(self) -> bool:
+        """Whether the fills are corrected."""
+        return self._model.local is not None
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Learn the model.
@@ -102,11 +114,10 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         """
         with self._reading(X, fitting=True) as observed:
             described, rank = self._describe_for(observed)
-            fit = self._complete(
-                *self._prepare(observed, described, rank, groups, robust=True), rescale=True
-            )
-            labels = label_law(fit.validated.models, fit.model.coding, fit.model.units)
-            self._model, self._uncertainty = replace(fit.model, labels=labels), uncertainty_of(fit)
+            nonlinear = self._corrects_fills(self.nonlinear)
+            screened, settings = self._prepare(observed, described, rank, groups, robust=True)
+            settings = replace(settings, nonlinear=nonlinear, fills_labels=True)
+            self._uncertainty = uncertainty_of(self._complete(screened, settings, rescale=True))
             self.n_components_ = rank or self.rank_
         return self
 
@@ -212,7 +223,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             shape = n_draws, observed.n_columns
             _refuse_if_too_large(observed, shape)
             uncertainty = getattr(self, "_uncertainty", None)
-            draws = draw_parameters(self._model.factors, uncertainty, n_draws, seed)
+            draws = draw_parameters(self._model, uncertainty, n_draws, seed)
             tables = observed.rowwise(drawn_rows, shape, self._model, draws)
         if self._model.coding.labels:
             return [like(X, tables[:, number], self._model.coding) for number in range(n_draws)]

@@ -26,6 +26,10 @@ class Settings:
     rescale: bool = False
     """Whether skewed columns may get a working scale."""
     holes_are_low: bool = False
+    nonlinear: bool | None = False
+    """Whether fills get a local correction."""
+    fills_labels: bool = False
+    """Whether the holes of categories are to get labels, and not only means."""
     tol: float
     max_iter: int
     seed: int

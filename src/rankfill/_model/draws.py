@@ -10,7 +10,9 @@ from scipy import special
 from rankfill._kernels import packed
 from rankfill._model.factor import FactorModel
 from rankfill._model.hole_side import HolePosterior
+from rankfill._model.local import exact_rows
 from rankfill._model.low_rank import LowRankModel
+from rankfill._model.mixtures import Mixtures
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.predictive import PredictiveLaw, ask
 from rankfill._model.score_side import ScorePosterior
@@ -29,15 +31,27 @@ class Draws(NamedTuple):
     numbers: Sequence[int]
     models: Sequence[FactorModel] = ()
     factors: Sequence[tuple[Floats, Floats]] = ()
+    mixtures: Sequence[Mixtures] = ()
+    """Those of a local correction."""
 
     def only(self, number: int) -> "Draws":
         """Return one of all the draws."""
         own = slice(number, number + 1)
-        return Draws(self.seed, self.numbers[own], self.models[own], self.factors[own])
+        return Draws(self.seed, *(field[own] for field in self[1:]))  # type: ignore[arg-type]
 
 
-def draw_parameters(model: FactorModel, uncertainty: Uncertainty, count: int, seed: int) -> Draws:
+def draw_parameters(model: LowRankModel, uncertainty: Uncertainty, count: int, seed: int) -> Draws:
     """Without an `uncertainty`, as in a file of format 1, only the weights vary."""
+    draws = _linear_parameters(model.factors, uncertainty, count, seed)
+    if model.local is None:
+        return draws
+    rng, mixtures = np.random.default_rng([seed, 1]), model.local.mixtures
+    return draws._replace(mixtures=[mixtures.redrawn(number, rng) for number in range(count)])
+
+
+def _linear_parameters(
+    model: FactorModel, uncertainty: Uncertainty, count: int, seed: int
+) -> Draws:
     rng, numbers = np.random.default_rng(seed), range(count)
     if isinstance(uncertainty, NormalPosterior):
         return Draws(seed, numbers, models=[uncertainty.draw(rng) for _ in numbers])
@@ -83,9 +97,7 @@ def _shape(block: Block) -> tuple[int, int]:
 
 def _with_numbers(block: Block, model: LowRankModel, draws: Draws) -> Floats:
     coding, law = model.coding, PredictiveLaw(block, model)
-    tables = law.answer(
-        _from_factors if draws.factors else _from_normal, model.factors.noise, draws
-    )
+    tables = law.answer(_working_rows, model.factors.noise, draws)
     shifts = law.answer(_shifts) if coding.support.bounded.any() else 0.0
     completed = np.empty((block.n_rows, len(draws.numbers), block.n_columns))
     for place, number in enumerate(draws.numbers):
@@ -100,10 +112,24 @@ def _with_numbers(block: Block, model: LowRankModel, draws: Draws) -> Floats:
     return completed
 
 
+def _working_rows(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floats:
+    """A row's holes turn to the mixture together, as far as their columns' weights allow."""
+    tables = (_from_factors if draws.factors else _from_normal)(law, usual_noise, draws)
+    if law.model.local is None:
+        return tables
+    rows, weights = exact_rows(law.posterior()), law.local_weights()
+    for place, (number, mixture) in enumerate(zip(draws.numbers, draws.mixtures, strict=True)):
+        places = rows.rows[:, None], np.arange(rows.n_columns + 2)
+        luck = uniform_hash(draws.seed, f"local {number}", *places)
+        drawn = mixture.drawn_rows(rows, luck[:, 0], special.ndtri(luck[:, 2:]))
+        np.copyto(tables[:, place], drawn, where=luck[:, 1:2] < weights)
+    return tables
+
+
 def _shifts(law: PredictiveLaw) -> Floats:
     """Cutting draws off at a bound would move their mean, and so bias what is pooled."""
     coding, units = law.coding, law.units
-    means = coding.numbers(units.restore(law.posterior().fitted()))
+    means = coding.numbers(units.restore(law.means()))
     spreads = coding.numbers(units.restore_spreads(law.spreads())) * law.model.calibration.cells.rms
     holes = np.isnan(law.block.overlay(np.full(_shape(law.block), np.nan)))
     if cells := law.truncated():
@@ -126,7 +152,8 @@ def _from_factors(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floa
     fitted, added = posterior.fitted(), factors.noise - usual_noise
     roots = packed.square_roots(posterior.covariances, k)[posterior.places]
     if calibration.growth or calibration.blind_factor != 1:
-        stretch = calibration.cells.rms * law.spreads() / np.sqrt(posterior.variances())
+        variances = law.variances() if law.model.local else posterior.variances()
+        stretch = calibration.cells.rms * law.spreads() / np.sqrt(variances)
     else:
         row_factors = calibration.row_factors(posterior.chi_square, posterior.residual_dof)
         stretch = calibration.cells.rms * np.sqrt(row_factors)[:, None]

@@ -2,7 +2,7 @@
 
 Two estimates are blended. The normal law of the contrasts, taken at each class's own, is linear
 discriminant analysis: sharp, and too sure where a table is far from normal. Their mean gives the
-linear probabilities: steady, and never sharp.
+linear probabilities: steady, and never sharp. A local correction adds a third, from the mixtures' mean.
 """
 
 from dataclasses import dataclass
@@ -23,27 +23,33 @@ _MOST_EVIDENCE = 30.0
 
 @dataclass(frozen=True)
 class LabelLaw:
-    """The weights of the two kinds of evidence, and the errors that held-out labels showed."""
+    """The weights of the kinds of evidence, and the errors that held-out labels showed."""
 
     discriminant: float = 0.5
     linear: float = 0.5
+    local: float = 0.0
     wrong_share: float = np.nan
     baseline_wrong_share: float = np.nan
     """Of filling with the commonest label."""
 
     def probabilities(self, category: Category, evidence: Floats) -> Floats:
-        """Return (n, labels), from the (2, n, classes) `evidence`."""
-        logits = np.log(category.class_shares) + self.discriminant * evidence[0]
-        return category.by_label(special.softmax(logits + self.linear * evidence[1], axis=1))
+        """Return (n, labels), from the (3, n, classes) `evidence`."""
+        logits = np.tensordot([self.discriminant, self.linear, self.local], evidence, 1)
+        return category.by_label(special.softmax(np.log(category.class_shares) + logits, axis=1))
 
 
 def label_evidence(
-    posterior: Posterior, rows: Ints, category: Category, coding: Coding, units: Units
+    posterior: Posterior,
+    local_means: Floats | None,
+    rows: Ints,
+    category: Category,
+    coding: Coding,
+    units: Units,
 ) -> Floats:
-    """Return (2, rows, classes) log likelihood ratios, for rows in which the category is a hole."""
+    """Return (3, rows, classes) log likelihood ratios, for rows in which the category is a hole."""
     span, model = coding.span(category), posterior.model
     if not (units.modelled[span].all() and rows.size):
-        return np.zeros((2, rows.size, category.class_shares.size))
+        return np.zeros((3, rows.size, category.class_shares.size))
     columns = np.count_nonzero(units.modelled[: span.start]) + np.arange(span.stop - span.start)
     weights, shift, scale = model.weights[columns], units.shift[span], units.scale[span]
     points, means = (category.contrasts - shift) / scale, posterior.scores[rows] @ weights.T
@@ -58,8 +64,9 @@ def label_evidence(
     discriminant -= special.logsumexp(discriminant[:, known], 1, category.class_shares[known], True)
     discriminant[:, known.stop :] = 0
     discriminant = np.maximum(discriminant, -_MOST_EVIDENCE)
-    ratios = category.memberships(means * scale + shift) / category.class_shares
-    return np.array([discriminant, np.log(np.maximum(ratios, _LEAST_RATIO))])
+    both = np.array([means, means if local_means is None else local_means[rows][:, columns]])
+    ratios = category.memberships(both * scale + shift) / category.class_shares
+    return np.array([discriminant, *np.log(np.maximum(ratios, _LEAST_RATIO))])
 
 
 def _distances(points: Floats, means: Floats, covariances: Floats) -> Floats:

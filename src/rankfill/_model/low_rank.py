@@ -11,6 +11,7 @@ from rankfill._model.factor import FactorModel
 from rankfill._model.filled_rows import FillBounds
 from rankfill._model.hole_curve import HoleCurve
 from rankfill._model.labels import LabelLaw
+from rankfill._model.local import LocalCorrection
 from rankfill._model.screen import Screen
 from rankfill._model.units import Units
 from rankfill._observed import Block
@@ -35,6 +36,7 @@ class LowRankModel:
     screens: bool = False
     """Whether the screen's wrong cells count as holes. If not, it only serves `diagnose`."""
     hole_curve: HoleCurve | None = None
+    local: LocalCorrection | None = None
 
     @classmethod
     def of_screen(cls, screen: Screen, coding: Coding) -> Self:

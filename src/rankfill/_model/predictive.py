@@ -12,7 +12,9 @@ from rankfill._model.calibration import Calibration, TargetErrors
 from rankfill._model.filled_rows import FilledRows
 from rankfill._model.inference import infer
 from rankfill._model.labels import label_evidence
+from rankfill._model.local import blended_variances, exact_rows
 from rankfill._model.low_rank import LowRankModel
+from rankfill._model.mixtures import HoleMoments
 from rankfill._model.posterior import Posterior
 from rankfill._model.row_noise import contradicting
 from rankfill._model.truncated import TruncatedCells, held_to_limits, within_limits
@@ -29,11 +31,38 @@ class PredictiveLaw:
         self.block, self.model, self.units, self.coding = block, model, model.units, model.coding
         self.working = model.working_rows(block)
         self._posterior: Posterior | None = None
+        self._local: HoleMoments | None = None
 
     def posterior(self) -> Posterior:
         """Infer the rows' scores, under the model's own noise."""
         self._posterior = self._posterior or infer(self.working, self.model.factors)
         return self._posterior
+
+    def local(self) -> HoleMoments | None:
+        """Return what the mixtures of a local correction say of the holes."""
+        if self._local is None and self.model.local is not None:
+            self._local = self.model.local.mixtures.moments(exact_rows(self.posterior()))
+        return self._local
+
+    def local_weights(self) -> Floats:
+        """Return (n, modelled) how far each cell follows them. Only holes do."""
+        assert self.model.local is not None
+        return self.model.local.weights * (1 - self.working.to_dense().mask)
+
+    def means(self) -> Floats:
+        """Return the model's value of every cell in working units, (n, modelled)."""
+        fitted = self.posterior().fitted()
+        if local := self.local():
+            fitted += self.local_weights() * (local.means - fitted)
+        return fitted
+
+    def variances(self) -> Floats:
+        """Return the variances that the holes have about those."""
+        variances = self.posterior().variances()
+        if local := self.local():
+            shifts = local.means - self.posterior().fitted()
+            return blended_variances(variances, local.variances, shifts, self.local_weights())
+        return variances
 
     def answer(self, method: Callable[..., Floats], *args: Any) -> Floats:
         """Call a method that answers by row, with each row under the noise that it needs."""
@@ -43,7 +72,9 @@ class PredictiveLaw:
             usual = self.model.calibration
             calibration = usual if usual.cells.rms > 1 else Calibration()
             for rows, posterior in contradicting(self._posterior):
-                model = replace(self.model, factors=posterior.model, calibration=calibration)
+                model = replace(
+                    self.model, factors=posterior.model, calibration=calibration, local=None
+                )
                 answers[rows] = method(PredictiveLaw(self.block.take_rows(rows), model), *args)
         return answers
 
@@ -56,10 +87,10 @@ class PredictiveLaw:
 
     def denoised(self) -> Floats:
         """Return the model's value of every cell, (n, d)."""
-        coding, posterior, spreads = self.coding, self.posterior(), None
+        coding, spreads = self.coding, None
         if coding.scales.used.any():
-            spreads = coding.numbers(self.units.restore_spreads(np.sqrt(posterior.variances())))
-        working = self.units.restore(posterior.fitted())
+            spreads = coding.numbers(self.units.restore_spreads(np.sqrt(self.variances())))
+        working = self.units.restore(self.means())
         values = coding.fills(coding.numbers(working), coding.columns, spreads)
         for category in coding.categories:
             chances = category.by_label(category.memberships(working[:, coding.span(category)]))
@@ -91,7 +122,7 @@ class PredictiveLaw:
 
     def filled_at(self, rows: Ints, columns: Ints) -> Floats:
         """Return `filled()[rows, columns]`, without forming the rows."""
-        if self.block.has_bounds or self.working.has_bounds:
+        if self.block.has_bounds or self.working.has_bounds or self.model.local:
             return self._filled_in_parts(rows, columns)
         cells, d = self.block.to_sparse(), self.block.n_columns
         asked, order = np.unique(rows * d + columns, return_inverse=True)
@@ -146,7 +177,8 @@ class PredictiveLaw:
 
     def hole_probabilities(self, category: Category, rows: Ints) -> Floats:
         """Return (rows, labels) for rows that lack the category."""
-        evidence = label_evidence(self.posterior(), rows, category, self.coding, self.units)
+        means = local.means if (local := self.local()) else None
+        evidence = label_evidence(self.posterior(), means, rows, category, self.coding, self.units)
         return self.model.labels.probabilities(category, evidence)
 
     def label_probabilities(self, category: Category) -> Floats:
@@ -167,12 +199,14 @@ class PredictiveLaw:
             self.model.calibration,
         )
         row_factors = calibration.row_factors(posterior.chi_square, posterior.residual_dof)
-        bounds = factors.unique_variance, factors.marginal_variance
-        return np.sqrt(calibration.variances(posterior.variances(), row_factors[:, None], *bounds))
+        own, most = self.variances(), factors.marginal_variance
+        # A hole in a wide cluster can be less certain than one in an empty row.
+        bounds = factors.unique_variance, np.maximum(most, own) if self.model.local else most
+        return np.sqrt(calibration.variances(own, row_factors[:, None], *bounds))
 
     def interval(self, level: float) -> Floats:
         """Return the two ends of each cell's interval, (n, 2, d); NaN for a category."""
-        coding, middle = self.coding, self.posterior().fitted()
+        coding, middle = self.coding, self.means()
         reach = self.spreads() * self.model.calibration.cells.half_width(level)
         working = self.units.restore(np.array([middle - reach, middle, middle + reach]))
         working[0][:, self.units.unknown], working[2][:, self.units.unknown] = -np.inf, np.inf

@@ -24,10 +24,10 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
         state |= {"unusual_rows_": None, "unusual_rows": None, "unknown_share": 0.0}
         state["groups"] = {"n_groups": 0, "n_replicates": 0}
     if header["estimator"] == "LowRankImputer":
-        state["uncertainty"] = None
+        state["uncertainty"], parameters["nonlinear"] = None, False
     model |= {"coding": None, "row_noise": False, "bounds_linear": False}
-    model |= {"screen": None, "screens": False, "hole_curve": None}
-    model["labels"] = {"discriminant": 0.5, "linear": 0.5}
+    model |= {"screen": None, "screens": False, "hole_curve": None, "local": None}
+    model["labels"] = {"discriminant": 0.5, "linear": 0.5, "local": 0.0}
     model["labels"] |= {"wrong_share": "nan", "baseline_wrong_share": "nan"}
     model["calibration"] |= {"growth": 0.0, "blind_factor": 1.0}
     factors = model["factors"]

@@ -25,6 +25,8 @@ from rankfill._model import (
 )
 from rankfill._model.hole_curve import HoleCurve
 from rankfill._model.labels import LabelLaw
+from rankfill._model.local import LocalCorrection
+from rankfill._model.mixtures import Mixtures
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.screen import Screen
 from rankfill._model_file.types import (
@@ -66,6 +68,10 @@ def _low_rank_model(coding: Coding | None, units: Units, **rest: Any) -> LowRank
         raise ValueError("The kinds do not fit the working columns")
     if (screen := rest["screen"]) and screen.units.modelled.sum() != screen.factors.noise.size:
         raise ValueError("The screen does not fit its columns")
+    if local := rest["local"]:
+        starts = local.mixtures.starts
+        if starts[0] or starts[-1] != local.mixtures.counts.size or (np.diff(starts) < 1).any():
+            raise ValueError("The mixtures do not fit their components")
     return LowRankModel(coding, units, **rest)
 
 
@@ -124,7 +130,9 @@ _CALIBRATION = Record(
 )
 _LABEL_LAW = Record(
     LabelLaw,
-    dict.fromkeys(["discriminant", "linear", "wrong_share", "baseline_wrong_share"], _NUMBER),
+    dict.fromkeys(
+        ["discriminant", "linear", "local", "wrong_share", "baseline_wrong_share"], _NUMBER
+    ),
 )
 _SCREEN = Record(
     Screen,
@@ -143,6 +151,15 @@ _HOLE_CURVE = Record(
     dict.fromkeys(["centre", "softness"], Array("working"))
     | {"floor": _NUMBER, "is_shared": _FLAG},
 )
+_MIXTURES = Record(
+    Mixtures,
+    {
+        "starts": Array("mixture_ends", "i"),
+        "counts": Array("clusters"),
+        "means": Array("clusters modelled"),
+        "covariances": Array("clusters modelled modelled"),
+    },
+)
 _MODEL = Record(
     _low_rank_model,
     {
@@ -156,6 +173,9 @@ _MODEL = Record(
         "screen": OrNull(_SCREEN),
         "screens": _FLAG,
         "hole_curve": OrNull(_HOLE_CURVE),
+        "local": OrNull(
+            Record(LocalCorrection, {"mixtures": _MIXTURES, "weights": Array("modelled")})
+        ),
     },
 )
 _TARGET_ERRORS = Record(
@@ -293,7 +313,7 @@ def _schema(own_options: str, state: _Fields) -> Schema:
 
 SCHEMAS = {
     "LowRankClassifier": _schema("noise max_rank", _COMPLETING | _CLASSIFYING),
-    "LowRankImputer": _schema("noise max_rank", _COMPLETING | _IMPUTING),
+    "LowRankImputer": _schema("noise max_rank nonlinear", _COMPLETING | _IMPUTING),
     "PCA": _schema("noise max_rank", _COMPLETING | _COMPONENTS),
     "PCR": _schema("noise max_rank alpha target_kind", _COMPLETING | _REGRESSION),
     "SparsePCA": _schema("n_nonzero objective", _EVERY | _COMPONENTS | _SPARSITY),

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from rankfill._model import FactorModel
+from rankfill._model.mixtures import Mixtures
 from rankfill._observed import Block, Observed, stack, uniform_hash
 from rankfill._observed.inputs import reblocked
 from rankfill._progress import report
@@ -26,6 +27,8 @@ class FoldModels:
     n_cells: float
     model: FactorModel
     relearn: Callable[[Observed], FactorModel]
+    mixtures: Callable[[int], Mixtures] | None = None
+    """Gives those of the local correction without a fold, if it is tried."""
     _found: dict[int, FactorModel] = field(default_factory=dict)
 
     @property
@@ -62,6 +65,16 @@ class FoldModels:
                 _on_fold, function, self.folds, fold, self.without(fold), args
             )
         ]
+
+    def measured_locally(
+        self, function: Callable[..., list[Any]], *args: Any, count: int
+    ) -> list[Any]:
+        """Do the same with `function(rows, model, mixtures or None, *args)`."""
+        found = []
+        for fold in range(count):
+            own = self.mixtures and self.mixtures(fold), *args
+            found += self.sample.sum(_on_fold, function, self.folds, fold, self.without(fold), own)
+        return found
 
     def changed(self, change: Callable[[FactorModel], FactorModel]) -> "FoldModels":
         """Return the same folds, with a change to every model."""

@@ -6,6 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rankfill._model import FactorModel, infer
+from rankfill._model.local import exact_rows
+from rankfill._model.mixtures import Mixtures
 from rankfill._model.posterior import Posterior
 from rankfill._model.row_noise import contradicting
 from rankfill._observed import Block, uniform_hash
@@ -35,6 +37,9 @@ class Errors(NamedTuple):
     marginal: Floats
     chi_square: Floats
     dof: Floats
+    shift: Floats
+    """From the linear fill to that of the mixtures, if there are any."""
+    local_variance: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +74,7 @@ class HiddenCells:
         wanted = np.clip(affordable, 3, _ENOUGH_BORROWERS) * folds.count / used
         chances = imitated.any(axis=1) * wanted / borrowers.clip(min=1)
         plan = _Plan(folds.seed, hidden_share, rounds, lenders, chances, sources)
-        errors = Errors(*np.hstack(models.measured(_measure, plan, count=used)))
+        errors = Errors(*np.hstack(models.measured_locally(_measure, plan, count=used)))
         measured = np.isin(np.arange(len(imitated)), errors.lender)
         return cls(errors, lenders, imitated & measured[:, None])
 
@@ -96,10 +101,15 @@ class _Plan:
     sources: Ints
 
 
-def _measure(block: Block, model: FactorModel, plan: _Plan) -> list[Floats]:
+def _measure(
+    block: Block, model: FactorModel, mixtures: Mixtures | None, plan: _Plan
+) -> list[Floats]:
     turns = (_luck(block, plan, block.rows) / plan.hidden_share).astype(np.intp)
     scattered, scored = np.full(block.n_rows, SCATTERED), block.by_column(plan.lenders.scored)
-    found = [_errors(block, scattered, model, turns == turn, scored) for turn in range(plan.rounds)]
+    found = [
+        _errors(block, scattered, model, mixtures, turns == turn, scored)
+        for turn in range(plan.rounds)
+    ]
     part, lenders, hidden = plan.lenders.lend(block, plan.chances, plan.seed)
     if part.n_rows:
         # A lender's errors count alike, however many holes it has.
@@ -108,7 +118,7 @@ def _measure(block: Block, model: FactorModel, plan: _Plan) -> list[Floats]:
         )
         scored = _luck(part, plan, part.rows + lenders) < part.by_row(share[lenders])
         scored &= part.by_column(plan.lenders.scored)
-        found.append(_errors(part, lenders, model, hidden, scored))
+        found.append(_errors(part, lenders, model, mixtures, hidden, scored))
     return found
 
 
@@ -118,26 +128,36 @@ def _luck(block: Block, plan: _Plan, rows: Ints) -> Floats:
 
 
 def _errors(
-    block: Block, lenders: Ints, model: FactorModel, hidden: Bools, scored: Bools
+    block: Block,
+    lenders: Ints,
+    model: FactorModel,
+    mixtures: Mixtures | None,
+    hidden: Bools,
+    scored: Bools,
 ) -> Floats:
     """Hide some cells, and return the fields of `Errors` for those of them that are `scored`."""
     cells = block.keep(hidden & scored).exact().to_sparse()
     posterior = infer(block.keep(~hidden), model)
     figures, places = _figures(cells, posterior), cells.by_row(np.arange(cells.n_rows))
+    if mixtures is not None:
+        means, variances, _ = mixtures.moments(exact_rows(posterior))
+        figures[-2:] = cells.cells_of(means - posterior.fitted()), cells.cells_of(variances)
     for rows, own in contradicting(posterior):
         figures[:, np.isin(places, rows)] = _figures(cells.take_rows(rows), own)
     return np.vstack([cells.rows[places], lenders[places], cells.columns, cells.values, figures])
 
 
 def _figures(cells: Block, posterior: Posterior) -> Floats:
-    model = posterior.model
+    model, variances = posterior.model, posterior.variances(cells)
     return np.array(
         [
             cells.values - cells.sampled_product(posterior.scores, model.weights),
-            posterior.variances(cells),
+            variances,
             cells.by_column(model.unique_variance),
             cells.by_column(model.marginal_variance),
             cells.by_row(posterior.chi_square),
             cells.by_row(posterior.residual_dof),
+            0 * variances,
+            variances,
         ]
     )

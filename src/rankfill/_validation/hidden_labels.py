@@ -8,12 +8,16 @@ from scipy import optimize, special
 from rankfill._kinds import Category, Coding
 from rankfill._model import FactorModel, Units, infer
 from rankfill._model.labels import LabelLaw, label_evidence
+from rankfill._model.local import exact_rows
+from rankfill._model.mixtures import Mixtures
 from rankfill._observed import Block, uniform_hash
 from rankfill._types import Floats, Ints
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.hidden_cells import FEWEST_ERRORS
 
 _ENOUGH_LABELS = 3000
+# In the log likelihood of the hidden labels: what mixtures must gain to count.
+_CLEAR_GAIN = 4.0
 
 _Hidden = tuple[Category, Floats, Ints]
 """The evidence for some cells of a category, and their true classes."""
@@ -28,12 +32,18 @@ def label_law(models: FoldModels, coding: Coding, units: Units) -> LabelLaw:
     n_rows = models.table.n_rows * models.row_share * count / models.folds.count
     chance = _ENOUGH_LABELS / (n_rows * len(categories))
     args = categories, coding, units, chance, models.folds.seed
-    found: list[_Hidden] = models.measured(_hidden, *args, count=count)
+    found: list[_Hidden] = models.measured_locally(_hidden, *args, count=count)
     if sum(classes.size for *_, classes in found) < FEWEST_ERRORS:
         return LabelLaw()
     # The prior is worth a few labels.
-    start = np.array([LabelLaw.discriminant, LabelLaw.linear])
-    best = optimize.minimize(_loss, start, (found, start), jac=True, bounds=[(0, 3)] * 2)
+    start = np.array([LabelLaw.discriminant, LabelLaw.linear, LabelLaw.local])
+    fits = [
+        optimize.minimize(
+            _loss, start, (found, start), jac=True, bounds=[(0, 3), (0, 3), (0, most)]
+        )
+        for most in (0, 3)[: 1 + bool(models.mixtures)]
+    ]
+    best = fits[-1] if fits[-1].fun < fits[0].fun - _CLEAR_GAIN else fits[0]
     law, wrong = LabelLaw(*best.x.tolist()), []
     for category, evidence, classes in found:
         guesses = category.classes[law.probabilities(category, evidence).argmax(axis=1)]
@@ -55,6 +65,7 @@ def _loss(weights: Floats, found: list[_Hidden], prior: Floats) -> tuple[float, 
 def _hidden(
     block: Block,
     model: FactorModel,
+    mixtures: Mixtures | None,
     categories: list[Category],
     coding: Coding,
     units: Units,
@@ -67,11 +78,12 @@ def _hidden(
     rows, which = np.nonzero(seen & (luck < chance))
     part = block.take_rows(rows)
     posterior = infer(part.keep(part.by_column(sources) != part.by_row(columns[which])), model)
-    found = []
+    found, local = [], None if mixtures is None else mixtures.moments(exact_rows(posterior)).means
     for number, category in enumerate(categories):
         own, span = np.flatnonzero(which == number), coding.span(category)
         values = part.take_rows(own).take_columns(sources == category.column).zero_filled()
         gaps = (values * units.scale[span] + units.shift[span])[:, None] - category.contrasts
         classes = (gaps**2).sum(axis=2).argmin(axis=1)
-        found.append((category, label_evidence(posterior, own, category, coding, units), classes))
+        evidence = label_evidence(posterior, local, own, category, coding, units)
+        found.append((category, evidence, classes))
     return found

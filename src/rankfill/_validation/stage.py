@@ -6,10 +6,12 @@ from functools import partial
 import numpy as np
 
 from rankfill._model import Calibration
+from rankfill._types import Floats
 from rankfill._validation.calibrate import calibrate
 from rankfill._validation.fill_error import FillError, Yardstick, fill_error
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.hidden_cells import HiddenCells
+from rankfill._validation.local_weights import corrected, local_weights
 from rankfill._validation.noise_floor import noise_factor, with_noise_at_least, with_noise_times
 from rankfill._validation.unusual import HeldOutRows, Unscreened, UnusualRows, unusual_rows
 
@@ -23,6 +25,8 @@ class Validated:
     calibration: Calibration = field(default_factory=Calibration)
     fill_error: FillError = field(default_factory=FillError)
     unusual: UnusualRows = field(default_factory=UnusualRows)
+    local_weights: Floats | None = None
+    """(d,) of the local correction, if it is kept."""
 
 
 def validate(
@@ -32,6 +36,7 @@ def validate(
     *,
     noise_is_given: bool,
     are_apart: bool,
+    insists_on_local: bool = False,
 ) -> Validated:
     """Check a model of some columns, of which some `are_apart` or not."""
     if not columns.sources.size or models.folds.count < 2:
@@ -43,6 +48,11 @@ def validate(
     if not noise_is_given and (factor := noise_factor(models)) > 1:
         models = models.changed(partial(with_noise_times, factor))
     hidden = HiddenCells.of(models, columns.counts, columns.sources, columns.are_numbers)
+    weights = local_weights(
+        hidden, models.model, columns.counts, models.folds, is_asked=insists_on_local
+    )
+    if weights.any():
+        hidden = replace(hidden, errors=corrected(hidden.errors, weights))
     rows = HeldOutRows.of(models)
     t2, residual = rows.laws()
     return Validated(
@@ -50,4 +60,5 @@ def validate(
         replace(calibrate(hidden, models.folds), t2=t2, residual=residual),
         fill_error(hidden, models.model, columns, are_apart=are_apart),
         unusual_rows(models, rows.laws(robust=True), columns.sources, unscreened),
+        weights if weights.any() else None,
     )

@@ -1,0 +1,58 @@
+"""Whether mixtures are worth trying on a table."""
+
+import numpy as np
+
+from rankfill._factor_fit.settings import Learned, Settings
+from rankfill._local.mixture_fit import MOST_COLUMNS
+from rankfill._observed import Block
+from rankfill._types import Floats
+from rankfill._validation.fold_models import FoldModels
+from rankfill._warn import warn
+
+_FEWEST_ROWS, _ENOUGH_ROWS, _ROWS_PER_COLUMN = 20, 60, 3
+_LEAST_OBSERVED = 0.25
+# Jarque and Bera's statistic, which a normal column of 200 cells passes about once in 2,000.
+_CLEARLY_NOT_NORMAL = 35.0
+
+
+def wants_mixtures(models: FoldModels, learned: Learned, settings: Settings) -> bool:
+    """Under "auto" they are tried only where they can be learned, and the columns are not normal."""
+    n, d = models.folds.size, models.table.n_columns
+    if settings.nonlinear is False:
+        return False
+    obstacles = {
+        f"more than {MOST_COLUMNS} columns, counting each label": d > MOST_COLUMNS,
+        "only one column that varies": d < 2,
+        f"under {_FEWEST_ROWS} rows": models.table.n_rows < _FEWEST_ROWS or n < 2,
+        "columns that are never observed together": learned.links is not None,
+        "holes that hide low values": settings.holes_are_low and models.table.has_bounds,
+    }
+    for obstacle in filter(obstacles.get, obstacles):
+        if settings.nonlinear:
+            warn(f"The table has {obstacle}, so its fills stay linear. Leave nonlinear out.")
+        return False
+    if settings.nonlinear:
+        return True
+    rows = models.table.n_rows
+    if (
+        rows < max(_ENOUGH_ROWS, _ROWS_PER_COLUMN * d)
+        or models.n_cells < _LEAST_OBSERVED * rows * d
+    ):
+        return False
+    return bool(_jarque_bera(models.sample.sum(_power_sums)).max() > _CLEARLY_NOT_NORMAL)
+
+
+def _power_sums(block: Block) -> Floats:
+    block = block.exact()
+    squares = block.values**2
+    powers = block.mask, block.values, squares, squares * block.values, squares**2
+    return np.array([block.column_sums(cells) for cells in powers])
+
+
+def _jarque_bera(sums: Floats) -> Floats:
+    mean, second, third, fourth = sums[1:] / sums[0].clip(min=1)
+    variance = np.maximum(second - mean**2, 1e-12)
+    skewness = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
+    kurtosis = (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance**2
+    statistics: Floats = sums[0] * (skewness**2 + (kurtosis - 3) ** 2 / 4) / 6
+    return statistics
