@@ -118,7 +118,7 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
         model = replace(model, labels=label_law(validated.models, coding, units))
     if mixtures and ((weights := validated.local_weights) is not None or model.labels.local):
         weights = np.zeros(table.n_columns) if weights is None else weights
-        model = replace(model, local=LocalCorrection(mixtures.whole, weights))
+        model = replace(model, local=LocalCorrection(mixtures.whole(), weights))
     if curve is not None:
         # Cells that are hidden to measure the error are not low, as these holes are.
         validated = replace(validated, fill_error=FillError(unknown_share=1.0))

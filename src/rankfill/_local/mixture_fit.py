@@ -4,9 +4,10 @@ Each covariance is drawn towards the mean one of its mixture, by as many rows as
 The mixtures differ in size and in their start, and their average does better than the best.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import cycle, pairwise
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -20,10 +21,13 @@ from rankfill._observed import Block, stack, uniform_hash
 from rankfill._progress import report
 from rankfill._types import Bools, Floats, Ints
 from rankfill._validation.fold_models import FoldModels
+from rankfill._validation.folds import Folds
 
 MOST_COLUMNS = 128
-_MOST_ROWS, _MOST_CELLS = 10_000, 2**17
-_COMPONENTS, _MOST_MIXTURES, _SWEEPS = 40, 8, 6
+_MOST_ROWS, _MOST_CELLS, _CELLS_FOR_TWO_THREADS = 10_000, 2**18, 2**16
+_MOST_MIXTURES, _SWEEPS = 8, 6
+# The folds make do with fewer components in all, so their errors are a little too large.
+_COMPONENTS, _FOLD_COMPONENTS = 40, 16
 # Every covariance keeps some of the factor model's, so that a column of one value stays possible.
 _LINEAR_SHARE = 0.02
 # Within a cluster a category often has one label, and another must not be impossible there.
@@ -58,49 +62,71 @@ class _Prior:
 
 @dataclass(frozen=True, eq=False)
 class FoldMixtures:
-    """The mixtures of all rows, and for each fold those that have unlearned its rows."""
+    """Learns from a sample of the rows, whose size does not grow with the table."""
 
-    whole: Mixtures
-    blocks: list[Block]
-    """A sample of the rows, by fold."""
-    starts: Ints
-    sums: list[Floats]
-    """What each fold added to `whole`, whose components then had these `starts`."""
+    rows: Block
+    filled: Floats
+    from_holes: Floats
+    """(d, d) the mean covariance of a row about its `filled` self."""
+    folds: Folds
     prior: _Prior
-    found: dict[int, Mixtures]
+    _found: dict[int, Mixtures] = field(default_factory=dict)
 
     @classmethod
     def of(cls, models: FoldModels, are_labels: Bools, row_weights: Floats | None) -> Self:
-        """Learn them from a sample of the rows, of a size that does not grow with the table."""
+        """Draw the sample."""
         report("Looking for clusters and curves")
         table, model, folds = models.table, models.model, models.folds
         share = min(_MOST_ROWS, _MOST_CELLS / table.n_columns) / table.n_rows
         posterior = infer(stack(table.sum(_sampled, share, folds.seed)).to_dense(), model)
         rows = exact_rows(posterior)
         weights = np.ones(rows.n_rows) if row_weights is None else row_weights[rows.rows]
-        rows = replace(rows, weights=weights)
-        prior = _Prior(_covariance(model), are_labels)
-        from_holes = posterior.hole_scatter_times(np.eye(table.n_columns)) / rows.n_rows
-        filled = rows.overlay(posterior.fitted())
-        mixtures = prior.updated(*_first_sums(filled, weights, from_holes, folds.seed))
-        blocks = [folds.rows_of(rows, fold) for fold in range(folds.count)]
-        for _ in range(_SWEEPS):
-            starts, sums = mixtures.starts, list(run_in_order(mixtures.products, blocks))
-            mixtures = prior.updated(starts, np.sum(sums, axis=0))
-        return cls(mixtures, blocks, starts, sums, prior, {})
+        return cls(
+            replace(rows, weights=weights),
+            rows.overlay(posterior.fitted()),
+            posterior.hole_scatter_times(np.eye(table.n_columns)) / max(rows.n_rows, 1),
+            folds,
+            _Prior(_covariance(model), are_labels),
+        )
+
+    def whole(self) -> Mixtures:
+        """Return the mixtures of all rows."""
+        return self._learned(np.ones(self.rows.n_rows, bool), _COMPONENTS)
 
     def without(self, fold: int) -> Mixtures:
-        """Take a fold's sums out, and sweep once more, since its rows also shaped the others'."""
-        if fold not in self.found:
-            others = partial(_all_but, fold)
-            mixtures = self.prior.updated(self.starts, np.sum(others(self.sums), axis=0))
-            sums = list(run_in_order(mixtures.products, others(self.blocks)))
-            self.found[fold] = self.prior.updated(mixtures.starts, np.sum(sums, axis=0))
-        return self.found[fold]
+        """Learn afresh. A start from all rows would remember the fold's, and flatter by 2%."""
+        if fold not in self._found:
+            others = self.folds.assign(self.rows.rows) != fold
+            self._found[fold] = self._learned(others | ~others.any(), _FOLD_COMPONENTS)
+        return self._found[fold]
 
+    def _learned(self, chosen: Bools, n_components: int) -> Mixtures:
+        rows, rng = self.rows.take_rows(chosen), np.random.default_rng([self.folds.seed, 1])
+        assert rows.weights is not None
+        sizes = _sizes(rows.weights.sum(), n_components)
+        sums = [
+            products
+            for size in sizes
+            for products in self._first_sums(self.filled[chosen], rows.weights, size, rng)
+        ]
+        mixtures = self.prior.updated(np.cumsum([0, *sizes]), np.array(sums))
+        count = 2 * (1 + rows.values.size // _CELLS_FOR_TWO_THREADS)
+        parts = [rows.take_rows(part) for part in np.array_split(np.arange(rows.n_rows), count)]
+        for _ in range(_SWEEPS):
+            total = reduce(np.add, run_in_order(mixtures.products, parts))
+            mixtures = self.prior.updated(mixtures.starts, total)
+        return mixtures
 
-def _all_but(place: int, items: list) -> list:  # type: ignore[type-arg]
-    return items[:place] + items[place + 1 :]
+    def _first_sums(
+        self, filled: Floats, weights: Floats, size: int, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        """Cluster the filled rows by k-means, with the columns weighted at random."""
+        clusters = nearest_centres(filled * rng.lognormal(0, 0.5, filled.shape[1]), size, rng)
+        rows = np.column_stack([filled, np.ones(len(filled))])
+        for own in (clusters == cluster for cluster in range(size)):
+            products = (rows[own].T * weights[own]) @ rows[own]
+            products[:-1, :-1] += products[-1, -1] * self.from_holes
+            yield products
 
 
 def _sampled(block: Block, share: float, seed: int) -> list[Block]:
@@ -112,26 +138,10 @@ def _covariance(model: FactorModel) -> Floats:
     return model.loadings @ model.loadings.T + np.diag(model.unique_variance)
 
 
-def _sizes(n_rows: float) -> list[int]:
+def _sizes(n_rows: float, n_components: int) -> list[int]:
     """Return the mixtures' numbers of components, which grow with the root of the rows."""
-    most, sizes = np.clip(np.sqrt(n_rows) / 2.2, 2, 32), []
-    for share in cycle((1, 0.5, 0.75, 0.25)):
-        sizes.append(max(round(share * most), 2))
-        if len(sizes) == _MOST_MIXTURES or (len(sizes) >= 4 and sum(sizes) > _COMPONENTS - 4):
-            break
-    return sizes
-
-
-def _first_sums(
-    filled: Floats, weights: Floats, from_holes: Floats, seed: int
-) -> tuple[Ints, Floats]:
-    """Cluster the filled rows by k-means, with the columns weighted at random for each mixture."""
-    rng, (n, d) = np.random.default_rng([seed, 1]), filled.shape
-    rows, sizes, sums = np.column_stack([filled, np.ones(n)]), _sizes(weights.sum()), []
-    for size in sizes:
-        clusters = nearest_centres(filled * rng.lognormal(0, 0.5, d), size, rng)
-        for own in (clusters == cluster for cluster in range(size)):
-            products = (rows[own].T * weights[own]) @ rows[own]
-            products[:-1, :-1] += products[-1, -1] * from_holes
-            sums.append(products)
-    return np.cumsum([0, *sizes]), np.array(sums)
+    most = np.clip(np.sqrt(n_rows) / 2.2, 2, 32)
+    sizes = np.maximum(np.round(most * np.resize([0.75, 0.35, 1, 0.5], _MOST_MIXTURES)), 2)
+    # One mixture for every ten components, or more if they are small.
+    count = max(np.count_nonzero(sizes.cumsum() <= n_components), round(n_components / 10))
+    return [int(size) for size in sizes[:count]]

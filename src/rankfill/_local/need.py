@@ -11,12 +11,13 @@ from rankfill._warn import warn
 
 _FEWEST_ROWS, _ENOUGH_ROWS, _ROWS_PER_COLUMN = 20, 60, 3
 _LEAST_OBSERVED = 0.25
-# Jarque and Bera's statistic, which a normal column of 200 cells passes about once in 2,000.
-_CLEARLY_NOT_NORMAL = 35.0
+# Jarque and Bera's statistic, which a normal column of 200 cells passes about once in 2,000,
+# and which the mean over the columns seldom takes far from 2.
+_NOT_NORMAL, _NOT_NORMAL_ON_AVERAGE = 35.0, 8.0
 
 
 def wants_mixtures(models: FoldModels, learned: Learned, settings: Settings) -> bool:
-    """Under "auto" they are tried only where they can be learned, and the columns are not normal."""
+    """Under "auto" they are tried where they can be learned, unless the columns are normal."""
     n, d = models.folds.size, models.table.n_columns
     if settings.nonlinear is False:
         return False
@@ -39,7 +40,8 @@ def wants_mixtures(models: FoldModels, learned: Learned, settings: Settings) -> 
         or models.n_cells < _LEAST_OBSERVED * rows * d
     ):
         return False
-    return bool(_jarque_bera(models.sample.sum(_power_sums)).max() > _CLEARLY_NOT_NORMAL)
+    statistics = _jarque_bera(models.sample.sum(_power_sums))
+    return bool(statistics.max() > _NOT_NORMAL or statistics.mean() > _NOT_NORMAL_ON_AVERAGE)
 
 
 def _power_sums(block: Block) -> Floats:

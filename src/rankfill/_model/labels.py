@@ -2,7 +2,7 @@
 
 Two estimates are blended. The normal law of the contrasts, taken at each class's own, is linear
 discriminant analysis: sharp, and too sure where a table is far from normal. Their mean gives the
-linear probabilities: steady, and never sharp. A local correction adds a third, from the mixtures' mean.
+linear probabilities: steady, and never sharp. The mixtures of a local correction give a third.
 """
 
 from dataclasses import dataclass

@@ -16,6 +16,8 @@ from rankfill._types import Floats, Ints
 _SHARPNESS = 0.7
 _SCRATCH_NUMBERS = 2**18
 
+_Arguments = tuple[Floats, Ints, Ints, Floats, Floats, Floats, Ints]
+
 
 class HoleMoments(NamedTuple):
     """Of the holes of some rows; the observed cells' are zero."""
@@ -107,7 +109,7 @@ class Mixtures:
         slopes = precisions.swapaxes(0, 1).reshape(d, -1)
         return precisions, in_lanes(self.means), offsets[padded], slopes, at_zero
 
-    def _parts(self, block: Block) -> Iterator[tuple[slice, tuple[Any, ...], Floats]]:
+    def _parts(self, block: Block) -> Iterator[tuple[slice, _Arguments, Floats]]:
         """Yield a few rows at a time, with the kernels' first arguments and their scratch array."""
         precisions, means, _, slopes, at_zero = self._lanes
         dense, step = block.to_dense(), max(_SCRATCH_NUMBERS // at_zero.size, 16)

@@ -10,6 +10,7 @@ from rankfill._columns import Standardized
 from rankfill._factor_fit.refit import rough_model
 from rankfill._factor_fit.sampling import row_sample
 from rankfill._factor_fit.settings import Settings
+from rankfill._kernels import run_in_order
 from rankfill._kinds import Scales
 from rankfill._model import FactorModel
 from rankfill._observed import SparseBlock, uniform_hash
@@ -79,10 +80,13 @@ class Trials:
         return Errors(*sums)
 
     def _left_out(self, cells: SparseBlock) -> Floats:
-        found = np.empty((2, (exact := cells.exact()).values.size))
-        for first in (True, False):
+        def of_half(first: bool) -> Floats:
             training, held = (cells.take_rows(self.in_first == side) for side in (not first, first))
             model = rough_model(reblocked(training), self.settings, self._starts.get(first))
             self._starts.setdefault(first, model)
-            found[:, exact.by_row(self.in_first == first)] = left_out_errors(held, model)
+            return left_out_errors(held, model)
+
+        found, halves = np.empty((2, (exact := cells.exact()).values.size)), (True, False)
+        for first, errors in zip(halves, run_in_order(of_half, halves), strict=True):
+            found[:, exact.by_row(self.in_first == first)] = errors
         return found

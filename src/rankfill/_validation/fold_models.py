@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from rankfill._kernels import run_in_order
 from rankfill._model import FactorModel
 from rankfill._model.mixtures import Mixtures
 from rankfill._observed import Block, Observed, stack, uniform_hash
@@ -70,10 +71,12 @@ class FoldModels:
         self, function: Callable[..., list[Any]], *args: Any, count: int
     ) -> list[Any]:
         """Do the same with `function(rows, model, mixtures or None, *args)`."""
-        found = []
-        for fold in range(count):
-            own = self.mixtures and self.mixtures(fold), *args
-            found += self.sample.sum(_on_fold, function, self.folds, fold, self.without(fold), own)
+        folds, found = range(count), []
+        # Each fold's mixtures are learned in this process, so they can share its threads.
+        learned = list(run_in_order(self.mixtures, folds)) if self.mixtures else [None] * count
+        for fold, mixtures in enumerate(learned):
+            model = self.without(fold)
+            found += self.sample.sum(_on_fold, function, self.folds, fold, model, (mixtures, *args))
         return found
 
     def changed(self, change: Callable[[FactorModel], FactorModel]) -> "FoldModels":

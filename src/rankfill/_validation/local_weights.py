@@ -29,7 +29,7 @@ def local_weights(
     products, squares = importance * cells.error * cells.shift, importance * cells.shift**2
     common = float(np.clip(products.sum() / squares.sum(), 0, 1))
     groups = np.unique(folds.group_of(cells.row.astype(np.intp)), return_inverse=True)[1]
-    gains = np.bincount(groups, 2 * products - common * squares)
+    gains = np.bincount(groups, 2 * products - common * squares).astype(np.float64)
     if not (common and (is_asked or is_clearly_better(gains, 0 * gains, _CLEAR_LEAD))):
         return np.zeros(d)
 
