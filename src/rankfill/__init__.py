@@ -4,13 +4,24 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["PCA", "PCR", "LowRankClassifier", "LowRankImputer", "SparsePCA", "load", "pool", "save"]
+__all__ = [
+    "PCA",
+    "PCR",
+    "LowRankClassifier",
+    "LowRankImputer",
+    "LowRankRegressor",
+    "SparsePCA",
+    "load",
+    "pool",
+    "save",
+]
 
 if TYPE_CHECKING:
     from rankfill._estimators.classifier import LowRankClassifier
     from rankfill._estimators.imputer import LowRankImputer
     from rankfill._estimators.pca import PCA
     from rankfill._estimators.pcr import PCR
+    from rankfill._estimators.regressor import LowRankRegressor
     from rankfill._estimators.sparse_pca import SparsePCA
     from rankfill._model_file.archive import load, save
     from rankfill._pooling import pool
@@ -19,6 +30,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "LowRankClassifier": "_estimators.classifier",
     "LowRankImputer": "_estimators.imputer",
+    "LowRankRegressor": "_estimators.regressor",
     "PCA": "_estimators.pca",
     "PCR": "_estimators.pcr",
     "SparsePCA": "_estimators.sparse_pca",

@@ -82,7 +82,7 @@ def test_a_lognormal_table_is_filled_about_as_if_its_logarithms_were_asked_for()
     errors, covered = [], []
     for seed in range(4):
         full, X = lognormal(seed)
-        models = [LowRankImputer(kinds=kind).fit(X) for kind in ("auto", "log", "real")]
+        models = [LowRankImputer(kinds=k, nonlinear=False).fit(X) for k in ("auto", "log", "real")]
         errors.append([rms((m.transform(X) - full) / full.std(axis=0)) for m in models])
         (lower, upper), holes = models[0].interval(X), np.isnan(X)
         middle = models[0].transform(X)
@@ -175,7 +175,7 @@ def test_a_regression_takes_its_fills_within_the_bounds(mixed_problem):
         {"percent": (0, 100), "stage": "ordinal"},
     )
     model = PCR(kinds=kinds).fit(X, full["level"])
-    filled = LowRankImputer(kinds="real").fit_transform(X)
+    filled = LowRankImputer(kinds="real", nonlinear=False).fit_transform(X)
     assert filled[:, 1].min() < 0
     filled[:, 1], filled[:, 3] = filled[:, 1].clip(0), filled[:, 3].clip(0, 100)
     filled[:, 2] = np.array([1, 2, 4, 8])[np.digitize(filled[:, 2], [1.5, 3, 6])]

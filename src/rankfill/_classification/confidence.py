@@ -6,7 +6,6 @@ import numpy as np
 from scipy import optimize, special
 
 from rankfill._classification.logistic import log_losses
-from rankfill._model import PredictiveLaw
 from rankfill._model.posterior import Posterior
 from rankfill._types import Floats, Ints
 
@@ -61,12 +60,3 @@ def logit_variances(posterior: Posterior, slopes: Floats) -> Floats:
     centred = (slopes - slopes.mean(axis=1, keepdims=True)).T
     variances: Floats = np.sum([posterior.hole_variances(own) for own in centred], axis=0)
     return 2 * variances / (len(centred) - 1)
-
-
-def class_probabilities(
-    law: PredictiveLaw, slopes: Floats, at_mean: Floats, confidence: Confidence
-) -> Floats:
-    """Return (n, classes), for logits with these (classes, expanded) slopes."""
-    posterior, right = law.posterior(), law.standardized_slopes(slopes)
-    logits = posterior.centred_times(right) + at_mean
-    return np.exp(confidence.logits(logits, logit_variances(posterior, right)))

@@ -1,19 +1,20 @@
 """The classifier."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from rankfill._classification.classes import class_codes
-from rankfill._classification.classification import classify
-from rankfill._classification.confidence import class_probabilities
+from rankfill._classification.classification import class_probabilities, classify
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._kinds.category import are_ids
+from rankfill._local.importances import importances
 from rankfill._model import ask
+from rankfill._observed import Observed
 from rankfill._observed.numbers import is_lazy
 from rankfill._observed.targets import target_names
-from rankfill._pipeline import Fit
 from rankfill._types import Floats
 
 # With no more rows than this, classes of one row each may be meant.
@@ -23,14 +24,18 @@ _FEW_ROWS = 20
 class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[misc]
     """Predict classes from a table with holes.
 
-    Each row is filled from its own observed cells, and its logits are linear in the result. A
-    skewed column may count on a working scale. The shrinkage is chosen on held-out rows, and the
+    Each row is filled from its own observed cells. Its probabilities blend a logistic regression
+    with one whose logits are curved, and in which the columns count by their relevance. A skewed
+    column may count on a working scale. Everything is chosen on held-out rows, and the
     probabilities are calibrated on them. They are less sure for a row whose holes matter more.
 
     Parameters
     ----------
     n_components : int or "auto"
         The completion's rank.
+    nonlinear : bool or "auto"
+        Whether to add the curved part. "auto" does so if it clearly helps on held-out rows, and
+        True if it helps at all.
     scale : bool
         Divide each column by its spread, so that the shrinkage treats all alike.
     {parameters}
@@ -38,6 +43,8 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
     Attributes
     ----------
     classes_ : ndarray of shape (classes,)
+    nonlinear_ : bool
+        Whether the curved part has a share in the probabilities.
     feature_importances_ : ndarray of shape (d,)
         Each column's share of the change in the logits, when one column at a time moves by its
         standard deviation.
@@ -59,6 +66,7 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         censored_below: Any = None,
         censored_above: Any = None,
         holes: str = "random",
+        nonlinear: bool | str = "auto",
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
@@ -78,6 +86,7 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         self.censored_below = censored_below
         self.censored_above = censored_above
         self.holes = holes
+        self.nonlinear = nonlinear
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -89,6 +98,11 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.absent = absent
+
+    @property
+    def nonlinear_(self) -> bool:
+        """Whether the curved part has a share in the probabilities."""
+        return self._classification.curve is not None
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Complete the table and fit the classes.
@@ -109,11 +123,16 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         with self._reading(X, fitting=True) as observed:
             self.classes_, codes = class_codes(y, observed.n_rows)
             _refuse_unless_learnable(codes)
-            described, rank = self._describe_for(observed)
-            prepared = self._prepare(observed, described, rank, groups, robust=True)
-            fit = self._complete(*prepared, rescale=self.scale)
-            self._classification, self.cv_accuracy_, self.cv_log_loss_ = classify(fit, codes)
-            self.feature_importances_ = _importances(fit, self._classification.slopes)
+            (described, rank), nonlinear = (
+                self._describe_for(observed),
+                self._curves(self.nonlinear),
+            )
+            screened, settings = self._prepare(observed, described, rank, groups, robust=True)
+            settings = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
+            fit = self._complete(screened, settings, rescale=self.scale)
+            found, self.cv_accuracy_, self.cv_log_loss_ = classify(fit, observed, codes, nonlinear)
+            self._classification, slopes = found, found.slopes - found.slopes.mean(axis=0)
+            self.feature_importances_ = importances(self._model, slopes, found.curve)
             self.target_names_, self.n_components_ = target_names(y, 1), rank or self.rank_
         return self
 
@@ -130,9 +149,11 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
             In the order of `classes_`.
         """
         with self._reading(X) as observed:
-            found = self._classification
-            law = class_probabilities, found.slopes, found.at_mean, found.confidence
-            return observed.rowwise(ask, self.classes_.shape, self._model, *law)
+            return self._outputs(observed)
+
+    def _outputs(self, observed: Observed) -> Any:
+        law = class_probabilities, self._classification
+        return observed.rowwise(ask, self.classes_.shape, self._model, *law)
 
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest class.
@@ -182,13 +203,5 @@ def _refuse_unless_learnable(codes: Floats) -> None:
     if counts.sum() > _FEW_ROWS and are_ids(counts.astype(np.float64)):
         raise ValueError(
             f"y has {counts.size:,} classes, and most rows are of a rare one, as with ids or "
-            "measurements. Group the classes, or use PCR for a number."
+            "measurements. Group the classes, or use LowRankRegressor for a number."
         )
-
-
-def _importances(fit: Fit, slopes: Floats) -> Floats:
-    coding, units = fit.model.coding, fit.model.units
-    effects = coding.working_slopes(slopes - slopes.mean(axis=0)) * units.scale
-    sizes = np.sqrt(coding.summed(effects**2).sum(axis=0))
-    importances: Floats = sizes / (sizes.sum() or 1.0)
-    return importances

@@ -179,18 +179,32 @@ class CompletingEstimator(TableEstimator):
         is_free = is_auto(self.method) and is_auto(self.n_components) and self.center
         return None if is_free and self.noise is None and self.max_rank is None else False
 
-    def _complete(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
-        """Fit the model, and keep the attributes that describe it.
+    def _curves(self, nonlinear: bool | str) -> bool | None:
+        """The same for the curves of a target, which only the paper's methods go without."""
+        choice("nonlinear", nonlinear, ("auto", True, False))
+        if not is_auto(nonlinear):
+            return bool(nonlinear)
+        return None if is_auto(self.method) else False
 
-        With `rescale`, skewed columns may get a working scale.
-        """
-        observed, described = screened.table, screened.described
+    def _corrects_fills_for(self, curves: bool | None) -> bool | None:
+        """To ask for curves is not to insist on mixtures."""
+        return False if curves is False else self._corrects_fills("auto")
+
+    def _complete(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
+        """Fit the model, and keep the attributes that describe it."""
+        return self._keep_fit(self._fit_model(screened, settings, rescale=rescale), screened.table)
+
+    def _fit_model(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
+        """With `rescale`, skewed columns may get a working scale."""
+        described = screened.described
         if settings.noise is not None and described.coding.categories:
             raise ValueError("A category has no noise that could be given. Leave the noise out.")
         if described.coding.scales.used.any() and not settings.center:
             warn_of_uncentred_logarithms()
         is_free = settings.method == "auto" and settings.center and settings.noise is None
-        fit = fit_model(screened, replace(settings, rescale=is_free and rescale))
+        return fit_model(screened, replace(settings, rescale=is_free and rescale))
+
+    def _keep_fit(self, fit: Fit, observed: Observed) -> Fit:
         self._model, self.rank_ = fit.model, fit.learned.rank
         self.mean_, self.scale_ = self._means_and_scales(fit)
         self.noise_ = _reported_noise(observed, fit)

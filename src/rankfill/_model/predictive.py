@@ -8,7 +8,7 @@ import numpy as np
 
 from rankfill._kinds import Category
 from rankfill._model.bounded import BoundedPosterior
-from rankfill._model.calibration import Calibration, TargetErrors
+from rankfill._model.calibration import Calibration
 from rankfill._model.filled_rows import FilledRows
 from rankfill._model.inference import infer
 from rankfill._model.labels import label_evidence
@@ -53,7 +53,9 @@ class PredictiveLaw:
         """Return the model's value of every cell in working units, (n, modelled)."""
         fitted = self.posterior().fitted()
         if local := self.local():
-            fitted += self.local_weights() * (local.means - fitted)
+            # An empty row gets the columns' means, which the factor model knows from all rows.
+            weights = self.local_weights() * (self.working.row_counts > 0)[:, None]
+            fitted += weights * (local.means - fitted)
         return fitted
 
     def variances(self) -> Floats:
@@ -233,16 +235,6 @@ class PredictiveLaw:
             return FilledRows(self.posterior(), self.model.linear_bounds).times(right) + at_mean
         mean = self.model.factors.weights[:, -1]
         return working.times(working.values, right) - mean @ right + at_mean
-
-    def linear_spreads(self, slopes: Floats, at_mean: Floats, errors: list[TargetErrors]) -> Floats:
-        """Return (n, 2, t) what `linear` predicts, and the standard deviation of its errors."""
-        posterior, right = self.posterior(), self.standardized_slopes(slopes)
-        middle = FilledRows(posterior, self.model.linear_bounds).times(right) + at_mean
-        spreads = np.empty_like(middle)
-        for target, known in enumerate(errors):
-            from_holes = posterior.hole_variances(right[:, target] / known.unit)
-            spreads[:, target] = known.unit * np.sqrt(known.base + known.slope * from_holes)
-        return np.stack([middle, spreads], axis=1)
 
     def standardized_slopes(self, slopes: Floats) -> Floats:
         """Turn (t, expanded) slopes into (modelled, t)."""

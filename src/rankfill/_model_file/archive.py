@@ -18,6 +18,7 @@ from rankfill._estimators.classifier import LowRankClassifier
 from rankfill._estimators.imputer import LowRankImputer
 from rankfill._estimators.pca import PCA
 from rankfill._estimators.pcr import PCR
+from rankfill._estimators.regressor import LowRankRegressor
 from rankfill._estimators.sparse_pca import SparsePCA
 from rankfill._io.atomic import replacing
 from rankfill._model_file.migration import migrated
@@ -27,7 +28,8 @@ from rankfill._warn import warn
 
 _FORMAT = "rankfill model"
 _CLASSES = {
-    kind.__name__: kind for kind in (LowRankClassifier, LowRankImputer, PCA, PCR, SparsePCA)
+    kind.__name__: kind
+    for kind in (LowRankClassifier, LowRankImputer, LowRankRegressor, PCA, PCR, SparsePCA)
 }
 _HEADER = {"format", "version", "written_by", "estimator", "parameters", "state", "output"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError)
@@ -38,7 +40,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    estimator : LowRankClassifier, LowRankImputer, PCA, PCR or SparsePCA
+    estimator : LowRankClassifier, LowRankImputer, LowRankRegressor, PCA, PCR or SparsePCA
     path : str or path
         Used as it is; no extension is added.
     """
@@ -79,7 +81,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    LowRankClassifier, LowRankImputer, PCA, PCR or SparsePCA
+    LowRankClassifier, LowRankImputer, LowRankRegressor, PCA, PCR or SparsePCA
     """
     with open(path, "rb") as file:
         try:

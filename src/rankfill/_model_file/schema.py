@@ -11,6 +11,7 @@ import numpy as np
 
 from rankfill._classification.classification import Classification, HeldOutClasses
 from rankfill._classification.confidence import Confidence
+from rankfill._classification.curves import ClassCurve
 from rankfill._kinds import Category, Coding, Levels, Scales, Support
 from rankfill._model import (
     Calibration,
@@ -29,7 +30,9 @@ from rankfill._model.local import LocalCorrection
 from rankfill._model.mixtures import Mixtures
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.screen import Screen
+from rankfill._model.surface import Basis, Coordinates, Surface
 from rankfill._model_file.types import (
+    Apart,
     Array,
     ByPosition,
     ListOf,
@@ -42,6 +45,7 @@ from rankfill._model_file.types import (
     Type,
 )
 from rankfill._observed.limits import Limits
+from rankfill._regression.predictor import Curve, Predictor
 from rankfill._regression.unusual import UnusualTargets
 from rankfill._types import Floats
 from rankfill._validation.groups import GroupCounts
@@ -73,6 +77,17 @@ def _low_rank_model(coding: Coding | None, units: Units, **rest: Any) -> LowRank
         if starts[0] or starts[-1] != local.mixtures.counts.size or (np.diff(starts) < 1).any():
             raise ValueError("The mixtures do not fit their components")
     return LowRankModel(coding, units, **rest)
+
+
+def _surface(coordinates: Coordinates, basis: Basis, **rest: Any) -> Surface:
+    count, (d, scores) = basis.weights.size, coordinates.axes.shape
+    if (
+        coordinates.columns.size + scores != count
+        or not np.isin(coordinates.columns, np.arange(d)).all()
+        or len(rest["coefficients"]) != count + basis.knots.size + basis.landmarks.shape[1]
+    ):
+        raise ValueError("The surface does not fit its columns")
+    return Surface(coordinates, basis, **rest)
 
 
 _ERROR_LAW = Record(ErrorLaw, {"quantiles": Array("levels"), "rms": _NUMBER})
@@ -213,15 +228,55 @@ _UNCERTAINTY = OneOf(
     }
 )
 
+_BASIS = Record(
+    Basis,
+    {
+        "ends": Array("sides coordinates"),
+        "knots": Array("coordinates knots"),
+        "landmarks": Array("coordinates landmarks"),
+        "weights": Array("coordinates"),
+    },
+)
+_SURFACE = Apart(
+    Record(
+        _surface,
+        {
+            "coordinates": Record(
+                Coordinates, {"columns": Array("chosen", "i"), "axes": Array("modelled summaries")}
+            ),
+            "basis": _BASIS,
+            "coefficients": Array("functions outputs"),
+            "intercepts": Array("outputs"),
+            "steepness": Array("coordinates"),
+        },
+    ),
+    "chosen summaries coordinates landmarks functions",
+)
+_CURVE = Record(
+    Curve,
+    {"surface": _SURFACE} | dict.fromkeys(["shift", "weight", "usual_distance", "signal"], _NUMBER),
+)
+_PREDICTOR = Record(
+    Predictor,
+    {
+        "slopes": Array("targets expanded"),
+        "at_mean": Array("targets"),
+        "errors": ListOf(_TARGET_ERRORS),
+        "curves": ListOf(OrNull(_CURVE)),
+    },
+)
+_CONFIDENCE = Record(
+    Confidence,
+    {"shares": Array("classes")} | dict.fromkeys(["reserve", "sharpness", "thinness"], _NUMBER),
+)
 _CLASSIFICATION = Record(
     Classification,
     {
         "slopes": Array("classes expanded"),
         "at_mean": Array("classes"),
-        "confidence": Record(
-            Confidence,
-            {"shares": Array("classes")}
-            | dict.fromkeys(["reserve", "sharpness", "thinness"], _NUMBER),
+        "confidence": _CONFIDENCE,
+        "curve": OrNull(
+            Record(ClassCurve, {"surface": _SURFACE, "confidence": _CONFIDENCE, "weight": _NUMBER})
         ),
         "held_out": Record(
             HeldOutClasses,
@@ -271,21 +326,27 @@ _COMPONENTS: _Fields = _LINEAR | {
     "explained_variance_": _BY_COMPONENT,
     "explained_variance_ratio_": _BY_COMPONENT,
 }
-_REGRESSION: _Fields = _LINEAR | {
-    "coef_": Array("targets? expanded"),
-    "coef_se_": Array("targets? expanded"),
+_TARGETS: _Fields = {
     "predicts_logs": ("_predicts_logs", _FLAG),
-    "intercept_": _BY_TARGET,
-    "alpha_": _BY_TARGET,
     "cv_r2_": _BY_TARGET,
     "cv_rmse_": _BY_TARGET,
-    "cv_curve_": Array("counts"),
     "cv_observed_": Array("predictions targets?"),
     "cv_predicted_": Array("predictions targets?"),
     "target_names_": ListOf(_TEXT),
-    "target_errors": ("_errors", ListOf(_TARGET_ERRORS)),
     "unusual_targets_": OrNull(Array("far_rows", "i")),
     "unusual_targets": ("_unusual_targets", OrNull(_UNUSUAL_TARGETS)),
+}
+_REGRESSION: _Fields = _LINEAR | {
+    "coef_": Array("targets? expanded"),
+    "coef_se_": Array("targets? expanded"),
+    "intercept_": _BY_TARGET,
+    "alpha_": _BY_TARGET,
+    "cv_curve_": Array("counts"),
+    "target_errors": ("_errors", ListOf(_TARGET_ERRORS)),
+}
+_CURVES: _Fields = _MEANS | {
+    "predictor": ("_predictor", _PREDICTOR),
+    "feature_importances_": _BY_COLUMN,
 }
 _SPARSITY: _Fields = {
     "n_nonzero_": Array("components", "i"),
@@ -312,9 +373,12 @@ def _schema(own_options: str, state: _Fields) -> Schema:
 
 
 SCHEMAS = {
-    "LowRankClassifier": _schema("noise max_rank", _COMPLETING | _CLASSIFYING),
+    "LowRankClassifier": _schema("noise max_rank nonlinear", _COMPLETING | _CLASSIFYING),
     "LowRankImputer": _schema("noise max_rank nonlinear", _COMPLETING | _IMPUTING),
+    "LowRankRegressor": _schema(
+        "noise max_rank nonlinear target_kind", _COMPLETING | _TARGETS | _CURVES
+    ),
     "PCA": _schema("noise max_rank", _COMPLETING | _COMPONENTS),
-    "PCR": _schema("noise max_rank alpha target_kind", _COMPLETING | _REGRESSION),
+    "PCR": _schema("noise max_rank alpha target_kind", _COMPLETING | _TARGETS | _REGRESSION),
     "SparsePCA": _schema("n_nonzero objective", _EVERY | _COMPONENTS | _SPARSITY),
 }

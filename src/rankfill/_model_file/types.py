@@ -101,6 +101,22 @@ class ListOf(Type):
 
 
 @dataclass(frozen=True)
+class Apart(Type):
+    """A value with some axes of its own, so that the items of a list can differ in size."""
+
+    item: Type
+    axes: str
+
+    def write(self, value: Any, store: Store) -> Any:
+        return self.item.write(value, store)
+
+    def read(self, data: Any, store: Store) -> Any:
+        for axis in self.axes.split():
+            store.sizes.pop(axis, None)
+        return self.item.read(data, store)
+
+
+@dataclass(frozen=True)
 class ByPosition(Type):
     """A dict from whole numbers to values of one type."""
 

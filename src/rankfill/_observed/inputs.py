@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rankfill._observed.blocks import Block, DenseBlock, SparseBlock
+from rankfill._observed.blocks import Block, DenseBlock, SparseBlock, stack
 from rankfill._observed.labels import Labels
 from rankfill._observed.limits import Limits
 from rankfill._observed.numbers import dense_cells, is_frame, is_lazy, sparse_numbers
-from rankfill._observed.table import InMemory, column_name
+from rankfill._observed.table import InMemory, Observed, column_name
+from rankfill._types import Ints
 
 # Below this share of observed cells, loops over the cells beat matrix products.
 _DENSE_SHARE = 0.1
@@ -77,6 +79,17 @@ def reblocked(cells: SparseBlock) -> InMemory:
     if not cells.has_bounds:
         return table.settled()
     return replace(table, has_bounds=True).apply(_with_bounds_of, cells)
+
+
+def gathered_rows(table: Observed, rows: Ints) -> InMemory:
+    """Return some rising rows as a table of their own, in this process."""
+    cells = stack(table.sum(_some_rows, rows))
+    is_dense = cells.values.size > cells.n_rows * cells.n_columns * _DENSE_SHARE
+    return reblocked(cells).apply(methodcaller("to_dense")) if is_dense else reblocked(cells)
+
+
+def _some_rows(block: Block, rows: Ints) -> list[Block]:
+    return [block.take_rows(np.isin(block.rows, rows)).to_sparse()]
 
 
 def _with_bounds_of(block: Block, cells: SparseBlock) -> Block:

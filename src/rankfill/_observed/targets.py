@@ -11,7 +11,7 @@ from rankfill._observed.numbers import dense_numbers, is_lazy, unwrapped
 def target_table(y: Any, n_rows: int) -> tuple[Any, bool]:
     """Return y as an (n, t) array, lazy if y is, and whether y had only one dimension."""
     if y is None:
-        raise ValueError("PCR requires y to be passed, but the target y is None.")
+        raise ValueError("A regression requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("y is a sparse matrix. Pass a dense array, with NaN for missing targets.")
     if not is_lazy(y := unwrapped(y)):

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from rankfill._components import Axes, regression_axes, solution_axes
-from rankfill._model import ErrorLaw, TargetErrors
+from rankfill._model import TargetErrors
 from rankfill._observed import Block, ColumnSummary
 from rankfill._pipeline import Fit
 from rankfill._progress import report
 from rankfill._regression.choice import Chooser
 from rankfill._regression.design import Design, Moments, held_predictions, split_moments
+from rankfill._regression.errors import error_model
+from rankfill._regression.predictor import Curve, Predictor
 from rankfill._regression.ridge import Ridge, Sums
 from rankfill._regression.standard_errors import HeldOutErrors, slope_errors
 from rankfill._regression.unusual import (
@@ -53,11 +55,19 @@ class Regression:
     cv_rows: Ints
     cv_observed: Floats
     cv_predicted: Floats
+    cv_from_holes: Floats
+    """In the squared units of `errors`."""
     cv_spreads: Floats
     """What `errors` say of those predictions."""
     cv_distances: Floats
     """Their errors, in standard deviations of an ordinary row's."""
     unusual: UnusualTargets
+    curves: list[Curve | None]
+
+    @property
+    def predictor(self) -> Predictor:
+        """What is needed for new rows."""
+        return Predictor(self.slopes, self.at_mean, self.errors, self.curves)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +146,7 @@ def _regress_on(
         errors.append(slope_errors(final, k, chosen, expanded_axes, lengths, held_out))
     shift, scale = design.target_shift, design.target_scale
     slopes = np.array([line.slopes for line in lines]) @ design.axes.T * scale[:, None]
-    laws = [_error_model(misses[:, i], from_holes[:, i], groups, scale[i]) for i in range(t)]
+    laws = [error_model(misses[:, i], from_holes[:, i], groups, scale[i]) for i in range(t)]
     bases, rises = np.array([[law.base, law.slope] for law in laws]).T
     spread = np.where(targets.varies(True), targets.spread, np.nan) / scale
     return Regression(
@@ -155,7 +165,9 @@ def _regress_on(
         cv_observed=observed * scale + shift,
         cv_predicted=predicted * scale + shift,
         cv_spreads=np.sqrt(bases + rises * from_holes) * scale,
-        unusual=_in_own_units(far, design),
+        cv_from_holes=from_holes,
+        unusual=UnusualTargets.of(far, shift, scale),
+        curves=[None] * t,
     )
 
 
@@ -175,13 +187,6 @@ def _far_targets(
 ) -> list[Floats]:
     found = held_predictions(block, design, fits, np.append(np.ones(limits[0].size), 0))
     return [far_targets(rows, figures, *limits) for rows, figures in found]
-
-
-def _in_own_units(far: Floats, design: Design) -> UnusualTargets:
-    far = far[:, np.lexsort((far[1], far[0]))]
-    rows, targets = far[:2].astype(np.intp)
-    observed, predicted = far[2:4] * design.target_scale[targets] + design.target_shift[targets]
-    return UnusualTargets(rows, targets, observed, predicted, far[4])
 
 
 def _moments(fit: Fit, design: Design) -> tuple[list[tuple[Moments, Moments]], Moments]:
@@ -238,22 +243,3 @@ def _held_out(
         from_fills=min(float(from_holes.mean()), mean_square) * (1 - observed) / observed,
         design_effect=1 + alike * intraclass_correlation(misses[seen], groups[seen]),
     )
-
-
-def _error_model(misses: Floats, from_holes: Floats, groups: Ints, unit: float) -> TargetErrors:
-    """Split the held-out errors' variance between the holes and the rest.
-
-    The model says that the slope is 1, and keeps it unless the errors clearly say otherwise.
-    """
-    seen = ~np.isnan(misses)
-    misses, from_holes = misses[seen], from_holes[seen]
-    total = float(np.mean(misses**2)) if misses.size > 1 else np.inf
-    if total in (0, np.inf):
-        return TargetErrors(float(unit), total, 1.0, ErrorLaw())
-    slopes = np.geomspace(0.1, 10, 21)[:, None, None]
-    bases = total * np.geomspace(1e-3, 1.5, 41)[:, None]
-    variances = bases + slopes * from_holes
-    loss = (misses**2 / variances + np.log(variances)).sum(axis=2) + 4 * np.log(slopes[:, 0]) ** 2
-    i, j = np.unravel_index(np.argmin(loss), loss.shape)
-    law = ErrorLaw.of(misses / np.sqrt(variances[i, j]), groups[seen])
-    return TargetErrors(float(unit), float(bases[j, 0]), float(slopes[i, 0, 0]), law)

@@ -1,5 +1,6 @@
 """Whether a regression is better off without the cells and the targets that look wrong."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from rankfill._model import LowRankModel, PredictiveLaw, ask
 from rankfill._observed import Block, ColumnSummary, stack, uniform_hash
 from rankfill._pipeline import Fit
 from rankfill._regression.design import summarize_targets
-from rankfill._regression.regression import Regression, regress
+from rankfill._regression.regression import Regression
 from rankfill._regression.unusual import UnusualTargets
 from rankfill._types import Floats, Ints
 from rankfill._wrong_cells.limits import cell_limits
@@ -67,17 +68,17 @@ def _left_out_error(rows: Floats, target: Floats) -> float:
 
 
 def regress_robustly(
-    y: Floats, fit: Fit, targets: ColumnSummary, count: int | None, alpha: float | None
+    regress: Callable[[Fit, ColumnSummary], Regression], y: Floats, fit: Fit, targets: ColumnSummary
 ) -> Regression:
     """Regress, and again without the targets that are wrong, while that helps the others."""
-    regression = regress(fit, targets, count, alpha)
+    regression = regress(fit, targets)
     dropped = UnusualTargets()
     for _ in range(_MOST_ROUNDS):
         if not (wrong := _wrong_targets(regression)).rows.size:
             break
         fewer = _without(y, dropped.joined(wrong))
         trial_fit = replace(fit, table=fit.table.with_targets(fewer))
-        trial = regress(trial_fit, summarize_targets(trial_fit.table), count, alpha)
+        trial = regress(trial_fit, summarize_targets(trial_fit.table))
         if not _is_better(trial, regression):
             break
         regression, dropped = trial, dropped.joined(wrong)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rankfill._model import PredictiveLaw, TargetErrors
 from rankfill._observed import ColumnSummary
+from rankfill._regression.predictor import Predictor, middles_and_spreads
 from rankfill._regression.regression import Regression
 from rankfill._types import Floats
 
@@ -32,20 +33,17 @@ def lognormal_means(middles: Floats, spreads: Floats, errors: list[TargetErrors]
     return exponential(middles + spreads**2 / 2)
 
 
-def predicted_from_logs(
-    law: PredictiveLaw, slopes: Floats, at_mean: Floats, errors: list[TargetErrors]
-) -> Floats:
+def predicted_from_logs(law: PredictiveLaw, predictor: Predictor) -> Floats:
     """Return (n, t) predictions of targets that are modelled as logarithms."""
-    middles, spreads = law.linear_spreads(slopes, at_mean, errors).swapaxes(0, 1)
-    return lognormal_means(middles, spreads, errors)
+    # Not knowing the relation far from the data is no reason to predict more there.
+    middles, spreads = middles_and_spreads(law, predictor, with_distance=False)
+    return lognormal_means(middles, spreads, predictor.errors)
 
 
-def intervals(
-    law: PredictiveLaw, slopes: Floats, at_mean: Floats, errors: list[TargetErrors], level: float
-) -> Floats:
+def intervals(law: PredictiveLaw, predictor: Predictor, level: float) -> Floats:
     """Return (n, 2, t) the ends of the intervals, on the working scale."""
-    middles, spreads = law.linear_spreads(slopes, at_mean, errors).swapaxes(0, 1)
-    reach = spreads * [known.law.half_width(level) for known in errors]
+    middles, spreads = middles_and_spreads(law, predictor, with_distance=True)
+    reach = spreads * [known.law.half_width(level) for known in predictor.errors]
     return np.stack([middles - reach, middles + reach], axis=1)
 
 

@@ -26,6 +26,14 @@ class UnusualTargets:
     distances: Floats = field(default_factory=lambda: np.empty(0))
     """In standard deviations of an ordinary row's error."""
 
+    @classmethod
+    def of(cls, far: Floats, shift: Floats, scale: Floats) -> "UnusualTargets":
+        """Take what `far_targets` found of standardised targets."""
+        far = far[:, np.lexsort((far[1], far[0]))]
+        rows, targets = far[:2].astype(np.intp)
+        observed, predicted = far[2:4] * scale[targets] + shift[targets]
+        return cls(rows, targets, observed, predicted, far[4])
+
     def take(self, chosen: Bools | Ints) -> "UnusualTargets":
         """Return some of them."""
         return UnusualTargets(*(field[chosen] for field in vars(self).values()))

@@ -1,0 +1,36 @@
+"""Distances from filled rows to landmarks. The landmarks come as (columns, landmarks)."""
+
+import numpy as np
+
+from rankfill._kernels.compiling import kernel
+from rankfill._types import Floats
+
+
+@kernel
+def landmark_distances(
+    values: Floats, softness: Floats, landmarks: Floats, weights: Floats
+) -> Floats:
+    """Return (n, landmarks) Σ_j weight_j·√((value_j − landmark_j)² + softness_j)."""
+    distances = np.zeros((len(values), landmarks.shape[1]))
+    for i in range(len(values)):
+        row = distances[i]
+        for j in range(len(landmarks)):
+            value, soft, weight, places = values[i, j], softness[i, j], weights[j], landmarks[j]
+            for k in range(places.size):
+                row[k] += weight * np.sqrt((value - places[k]) ** 2 + soft)
+    return distances
+
+
+@kernel
+def distance_slopes(values: Floats, softness: Floats, landmarks: Floats, factors: Floats) -> Floats:
+    """Return (n, columns) the slopes of those roots, summed with (n, landmarks) `factors`."""
+    slopes = np.empty(values.shape)
+    for i in range(len(values)):
+        row = factors[i]
+        for j in range(len(landmarks)):
+            value, soft, places, total = values[i, j], softness[i, j], landmarks[j], 0.0
+            for k in range(places.size):
+                step = value - places[k]
+                total += row[k] * step / np.sqrt(step * step + soft)
+            slopes[i, j] = total
+    return slopes

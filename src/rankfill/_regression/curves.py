@@ -1,0 +1,143 @@
+"""Blend a regression with a surface for each target, as far as held-out rows support that."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill._local.features import RIDGES
+from rankfill._local.fold_features import (
+    BLENDS,
+    chosen_blend,
+    fold_features,
+    held_out_blends,
+    room_for_rows,
+    wants_surface,
+)
+from rankfill._model import LowRankModel, ask
+from rankfill._model.surface import Surface
+from rankfill._observed import Block, ColumnSummary, Observed, uniform_hash
+from rankfill._pipeline import Fit
+from rankfill._regression.errors import error_model
+from rankfill._regression.predictor import Curve, Predictor, figures
+from rankfill._regression.regression import Regression
+from rankfill._regression.unusual import (
+    UnusualTargets,
+    far_targets,
+    least_distances,
+    ordinary_variances,
+)
+from rankfill._types import Floats, Ints
+
+_USUAL_SHARE = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class _HeldOut:
+    """What surfaces say of the rows that they have not seen; (n,) each."""
+
+    predicted: Floats
+    from_holes: Floats
+    distances: Floats
+
+
+def with_curves(
+    linear: Regression, fit: Fit, raw: Observed, targets: ColumnSummary, nonlinear: bool | None
+) -> Regression:
+    """Try a surface for each target of `fit.table`. `raw` is that table as it was given."""
+    folds, room = fit.validated.models.folds, room_for_rows(fit.table.n_columns)
+    shift, unit = targets.shift(True), np.array([known.unit for known in linear.errors])
+    observed, predicted = (linear.cv_observed - shift) / unit, (linear.cv_predicted - shift) / unit
+    from_holes, curves, errors = linear.cv_from_holes.copy(), [*linear.curves], [*linear.errors]
+    gains = np.ones(unit.size)
+    for target in np.flatnonzero(targets.varies(True)):
+        share = room / targets.count[target]
+        found = fit.table.sum(_labelled, target, share, folds.seed)
+        rows, y = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        if not wants_surface(fit.validated.models, rows, nonlinear):
+            continue
+        surface, held = _surfaces(fit, raw, rows, (y - shift[target]) / unit[target])
+        _, ours, theirs = np.intersect1d(rows, linear.cv_rows, return_indices=True)
+        truth, line = observed[theirs, target], predicted[theirs, target]
+        steps = held.predicted[ours] - line
+        losses = (truth - line - BLENDS[:, None] * steps) ** 2
+        groups, own_folds = folds.group_of(rows[ours]), folds.assign(rows[ours])
+        weight = float(BLENDS[chosen_blend(losses, groups, insists=bool(nonlinear))])
+        if weight:
+            weights, own_holes = held_out_blends(losses, own_folds), from_holes[theirs, target]
+            predicted[:, target], from_holes[:, target] = np.nan, np.nan
+            predicted[theirs, target] = line + weights * steps
+            from_holes[theirs, target] = own_holes + weights * (held.from_holes[ours] - own_holes)
+            misses = truth - predicted[theirs, target]
+            errors[target] = error_model(misses, from_holes[theirs, target], groups, unit[target])
+            gains[target] = np.sum(misses**2) / losses[0].sum()
+        usual, signal = np.quantile(held.distances, _USUAL_SHARE), predicted[theirs, target].var()
+        curves[target] = Curve(surface, float(shift[target]), weight, float(usual), float(signal))
+    curved = replace(linear, curves=curves, errors=errors)
+    if not curved.predictor.is_curved:
+        return curved
+    limits = ordinary_variances(observed - predicted, from_holes), least_distances(targets.count)
+    if np.array_equal(np.isfinite(observed - predicted).sum(axis=0), targets.count):
+        far = far_targets(linear.cv_rows, np.dstack([observed, predicted, from_holes]), *limits)
+    else:
+        # On a table this large, a row's own share in the fit is slight.
+        table = raw.with_targets(np.vstack(fit.table.sum(_targets)))
+        far = np.hstack(table.sum(_far_targets, fit.model, curved.predictor, shift, limits))
+    bases, rises = np.array([[law.base, law.slope] for law in errors]).T
+    return replace(
+        curved,
+        cv_rmse=linear.cv_rmse * np.sqrt(gains),
+        cv_r2=1 - (1 - linear.cv_r2) * gains,
+        cv_observed=np.where(np.isnan(predicted), np.nan, linear.cv_observed),
+        cv_predicted=predicted * unit + shift,
+        cv_from_holes=from_holes,
+        cv_spreads=np.sqrt(bases + rises * from_holes) * unit,
+        cv_distances=(observed - predicted) / np.sqrt(limits[0] + from_holes),
+        unusual=UnusualTargets.of(far, shift, unit),
+    )
+
+
+def _surfaces(fit: Fit, raw: Observed, rows: Ints, y: Floats) -> tuple[Surface, _HeldOut]:
+    """Each fold gets the ridge that is best for the other folds."""
+    row_weights = fit.learned.row_weights
+    weights = np.ones(rows.size) if row_weights is None else row_weights[rows]
+    *by_fold, whole = fold_features(raw, fit.model, fit.validated.models, rows, y[:, None], weights)
+    losses, found = np.empty((len(by_fold), RIDGES.size)), np.empty((3, rows.size))
+    for loss, (features, points, held) in zip(losses, by_fold, strict=True):
+        path = features.of(points.take(held)) @ np.hstack([features.slopes(r) for r in RIDGES])
+        loss[:] = ((y[held, None] - features.level - path) ** 2).sum(axis=0)
+    for loss, (features, points, held) in zip(losses, by_fold, strict=True):
+        ridge = RIDGES[(losses.sum(axis=0) - loss).argmin()]
+        own, points = features.surface(features.slopes(ridge), features.level), points.take(held)
+        found[:, held] = (
+            own.values(points)[:, 0],
+            own.hole_variances(points),
+            own.basis.nearest(points),
+        )
+    slopes = whole.features.slopes(RIDGES[losses.sum(axis=0).argmin()])
+    return whole.features.surface(slopes, whole.features.level), _HeldOut(*found)
+
+
+def _labelled(block: Block, target: int, share: float, seed: int) -> list[tuple[Ints, Floats]]:
+    """The hash is that of the line's held-out predictions, so that the two samples overlap."""
+    assert block.targets is not None
+    y = block.targets[:, target]
+    taken = ~np.isnan(y) & (uniform_hash(seed, "predictions", block.rows) < share)
+    return [(block.rows[taken], y[taken])]
+
+
+def _targets(block: Block) -> list[Floats]:
+    assert block.targets is not None
+    return [block.targets]
+
+
+def _far_targets(
+    block: Block,
+    model: LowRankModel,
+    predictor: Predictor,
+    shift: Floats,
+    limits: tuple[Floats, Floats],
+) -> list[Floats]:
+    assert block.targets is not None
+    predicted, from_holes, _ = ask(block, model, figures, predictor).swapaxes(0, 1)
+    both = (np.array([block.targets, predicted]) - shift) / [own.unit for own in predictor.errors]
+    return [far_targets(block.rows, np.dstack([*both, from_holes]), *limits)]
