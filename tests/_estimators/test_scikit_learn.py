@@ -12,13 +12,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks as checks
 
-from rankfill import PCA, PCR, LowRankClassifier, LowRankImputer
+from rankfill import PCA, PCR, LowRankClassifier, LowRankImputer, LowRankRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 @checks.parametrize_with_checks(
-    [LowRankImputer(), PCA(), PCR(), PCR(method="sdp"), LowRankClassifier()]
+    [LowRankImputer(), PCA(), PCR(), PCR(method="sdp"), LowRankClassifier(), LowRankRegressor()]
 )
 def test_common_checks(estimator, check):
     check(estimator)
@@ -42,7 +42,7 @@ def test_output_checks(estimator, check):
     check(type(estimator).__name__, estimator)
 
 
-@pytest.mark.parametrize("kind", [LowRankImputer, PCA, PCR, LowRankClassifier])
+@pytest.mark.parametrize("kind", [LowRankImputer, PCA, PCR, LowRankClassifier, LowRankRegressor])
 def test_column_names_are_checked_and_options_documented(kind):
     checks.check_dataframe_column_names_consistency(kind.__name__, kind())
     assert all(f"{name} : " in kind.__doc__ for name in kind().get_params())

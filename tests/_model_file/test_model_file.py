@@ -11,7 +11,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 
 import rankfill
-from rankfill import PCA, PCR, LowRankClassifier, LowRankImputer, SparsePCA, load, save
+from rankfill import (
+    PCA,
+    PCR,
+    LowRankClassifier,
+    LowRankImputer,
+    LowRankRegressor,
+    SparsePCA,
+    load,
+    save,
+)
 
 SAVED = Path(__file__).parent / "saved_models"
 
@@ -92,7 +101,8 @@ def test_all_fitted_state_is_saved_as_strict_json(model, labels, frame, tmp_path
     "model",
     [
         LowRankImputer(kinds={"a": (-50, None), "n": "count"}),
-        LowRankClassifier(),
+        LowRankClassifier(nonlinear=True),
+        LowRankRegressor(nonlinear=True),
         PCA(2, kinds={"n": "category"}),
         PCR(kinds={"skewed": "log"}, target_kind="log"),
         SparsePCA(n_nonzero=2),

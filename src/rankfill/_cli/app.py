@@ -114,13 +114,21 @@ def fit(
     model: ModelOptions,
     reading: ReadOptions,
     cluster: ClusterOptions,
+    flexible: Annotated[
+        bool,
+        Option(
+            "--flexible",
+            metavar="",
+            help="Allow curves and interactions, in place of a formula with coefficients.",
+        ),
+    ] = False,
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict a column of numbers or of classes from the others, holes and all."""
     from rankfill._cli.fit import run
 
-    run(table, target, output, report, model, reading, cluster).print(as_json)
+    run(table, target, output, report, model, reading, cluster, flexible=flexible).print(as_json)
 
 
 @app.command()
@@ -179,13 +187,28 @@ def impute(
         bool,
         Option("--repair", metavar="", help="Also replace the cells that contradict their row."),
     ] = False,
+    linear: Annotated[
+        bool,
+        Option("--linear", metavar="", help="Do not correct the fills for clusters and curves."),
+    ] = False,
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Fill the holes of a table, and keep everything else as it is."""
     from rankfill._cli.impute import run
 
-    summary = run(table, output, cells, report, model, reading, cluster, draws=draws, repair=repair)
+    summary = run(
+        table,
+        output,
+        cells,
+        report,
+        model,
+        reading,
+        cluster,
+        draws=draws,
+        repair=repair,
+        linear=linear,
+    )
     summary.print(as_json, beside=output)
 
 

@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 
 from rankfill._cli.console import Summary, note
-from rankfill._cli.fitting import summarise
+from rankfill._cli.fitting import fit_and_seek_curves, summarise
 from rankfill._cli.options import ClusterOptions
 from rankfill._cli.results import free_names, match_columns, result_names, row_results
 from rankfill._io import parts
 from rankfill._io.names import NameIndex, counted, listed
 from rankfill._io.options import ReadOptions
 from rankfill._report.cells import by_number, wrong_facts
+from rankfill._report.facts import curve_facts
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 120
@@ -121,10 +122,10 @@ class Folder:
         for text in notes:
             note(f"Note: {text}")
         y = frame[targets if len(targets) > 1 else targets[0]] if targets else None
-        model.fit(X, y, groups=groups)
+        facts = curve_facts(fit_and_seek_curves(model, X, y, groups))
         n_rows, n_values = X.map_partitions(_counts, meta=np.zeros((0, 2))).compute().sum(axis=0)
-        cells = wrong_facts(model, model._wrong_cells(X), by_number)
-        return summarise(model, int(n_rows), 1 - n_values / (n_rows * len(X.columns)), cells)
+        facts += wrong_facts(model, model._wrong_cells(X), by_number)
+        return summarise(model, int(n_rows), 1 - n_values / (n_rows * len(X.columns)), facts)
 
     def write_filled(self, model: Any, folder: Path, *, repair: bool) -> int:
         """Write the table with its holes filled, and count its rows."""

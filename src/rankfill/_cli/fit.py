@@ -26,14 +26,17 @@ def run(
     options: ModelOptions,
     reading: ReadOptions,
     cluster: ClusterOptions,
+    *,
+    flexible: bool = False,
 ) -> Summary:
     """Fit a regression or a classifier, and write the model and its report."""
     files.check_outputs([output, report], [source])
+    regressor = rankfill.LowRankRegressor if flexible else rankfill.PCR
     with working() as warnings, ExitStack() as outputs:
         if cluster:
             from rankfill._cli.cluster import open_folder
 
-            model = rankfill.PCR(**options.given())
+            model = regressor(**options.given())
             with open_folder(source, reading, cluster, report=report) as folder:
                 summary = folder.fit(model, typed_targets)
         else:
@@ -41,7 +44,7 @@ def run(
             positions = NameIndex(table.numeric).find_all(typed_targets, "--target")
             targets = [table.numeric[j] for j in positions]
             table = table.carrying(targets)
-            model = _estimator(table, targets, options)
+            model = _estimator(table, targets, options, regressor)
             found = fit_table(
                 model, table, _target_values(table, targets, hasattr(model, "predict_proba"))
             )
@@ -52,7 +55,7 @@ def run(
     return summary
 
 
-def _estimator(table: Table, targets: list[str], options: ModelOptions) -> Any:
+def _estimator(table: Table, targets: list[str], options: ModelOptions, regressor: type) -> Any:
     kinds = {_target_kind(table, name) for name in targets}
     if len(kinds) > 1 or (len(targets) > 1 and "category" in kinds):
         raise ValueError(
@@ -61,7 +64,7 @@ def _estimator(table: Table, targets: list[str], options: ModelOptions) -> Any:
         )
     if kinds == {"category"}:
         return rankfill.LowRankClassifier(**options.given())
-    return rankfill.PCR(target_kind=kinds.pop(), **options.given())
+    return regressor(target_kind=kinds.pop(), **options.given())
 
 
 def _target_kind(table: Table, name: str) -> str:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 from warnings import catch_warnings, filterwarnings
 
+import rankfill
 from rankfill._cli.console import Summary, note
 from rankfill._cli.kinds import kinds_of, limits_of
 from rankfill._io.atomic import replacing
 from rankfill._io.names import listed
 from rankfill._io.table import Table, text_array
 from rankfill._report.cells import hole_facts, limit_facts, wrong_facts
-from rankfill._report.facts import Fact, model_facts, table_facts
+from rankfill._report.facts import Fact, curve_facts, model_facts, table_facts
 from rankfill._report.survey import Survey, survey
 from rankfill._report.unusual import Labels, numbers, unusual_facts
 
@@ -40,11 +41,20 @@ def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
         # The summary lists such cells by their lines.
         filterwarnings("ignore", "Column.* that look grossly wrong")
         X = table.matrix()
-        model.set_params(kinds=kinds_of(table), **limits_of(table)).fit(X, y, groups=table.groups)
-    found = replace(found, wrong=model._wrong_cells(X))
+        model.set_params(kinds=kinds_of(table), **limits_of(table))
+        curved = fit_and_seek_curves(model, X, y, table.groups)
+    found = replace(found, wrong=model._wrong_cells(X), curved_targets=curved)
     if table.long:
         _name_columns(model, table.numeric)
     return found
+
+
+def fit_and_seek_curves(model: Any, X: Any, y: Any, groups: Any) -> list[str]:
+    """Fit `model`, and name the targets for which it should have been the flexible one."""
+    if isinstance(model, rankfill.PCR):
+        return model._fit(X, y, groups, seeks_curves=model.method == "auto")
+    model.fit(X, y, groups=groups)
+    return []
 
 
 def _name_columns(model: Any, names: list[str]) -> None:
@@ -65,20 +75,22 @@ def add_facts(summary: Summary, facts: list[Fact]) -> None:
 
 
 def summarise(
-    model: Any, n_rows: int, share_missing: float, cells: list[Fact], labels: Labels = numbers
+    model: Any, n_rows: int, share_missing: float, more: list[Fact], labels: Labels = numbers
 ) -> Summary:
-    """The lines that describe a fitted model and its table, with these on single `cells`."""
+    """The lines that describe a fitted model and its table, with some `more`."""
     summary = Summary()
     facts = table_facts(n_rows, model.n_features_in_, share_missing) + hole_facts(model)
-    add_facts(summary, facts + model_facts(model) + cells + unusual_facts(model, labels))
+    add_facts(summary, facts + model_facts(model) + more + unusual_facts(model, labels))
     return summary
 
 
 def summarise_table(model: Any, found: Survey, fate: str = "") -> Summary:
     """The same for a table that was read whole, with the text columns that it could have used."""
     table = found.table
-    cells = limit_facts(table) + wrong_facts(model, found.wrong, table.locate, fate)
+    cells = curve_facts(found.curved_targets) + limit_facts(table)
+    cells += wrong_facts(model, found.wrong, table.locate, fate)
     summary = summarise(model, table.n_rows, found.share_missing, cells, table.row_labels)
+    summary.fields["curved_targets"] = found.curved_targets
     summary.fields["possible_categories"] = table.possible_categories
     if table.possible_categories:
         summary.add("Not used", f"--categories would add {listed(table.possible_categories)}")

@@ -43,6 +43,7 @@ def run(
     *,
     draws: int | None = None,
     repair: bool = False,
+    linear: bool = False,
 ) -> Summary:
     """Write the table with its holes filled, or several `draws` of it."""
     if draws and cluster:
@@ -54,7 +55,7 @@ def run(
         raise ValueError("--cells chooses cells of a long file. Give --long too, or leave it out.")
     if repair and options.robust is False:
         raise ValueError("--repair needs the search that --no-robust turns off. Leave one out.")
-    model = rankfill.LowRankImputer(**options.given())
+    model = rankfill.LowRankImputer(nonlinear=False if linear else "auto", **options.given())
     if repair:
         model.set_params(robust=True)
     with working() as warnings, ExitStack() as outputs:

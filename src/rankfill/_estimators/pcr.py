@@ -10,6 +10,7 @@ from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.regressing import RegressingEstimator
 from rankfill._options import is_auto, number
 from rankfill._pipeline import Fit
+from rankfill._regression.curves import clearly_curved
 from rankfill._regression.predictor import Predictor
 from rankfill._regression.regression import Regression, regress
 from rankfill._regression.screening import regress_robustly, screening_helps
@@ -124,6 +125,11 @@ class PCR(RegressingEstimator, LinearEstimator):
         -------
         self
         """
+        self._fit(X, y, groups, seeks_curves=False)
+        return self
+
+    def _fit(self, X: Any, y: Any, groups: Any, *, seeks_curves: bool) -> list[str]:
+        """With `seeks_curves`, name the targets that `LowRankRegressor` would predict better."""
         with self._reading(X, fitting=True) as observed:
             (described, count), alpha = self._describe_for(observed), None
             if not is_auto(self.alpha):
@@ -142,7 +148,8 @@ class PCR(RegressingEstimator, LinearEstimator):
             args = fit, targets
             regression = regress_robustly(learn, table, *args) if screens_targets else learn(*args)
             self._keep(fit, regression, index)
-        return self
+            curved = clearly_curved(regression, fit, observed, targets) if seeks_curves else []
+        return [self.target_names_[target] for target in curved]
 
     def _keep(self, fit: Fit, regression: Regression, targets: int | slice) -> None:
         unit = fit.stretch[1]

@@ -61,8 +61,12 @@ def fold_features(
     rows: Ints,
     targets: Floats,
     weights: Floats,
+    count: int | None = None,
 ) -> list[FoldFeatures]:
-    """Learn from some rising `rows` of the table as it was given. The last entry holds none out."""
+    """Learn from some rising `rows` of the table as it was given.
+
+    There is an entry for each fold, and a last one that holds none out; or only the first `count`.
+    """
     report("Looking for curves")
     table, folds = gathered_rows(raw, rows), models.folds.assign(rows)
     factors = [models.without(fold) for fold in range(models.folds.count)]
@@ -81,7 +85,7 @@ def fold_features(
         )
         return FoldFeatures(features, features.coordinates.of(filled), held)
 
-    return list(run_in_order(learned, range(len(factors) + 1)))
+    return list(run_in_order(learned, range(len(factors) + 1)[:count]))
 
 
 def chosen_blend(losses: Floats, groups: Ints, *, insists: bool) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from rankfill._local.features import RIDGES
 from rankfill._local.fold_features import (
     BLENDS,
+    FoldFeatures,
     chosen_blend,
     fold_features,
     held_out_blends,
@@ -14,7 +15,6 @@ from rankfill._local.fold_features import (
     wants_surface,
 )
 from rankfill._model import LowRankModel, ask
-from rankfill._model.surface import Surface
 from rankfill._observed import Block, ColumnSummary, Observed, uniform_hash
 from rankfill._pipeline import Fit
 from rankfill._regression.errors import error_model
@@ -27,8 +27,13 @@ from rankfill._regression.unusual import (
     ordinary_variances,
 )
 from rankfill._types import Floats, Ints
+from rankfill._validation.score import is_clearly_better
 
 _USUAL_SHARE = 0.95
+# The quick search learns from this many rows, and holds out this many in as few folds as it can.
+_QUICK_ROWS, _QUICK_HELD, _QUICK_TARGETS = 1500, 500, 3
+# Of the squared error, and in standard errors.
+_CLEAR_GAIN, _CLEAR_LEAD = 0.1, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +54,14 @@ def with_curves(
     observed, predicted = (linear.cv_observed - shift) / unit, (linear.cv_predicted - shift) / unit
     from_holes, curves, errors = linear.cv_from_holes.copy(), [*linear.curves], [*linear.errors]
     gains = np.ones(unit.size)
-    for target in np.flatnonzero(targets.varies(True)):
-        share = room / targets.count[target]
-        found = fit.table.sum(_labelled, target, share, folds.seed)
-        rows, y = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    for target in np.flatnonzero(targets.varies(True)).tolist():
+        rows, y = _labelled_rows(fit, target, room / targets.count[target])
         if not wants_surface(fit.validated.models, rows, nonlinear):
             continue
-        surface, held = _surfaces(fit, raw, rows, (y - shift[target]) / unit[target])
+        y = (y - shift[target]) / unit[target]
+        *by_fold, (whole, _, _) = _features(fit, raw, rows, y)
+        held, ridge = _held_out(by_fold, y)
+        surface = whole.surface(whole.slopes(ridge), whole.level)
         _, ours, theirs = np.intersect1d(rows, linear.cv_rows, return_indices=True)
         truth, line = observed[theirs, target], predicted[theirs, target]
         steps = held.predicted[ours] - line
@@ -96,12 +102,44 @@ def with_curves(
     )
 
 
-def _surfaces(fit: Fit, raw: Observed, rows: Ints, y: Floats) -> tuple[Surface, _HeldOut]:
-    """Each fold gets the ridge that is best for the other folds."""
+def clearly_curved(
+    linear: Regression, fit: Fit, raw: Observed, targets: ColumnSummary
+) -> list[int]:
+    """Return those of the first few targets for which a quick trial of a surface beats the line."""
+    models, curved = fit.validated.models, []
+    room = min(room_for_rows(fit.table.n_columns), _QUICK_ROWS)
+    for target in np.flatnonzero(targets.varies(True))[:_QUICK_TARGETS].tolist():
+        shift, unit = targets.shift(True)[target], linear.errors[target].unit
+        rows, y = _labelled_rows(fit, target, room / targets.count[target])
+        if not wants_surface(models, rows, None):
+            continue
+        y, count = (y - shift) / unit, models.folds.count
+        count = int(np.clip(np.ceil(count * _QUICK_HELD / rows.size), 2, count))
+        held = _held_out(_features(fit, raw, rows, y, count), y)[0]
+        _, ours, theirs = np.intersect1d(rows, linear.cv_rows, return_indices=True)
+        line = (linear.cv_predicted[theirs, target] - shift) / unit
+        losses = (y[ours] - line - BLENDS[:, None] * (held.predicted[ours] - line)) ** 2
+        known = np.isfinite(losses[0])
+        groups = np.unique(models.folds.group_of(rows[ours][known]), return_inverse=True)[1]
+        best = losses[:, known].sum(axis=1).argmin()
+        straight, blended = np.array([np.bincount(groups, losses[k, known]) for k in (0, best)])
+        is_large = blended.sum() < (1 - _CLEAR_GAIN) * straight.sum()
+        if is_large and is_clearly_better(straight, blended, _CLEAR_LEAD):
+            curved.append(target)
+    return curved
+
+
+def _features(
+    fit: Fit, raw: Observed, rows: Ints, y: Floats, count: int | None = None
+) -> list[FoldFeatures]:
     row_weights = fit.learned.row_weights
     weights = np.ones(rows.size) if row_weights is None else row_weights[rows]
-    *by_fold, whole = fold_features(raw, fit.model, fit.validated.models, rows, y[:, None], weights)
-    losses, found = np.empty((len(by_fold), RIDGES.size)), np.empty((3, rows.size))
+    return fold_features(raw, fit.model, fit.validated.models, rows, y[:, None], weights, count)
+
+
+def _held_out(by_fold: list[FoldFeatures], y: Floats) -> tuple[_HeldOut, float]:
+    """Each fold gets the ridge that is best for the other folds. The best for all is returned."""
+    losses, found = np.empty((len(by_fold), RIDGES.size)), np.full((3, y.size), np.nan)
     for loss, (features, points, held) in zip(losses, by_fold, strict=True):
         path = features.of(points.take(held)) @ np.hstack([features.slopes(r) for r in RIDGES])
         loss[:] = ((y[held, None] - features.level - path) ** 2).sum(axis=0)
@@ -113,8 +151,13 @@ def _surfaces(fit: Fit, raw: Observed, rows: Ints, y: Floats) -> tuple[Surface, 
             own.hole_variances(points),
             own.basis.nearest(points),
         )
-    slopes = whole.features.slopes(RIDGES[losses.sum(axis=0).argmin()])
-    return whole.features.surface(slopes, whole.features.level), _HeldOut(*found)
+    return _HeldOut(*found), RIDGES[losses.sum(axis=0).argmin()]
+
+
+def _labelled_rows(fit: Fit, target: int, share: float) -> tuple[Ints, Floats]:
+    found = fit.table.sum(_labelled, target, share, fit.validated.models.folds.seed)
+    rows, y = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    return rows, y
 
 
 def _labelled(block: Block, target: int, share: float, seed: int) -> list[tuple[Ints, Floats]]:

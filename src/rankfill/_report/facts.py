@@ -42,6 +42,8 @@ def model_facts(model: Any) -> list[Fact]:
         facts += [_held_out(model._groups), _fill_error(model)]
     if np.isfinite(model._model.labels.wrong_share):
         facts.append(_label_error(model._model.labels))
+    if hasattr(model, "nonlinear_"):
+        facts.append(_shape(model))
     if hasattr(model, "components_"):
         count = model.n_components_
         facts.append(Fact("Components", str(count), {"components": count}))
@@ -69,6 +71,22 @@ def _kinds(model: Any) -> Fact:
     if rescaled:
         text += f"; skewed, so modelled on a working scale: {listed(rescaled, 4)}"
     return Fact("Kinds", text, {"kinds": kinds, "rescaled": rescaled})
+
+
+def _shape(model: Any) -> Fact:
+    text = "with curves and interactions"
+    if not hasattr(model, "predict"):
+        text = "corrected for clusters and curves"
+    text = f"{text}, which held-out data support" if model.nonlinear_ else "linear"
+    return Fact("Model", text, {"nonlinear": model.nonlinear_})
+
+
+def curve_facts(curved_targets: list[str]) -> list[Fact]:
+    """The advice for targets that a linear regression serves badly."""
+    if not curved_targets:
+        return []
+    text = f"--flexible would predict {listed(curved_targets)} clearly better on held-out rows"
+    return [Fact("Curves", text, {"curved_targets": curved_targets})]
 
 
 def _label_error(law: Any) -> Fact:

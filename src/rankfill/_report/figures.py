@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -24,7 +25,7 @@ _STYLE = {
     "font.size": 9,
     "axes.formatter.useoffset": False,
 }
-_MOST_GROUPS = 12
+_MOST_GROUPS, _MOST_EFFECTS = 12, 4
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,6 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
             "probabilities lie on the line, to within the bars that chance allows.",
             partial(plot.predicted, model),
         )
-        yield (
-            "Columns that matter",
-            "Columns that move together share their effect, so this is no proof of cause.",
-            partial(plot.coefficients, model),
-        )
     elif hasattr(model, "components_"):
         yield (
             "Scores",
@@ -78,6 +74,8 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
                 "Components after the bars level off add little.",
                 partial(plot.scree, model),
             )
+    if hasattr(model, "feature_importances_"):
+        yield from _effects(model, table, X)
     if hasattr(model, "components_"):
         yield (
             "Loadings",
@@ -123,17 +121,37 @@ def _regression(model: Any, rows: list[str]) -> Iterator[Plan]:
             "every point on the line.",
             partial(plot.predicted, model, target=index, names=rows),
         )
+        if hasattr(model, "coef_"):
+            yield (
+                f"Coefficients{which}",
+                "With two standard errors on either side. Columns that move together share their "
+                "effect, so a coefficient is no proof of cause.",
+                partial(plot.coefficients, model, target=index),
+            )
+    if hasattr(model, "cv_curve_"):
         yield (
-            f"Coefficients{which}",
-            "With two standard errors on either side. Columns that move together share their "
-            "effect, so a coefficient is no proof of cause.",
-            partial(plot.coefficients, model, target=index),
+            "Cross-validation curve",
+            "The error on rows left out, against the number of components. Lower is better.",
+            partial(plot.cv_curve, model),
         )
+
+
+def _effects(model: Any, table: Table, X: Any) -> Iterator[Plan]:
     yield (
-        "Cross-validation curve",
-        "The error on rows left out, against the number of components. Lower is better.",
-        partial(plot.cv_curve, model),
+        "Columns that matter",
+        "Columns that move together share their effect, so this is no proof of cause.",
+        partial(plot.coefficients, model),
     )
+    shares, targets = model.feature_importances_, model.target_names_[:_MOST_EFFECTS]
+    strongest = np.argsort(-shares, kind="stable")[: _MOST_EFFECTS // len(targets)]
+    for index, target in enumerate(targets):
+        for j in strongest[shares[strongest] > 0]:
+            yield (
+                f"Effect of {table.numeric[j]} on {target}",
+                "The change in the prediction against an average row, with all other columns the "
+                "same. About as many rows lie between each dot of a curve and the next.",
+                partial(plot.effects, model, X, column=table.numeric[j], target=index),
+            )
 
 
 def _labels(table: Table, label: str | None) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -39,6 +39,8 @@ class Survey:
     column_counts: Ints
     wrong: WrongCells | None = None
     """As a model that was fitted to the table finds them, if it looks."""
+    curved_targets: list[str] = field(default_factory=list)
+    """Those that a linear regression was found to serve badly."""
 
     @property
     def share_missing(self) -> float:

@@ -129,10 +129,11 @@ def _class_effects(model: Any) -> Grid:
         ]
         for j in shown
     ]
+    part = " These are the straight trends; the plots show the curves too." * model.nonlinear_
     return Grid(
         "What each label and column does",
         "The class whose odds rise most against an average row, with all other columns the same. "
-        f"It is no proof of cause.{_cut(shown.size, sizes.size, 'that matter most')}",
+        f"It is no proof of cause.{part}{_cut(shown.size, sizes.size, 'that matter most')}",
         ["label or column", "favours", "odds"],
         rows,
     )

@@ -10,7 +10,7 @@ from rankfill._io.table import Table
 from rankfill._observed import observe
 from rankfill._pipeline import groups_of
 from rankfill._report.baseline import as_modelled, mean_filling_r2
-from rankfill._report.facts import short, why_unknown
+from rankfill._report.facts import curve_facts, short, why_unknown
 from rankfill._report.survey import Survey, percent, suspicions
 from rankfill._report.unusual import unusual_facts
 
@@ -128,6 +128,7 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
             )
         if known < _FEW_ROWS:
             sentences.append(f"With {known} values of {quoted(name)}, R² is itself uncertain.")
+    sentences += [f"{fact.text}." for fact in curve_facts(found.curved_targets)]
     if hasattr(model, "classes_"):
         sentences += _class_doubts(model, table)
     error = getattr(filler, "heldout_rmse_", np.nan)

@@ -5,6 +5,7 @@ Each function draws on the Matplotlib axes `ax`, or on a new figure, and returns
 
 from rankfill.plot._cells import hole_curve, wrong_cells
 from rankfill.plot._columns import coefficients, loadings
+from rankfill.plot._effects import effects
 from rankfill.plot._holes import holes
 from rankfill.plot._rows import diagnostics, predicted, scores
 from rankfill.plot._sizes import cv_curve, scree
@@ -13,6 +14,7 @@ __all__ = [
     "coefficients",
     "cv_curve",
     "diagnostics",
+    "effects",
     "hole_curve",
     "holes",
     "loadings",

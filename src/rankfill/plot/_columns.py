@@ -76,11 +76,11 @@ def coefficients(
 
     A line is in the table's own units. Bars are multiplied by the model's `scale_`, so that
     columns in different units compare, and show the largest. A label's bar is its whole effect.
-    For a classifier, the bars are its `feature_importances_`.
+    For a model with curves, the bars are its `feature_importances_`.
 
     Parameters
     ----------
-    model : PCR or LowRankClassifier
+    model : PCR, LowRankRegressor or LowRankClassifier
         A fitted model.
     target : int or str
         Which target, by position or by name, if there are several.
@@ -93,9 +93,10 @@ def coefficients(
     -------
     matplotlib.axes.Axes
     """
-    if hasattr(model, "classes_"):
+    if hasattr(model, "feature_importances_"):
+        of = "log odds" if hasattr(model, "classes_") else "prediction"
         shown, ax = _heaviest(model.feature_importances_[None]), style.axes(ax)
-        y = _bar_axis(ax, style.column_names(model), shown, "share of the change in the log odds")
+        y = _bar_axis(ax, style.column_names(model), shown, f"share of the change in the {of}")
         ax.barh(y, model.feature_importances_[shown], color=PALE_BLUE)
         return ax
     errors = np.atleast_2d(style.fitted(model, "coef_se_", "PCR"))

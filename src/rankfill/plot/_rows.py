@@ -108,9 +108,7 @@ def _coloured(ax: Axes, points: Floats, labels: NDArray[Any], title: str) -> Non
         markerscale=(30 / dots["s"]) ** 0.5,
         handletextpad=0.1,
     )
-    # Given as labels, names that begin with _ would be left out before Matplotlib 3.10.
-    for text, name in zip(legend.get_texts(), groups, strict=True):
-        text.set_text(style.plain(name, 22))
+    style.name_in_legend(legend, (style.plain(name, 22) for name in groups))
 
 
 def _group_name(label: object) -> str:
@@ -127,7 +125,7 @@ def predicted(
 
     Parameters
     ----------
-    model : PCR or LowRankClassifier
+    model : PCR, LowRankRegressor or LowRankClassifier
         A fitted model.
     target : int or str
         Which target, by position or by name, if there are several.
@@ -142,7 +140,7 @@ def predicted(
     """
     if hasattr(model, "classes_"):
         return calibration(model, ax)
-    observed = np.asarray(style.fitted(model, "cv_observed_", "PCR"))
+    observed = np.asarray(style.fitted(model, "cv_observed_", "PCR or LowRankRegressor"))
     r2, rmse = np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_)
     index, name = style.choose_target(model, target, len(r2))
     x = observed.reshape(len(observed), len(r2))[:, index]

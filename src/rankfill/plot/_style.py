@@ -1,9 +1,10 @@
 """What the plots share: colours, axes, and the handling of names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#222222", "#B8AE1F")
@@ -25,6 +26,12 @@ def plain(name: object, most: int = 28) -> str:
     text = "".join(c if c.isprintable() else " " for c in str(name))
     text = text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"
     return text.replace("$", r"\$")
+
+
+def name_in_legend(legend: Legend, names: Iterable[str]) -> None:
+    """Given as labels, names that begin with _ would be left out before Matplotlib 3.10."""
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)
 
 
 def fitted(model: Any, attribute: str, wanted: str) -> Any:
