@@ -21,6 +21,7 @@ from benchmarks.ordinary import MASKS, TARGETS, fill_errors, masked, ordinary_ta
 from benchmarks.output import print_table
 from benchmarks.peers import r_missforest
 from benchmarks.peers.imputers import IMPUTERS
+from benchmarks.peers.mixed_imputers import indicators_of
 from benchmarks.tables import rank_five
 from rankfill import LowRankClassifier, LowRankImputer
 
@@ -100,9 +101,7 @@ def class_split(folder, name, mask, seed):
 
 def peer_loss(peer, X, y, groups, train, test):
     """The peer's folds keep the groups whole, and its penalty is chosen by the log loss."""
-    indicators = pd.get_dummies(X, dtype=float)
-    for name in X.columns.difference(indicators.columns):
-        indicators.loc[X[name].isna(), indicators.columns.str.startswith(f"{name}_")] = np.nan
+    indicators = indicators_of(X)
     scaled = StandardScaler().fit(indicators.iloc[train]).transform(indicators)
     filled = IMPUTERS[peer](scaled.shape[1]).fit(scaled[train]).transform(scaled)
     folds = list(StratifiedGroupKFold(5).split(train, y[train], groups[train]))

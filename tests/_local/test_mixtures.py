@@ -7,6 +7,7 @@ from scipy import special, stats
 
 from benchmarks.tables import to_cells
 from rankfill import LowRankImputer, load, save
+from rankfill._kernels.mixtures import _NEGLIGIBLE
 from rankfill._model import mixtures
 from rankfill._observed import observe
 
@@ -46,7 +47,7 @@ def test_the_kernels_agree_with_dense_conditional_laws(holed):
         assert_allclose(variances, square - mean**2, atol=1e-7)
         rows = np.column_stack([centres, np.ones(11)])
         products = rows[:, :, None] * rows[:, None] + np.pad(covariances, [(0, 0), (0, 1), (0, 1)])
-        sums += plain[:, None, None] * products
+        sums += np.where(plain < _NEGLIGIBLE, 0, plain)[:, None, None] * products
     assert_allclose(law.products(block), sums, atol=1e-7)
 
 

@@ -68,10 +68,10 @@ def effects(
     ax.axhline(0, color=GREY, linewidth=0.8)
     look: dict[str, Any] = {"marker": "."}
     if coding.are_categories[j] or j in coding.labels:
-        labels = coding.labels_of(j)
-        codes = places if j in coding.labels else np.searchsorted(labels, places)
+        texts = coding.labels.get(j)
+        ticks = [style.plain(texts[int(k)] if texts else f"{k:.15g}", 18) for k in places]
         x = np.arange(places.size, dtype=np.float64)
-        ax.set_xticks(x, [style.plain(labels[int(k)], 18) for k in codes], rotation=30, ha="right")
+        ax.set_xticks(x, ticks, rotation=30, ha="right")
         look = {"marker": "o", "linestyle": "" if coding.are_categories[j] else "-"}
     lines = [
         ax.plot(x, changes[:, k], c=c, **look)[0] for k, c in zip(shown, COLOURS, strict=False)
