@@ -37,7 +37,8 @@ def _on_indicators(imputer, frame):
 
 
 def neighbours(frame):
-    return _on_indicators(KNNImputer(n_neighbors=10), frame)
+    """Twenty neighbours do better here than five or ten."""
+    return _on_indicators(KNNImputer(n_neighbors=20), frame)
 
 
 def iterated_forests(frame):
