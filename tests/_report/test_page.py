@@ -103,8 +103,8 @@ def test_opens_in_chromium_without_errors_or_requests(regression, tmp_path):
         heading = page.inner_text("h1")
         browser.close()
     own = ["Predicted against observed", "Coefficients", "Cross-validation curve", "Loadings"]
-    assert [title for title, width in drawn if width > 0] == own + EVERYWHERE
-    assert len(drawn) == len(own + EVERYWHERE)
+    assert [title for title, _ in drawn] == [*own, *EVERYWHERE, "Map of wrong cells"]
+    assert all(width > 0 for _, width in drawn)
     assert MARKUP in heading
     assert complaints == []
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
