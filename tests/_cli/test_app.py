@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import rankfill
-from rankfill._io.writer import Output
+from rankfill._io.output import Output
 
 HEAVY = {"numpy", "scipy", "sklearn", "numba", "pandas", "matplotlib", "dask", "jinja2", "pyarrow"}
 

@@ -104,7 +104,10 @@ def test_scheduler_that_does_not_answer(run, parts, monkeypatch):
         ("fit table.csv -t y -o m --workers 1", "no folder of .parquet files"),
         ("fit parts -t y -o m --workers 1 --scheduler 127.0.0.1:1", "Give one"),
         ("fit parts -t y -o m --workers 1 --report r.html", "--report needs the whole table"),
-        ("fit parts -t y -o m --workers 1 --transpose", "only --id, --group, --drop and --na"),
+        (
+            "fit parts -t y -o m --workers 1 --transpose",
+            "only --id, --group, --columns, --drop and --na",
+        ),
         ("impute parts -o parts/out --workers 1", "overlaps the input"),
         ("impute parts -o table.csv --workers 1", "Name a folder"),
         ("impute parts -o mine --workers 1", "it holds 'thesis.tex'"),

@@ -107,7 +107,7 @@ def test_models_saved_from_python(run, table, X):
     run("predict unnamed table.csv -o out.csv --drop y")
     assert_allclose(read("out.csv").prediction, model.predict(X.to_numpy()))
     save(LowRankImputer().fit(X), "imputer")
-    assert "predicts nothing" in run("predict imputer table.csv -o out.csv", status=2).stderr
+    assert run("predict imputer table.csv -o out.csv --json")["filled"] == X.isna().sum().sum()
 
 
 def test_gasoline_with_uneven_holes(run, real_data):

@@ -6,12 +6,13 @@ import openpyxl
 import pytest
 from numpy.testing import assert_array_equal
 
-from rankfill._io import writer
+from rankfill._io import sheet_writer
 from rankfill._io.formulas import guard, unguard
 from rankfill._io.options import ReadOptions
+from rankfill._io.output import Output
 from rankfill._io.reader import read_table
 from rankfill._io.table import text_array
-from rankfill._io.writer import FORMATS, Output, write_table, write_tables
+from rankfill._io.writer import FORMATS, write_table, write_tables
 
 TEXTS = [
     "007",
@@ -75,12 +76,13 @@ def test_workbook_holds_text_as_text_and_colours_fills(tmp_path, output):
     assert coloured == ["B4"]
 
 
-def test_transposed_output_reads_back_with_transpose(tmp_path):
+def test_transposed_output_reads_back_with_transpose(read, tmp_path):
+    file = read("id,s1,note,s2\nx,1.5,high,\nkind,a,,b\n", transpose=True).sideways
     columns = [text_array(["s1", "s2"]), np.array([1.5, 2]), text_array(["a", "b"])]
-    turned = Output(["id", "x", "kind"], columns, {1: np.array([False, True])}).transposed()
-    assert [list(turned.filled[j]) for j in (1, 2)] == [[False, False], [True, False]]
+    turned = Output(["id", "x", "kind"], columns, {1: np.array([False, True])}).transposed(file)
+    assert [list(turned.filled[j]) for j in (1, 3)] == [[False, False], [True, False]]
     write_table(path := tmp_path / "out.csv", turned)
-    assert path.read_text().split() == ["id,s1,s2", "x,1.5,2", "kind,a,b"]
+    assert path.read_text().split() == ["id,s1,note,s2", "x,1.5,high,2", "kind,a,,b"]
     assert read_table(path, ReadOptions(transpose=True)).numeric == ["x"]
 
 
@@ -100,7 +102,7 @@ def test_interruption_leaves_earlier_output_whole(tmp_path, output, monkeypatch,
 
 
 def test_no_file_of_a_set_is_replaced_if_one_fails(tmp_path, output, monkeypatch):
-    monkeypatch.setattr(writer, "_SHEET_ROWS", 5)
+    monkeypatch.setattr(sheet_writer, "_SHEET_ROWS", 5)
     (first := tmp_path / "a.csv").write_text("earlier")
     with pytest.raises(ValueError, match=r"Write \.csv or \.parquet"), ExitStack() as stack:
         write_tables({first: output, tmp_path / "b.xlsx": output}, stack)

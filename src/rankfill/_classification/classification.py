@@ -27,6 +27,7 @@ _MOST_KEPT = 5000
 class HeldOutClasses:
     """What cross-validation gave for the labelled rows, or for a sample of them."""
 
+    rows: Ints
     classes: Ints
     probabilities: Floats
     """(rows, classes)"""
@@ -78,7 +79,7 @@ def classify(
         line.coefficients[-1],
         line.confidence,
         curve,
-        HeldOutClasses(classes[kept], chances[kept]),
+        HeldOutClasses(labelled.rows[kept], classes[kept], chances[kept]),
     )
     return classification, *_scores(labelled, chances)
 

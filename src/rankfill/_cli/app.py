@@ -31,6 +31,13 @@ class Format(StrEnum):
     parquet = "parquet"
 
 
+class Objective(StrEnum):
+    """What several sparse components maximise."""
+
+    trace = "trace"
+    adjusted = "adjusted"
+
+
 TableName = Annotated[
     str,
     Argument(
@@ -51,6 +58,9 @@ OutputTable = Annotated[
 ]
 Report = Annotated[
     Path | None, Option(metavar="PAGE.html", help="Also write a report that opens offline.")
+]
+Level = Annotated[
+    float, Option(metavar="SHARE", help="How often the interval should hold the true value.")
 ]
 AsJson = Annotated[bool, Option("--json", metavar="", help="Print the summary as JSON.")]
 
@@ -122,26 +132,46 @@ def fit(
             help="Allow curves and interactions, in place of a formula with coefficients.",
         ),
     ] = False,
+    coefficients: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write the coefficients and their standard errors."),
+    ] = None,
+    cv_predictions: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write each row's prediction by a fit without it."),
+    ] = None,
     report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict a column of numbers or of classes from the others, holes and all."""
     from rankfill._cli.fit import run
 
-    run(table, target, output, report, model, reading, cluster, flexible=flexible).print(as_json)
+    summary = run(
+        table,
+        target,
+        output,
+        report,
+        model,
+        reading,
+        cluster,
+        flexible=flexible,
+        coefficients=coefficients,
+        cv_predictions=cv_predictions,
+    )
+    summary.print(as_json, coefficients, cv_predictions)
 
 
 @app.command()
 @command
 def predict(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A file written by fit or pca.")],
+    model: Annotated[
+        Path, Argument(metavar="MODEL", help="A file written by fit, pca or impute --save.")
+    ],
     table: TableName,
     output: OutputTable,
     reading: ReadOptions,
     cluster: ClusterOptions,
-    level: Annotated[
-        float, Option(metavar="SHARE", help="How often the interval should hold the true value.")
-    ] = 0.9,
+    level: Level = 0.9,
     allow_absent: Annotated[
         bool,
         Option(
@@ -150,13 +180,23 @@ def predict(
             help="Treat the model's columns that TABLE lacks as holes.",
         ),
     ] = False,
+    report: Report = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict each row of a table, with its uncertainty and a flag on unusual rows."""
     from rankfill._cli.predict import run
 
-    summary = run(model, table, output, reading, cluster, level=level, allow_absent=allow_absent)
-    summary.print(as_json, beside=output)
+    summary = run(
+        model,
+        table,
+        output,
+        reading,
+        cluster,
+        level=level,
+        allow_absent=allow_absent,
+        report=report,
+    )
+    summary.print(as_json, output)
 
 
 @app.command()
@@ -183,6 +223,15 @@ def impute(
             "numbered in a column named draw.",
         ),
     ] = None,
+    intervals: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Also write a line for each filled number, with its interval."),
+    ] = None,
+    level: Level = 0.9,
+    save: Annotated[
+        Path | None,
+        Option(metavar="MODEL", help="Also write the model, with which predict fills new rows."),
+    ] = None,
     repair: Annotated[
         bool,
         Option("--repair", metavar="", help="Also replace the cells that contradict their row."),
@@ -195,21 +244,20 @@ def impute(
     as_json: AsJson = False,
 ) -> None:
     """Fill the holes of a table, and keep everything else as it is."""
-    from rankfill._cli.impute import run
+    from rankfill._cli.impute import Request, run
 
-    summary = run(
-        table,
-        output,
-        cells,
-        report,
-        model,
-        reading,
-        cluster,
+    request = Request(
+        output=output,
+        cells=cells,
+        report=report,
+        intervals=intervals,
+        save=save,
+        level=level,
         draws=draws,
         repair=repair,
         linear=linear,
     )
-    summary.print(as_json, beside=output)
+    run(table, request, model, reading, cluster).print(as_json, output, intervals)
 
 
 @app.command()
@@ -231,6 +279,13 @@ def pca(
             "component (10,5), or auto.",
         ),
     ] = None,
+    objective: Annotated[
+        Objective | None,
+        Option(
+            help="With --nonzero: the most variance in all (trace, the default), or in each "
+            "component the most that is new (adjusted)."
+        ),
+    ] = None,
     label: Annotated[
         str | None,
         Option(metavar="COLUMN", help="Colour the report's scores by it; it is not modelled."),
@@ -242,5 +297,5 @@ def pca(
     """Find the principal components of a table with holes."""
     from rankfill._cli.pca import Request, run
 
-    request = Request(output, str(format), report, nonzero, label)
+    request = Request(output, str(format), report, nonzero, label, objective and str(objective))
     run(table, request, model, reading, cluster).print(as_json)

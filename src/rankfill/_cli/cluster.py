@@ -3,7 +3,7 @@
 import copy
 import logging
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,10 +18,16 @@ from rankfill._cli.fitting import fit_and_seek_curves, summarise
 from rankfill._cli.options import ClusterOptions
 from rankfill._cli.results import free_names, match_columns, result_names, row_results
 from rankfill._io import parts
+from rankfill._io.folders import part_path
 from rankfill._io.names import NameIndex, counted, listed
 from rankfill._io.options import ReadOptions
+from rankfill._io.parquet import write_parquet
+from rankfill._io.stored import Kept, Stored
+from rankfill._model_file.habits import FileHabits
 from rankfill._report.cells import by_number, wrong_facts
 from rankfill._report.facts import curve_facts
+
+Columns = dict[str, Stored]
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 120
@@ -49,7 +55,7 @@ def open_folder(
     note(f"Read {source}: {counted(table.n_files, 'Parquet file')}.")
     with _client(cluster):
         try:
-            yield Folder(source, table)
+            yield Folder(source, table, reading)
         except distributed.KilledWorker:
             raise ValueError(
                 "The workers died on one part again and again, most likely for lack of memory. "
@@ -102,39 +108,67 @@ class Folder:
 
     source: str
     table: parts.Parts
+    reading: ReadOptions
 
     def fit(self, model: Any, typed_targets: list[str] | None = None) -> Summary:
         """Fit `model` to the numeric columns."""
-        frame, numeric = self.table.frame, self.table.numeric
+        numeric = self.table.numeric
         texts = NameIndex(self.table.not_numeric)
         if classes := [name for name in typed_targets or [] if texts.get(name) is not None]:
             raise ValueError(
                 f"The target {listed(classes)} is text, and on a folder only numbers are "
                 "predicted. Fit one of the files, or give LowRankClassifier a Dask table in Python."
             )
-        targets = [numeric[j] for j in NameIndex(numeric).find_all(typed_targets or [], "--target")]
+        typed = self.table.typed
+        targets = [typed[j] for j in NameIndex(typed).find_all(typed_targets or [], "--target")]
         if self.table.not_numeric:
             note(f"Note: Not numbers, so left out of the model: {listed(self.table.not_numeric)}.")
-        X = frame[[name for name in numeric if name not in targets]]
-        if not len(X.columns):
+        names = [name for name in numeric if name not in targets]
+        if not names:
             raise ValueError(f"{self.source}: no numeric column is left to build a model on.")
         groups, notes = self.table.groups()
         for text in notes:
             note(f"Note: {text}")
+        frame = self.table.frame(names + targets)
+        X = frame[names]
         y = frame[targets if len(targets) > 1 else targets[0]] if targets else None
         facts = curve_facts(fit_and_seek_curves(model, X, y, groups))
-        n_rows, n_values = X.map_partitions(_counts, meta=np.zeros((0, 2))).compute().sum(axis=0)
+        n_rows, counts = sum(len(part.rows) for part in self.table.parts), X.count().compute()
+        if empty := counts.index[counts == 0].tolist():
+            note(f"Warning: No values, so nothing can be filled, in {listed(empty)}.")
+        model._file = FileHabits(self.reading.na, False, empty)
         facts += wrong_facts(model, model._wrong_cells(X), by_number)
-        return summarise(model, int(n_rows), 1 - n_values / (n_rows * len(X.columns)), facts)
+        return summarise(model, n_rows, 1 - counts.sum() / (n_rows * len(names)), facts)
 
-    def write_filled(self, model: Any, folder: Path, *, repair: bool) -> int:
+    def write_filled(
+        self, model: Any, folder: Path, *, repair: bool = False, allow_absent: bool = False
+    ) -> int:
         """Write the table with its holes filled, and count its rows."""
-        return self._write(partial(_filled, model=_serial(model), repair=repair), folder)
+        inputs, table = self._inputs(model, allow_absent), self.table
+        # A column has one type in all parts, so integers stay such only if none gets a fill.
+        whole = [] if repair else [name for name in inputs if name in table.integers]
+        lacking = table.frame(whole).isna().any().compute() if whole else {}
+        unchanged = {name for name in whole if not lacking[name]}
+        empty = getattr(model, "_file", FileHabits()).empty_columns
+        unchanged |= {
+            own for name, own in zip(model.kinds_, inputs, strict=True) if own and name in empty
+        }
+        filled = partial(_filled, inputs=inputs, unchanged=unchanged, repair=repair)
+        return self._write(partial(filled, model=_serial(model), sentinels=table.sentinels), folder)
 
     def write_results(
         self, model: Any, folder: Path, *, level: float = 0.9, allow_absent: bool = False
     ) -> int:
         """Write predictions or scores beside the columns that are not modelled, and count rows."""
+        inputs = self._inputs(model, allow_absent)
+        others = [name for name in self.table.names if name not in inputs]
+        renamed = dict(zip(others, free_names(others, result_names(model)), strict=True))
+        results = partial(_results, inputs=inputs, renamed=renamed, level=level)
+        sentinels = self.table.sentinels
+        return self._write(partial(results, model=_serial(model), sentinels=sentinels), folder)
+
+    def _inputs(self, model: Any, allow_absent: bool) -> list[str | None]:
+        """The folder's name for each of the model's columns, or None."""
         if model._model.coding.labels:
             raise ValueError(
                 "The model has text columns, and on a folder only numbers are read. Predict file "
@@ -142,27 +176,19 @@ class Folder:
             )
         numeric = self.table.numeric
         positions = match_columns(model, numeric, self.source, allow_absent)
-        inputs = [numeric[j] if j >= 0 else None for j in positions]
-        others = [name for name in self.table.frame.columns if name not in inputs]
-        carried = dict(zip(others, free_names(others, result_names(model)), strict=True))
-        results = partial(_results, inputs=inputs, carried=carried, level=level)
-        return self._write(partial(results, model=_serial(model)), folder)
+        return [numeric[j] if j >= 0 else None for j in positions]
 
-    def _write(self, function: Callable[[Any], Any], folder: Path) -> int:
+    def _write(self, function: Callable[[Columns], Mapping[str, Kept]], folder: Path) -> int:
         import dask
 
         logging.getLogger("rankfill").info("Writing the parts")
         # A node of its own, so that the model is not sent along with every task.
         shared = dask.delayed([function], traverse=False)
         tasks = [
-            dask.delayed(_write_part)(shared[0], part, parts.part_path(folder, number))
-            for number, part in enumerate(self.table.frame.to_delayed())
+            dask.delayed(partial(_write_part, part, part_path(folder, number)))(shared[0])
+            for number, part in enumerate(self.table.parts)
         ]
         return int(sum(dask.compute(*tasks)))
-
-
-def _counts(part: Any) -> Any:
-    return np.array([[len(part), part.count().sum()]], dtype=np.float64)
 
 
 def _serial(model: Any) -> Any:
@@ -170,25 +196,50 @@ def _serial(model: Any) -> Any:
     return copy.copy(model).set_params(n_jobs=1)
 
 
-def _write_part(function: Callable[[Any], Any], part: Any, path: Path) -> int:
-    if len(part):
-        function(part).to_parquet(path, index=False)
-    return len(part)
+def _write_part(
+    part: parts.Part, path: Path, function: Callable[[Columns], Mapping[str, Kept]]
+) -> int:
+    columns = function(part.read())
+    write_parquet(list(columns), list(columns.values()), path)
+    return len(part.rows)
 
 
-def _filled(part: Any, model: Any, repair: bool) -> Any:
-    names = list(model.feature_names_in_)
-    filled = pd.DataFrame(values := model.transform(part[names]), part.index, names)
+def _matrix(columns: Columns, model: Any, inputs: list[str | None], sentinels: list[float]) -> Any:
+    X = np.full((len(next(iter(columns.values()))), len(inputs)), np.nan)
+    for j, name in enumerate(inputs):
+        if name is not None:
+            X[:, j] = parts.as_floats(columns[name], sentinels)
+    if hasattr(model, "feature_names_in_"):
+        return pd.DataFrame(X, columns=model.feature_names_in_, copy=False)
+    return X
+
+
+def _filled(
+    columns: Columns,
+    model: Any,
+    inputs: list[str | None],
+    sentinels: list[float],
+    unchanged: set[str],
+    repair: bool,
+) -> Columns:
+    values = np.asarray(model.transform(X := _matrix(columns, model, inputs, sentinels)))
     if repair:
-        found = model.diagnose(part[names])
-        filled[:] = np.where(found.wrong_cells, found.expected, values)
-    return pd.concat([part.drop(columns=names), filled], axis=1)[part.columns]
+        found = model.diagnose(X)
+        values = np.where(found.wrong_cells, found.expected, values)
+    return columns | {
+        name: columns[name].holding(own, may_be_whole=False)
+        for name, own in zip(inputs, values.T, strict=True)
+        if name is not None and name not in unchanged
+    }
 
 
 def _results(
-    part: Any, model: Any, inputs: list[str | None], carried: dict[str, str], level: float
-) -> Any:
-    X = part.reindex(columns=inputs).to_numpy(np.float64)
-    if hasattr(model, "feature_names_in_"):
-        X = pd.DataFrame(X, columns=model.feature_names_in_, copy=False)
-    return part[list(carried)].rename(columns=carried).assign(**row_results(model, X, level))
+    columns: Columns,
+    model: Any,
+    inputs: list[str | None],
+    sentinels: list[float],
+    renamed: dict[str, str],
+    level: float,
+) -> Mapping[str, Kept]:
+    others = {renamed.get(name, name): own for name, own in columns.items() if name not in inputs}
+    return {**others, **row_results(model, _matrix(columns, model, inputs, sentinels), level)}

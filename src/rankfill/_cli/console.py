@@ -70,14 +70,14 @@ class Summary:
         if names := [str(path) for path in paths if path and str(path) != "-"]:
             self.add("Wrote", ", ".join(names), wrote=names)
 
-    def print(self, as_json: bool, *, beside: Path | None = None) -> None:
-        """Print to standard output, unless the table `beside` has gone there."""
+    def print(self, as_json: bool, *beside: Path | None) -> None:
+        """Print to standard output, unless one of the tables `beside` has gone there."""
         if as_json:
             text = json.dumps(_jsonable(self.fields), indent=2)
         else:
             width = max(len(label) for label, _ in self.lines) + 2
             text = "\n".join(f"{label:{width}}{line}".rstrip() for label, line in self.lines)
-        print(_CONTROL.sub(" ", text), file=sys.stderr if str(beside) == "-" else sys.stdout)
+        print(_CONTROL.sub(" ", text), file=sys.stderr if "-" in map(str, beside) else sys.stdout)
 
 
 def _jsonable(value: Any) -> Any:
@@ -133,7 +133,10 @@ def working() -> Iterator[list[str]]:
     logger = logging.getLogger("rankfill")
     seen: list[str] = []
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        # These are for programmers. Some libraries derive their own from UserWarning.
+        if re.search("Deprecat|Future", " ".join(kind.__name__ for kind in category.__mro__)):
+            return
         if (text := in_options(message)) not in seen:
             seen.append(text)
             note(f"Warning: {text}")

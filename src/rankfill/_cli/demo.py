@@ -19,8 +19,9 @@ from rankfill._cli import files, fit, predict
 from rankfill._cli.console import Summary, working
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._io.options import ReadOptions
+from rankfill._io.output import Output
 from rankfill._io.reader import read_table
-from rankfill._io.writer import Output, write_table
+from rankfill._io.writer import write_table
 from rankfill._types import Floats
 from rankfill.datasets import uneven_mask
 

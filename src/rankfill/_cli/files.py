@@ -34,15 +34,21 @@ def read(
 
 
 def check_outputs(
-    outputs: Iterable[Path | None], inputs: Iterable[str | Path | None], table: Path | None = None
+    outputs: Iterable[Path | None],
+    inputs: Iterable[str | Path | None],
+    tables: Iterable[Path | None] = (),
 ) -> None:
     """Refuse, before any long work, outputs that cannot be written or would destroy an input.
 
-    `table` is one more output, and the only one that may be "-".
+    `tables` are more outputs, of which one may be "-".
     """
-    if table is not None and str(table) != "-":
+    wanted = [path for path in tables if path is not None]
+    files = [path for path in wanted if str(path) != "-"]
+    if len(wanted) > len(files) + 1:
+        raise ValueError("Only one table can go to standard output. Name files for the others.")
+    for table in files:
         output_format(table)
-        outputs = [table, *outputs]
+    outputs = [*files, *outputs]
     taken = {Path(path).resolve(): "an input" for path in inputs if path and str(path) != "-"}
     for path in outputs:
         if path is None:

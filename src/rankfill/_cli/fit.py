@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 
 import rankfill
-from rankfill._cli import files
+from rankfill._cli import exports, files
 from rankfill._cli.console import Summary, note, working
-from rankfill._cli.fitting import fit_table, summarise_table, write_report
+from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
-from rankfill._io.atomic import replacing
 from rankfill._io.grid import cell_text
 from rankfill._io.names import NameIndex, counted, listed, quoted
 from rankfill._io.options import ReadOptions
 from rankfill._io.table import Table
+from rankfill._io.writer import write_tables
 
 
 def run(
@@ -28,9 +28,16 @@ def run(
     cluster: ClusterOptions,
     *,
     flexible: bool = False,
+    coefficients: Path | None = None,
+    cv_predictions: Path | None = None,
 ) -> Summary:
     """Fit a regression or a classifier, and write the model and its report."""
-    files.check_outputs([output, report], [source])
+    files.check_outputs([output, report], [source], [coefficients, cv_predictions])
+    if cluster and cv_predictions:
+        raise ValueError(
+            "--cv-predictions needs the whole table in one process. Leave it out, or fit one of "
+            "the files without --workers or --scheduler."
+        )
     regressor = rankfill.LowRankRegressor if flexible else rankfill.PCR
     with working() as warnings, ExitStack() as outputs:
         if cluster:
@@ -46,12 +53,19 @@ def run(
             table = table.carrying(targets)
             model = _estimator(table, targets, options, regressor)
             found = fit_table(
-                model, table, _target_values(table, targets, hasattr(model, "predict_proba"))
+                model,
+                table,
+                reading,
+                _target_values(table, targets, hasattr(model, "predict_proba")),
             )
             summary = summarise_table(model, found)
             write_report(report, outputs, model, found, warnings)
-        rankfill.save(model, outputs.enter_context(replacing(output)))
-    summary.wrote(output, report)
+            if cv_predictions:
+                write_tables({cv_predictions: exports.cv_predictions(model, table)}, outputs)
+        if coefficients:
+            write_tables({coefficients: exports.coefficients(model)}, outputs)
+        write_model(output, outputs, model)
+    summary.wrote(output, coefficients, cv_predictions, report)
     return summary
 
 

@@ -7,19 +7,23 @@ from pathlib import Path
 from typing import Any
 from warnings import catch_warnings, filterwarnings
 
+import numpy as np
+
 import rankfill
 from rankfill._cli.console import Summary, note
 from rankfill._cli.kinds import kinds_of, limits_of
 from rankfill._io.atomic import replacing
 from rankfill._io.names import listed
+from rankfill._io.options import ReadOptions
 from rankfill._io.table import Table, text_array
+from rankfill._model_file.habits import FileHabits
 from rankfill._report.cells import hole_facts, limit_facts, wrong_facts
 from rankfill._report.facts import Fact, curve_facts, model_facts, table_facts
 from rankfill._report.survey import Survey, survey
 from rankfill._report.unusual import Labels, numbers, unusual_facts
 
 
-def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
+def fit_table(model: Any, table: Table, reading: ReadOptions, y: Any = None) -> Survey:
     """Fit `model`, and leave it knowing its columns by name."""
     if not table.numeric:
         raise ValueError(f"{table.source}: no numeric column is left to build a model on.")
@@ -46,6 +50,8 @@ def fit_table(model: Any, table: Table, y: Any = None) -> Survey:
     found = replace(found, wrong=model._wrong_cells(X), curved_targets=curved)
     if table.long:
         _name_columns(model, table.numeric)
+    empty = found.names(np.flatnonzero(found.column_counts == 0))
+    model._file = FileHabits(reading.na, reading.empty_is_censored, empty)
     return found
 
 
@@ -69,7 +75,9 @@ def add_facts(summary: Summary, facts: list[Fact]) -> None:
     """Add them, with their later lines indented."""
     for fact in facts:
         first, *rest = fact.text.split("\n")
-        summary.add(fact.label, first, **fact.fields)
+        summary.fields |= fact.fields
+        if first:
+            summary.add(fact.label, first)
         for line in rest:
             summary.add("", f"  {line}")
 
@@ -80,7 +88,8 @@ def summarise(
     """The lines that describe a fitted model and its table, with some `more`."""
     summary = Summary()
     facts = table_facts(n_rows, model.n_features_in_, share_missing) + hole_facts(model)
-    add_facts(summary, facts + model_facts(model) + more + unusual_facts(model, labels))
+    has_holes = bool(share_missing) or any(fact.label == "Censored" for fact in more)
+    add_facts(summary, facts + model_facts(model, has_holes) + more + unusual_facts(model, labels))
     return summary
 
 
@@ -95,6 +104,12 @@ def summarise_table(model: Any, found: Survey, fate: str = "") -> Summary:
     if table.possible_categories:
         summary.add("Not used", f"--categories would add {listed(table.possible_categories)}")
     return summary
+
+
+def write_model(path: Path | None, outputs: ExitStack, model: Any) -> None:
+    """Write the model, if it is wanted. It takes its place when `outputs` closes."""
+    if path is not None:
+        rankfill.save(model, outputs.enter_context(replacing(path)))
 
 
 def write_report(

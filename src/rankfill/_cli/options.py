@@ -104,7 +104,10 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
                 "COLUMN",
                 "Rows with one label, as replicates, are held out together.",
             ),
-            "drop": _option(_NAMES, "--drop", "COLUMN", "Keep out of the model. Repeat, or a,b."),
+            "columns": _option(
+                _NAMES, "--columns", "PATTERN", "Model only these, as in 'LFQ *'. Repeat, or a,b."
+            ),
+            "drop": _option(_NAMES, "--drop", "PATTERN", "Keep out of the model. Repeat, or a,b."),
             "numeric": _option(_NAMES, "--numeric", "COLUMN", "Read as numbers, even 007."),
             "categories": _option(
                 bool,

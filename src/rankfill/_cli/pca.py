@@ -11,16 +11,16 @@ import numpy as np
 import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
-from rankfill._cli.fitting import fit_table, summarise_table, write_report
+from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._cli.results import beside, component_names, row_results
-from rankfill._io.atomic import replacing
+from rankfill._io.folders import check_replaceable, replacing_folder
 from rankfill._io.names import NameIndex
 from rankfill._io.options import ReadOptions
-from rankfill._io.parts import check_replaceable, replacing_folder
+from rankfill._io.output import Output
 from rankfill._io.table import Table, text_array
-from rankfill._io.writer import Output, output_format, write_tables
-from rankfill._report.verdict import dominance
+from rankfill._io.writer import output_format, write_tables
+from rankfill._report.verdict import correlated_scores, dominance
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Request:
     report: Path | None
     nonzero: str | None
     label: str | None
+    objective: str | None = None
 
 
 def run(
@@ -42,7 +43,7 @@ def run(
     cluster: ClusterOptions,
 ) -> Summary:
     """Write scores, loadings, explained variance and the model into a folder."""
-    model = _estimator(request.nonzero, options)
+    model = _estimator(request.nonzero, request.objective, options)
     scores, loadings, variance = (
         request.folder / f"{name}.{request.format}"
         for name in ("scores", "loadings", "explained_variance")
@@ -64,9 +65,9 @@ def run(
                 folder.write_results(model, new)
         else:
             table, label = _read(source, reading, request.label)
-            found = fit_table(model, table)
+            found = fit_table(model, table, reading)
             summary = summarise_table(model, found)
-            for sentence in dominance(model):
+            for sentence in dominance(model) + correlated_scores(model, table):
                 note(f"Note: {sentence}")
             results = row_results(model, table.matrix())
             if hasattr(model, "unusual_rows_"):
@@ -75,13 +76,15 @@ def run(
             write_tables({scores: beside(table, results)}, outputs)
             write_report(request.report, outputs, model, found, warnings, label)
         write_tables({loadings: _loadings(model), variance: _variance(model)}, outputs)
-        rankfill.save(model, outputs.enter_context(replacing(saved)))
+        write_model(saved, outputs, model)
     summary.wrote(scores, loadings, variance, saved, request.report)
     return summary
 
 
-def _estimator(nonzero: str | None, options: ModelOptions) -> Any:
-    given = options.given()
+def _estimator(nonzero: str | None, objective: str | None, options: ModelOptions) -> Any:
+    given: dict[str, Any] = options.given() | ({"objective": objective} if objective else {})
+    if objective and nonzero is None:
+        raise ValueError("--objective is for sparse PCA. Give --nonzero too, or leave it out.")
     if nonzero is None:
         return rankfill.PCA(**given)
     if "noise" in given:

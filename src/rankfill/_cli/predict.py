@@ -1,16 +1,17 @@
 """`rankfill predict`."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
+from rankfill._cli.filled import Filling, chosen_cells, count_filled
 from rankfill._cli.fitting import add_facts
 from rankfill._cli.options import ClusterOptions
 from rankfill._cli.results import (
@@ -21,19 +22,18 @@ from rankfill._cli.results import (
     row_results,
     target_names,
 )
-from rankfill._io.grid import cell_text
-from rankfill._io.labels import LabelColumn
+from rankfill._io.atomic import replacing
+from rankfill._io.folders import check_replaceable, replacing_folder
 from rankfill._io.names import NameIndex, counted, listed
-from rankfill._io.numbers import Holes
 from rankfill._io.options import ReadOptions
-from rankfill._io.parts import check_replaceable, replacing_folder
-from rankfill._io.table import Cells, Table, text_array, with_nan
-from rankfill._io.writer import write_table
+from rankfill._io.table import Table, with_nan
+from rankfill._io.writer import write_tables
+from rankfill._model_file.habits import FileHabits
 from rankfill._observed import observe
 from rankfill._options import share
+from rankfill._report.agreement import Agreement, ClassAgreement
 from rankfill._report.cells import wrong_facts
-from rankfill._report.facts import short
-from rankfill._types import Floats
+from rankfill._report.survey import survey
 
 
 def run(
@@ -45,41 +45,78 @@ def run(
     *,
     level: float,
     allow_absent: bool,
+    report: Path | None = None,
 ) -> Summary:
-    """Write a row of results for each row of a table."""
+    """Write a row of results for each row of a table or, with an imputer, the filled table."""
     share("level", level)
     model = rankfill.load(model_path)
-    if not (hasattr(model, "components_") or hasattr(model, "predict")):
+    habits = getattr(model, "_file", FileHabits())
+    if habits.empty_is_censored and cluster:
         raise ValueError(
-            f"{model_path} holds a {type(model).__name__}, which predicts nothing. "
-            "Give a model that fit or pca wrote."
+            "The model was fitted with --empty-is-censored, which a folder does not take. Predict "
+            "file by file."
         )
+    if remembered := [text for text in habits.na if text not in reading.na]:
+        note(f"Note: As in the fit, these are holes: {listed(remembered, 20)}.")
+    reading = replace(
+        reading,
+        na=(*reading.na, *remembered),
+        # The model says which columns it needs.
+        columns=reading.columns
+        if reading.transpose or not hasattr(model, "feature_names_in_")
+        else (),
+        empty_is_censored=reading.empty_is_censored or habits.empty_is_censored,
+    )
     summary = Summary()
-    with working():
+    with working() as warnings, ExitStack() as outputs:
         if cluster:
             from rankfill._cli.cluster import open_folder
 
             check_replaceable(output, source)
-            with replacing_folder(output) as new, open_folder(source, reading, cluster) as folder:
-                n_rows = folder.write_results(model, new, level=level, allow_absent=allow_absent)
+            new = outputs.enter_context(replacing_folder(output))
+            with open_folder(source, reading, cluster, report=report) as folder:
+                if isinstance(model, rankfill.LowRankImputer):
+                    n_rows = folder.write_filled(model, new, allow_absent=allow_absent)
+                else:
+                    n_rows = folder.write_results(
+                        model, new, level=level, allow_absent=allow_absent
+                    )
             summary.add("Rows", f"{n_rows:,}", rows=n_rows)
         else:
-            files.check_outputs([], [source, model_path], table=output)
-            table = _read_for(model, source, reading, allow_absent)
-            results = row_results(model, X := table.matrix(), level)
-            write_table(output, beside(table, results))
-            _describe(summary, model, table, results)
-            add_facts(summary, wrong_facts(model, model._wrong_cells(X), table.locate))
-    summary.wrote(output)
+            files.check_outputs([report], [source, model_path], [output])
+            table, in_file = _read_for(model, source, reading, allow_absent)
+            wrong = model._wrong_cells(X := table.matrix())
+            summary.add("Rows", f"{table.n_rows:,}", rows=table.n_rows)
+            if isinstance(model, rankfill.LowRankImputer):
+                chosen = chosen_cells(table, None, reading) if table.long else None
+                filling = Filling(model, table, wrong, chosen, False, habits.empty_columns, in_file)
+                written, results = filling.best(), {"unusual": model.diagnose(X).unusual}
+                summary.add("Filled", counted(n := count_filled(written), "cell"), filled=n)
+            else:
+                written = beside(table, results := row_results(model, X, level))
+            unusual = np.flatnonzero(results.get("unusual", []))
+            agreements = _agreements(model, table, results)
+            _describe(summary, table, unusual if "unusual" in results else None, agreements)
+            add_facts(summary, wrong_facts(model, wrong, table.locate))
+            if report:
+                from rankfill._report.new_rows import render
+
+                found = replace(survey(table), wrong=wrong)
+                page = render(model, found, agreements, unusual, level, warnings)
+                outputs.enter_context(replacing(report)).write_text(page, "utf-8", errors="replace")
+            write_tables({output: written}, outputs)
+    summary.wrote(output, report)
     return summary
 
 
-def _read_for(model: Any, source: str, reading: ReadOptions, allow_absent: bool) -> Table:
-    """The table with the model's columns in the model's order, and all others carried."""
+def _read_for(
+    model: Any, source: str, reading: ReadOptions, allow_absent: bool
+) -> tuple[Table, dict[str, str | None]]:
+    """The table with the model's columns in the model's order, and the file's names for them."""
     if not hasattr(model, "feature_names_in_"):
         table = _with_own_limits(files.read(source, reading))
         match_columns(model, table.numeric, table.source, allow_absent)
-        return table
+        return table, {}
     wanted = [str(name) for name in model.feature_names_in_]
     texts = [wanted[j] for j in model._model.coding.labels]
     if texts and reading.long:
@@ -95,11 +132,12 @@ def _read_for(model: Any, source: str, reading: ReadOptions, allow_absent: bool)
     table = replace(table, own_sides=sides, locate=lambda row, name: locate(row, found[name]))
     if table.long:
         unknown = sorted(set(range(len(table.numeric))) - set(positions))
-        return _placed(table, positions, wanted, [table.numeric[j] for j in unknown], model)
+        return _placed(table, positions, wanted, [table.numeric[j] for j in unknown], model), {}
     values = np.where(np.array(positions) < 0, np.nan, table.values[:, positions])
     known = model.categories_
     labels = {n: _respelled(table.labels[found[n]], known[n]) for n in texts if n in found}
-    return replace(table, numeric=wanted, values=values, labels=labels)
+    in_file = {name: found.get(name) for name in wanted}
+    return replace(table, numeric=wanted, values=values, labels=labels), in_file
 
 
 def _with_own_limits(table: Table) -> Table:
@@ -130,60 +168,34 @@ def _placed(
     # Position -1 picks the empty column at the end.
     values = sparse.hstack([table.values, empty], format="csr")[:, positions]
     carried = table.carried | {name: table.column(name) for name in targets}
-    return replace(table, numeric=wanted, values=values, carried=carried)
+    return replace(table, numeric=wanted, values=values, carried=carried, column_ids=None)
 
 
-def _describe(summary: Summary, model: Any, table: Table, results: dict[str, Any]) -> None:
-    summary.add("Rows", f"{table.n_rows:,}", rows=table.n_rows)
-    if "unusual" in results:
-        rows = np.flatnonzero(results["unusual"])
-        names = f" unlike the training data: {listed(table.row_labels(rows))}" * bool(len(rows))
-        summary.add("Unusual", f"{len(rows):,}{names}", unusual_rows=rows + 1)
+def _agreements(
+    model: Any, table: Table, results: dict[str, Any]
+) -> list[Agreement | ClassAgreement]:
+    """For each target that the table has measured values of."""
+    found: list[Agreement | ClassAgreement | None] = []
     for target, columns in prediction_names(model).items():
-        position = NameIndex(list(table.carried)).get(target)
-        if position is None:
+        if (position := NameIndex(list(table.carried)).get(target)) is None:
             continue
         measured, predicted = list(table.carried.values())[position], [results[c] for c in columns]
         if hasattr(model, "classes_"):
-            _compare_classes(summary, target, measured, class_names(model), predicted)
+            found.append(ClassAgreement.of(target, measured, class_names(model), predicted[1:]))
         else:
-            _compare(summary, target, measured, predicted)
+            found.append(Agreement.of(target, measured, predicted))
+    return [own for own in found if own is not None]
 
 
-def _compare_classes(
-    summary: Summary, target: str, cells: Cells, classes: list[str], predicted: list[Cells]
+def _describe(
+    summary: Summary, table: Table, unusual: Any, agreements: list[Agreement | ClassAgreement]
 ) -> None:
-    """Score the rows whose true class is given. One that the model lacks counts as wrong."""
-    labels = LabelColumn.of(text_array([cell_text(cell) for cell in cells.tolist()]), Holes())
-    if not (known := ~np.isnan(labels.codes)).any():
-        return
-    # A class 1 may be written as 1.0 in another file.
-    spelled = [name if name in classes else name.removesuffix(".0") for name in labels.labels]
-    truth = pd.Index(classes).get_indexer(spelled)[labels.codes[known].astype(np.intp)]
-    chances = np.column_stack(predicted[1:])[known]
-    accuracy, rows = np.mean(chances.argmax(axis=1) == truth), np.flatnonzero(truth >= 0)
-    loss = -np.log(chances[rows, truth[rows]].clip(min=1e-15)).mean() if rows.size else np.nan
-    new = f", {truth.size - rows.size:,} of a class that the model lacks" * (rows.size < truth.size)
-    scores = f"accuracy {accuracy:.1%}" + f", log loss {loss:.3f}" * bool(rows.size)
-    summary.add("Measured", f"{target}: {scores} ({counted(truth.size, 'row')}{new})")
-    summary.fields["measured"] = {
-        target: {"accuracy": accuracy, "log_loss": loss, "rows": truth.size}
-    }
-
-
-def _compare(summary: Summary, target: str, cells: Cells, predicted: list[Floats]) -> None:
-    """Score the predictions against the measured values of the target."""
-    measured = np.asarray(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
-    known = np.isfinite(measured)
-    if known.sum() < 2 or not measured[known].var():
-        return
-    y, (guess, lower, upper) = measured[known], (column[known] for column in predicted)
-    rmse = np.sqrt(np.mean((y - guess) ** 2))
-    r2, covered = 1 - rmse**2 / y.var(), np.mean((lower <= y) & (y <= upper))
-    summary.add(
-        "Measured",
-        f"{target}: R² {r2:.3f}, RMSE {short(rmse)}, {covered:.0%} inside the interval "
-        f"({counted(len(y), 'row')})",
-    )
-    scores = {"r2": r2, "rmse": rmse, "inside_interval": covered, "rows": len(y)}
-    summary.fields.setdefault("measured", {})[target] = scores
+    if unusual is not None:
+        names = f" unlike the training data: {listed(table.row_labels(unusual))}" * bool(
+            len(unusual)
+        )
+        summary.add("Unusual", f"{len(unusual):,}{names}", unusual_rows=unusual + 1)
+    for fact in (own.fact() for own in agreements):
+        summary.add(
+            fact.label, fact.text, measured=summary.fields.get("measured", {}) | fact.fields
+        )

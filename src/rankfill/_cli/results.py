@@ -8,8 +8,8 @@ import numpy as np
 from rankfill._cli.console import note
 from rankfill._io.grid import cell_text
 from rankfill._io.names import NameIndex, counted, listed, quoted
+from rankfill._io.output import Output
 from rankfill._io.table import Cells, Table, text_array
-from rankfill._io.writer import Output
 
 _PREDICTED = ("prediction", "lower", "upper")
 
@@ -106,9 +106,8 @@ def beside(table: Table, results: Mapping[str, Cells]) -> Output:
     # The corner of a transposed file names its variables ("gene"), and not its samples.
     if table.transposed and table.names[0] in table.ids and "sample" not in names:
         names[0] = "sample"
-    return Output(
-        [*free_names(names, list(results)), *results], [*table.carried.values(), *results.values()]
-    )
+    columns = [*map(table.passing, table.carried), *results.values()]
+    return Output([*free_names(names, list(results)), *results], columns)
 
 
 def free_names(names: list[str], taken: list[str]) -> list[str]:

@@ -157,7 +157,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             if fitting:
                 for name in earlier:
-                    if name.endswith("_") or name in ("_column_labels", "_limits"):
+                    if name.endswith("_") or name in ("_column_labels", "_limits", "_file"):
                         delattr(self, name)
             with threads(self.n_jobs), printing(self.verbose):
                 yield self._observe(X, fitting, fitting or numbered)

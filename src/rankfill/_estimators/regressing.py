@@ -68,6 +68,7 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, CompletingEstimator,
         if self._predicts_logs:
             regression = scored_in_own_units(regression)
         self.cv_r2_, self.cv_rmse_ = regression.cv_r2[targets], regression.cv_rmse[targets]
+        self._cv_rows = regression.cv_rows
         self.cv_observed_ = regression.cv_observed[:, targets]
         self.cv_predicted_ = regression.cv_predicted[:, targets]
         self._unusual_targets = regression.unusual

@@ -24,5 +24,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
+    except OSError as error:
+        # An error that names another file is not about this one.
+        if error.filename not in (None, str(temporary), temporary) or isinstance(
+            error, BrokenPipeError
+        ):
+            raise
+        reason = error.strerror or error
+        raise OSError(error.errno, f"it cannot be written: {reason}", str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)

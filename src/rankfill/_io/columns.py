@@ -10,7 +10,7 @@ import numpy as np
 
 from rankfill._io import numbers
 from rankfill._io.formulas import unguard
-from rankfill._io.grid import Grid, number_text
+from rankfill._io.grid import Grid
 from rankfill._io.limits import with_limits
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.numbers import Parsed
@@ -19,6 +19,7 @@ from rankfill._types import Floats
 
 _MARK_NAMES = {".": "point", ",": "comma"}
 _FEW_LABELS = 15
+_MOST_NAMED = 200
 
 
 def decide_decimal(
@@ -60,6 +61,25 @@ class ColumnReader:
     sides: dict[int, Cells] = field(default_factory=dict)
     # For each column kept as text although it has only digits, the cell that was the reason.
     codes: dict[str, str] = field(default_factory=dict)
+    # For each column that cannot be read, one of its bad cells and what to say about it.
+    faults: dict[int, tuple[str, str]] = field(default_factory=dict)
+
+    def refuse_faults(self) -> None:
+        """Stop, if any column so far could not be read, and name all such columns."""
+        if not self.faults:
+            return
+        (_, message), *others = self.faults.values()
+        if others:
+            names = [
+                f"{quoted(self.grid.names[j])} ({quoted(c)})" for j, (c, _) in self.faults.items()
+            ]
+            more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+            message += (
+                f"\nIn all, {len(names):,} columns have such cells: "
+                f"{', '.join(names[:_MOST_NAMED])}{more}. --columns PATTERN models only the "
+                "columns that match, and passes the others through."
+            )
+        raise ValueError(message)
 
     def text(self, j: int) -> Cells:
         """A column as it was typed."""
@@ -103,18 +123,12 @@ class ColumnReader:
         return self._checked(j, parsed, is_needed=False)
 
     def carried(self, j: int) -> Cells:
-        """A column that only passes through: as numbers if that loses nothing, else as typed."""
+        """A column that is not modelled, as numbers if it holds nothing else."""
         column = self.grid.columns[j]
         if numbers.first_code(column) or not numbers.holds_quantities(column):
             return self.text(j)
         parsed = self._parse(j)
-        if parsed.stray_rows or np.isinf(parsed.values).any():
-            return self.text(j)
-        if column.has_text and self.decimal == ".":
-            pairs = zip(column.cells(), parsed.values.tolist(), strict=True)
-            if any(c and c.removesuffix(".0") != number_text(v) and v == v for c, v in pairs):
-                return self.text(j)
-        return parsed.values
+        return self.text(j) if parsed.stray_rows or np.isinf(parsed.values).any() else parsed.values
 
     def format_decision(self, numeric: Iterable[int]) -> list[str]:
         """The number format, in words, if any number was read from text."""
@@ -159,23 +173,30 @@ class ColumnReader:
             cells = self.grid.columns[j].cells()
             words = list(dict.fromkeys(cells[row] for row in rows))
             as_holes = " ".join(f"--na {shlex.quote(word)}" for word in words)
-            raise ValueError(
+            message = (
                 f"{quoted(words[0])} in {self.grid.place(int(rows[0]), j)} is below a limit that "
                 "it does not state. Give the limit as --censored-below [PATTERN=]VALUE or, if it "
                 f"means a missing value, give {as_holes}."
             )
+            self.faults[j] = words[0], message
         self.sides[j] = sides
         return values
 
     def _checked(self, j: int, parsed: Parsed, *, is_needed: bool) -> Floats:
         if parsed.stray_rows:
-            raise ValueError(self._stray_message(j, parsed, is_needed))
+            # Only the first message is shown, and each takes a pass over its column.
+            message = "" if self.faults else self._stray_message(j, parsed, is_needed)
+            self.faults[j] = parsed.stray_words[0], message
+            return parsed.values
         if parsed.sides is not None:
             parsed = replace(parsed, values=self._stated(j, parsed.values, parsed.sides))
         if (infinite := np.flatnonzero(np.isinf(parsed.values))).size:
-            raise ValueError(
-                f"The number in {self.grid.place(infinite[0], j)} is infinite. Correct it, "
-                "or make it a hole."
+            self.faults[j] = (
+                "inf",
+                (
+                    f"The number in {self.grid.place(infinite[0], j)} is infinite. Correct it, "
+                    "or make it a hole."
+                ),
             )
         return parsed.values
 
@@ -201,13 +222,21 @@ class ColumnReader:
         if len(parsed.stray_rows) > 1:
             message += f" ({counted(len(parsed.stray_rows), 'such cell')} in all"
             message += f", also {listed(others, 3)})" if others else ")"
-        is_almost_number = any(map(str.isdigit, word)) and word[0] != "#"
-        message += ". Write it as a plain number or, if" if is_almost_number else ". If"
+        drop = f"--drop {shlex.quote(grid.names[j])}"
+        valued = [
+            text for text in [word, *others] if text[0] != "#" and any(map(str.isdigit, text))
+        ]
+        if valued:
+            # As holes, these cells would lose what they say.
+            passing = f", or pass the column through unchanged with {drop}" * (not is_needed)
+            message += f". Write {quoted(valued[0])} as a plain number{passing}. Only if it means"
+        else:
+            message += ". If it means"
         spellings = " ".join(f"--na {shlex.quote(text[:60])}" for text in [word, *others[:3]])
-        message += f" it means a missing value, give {spellings}"
-        if not is_needed:
-            message += f"; to keep the column out of the model, --drop {shlex.quote(grid.names[j])}"
-        message += "."
+        message += f" a missing value, give {spellings}"
+        message += (
+            f"; to keep the column out of the model, {drop}" * (not (is_needed or valued)) + "."
+        )
         is_label_like = len(set(grid.columns[j].as_text())) <= _FEW_LABELS < grid.n_rows
         if is_label_like and not is_needed:
             message += (

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from charset_normalizer import from_bytes
 
-from rankfill._io.grid import Grid
-from rankfill._io.layout import Line, gather
-from rankfill._io.options import ReadOptions, check_shape
+from rankfill._io.comments import MARKS
+from rankfill._io.grid import Grid, Line
+from rankfill._io.layout import gather
+from rankfill._io.options import MAX_BYTES, ReadOptions, check_shape
 
 # In order of preference. Decimal commas make a file with semicolons split evenly at commas too.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
@@ -19,12 +20,14 @@ _LINES_SEARCHED = 300
 
 def read_delimited(data: bytes, options: ReadOptions) -> Grid:
     """Split text into columns."""
-    n_lines = (data.count(b"\n") or data.count(b"\r")) + 1
-    check_shape(n_lines, 1)
+    csv.field_size_limit(MAX_BYTES)
+    n_lines = data.count(b"\n") or data.count(b"\r") or 1
+    check_shape(n_lines - 1, 1, transposed=options.transpose)
     encoding = options.encoding or _encoding(data)
     try:
         separator = _given(options.separator) if options.separator else _find(data, encoding)
-        check_shape(n_lines, data.count(separator.encode()) // n_lines)
+        width = round(data.count(separator.encode()) / n_lines) + 1
+        check_shape(n_lines - 1, width, transposed=options.transpose)
         grid = gather(_split(_text(data, encoding), separator), options, separator)
     except UnicodeError as error:
         raise ValueError(
@@ -71,7 +74,9 @@ def _given(separator: str) -> str:
 
 def _find(data: bytes, encoding: str) -> str:
     """The separator that gives the most rows of one width."""
-    lines = [line[:20_000] for line in _text(data, encoding).readlines(2**22)[:_LINES_SEARCHED]]
+    lines = _text(data, encoding).readlines(2**22)
+    unmarked = [line for line in lines if line.strip() and not line.startswith(MARKS)]
+    lines = [line[:20_000] for line in (unmarked if len(unmarked) > 1 else lines)[:_LINES_SEARCHED]]
 
     def even_rows(separator: str) -> int:
         try:
@@ -92,16 +97,28 @@ def _find(data: bytes, encoding: str) -> str:
 
 
 def _split(text: io.TextIOWrapper, separator: str) -> Iterator[Line]:
-    lines = (line.strip() + "\n" for line in text) if separator == " " else text
+    latest = ""
+
+    def lines() -> Iterator[str]:
+        nonlocal latest
+        for latest in text:
+            yield latest.strip() + "\n" if separator == " " else latest
+
     # Unless strict, a quote that is never closed swallows the rest of the file.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = 1
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"Line {line} cannot be split into cells ({error}). Look there for a quote that "
-            'is never closed, or that is followed by more text; write a quote in text as "".'
-        ) from None
+    reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
+    while True:
+        line = reader.line_num + 1
+        try:
+            row = next(reader, None)
+        except csv.Error as error:
+            # The quotes in a comment follow no rules.
+            if reader.line_num > line or not latest.startswith(MARKS):
+                raise ValueError(
+                    f"Line {line} cannot be split into cells ({error}). Look there for a quote "
+                    "that is never closed, or that is followed by more text; write a quote in "
+                    'text as "".'
+                ) from None
+            row = [latest]
+        if row is None:
+            return
+        yield line, row

@@ -1,15 +1,20 @@
 """A file split into columns, before anything is known of what the cells mean."""
 
 import datetime
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rankfill._io.names import quoted
+from rankfill._io.stored import Kept, Spelled, Stored, objects
 from rankfill._types import Floats
+
+# A row with its line number. Cells are text, or anything if they come from a sheet.
+Line = tuple[int, Sequence[Any]]
 
 EDGE = "\0"
 _LARGEST_EXACT_INTEGER = 2**53
@@ -22,8 +27,14 @@ def number_text(value: float) -> str:
 
 def cell_text(cell: object) -> str:
     """A cell of a typed file as a person would write it."""
+    if isinstance(cell, str):
+        return cell
     if isinstance(cell, float):
-        return number_text(cell)
+        return cell.text if isinstance(cell, Spelled) else number_text(cell)
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=cell_text)
+    if isinstance(cell, bytes):
+        return cell.hex()
     if isinstance(cell, datetime.datetime) and cell.time() == datetime.time() and not cell.tzinfo:
         return cell.date().isoformat()
     return "" if cell is None else str(cell)
@@ -48,6 +59,12 @@ class Column:
 
     packed: str
     typed: Floats | None = None
+    # The cells with their types, if the file has types that the two above do not hold.
+    original: Kept | None = None
+
+    def keeping(self, original: Stored) -> Self:
+        """The column, remembering how it was stored."""
+        return replace(self, original=original)
 
     @classmethod
     def of_cells(cls, cells: Sequence[Any]) -> Self:
@@ -58,9 +75,12 @@ class Column:
         ]
         pairs = list(zip(cells, is_number, strict=True))
         packed = EDGE + pack(["" if number else cell_text(cell) for cell, number in pairs])
+        is_plain = all(number or type(cell) is str for cell, number in pairs)
+        original = None if is_plain else objects(cells)
         if not any(is_number):
-            return cls(packed)
-        return cls(packed, np.array([cell if number else np.nan for cell, number in pairs], float))
+            return cls(packed, None, original)
+        typed = np.array([cell if number else np.nan for cell, number in pairs], float)
+        return cls(packed, typed, original)
 
     @classmethod
     def of_array(cls, array: NDArray[Any]) -> Self:
@@ -91,6 +111,18 @@ class Column:
         return [text or number_text(number) for text, number in pairs]
 
 
+@dataclass(frozen=True)
+class Sideways:
+    """The own columns of a file that has its samples in columns, by their positions."""
+
+    # Those that are no samples, with their names. The first names the variables.
+    annotation: dict[int, tuple[str, Kept]]
+    # The others, with their types if the file has any.
+    samples: dict[int, Stored | None]
+    # What was given to --drop and --columns, and picked among these columns.
+    settled: frozenset[str] = frozenset()
+
+
 @dataclass
 class Grid:
     """Named columns, and where in the file they came from."""
@@ -101,9 +133,9 @@ class Grid:
     # The line of each row in the file or, if transposed, of each column.
     lines: Sequence[int]
     line_word: str = "row"
-    transposed: bool = False
-    # Columns of a transposed file that --drop took out, because they are no samples.
-    removed: list[str] = field(default_factory=list)
+    sideways: Sideways | None = None
+    # The columns that the file itself marks as naming the rows.
+    index: list[int] = field(default_factory=list)
     # The line of the header, if that was a guess.
     guessed_header: int | None = None
     # Rows with nothing in them, which may be blank lines or samples that are all holes.
@@ -111,6 +143,11 @@ class Grid:
     separator: str | None = None
     decisions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def transposed(self) -> bool:
+        """Whether the file's rows are these columns."""
+        return self.sideways is not None
 
     def place(self, row: int, column: int) -> str:
         """Where a user finds a cell."""

@@ -15,27 +15,31 @@ _INDEX_NAMES = ("", "Unnamed: 0")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
 
-def tidy_names(grid: Grid, *, has_header: bool) -> int | None:
-    """Drop empty unnamed columns and name the others. Return the position of an index column."""
+def tidy_names(grid: Grid, *, has_header: bool) -> None:
+    """Drop empty unnamed columns and name the others, but for an index."""
     names = [clean(name.strip(EDGE)) for name in grid.names]
     if grid.separator:
         names = [unguard(name) for name in names]
     kept = [
         j
         for j, column in enumerate(grid.columns)
-        if names[j] or column.has_text or column.typed is not None or not has_header
+        if names[j]
+        or column.has_text
+        or column.typed is not None
+        or not has_header
+        or grid.transposed
     ]
     grid.columns = [grid.columns[j] for j in kept]
     grid.names = [names[j] for j in kept]
-    if grid.transposed:
-        grid.lines = [grid.lines[j] for j in kept]
+    grid.index = [place for place, j in enumerate(kept) if j in grid.index]
     is_index = grid.transposed or (has_header and bool(kept) and grid.names[0] in _INDEX_NAMES)
     for j in range(is_index, len(kept)):
         if not grid.names[j]:
             grid.names[j] = f"x{j + 1}"
             if has_header:
                 grid.notes.append(f"Column {j + 1} has no name, and is called 'x{j + 1}'.")
-    return 0 if is_index else None
+    if is_index and 0 not in grid.index:
+        grid.index.insert(0, 0)
 
 
 def use_decimal_points(grid: Grid) -> None:

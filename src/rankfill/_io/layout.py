@@ -7,13 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from rankfill._io.grid import EDGE, Column, Grid, cell_text, pack
-from rankfill._io.names import NameIndex, counted, listed, quoted
+from rankfill._io.comments import after_preamble, is_marked, without_comments
+from rankfill._io.grid import EDGE, Column, Grid, Line, cell_text, pack
+from rankfill._io.names import counted, quoted
 from rankfill._io.numbers import is_number
 from rankfill._io.options import ReadOptions, check_shape
-
-# A row with its line number. Cells are text, or anything if they come from a sheet.
-Line = tuple[int, Sequence[Any]]
+from rankfill._io.transposed import by_rows
 
 _ROWS_SEARCHED = 200
 # Small enough to stay in the processor's cache.
@@ -22,16 +21,24 @@ _SUMMARY_ROWS = 6
 _SUMMARY = re.compile(r"(grand )?totals?|sum(me)?|gesamt|mean|average|mittelwert|moyenne", re.I)
 
 
-def gather(lines: Iterable[Line], options: ReadOptions, separator: str | None) -> Grid:
-    """Arrange rows as named columns. `separator` is None for a sheet."""
-    word = "line" if separator else "row"
-    rows = _wanted(lines, options)
+def gather(
+    lines: Iterable[Line], options: ReadOptions, separator: str | None, header: int | None = None
+) -> Grid:
+    """Arrange rows as named columns.
+
+    `separator` is None for a sheet, and `header` is the line of the names if that is known.
+    """
+    word, is_known = "line" if separator else "row", header is not None or bool(options.header)
+    after_gap: set[int] = set()
+    comments: list[int] = []
+    rows = _wanted(lines, options, after_gap)
+    if separator and not is_known:
+        rows = after_preamble(rows, comments)
     head = _first_rows(rows)
     if options.header == 0:
-        header, names, body = None, [""] * len(head[0][1]), head
-        decisions = ["no header"]
+        names, body, decisions = [""] * len(head[0][1]), head, ["no header"]
     else:
-        start = 0 if options.header else _find_header(head)
+        start = 0 if is_known else _find_header(head, after_gap)
         header, body = head[start][0], head[start + 1 :]
         names = [cell_text(cell).strip() for cell in head[start][1]]
         decisions = [f"header on {word} {header}"]
@@ -47,10 +54,12 @@ def gather(lines: Iterable[Line], options: ReadOptions, separator: str | None) -
     check_shape(1, len(names))
 
     footnotes: list[Line] = []
-    samples = _without_footnotes(chain(body, rows), footnotes)
+    rows = chain(body, rows)
+    rows = without_comments(rows, len(names), comments) if separator else rows
+    samples = _without_footnotes(rows, after_gap, footnotes)
     regular = _regular(samples, len(names), word, header, options)
     if options.transpose:
-        grid = _by_rows(regular, names, header, options)
+        grid = by_rows(regular, names, header, options)
     else:
         grid = _by_columns(regular, names, is_text=separator is not None)
         grid.guessed_header = None if options.header else header
@@ -61,9 +70,20 @@ def gather(lines: Iterable[Line], options: ReadOptions, separator: str | None) -
         decisions.append(
             f"{counted(count, word)} of footnotes from {word} {footnotes[0][0]} skipped"
         )
+    if comments:
+        decisions.append(f"{counted(len(comments), 'comment line')} skipped")
     grid.line_word, grid.separator = word, separator
     grid.decisions[:0] = decisions
     return grid
+
+
+def header_line(lines: Iterable[Line], options: ReadOptions) -> int:
+    """The line that `gather` will take for a sheet's header, or 0."""
+    if options.header is not None:
+        return options.header
+    after_gap: set[int] = set()
+    head = _first_rows(_wanted(lines, options, after_gap))
+    return head[_find_header(head, after_gap)][0]
 
 
 def _is_blank(row: Sequence[Any]) -> bool:
@@ -73,10 +93,15 @@ def _is_blank(row: Sequence[Any]) -> bool:
     return all(isinstance(cell, str) and not cell.strip() for cell in row)
 
 
-def _wanted(lines: Iterable[Line], options: ReadOptions) -> Iterator[Line]:
-    first, skipped = options.header or 0, set(options.skip)
+def _wanted(lines: Iterable[Line], options: ReadOptions, after_gap: set[int]) -> Iterator[Line]:
+    """Leave out skipped and empty lines. Those after a blank or skipped one join `after_gap`."""
+    first, skipped, was_gap = options.header or 0, set(options.skip), False
     for line, row in lines:
-        if line >= first and line not in skipped and (len(row) > 1 or not _is_blank(row)):
+        is_blank, is_skipped = _is_blank(row), line < first or line in skipped
+        if was_gap:
+            after_gap.add(line)
+        was_gap = is_blank or is_skipped
+        if not is_skipped and (len(row) > 1 or not is_blank):
             yield line, row
 
 
@@ -87,7 +112,7 @@ def _first_rows(rows: Iterator[Line]) -> list[Line]:
     return [first, *islice(rows, _ROWS_SEARCHED)]
 
 
-def _find_header(head: list[Line]) -> int:
+def _find_header(head: list[Line], after_gap: set[int]) -> int:
     """The first row that spans the table, unless a fuller row of names follows it."""
     filled = [[text for c in row[:500] if (text := cell_text(c).strip())] for _, row in head]
     # The name over an index column is often left empty.
@@ -100,7 +125,7 @@ def _find_header(head: list[Line]) -> int:
     best = next(index for index, size in enumerate(sizes) if 2 * size > wide)
     for index in range(best + 1, len(head)):
         has_numbers = any(map(is_number, filled[index]))
-        set_apart = head[index][0] > head[index - 1][0] + 1 or not sizes[index - 1]
+        set_apart = head[index][0] in after_gap
         after_short_title = sizes[best] <= 2 and (set_apart or len(filled[best]) == 1 < wide - 1)
         if sizes[index] > sizes[best] and (after_short_title or not has_numbers):
             best = index
@@ -111,7 +136,7 @@ def _find_header(head: list[Line]) -> int:
 
 def _complete_header(names: list[str], body: list[Line], separator: str) -> list[str]:
     """Supply the name that R leaves out over row names."""
-    rows = [row for _, row in body]
+    rows = [row for _, row in body if not is_marked(row)]
     if separator == "," or not rows or any(len(row) != len(names) + 1 for row in rows):
         return names
     first = [row[0] for row in rows]
@@ -122,19 +147,20 @@ def _complete_header(names: list[str], body: list[Line], separator: str) -> list
     return names
 
 
-def _without_footnotes(rows: Iterable[Line], footnotes: list[Line]) -> Iterator[Line]:
+def _without_footnotes(
+    rows: Iterable[Line], after_gap: set[int], footnotes: list[Line]
+) -> Iterator[Line]:
     """Hold back lone phrases after a gap, and leave in `footnotes` those that end the file."""
-    previous = None
+    has_begun = False
     for line, row in rows:
-        is_blank = _is_blank(row)
-        after_gap = bool(footnotes) or (previous is not None and line > previous + 1)
-        if (footnotes and is_blank) or (after_gap and _is_lone_phrase(row)):
+        may_be_note = bool(footnotes) or (has_begun and line in after_gap)
+        if may_be_note and (_is_lone_phrase(row) or (footnotes and _is_blank(row))):
             footnotes.append((line, row))
             continue
         if footnotes:
             yield from footnotes
             footnotes.clear()
-        previous = previous if is_blank else line
+        has_begun = has_begun or not _is_blank(row)
         yield line, row
 
 
@@ -175,7 +201,7 @@ def _regular(
 def _refuse_summary(last: list[Line], word: str) -> None:
     """Totals and means under a table would count as extreme samples."""
     for index, (line, row) in enumerate(last):
-        label = next(text for cell in row if (text := cell_text(cell).strip()))
+        label = next((text for cell in row if (text := cell_text(cell).strip())), "")
         if _SUMMARY.fullmatch(label.rstrip(":")):
             skips = " ".join(f"--skip {number}" for number, _ in last[index:])
             raise ValueError(
@@ -201,35 +227,3 @@ def _by_columns(rows: Iterator[Line], names: list[str], *, is_text: bool) -> Gri
         columns.append(Column(EDGE + "".join(part)) if is_text else Column.of_cells(part))
         part.clear()
     return Grid(names, columns, len(lines), lines, blank_rows=blank_rows)
-
-
-def _by_rows(
-    rows: Iterator[Line], samples: list[str], header: int | None, options: ReadOptions
-) -> Grid:
-    """Each row of the file becomes a column, named by its first cell."""
-    body = [(line, row) for line, row in rows if row]
-    used = [
-        position
-        for position, sample in enumerate(samples)
-        if sample or any(cell_text(row[position]).strip() for _, row in body)
-    ]
-    # Gene tables often have columns of annotation, which are no samples.
-    index = NameIndex(samples)
-    dropped = [p for name in index.split(options.drop) if (p := index.get(name)) in used[1:]]
-    first, *kept = (position for position in used if position not in dropped)
-    ids = [samples[position] or str(number + 1) for number, position in enumerate(kept)]
-    grid = Grid(
-        [samples[first], *(cell_text(row[first]).strip() for _, row in body)],
-        [
-            Column.of_cells(ids),
-            *(Column.of_cells([row[position] for position in kept]) for _, row in body),
-        ],
-        len(kept) if body else 0,
-        [header or 0, *(line for line, _ in body)],
-        transposed=True,
-        decisions=["samples in columns"],
-    )
-    if dropped:
-        grid.removed = [samples[position] for position in dropped if position]
-        grid.notes.append(f"Not samples, and not in the output: {listed(grid.removed)}.")
-    return grid

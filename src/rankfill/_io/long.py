@@ -7,6 +7,7 @@ from scipy import sparse
 from rankfill._io.grid import Grid
 from rankfill._io.names import NameIndex, clean, counted, listed, quoted
 from rankfill._io.options import ReadOptions
+from rankfill._io.stored import Kept
 from rankfill._io.table import Cells, Place, Table, text_array
 
 # Only a frame can carry limits for single cells, and a frame is dense.
@@ -62,6 +63,10 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
     def locate(row: int, name: str) -> Place:
         return Place(word, int(lines[places.get_loc(row * shape[1] + positions[name])]), name)
 
+    def first_lines(name: str, codes: Cells) -> Kept:
+        return cells.passing(name)[np.unique(codes, return_index=True)[1]]
+
+    originals = {name: first_lines(name, rows) for name in filter(None, (row_name, cells.group))}
     table = Table(
         cells.source,
         [row_name, *column_labels],
@@ -72,6 +77,7 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         locate,
         [*cells.decisions, f"long form, {counted(len(values), 'cell')} listed"],
         cells.notes,
+        original=originals.get,
         long=names,
     )
     for sides in cells.own_sides.values():
@@ -94,9 +100,10 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         )
     if unused := [name for name in cells.names if name not in (*names, cells.group)]:
         table.notes.append(f"Not used, and not in the output: {listed(unused)}.")
-    if typed := options.id + options.drop:
-        dropped = set(NameIndex(table.numeric).find_all(typed, "--drop"))
+    table.column_ids = first_lines(column_name, columns)
+    if dropped := NameIndex(table.numeric).left_out(options.id + options.drop, options.columns):
         kept = [name for j, name in enumerate(table.numeric) if j not in dropped]
+        table.column_ids = table.column_ids[np.array([positions[name] for name in kept], np.intp)]
         table.values, table.numeric, table.names = table.numbers(kept), kept, [row_name, *kept]
     return table
 

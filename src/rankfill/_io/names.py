@@ -44,6 +44,7 @@ class NameIndex:
 
     def __init__(self, names: Sequence[str]) -> None:
         self._exact = {name: position for position, name in enumerate(names)}
+        self._size = len(names)
         self._loose: dict[str, list[str]] = defaultdict(list)
         for name in self._exact:
             self._loose[_loosely(name)].append(name)
@@ -72,24 +73,38 @@ class NameIndex:
         )
         raise ValueError(f"There is no column {quoted(name)} for {option}. {hint}")
 
+    def matches(self, pattern: str) -> list[int]:
+        """The positions that a name or else a pattern with * picks, if any."""
+        if (position := self.get(pattern)) is not None:
+            return [position]
+        parts = re.compile(".*".join(map(re.escape, re.split(r"\*+", _loosely(pattern)))), re.S)
+        return [j for name, j in self._exact.items() if parts.fullmatch(_loosely(name))]
+
     def matching(self, pattern: str, option: str) -> tuple[list[int], bool]:
-        """The positions that a name or else a pattern with * picks, and whether it was a name."""
+        """The same for what was given to `option`, and whether it was a name."""
         if "*" not in pattern or self.get(pattern) is not None:
             return [self.find(pattern, option)], True
-        parts = re.compile(".*".join(map(re.escape, re.split(r"\*+", _loosely(pattern)))), re.S)
-        if found := [j for name, j in self._exact.items() if parts.fullmatch(_loosely(name))]:
+        if found := self.matches(pattern):
             return found, False
         raise ValueError(
             f"No column matches {quoted(pattern)} for {option}. The columns are "
             f"{listed(self._exact, 12)}."
         )
 
+    def left_out(self, drop: Iterable[str], columns: Iterable[str]) -> set[int]:
+        """The positions that --drop picks, and those that --columns, if given, does not."""
+        dropped, wanted = (
+            {j for pattern in self.split(typed) for j in self.matching(pattern, option)[0]}
+            for typed, option in ((drop, "--drop"), (columns, "--columns"))
+        )
+        return dropped | (set(range(self._size)) - wanted if wanted else set())
+
     def split(self, typed: Iterable[str]) -> list[str]:
         """Names from a repeated option, where "a,b" is two unless a column is called that."""
         return [
             name
             for text in typed
-            for name in ([text] if self.get(text) is not None else text.split(","))
+            for name in ([text] if "," not in text or self.matches(text) else text.split(","))
         ]
 
     def find_all(self, typed: Iterable[str], option: str) -> list[int]:

@@ -1,25 +1,18 @@
 """Turn cells into numbers: the spellings of a hole, and decimal points against commas."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from rankfill._io.grid import EDGE, Column
 from rankfill._types import Floats
 
-HOLES = ("", "NA", "NaN", "N/A", "#N/A", "<NA>", "null", "None", "?", ".", "..", "-", "–", "—")
+HOLES = ("", "NA", "NaN", "N/A", "#N/A", "<NA>", "null", "None", "?", ".", "..", ":", "-", "–", "—")
 
-_BULK_CHARACTERS = 30_000
-# Before 3.1, pandas gets the last digit right only when asked.
-_IS_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
-_EXACT = {"float_precision": "round_trip"} if _IS_OLD_PANDAS else {}
 _ENOUGH_VOTES = 400
 _FEW_WORDS = 3
 _OTHER_MARK = {".": ",", ",": "."}
@@ -177,8 +170,6 @@ def parse(column: Column, decimal: str, holes: Holes) -> Parsed:
     words: list[str] = []
     if column.typed is not None and not column.has_text:
         values = column.typed
-    elif (in_bulk := _parse_in_bulk(column, decimal, holes)) is not None:
-        values = in_bulk
     else:
         cells = column.cells()
         plain = _parse_plain(list(map(holes.to_nan.get, cells, cells)), decimal)
@@ -194,27 +185,6 @@ def parse(column: Column, decimal: str, holes: Holes) -> Parsed:
     if sentinels := holes.values(decimal):
         values = np.where(np.isin(values, sentinels), np.nan, values)
     return Parsed(values, rows, words)
-
-
-def _parse_in_bulk(column: Column, decimal: str, holes: Holes) -> Floats | None:
-    """The quickest way for a long column, with no Python object for each cell."""
-    if len(column.packed) < _BULK_CHARACTERS or column.typed is not None:
-        return None
-    if "\n" in column.packed or "\r" in column.packed or "\x1f" in column.packed:
-        return None
-    series = pd.read_csv(
-        io.BytesIO(column.packed[1:].replace(EDGE, "\n").encode()),
-        sep="\x1f",
-        names=["cells"],
-        quoting=csv.QUOTE_NONE,
-        skip_blank_lines=False,
-        decimal=decimal,
-        na_values=[text for text in holes.to_nan if not is_number(text)],
-        keep_default_na=False,
-        low_memory=False,
-        **_EXACT,
-    )["cells"]
-    return series.to_numpy(np.float64) if series.dtype.kind in "fi" else None
 
 
 def _parse_plain(cells: list[str], decimal: str) -> Floats | None:

@@ -28,6 +28,7 @@ class ReadOptions:
     na: tuple[str, ...] = ()
     id: tuple[str, ...] = ()
     group: str | None = None
+    columns: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     label: str | None = None
     numeric: tuple[str, ...] = ()
@@ -40,12 +41,14 @@ class ReadOptions:
     long: str | None = None
 
 
-def check_shape(rows: int, columns: int, *, max_cells: int = MAX_CELLS) -> None:
-    """Refuse a table that is past a limit."""
+def check_shape(rows: int, columns: int, *, transposed: bool = False) -> None:
+    """Refuse a file with these rows and columns if its table is past a limit."""
+    if transposed:
+        rows, columns = columns, rows
     for count, limit, unit in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
-        (rows * columns, max_cells, "cells"),
+        (rows * columns, MAX_CELLS, "cells"),
     ):
         if count > limit:
             raise ValueError(

@@ -10,7 +10,8 @@ import numpy as np
 
 from rankfill._io import headers
 from rankfill._io.columns import ColumnReader, decide_decimal
-from rankfill._io.grid import Grid
+from rankfill._io.flags import take_off_flags
+from rankfill._io.grid import Column, Grid, Sideways
 from rankfill._io.kinds import TypedKind, typed_kinds
 from rankfill._io.labels import LabelColumn
 from rankfill._io.limits import TypedLimits
@@ -18,8 +19,10 @@ from rankfill._io.long import long_columns, long_label, spread
 from rankfill._io.names import NameIndex, counted, listed, quoted
 from rankfill._io.numbers import Holes, has_unit
 from rankfill._io.options import ReadOptions
+from rankfill._io.passing import Originals, as_found, worth_keeping
 from rankfill._io.row_groups import row_groups
 from rankfill._io.source import read_grid
+from rankfill._io.stored import Stored
 from rankfill._io.table import Cells, Place, Table, text_array
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
@@ -63,11 +66,11 @@ def read_table(
         raise ValueError("Leave out --transpose, and swap ROW and COLUMN in --long instead.")
     try:
         grid = read_grid(str(source), options)
-        index_column = headers.tidy_names(grid, has_header=options.header != 0)
+        headers.tidy_names(grid, has_header=options.header != 0)
         if not options.long:
             limits = TypedLimits.of(options, grid.names)
             lower = dict(enumerate(_lower(limits, grid.names, known_limits, options)))
-            table = _interpret(name, grid, options, index_column, targets, features, texts, lower)
+            table = _interpret(name, grid, options, targets, features, texts, lower)
             return _with_groups(replace(table, limits=limits), options, with_ids=features is None)
         row, column, value = long_columns(options.long, grid.names)
         cell_list = ReadOptions(
@@ -87,7 +90,7 @@ def read_table(
             by_line = list(map(long_label, grid.columns[grid.names.index(column)].as_text()))
             limits = TypedLimits.of(options, list(dict.fromkeys(by_line)))
             lower = {grid.names.index(value): _lower(limits, by_line, known_limits, options)}
-        cells = _interpret(name, grid, cell_list, None, (), [value], (), lower)
+        cells = _interpret(name, grid, cell_list, (), [value], (), lower)
         table = replace(spread(cells, grid, (row, column, value), options), limits=limits)
         if features is None:
             table.kinds, table.ordinals = (
@@ -129,7 +132,6 @@ def _interpret(
     source: str,
     grid: Grid,
     options: ReadOptions,
-    index_column: int | None,
     targets: Sequence[str],
     features: Sequence[str] | None,
     texts: Sequence[str],
@@ -140,8 +142,7 @@ def _interpret(
     kinds = typed_kinds(options.kind, grid.names) if features is None else {}
     named = [name for name, typed in kinds.items() if typed.is_named]
     ids, dropped, needed = _roles(grid, options, targets, named, features)
-    if index_column is not None and index_column not in needed:
-        ids = list(dict.fromkeys([*ids, index_column]))
+    ids = list(dict.fromkeys([*ids, *(j for j in grid.index if j not in needed)]))
     group = [NameIndex(grid.names).find(options.group, "--group")] if options.group else []
     if needed.intersection(group):
         raise ValueError(
@@ -149,6 +150,7 @@ def _interpret(
         )
     left_out = {*ids, *dropped, *group}
     modelled = [j for j in every if j in needed or (features is None and j not in left_out)]
+    take_off_flags(grid, modelled)
     if options.decimal:
         decimal = _DECIMALS[options.decimal]
     else:
@@ -173,6 +175,7 @@ def _interpret(
             cells[j] = reader.numbers_or_labels(j)
         else:
             cells[j] = reader.needed(j) if j in needed else reader.numbers_or_text(j)
+    reader.refuse_faults()
     numeric = {j: column for j, column in cells.items() if column.dtype != object}
     headers.check_is_header(grid, numeric, decimal)
     headers.check_distinct(grid)
@@ -200,6 +203,12 @@ def _interpret(
     for position, column in enumerate(numeric.values()):
         values[:, position] = column
     rows = _sample_rows(grid, values, [cells[j] for j in every if cells[j].dtype == object])
+    mark = decimal if grid.separator else None
+    kept = {
+        grid.names[j]: own
+        for j in every
+        if (own := worth_keeping(grid.columns[j], None if j in labelled else numeric.get(j)))
+    }
     return Table(
         source,
         grid.names,
@@ -212,6 +221,8 @@ def _interpret(
         ),
         grid.decisions + number_format,
         grid.notes,
+        original=Originals(kept, rows, mark, {grid.names[j] for j in (*ids, *group, *labelled)}),
+        sideways=_with_numbers(grid.sideways, mark),
         transposed=options.transpose,
         group=grid.names[group[0]] if group else None,
         labels={grid.names[j]: own.labels for j, own in labelled.items()},
@@ -224,6 +235,18 @@ def _interpret(
         possible_categories=possible,
         own_sides={grid.names[j]: sides[rows] for j, sides in reader.sides.items()},
     )
+
+
+def _with_numbers(file: Sideways | None, decimal: str | None) -> Sideways | None:
+    """Annotation passes through as any other column does. The variables' names are ids."""
+    for j, (name, cells) in file.annotation.items() if file else ():
+        if file and not isinstance(cells, Stored):
+            mark = None if j == min(file.annotation) else decimal
+            file.annotation[j] = (
+                name,
+                as_found(Column.of_cells(cells.tolist()), mark, decimal is not None),
+            )
+    return file
 
 
 def _place(
@@ -278,22 +301,31 @@ def _roles(
     targets: Sequence[str],
     named: list[str],
     features: Sequence[str] | None,
-) -> tuple[list[int], list[int], set[int]]:
+) -> tuple[list[int], set[int], set[int]]:
     """The positions of the ids, of the dropped columns, and of those that the model needs."""
-    index, removed = NameIndex(grid.names), NameIndex(grid.removed)
+    index = NameIndex(grid.names)
     ids = index.find_all(options.id, "--id")
-    drop = [name for name in index.split(options.drop) if removed.get(name) is None]
-    dropped = index.find_all(drop, "--drop")
+    drop, columns = (
+        [
+            text
+            for text in index.split(typed)
+            if not grid.sideways or text not in grid.sideways.settled
+        ]
+        for typed in (options.drop, options.columns if features is None else ())
+    )
+    by_name = {j for name in drop if (j := index.get(name)) is not None}
     if options.label:
-        dropped.append(index.find(options.label, "--label"))
+        by_name.add(index.find(options.label, "--label"))
+    dropped = by_name | index.left_out(drop, columns)
     needed = {*index.find_all(targets, "--target"), *index.find_all(options.numeric, "--numeric")}
     needed |= {j for name in [*named, *(features or ())] if (j := index.get(name)) is not None}
-    if clash := needed & {*ids, *dropped}:
+    # A pattern gives way to a name.
+    if clash := needed & {*ids, *by_name}:
         raise ValueError(
             f"The model needs {listed(grid.names[j] for j in sorted(clash))}. "
             "Take it off --id and --drop."
         )
-    return ids, dropped, needed
+    return ids, dropped - needed, needed
 
 
 def _example_with_unit(cells: Cells) -> str | None:

@@ -7,10 +7,11 @@ import zlib
 from pathlib import Path
 from typing import BinaryIO
 
-from rankfill._io.arrays import read_npy, read_parquet
 from rankfill._io.delimited import read_delimited
 from rankfill._io.grid import Grid
+from rankfill._io.npy import read_npy
 from rankfill._io.options import ReadOptions, check_bytes
+from rankfill._io.parquet import read_parquet
 from rankfill._io.workbook import read_workbook
 
 _GZIP = b"\x1f\x8b"

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rankfill._io.grid import Sideways
 from rankfill._io.kinds import TypedKind
 from rankfill._io.limits import TypedLimits
+from rankfill._io.stored import Kept, Stored
 from rankfill._observed.limits import Limits
 
 # Numbers with NaN for holes, or text as an array of Python strings.
@@ -64,6 +66,8 @@ class Table:
         Gives the `Place` of a row's cell in a named column.
     decisions, notes : list of str
         How the file was read, and what the user should know about it.
+    original : callable
+        Gives a named column as the file had it, to be written back; or None for plain numbers.
     """
 
     source: str
@@ -75,9 +79,13 @@ class Table:
     locate: Callable[[int, str], Place]
     decisions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    original: Callable[[str], Kept | None] = field(kw_only=True)
     transposed: bool = False
+    sideways: Sideways | None = None
     # The names of the row, column and value columns of a long file.
     long: tuple[str, str, str] | None = None
+    # And the names of its columns, with the types that the file gave them.
+    column_ids: Kept | None = None
     # The column that --group names, and each row's group by that and by the ids.
     group: str | None = None
     groups: Cells | None = None
@@ -116,6 +124,14 @@ class Table:
         if name in self.labels:
             return text_array([*self.labels[name], ""])[_positions(values)]
         return values
+
+    def passing(self, name: str) -> Kept:
+        """A column that is written out unchanged."""
+        found = self.original(name)
+        if found is None or len(found) == self.n_rows:
+            return self.column(name) if found is None else found
+        assert isinstance(found, Stored)
+        return found.holding(self.column(name))
 
     @property
     def limited(self) -> list[str]:

@@ -8,20 +8,24 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from xlsxwriter.utility import xl_col_to_name
 
-from rankfill._io import sheet_xml
 from rankfill._io.grid import Grid, cell_text
-from rankfill._io.layout import gather
-from rankfill._io.names import listed, quoted
+from rankfill._io.layout import gather, header_line
+from rankfill._io.names import counted, listed, quoted
 from rankfill._io.numbers import is_number
 from rankfill._io.options import ReadOptions, check_bytes
+from rankfill._io.sheet_xml import Markup, read_markup
 
 
 class _Sheet(NamedTuple):
     name: str
     rows: list[list[Any]]
-    first_row: int
-    uncalculated: list[str]
+    # Where the first of the cells stands, from 0.
+    top: int
+    left: int
+    markup: Markup
+    is_binary: bool
 
 
 def read_workbook(data: bytes, options: ReadOptions) -> Grid:
@@ -46,28 +50,80 @@ def read_workbook(data: bytes, options: ReadOptions) -> Grid:
     others = listed(name for name in candidates if name != sheet.name)
     hint = f"Besides {quoted(sheet.name)}, the workbook has {others}; choose with --sheet."
     try:
-        grid = gather(enumerate(sheet.rows, sheet.first_row), options, None)
+        n_merged = _unmerge(sheet, options)
+        grid = gather(enumerate(sheet.rows, sheet.top + 1), options, None)
     except ValueError as error:
         raise ValueError(f"{error} {hint}" if others else str(error)) from None
     grid.decisions.insert(0, f"sheet {quoted(sheet.name)}")
     if others:
         grid.notes.append(hint)
-    if sheet.uncalculated:
-        grid.notes.append(
-            f"Formulas without a saved value, so read as holes: {listed(sheet.uncalculated)}. "
-            "Open the workbook in a spreadsheet and save it."
-        )
+    if n_merged:
+        grid.decisions.append(f"{counted(n_merged, 'merged cell')} given their range's value")
+    grid.notes += _notes(sheet)
     return grid
 
 
 def _load(book: CalamineWorkbook, name: str, data: bytes) -> _Sheet:
-    xml = sheet_xml.sheet_xml(data, name)
-    sheet_xml.check_extent(xml)
+    found = read_markup(data, name)
     sheet = book.get_sheet_by_name(name)
+    markup = found or Markup(merged=sheet.merged_cell_ranges or [])
     rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
-    for (row, column), text in sheet_xml.error_cells(xml).items():
-        rows[row - top][column - left] = text
-    return _Sheet(name, rows, top + 1, sheet_xml.uncalculated_cells(xml))
+    if markup.errors:
+        # The library's rectangle may stop short of an error cell.
+        rows = [*([] for _ in range(top)), *([""] * left + row for row in rows)]
+        rows += [[] for _ in range(markup.corner[0] + 1 - len(rows))]
+        rows, top, left = [row + [""] * (markup.corner[1] + 1 - len(row)) for row in rows], 0, 0
+        for (row, column), text in markup.errors.items():
+            rows[row][column] = text
+    return _Sheet(name, rows, top, left, markup, found is None)
+
+
+def _unmerge(sheet: _Sheet, options: ReadOptions) -> int:
+    """Give the value of a merged range to the cells that it covers, and count them."""
+    if not sheet.markup.merged:
+        return 0
+    header, count = header_line(enumerate(sheet.rows, sheet.top + 1), options), 0
+    for (top, left), (bottom, right) in sheet.markup.merged:
+        first, start = top - sheet.top, left - sheet.left
+        rows = sheet.rows[first : bottom - sheet.top + 1] if min(first, start) >= 0 else []
+        if not rows or start >= len(rows[0]) or (value := rows[0][start]) == "":
+            continue
+        # Text across columns is a title or a remark, and so is anything above the table.
+        spreads = not isinstance(value, str) and top >= header
+        columns = range(start, min(right - sheet.left + 1, len(rows[0])) if spreads else start + 1)
+        for row in (row for row in rows if any(cell != "" for cell in row)):
+            for j in columns:
+                count, row[j] = count + (row[j] == ""), value
+    return count
+
+
+def _notes(sheet: _Sheet) -> list[str]:
+    notes, markup = [], sheet.markup
+    if markup.uncalculated:
+        notes.append(
+            f"Formulas without a saved value, so read as holes: {listed(markup.uncalculated)}. "
+            "Open the workbook in a spreadsheet and save it."
+        )
+    rows = range(sheet.top, sheet.top + len(sheet.rows))
+    columns = range(sheet.left, sheet.left + len(sheet.rows[0]))
+    if hidden := [i + 1 for own in markup.hidden_rows for i in _shared(own, rows)]:
+        notes.append(f"Hidden rows, read like the others: {listed(hidden)}. --skip leaves one out.")
+    if letters := [
+        xl_col_to_name(j) for own in markup.hidden_columns for j in _shared(own, columns)
+    ]:
+        notes.append(
+            f"Hidden columns, read like the others: {listed(letters)}. --drop leaves one out."
+        )
+    if sheet.is_binary:
+        notes.append(
+            "In xls and xlsb, error cells such as #DIV/0! pass for holes, and hidden rows go "
+            "unnoticed. Save the workbook as xlsx to have them checked."
+        )
+    return notes
+
+
+def _shared(one: range, other: range) -> range:
+    return range(max(one.start, other.start), min(one.stop, other.stop))
 
 
 def _first_with_numbers(sheets: Iterable[_Sheet]) -> _Sheet | None:

@@ -12,14 +12,14 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     """Every key that version 2 adds, option or state, gets the value that version 1 implied."""
     state = _untagged(header["state"])
     state["feature_names_in_"] = state.get("feature_names_in_", {"objects": None})["objects"]
-    state["column_labels"] = state["limits"] = None
+    state["column_labels"] = state["limits"] = state["file"] = None
     parameters = header["parameters"] | {"kinds": "real", "robust": False, "holes": "random"}
     parameters |= {"censored_below": None, "censored_above": None}
     state["model"] = model = state.pop("_model")
     if "_errors" in state:
         state["target_errors"] = state.pop("_errors")
         state |= {"unusual_targets_": None, "unusual_targets": None, "predicts_logs": False}
-        parameters["target_kind"] = "real"
+        state["cv_rows"], parameters["target_kind"] = None, "real"
     if "rank_" in state:
         state |= {"unusual_rows_": None, "unusual_rows": None, "unknown_share": 0.0}
         state["groups"] = {"n_groups": 0, "n_replicates": 0}

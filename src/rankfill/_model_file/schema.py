@@ -31,6 +31,7 @@ from rankfill._model.mixtures import Mixtures
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.screen import Screen
 from rankfill._model.surface import Basis, Coordinates, Surface
+from rankfill._model_file.habits import FileHabits
 from rankfill._model_file.types import (
     Apart,
     Array,
@@ -280,9 +281,17 @@ _CLASSIFICATION = Record(
         ),
         "held_out": Record(
             HeldOutClasses,
-            {"classes": Array("predictions", "i"), "probabilities": Array("predictions classes")},
+            {
+                "rows": Array("predictions", "i"),
+                "classes": Array("predictions", "i"),
+                "probabilities": Array("predictions classes"),
+            },
         ),
     },
+)
+
+_FILE_HABITS = Record(
+    FileHabits, {"na": ListOf(_TEXT), "empty_is_censored": _FLAG, "empty_columns": ListOf(_TEXT)}
 )
 
 _Fields = dict[str, Type | tuple[str, Type]]
@@ -293,6 +302,7 @@ _EVERY: _Fields = {
     "column_labels": ("_column_labels", OrNull(ListOf(_TEXT))),
     "model": ("_model", _MODEL),
     "limits": ("_limits", OrNull(Record(Limits, {"below": _BY_COLUMN, "above": _BY_COLUMN}))),
+    "file": ("_file", OrNull(_FILE_HABITS)),
     "n_components_": _WHOLE,
     "n_iter_": _WHOLE,
     "converged_": _FLAG,
@@ -330,6 +340,7 @@ _TARGETS: _Fields = {
     "predicts_logs": ("_predicts_logs", _FLAG),
     "cv_r2_": _BY_TARGET,
     "cv_rmse_": _BY_TARGET,
+    "cv_rows": ("_cv_rows", OrNull(Array("predictions", "i"))),
     "cv_observed_": Array("predictions targets?"),
     "cv_predicted_": Array("predictions targets?"),
     "target_names_": ListOf(_TEXT),

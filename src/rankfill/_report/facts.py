@@ -31,22 +31,24 @@ def table_facts(n_rows: int, n_columns: int, share_missing: float) -> list[Fact]
     ]
 
 
-def model_facts(model: Any) -> list[Fact]:
-    """Whatever applies to this kind of model."""
+def model_facts(model: Any, has_holes: bool = True) -> list[Fact]:
+    """Whatever applies to this kind of model. A fact without text is only for programs."""
     facts = [_kinds(model)]
     if hasattr(model, "rank_"):
-        facts.append(Fact("Rank", str(model.rank_), {"rank": model.rank_}))
+        meaning = ": the patterns that fill holes and tell signal from noise"
+        text = f"{model.rank_}{meaning * hasattr(model, 'components_')}"
+        facts.append(Fact("Rank", text, {"rank": model.rank_}))
     if hasattr(model, "noise_"):
         facts.append(_noise(model))
     if hasattr(model, "heldout_rmse_"):
-        facts += [_held_out(model._groups), _fill_error(model)]
+        error = _fill_error(model)
+        facts += [_held_out(model._groups), error if has_holes else error._replace(text="")]
     if np.isfinite(model._model.labels.wrong_share):
         facts.append(_label_error(model._model.labels))
     if hasattr(model, "nonlinear_"):
         facts.append(_shape(model))
     if hasattr(model, "components_"):
-        count = model.n_components_
-        facts.append(Fact("Components", str(count), {"components": count}))
+        facts += _components(model)
     if hasattr(model, "cv_r2_"):
         facts += _accuracy(model)
     elif hasattr(model, "classes_"):
@@ -71,6 +73,19 @@ def _kinds(model: Any) -> Fact:
     if rescaled:
         text += f"; skewed, so modelled on a working scale: {listed(rescaled, 4)}"
     return Fact("Kinds", text, {"kinds": kinds, "rescaled": rescaled})
+
+
+def _components(model: Any) -> list[Fact]:
+    count, meaning = model.n_components_, ""
+    if hasattr(model, "rank_"):
+        use = "the regression uses" if hasattr(model, "alpha_") else "are reported"
+        meaning = f": the directions of the filled table that {use}"
+    facts = [Fact("Components", f"{count}{meaning}", {"components": count})]
+    if hasattr(model, "alpha_"):
+        alphas = np.atleast_1d(model.alpha_)
+        text = f"alpha {', '.join(map(short, alphas))}, which shrinks the weaker components"
+        facts.append(Fact("Ridge", text if alphas.any() else "none", {"alpha": model.alpha_}))
+    return facts
 
 
 def _shape(model: Any) -> Fact:

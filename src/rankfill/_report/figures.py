@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -42,12 +42,14 @@ Plan = tuple[str, str, Callable[..., Any]]
 
 def pictures(model: Any, filler: Any, found: Survey, label: str | None) -> list[Picture]:
     """Draw every plot that applies, the most telling first."""
+    return drawn(_plans(model, filler, found, label))
+
+
+def drawn(plans: Iterable[Plan]) -> list[Picture]:
+    """Carry out the plans."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        return [
-            Picture(title, caption, _svg(draw))
-            for title, caption, draw in _plans(model, filler, found, label)
-        ]
+        return [Picture(title, caption, _svg(draw)) for title, caption, draw in plans]
 
 
 def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterator[Plan]:

@@ -13,9 +13,9 @@ from rankfill._io.table import Table, text_array
 from rankfill._report import verdict
 from rankfill._report.cells import hole_facts, limit_facts
 from rankfill._report.facts import model_facts, table_facts
-from rankfill._report.figures import pictures
+from rankfill._report.figures import Picture, pictures
 from rankfill._report.survey import Survey
-from rankfill._report.tables import grids
+from rankfill._report.tables import Grid, grids
 
 
 def render(
@@ -25,22 +25,47 @@ def render(
     logging.getLogger("rankfill").info("Writing the report")
     table = found.table
     filler = model if hasattr(model, "diagnose") else _ordinary_pca(model, table)
-    doubts = verdict.doubts(model, filler, found)
+    return as_page(
+        model,
+        found,
+        _title(model),
+        verdict.quality(model, filler, found),
+        [*warnings, *verdict.doubts(model, filler, found)],
+        pictures(model, filler, found, label),
+        list(grids(model, found)),
+    )
+
+
+def as_page(
+    model: Any,
+    found: Survey,
+    title: str,
+    quality: list[str],
+    doubts: list[str],
+    shown: list[Picture],
+    tables: list[Grid],
+) -> str:
+    """Lay these out, above the figures of the model and the way that the file was read."""
+    table = found.table
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rankfill._report", "."), autoescape=True, trim_blocks=True
     )
     return environment.get_template("page.html").render(
-        title=_title(model),
+        title=title,
         source=Path(table.source).name,
-        quality=verdict.quality(model, filler, found),
-        doubts=[*warnings, *doubts],
-        pictures=pictures(model, filler, found, label),
-        grids=list(grids(model, found)),
+        quality=quality,
+        doubts=doubts,
+        pictures=shown,
+        grids=tables,
         facts=[
             *table_facts(table.n_rows, len(table.numeric), found.share_missing),
             *limit_facts(table),
             *hole_facts(model),
-            *model_facts(model),
+            *(
+                fact
+                for fact in model_facts(model, bool(found.share_missing or table.limited))
+                if fact.text
+            ),
         ],
         reading=[*_reading(model, table), *found.where()],
         settings=repr(model),

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from rankfill._holes import observed_pattern
+from rankfill._io.grid import number_text
 from rankfill._io.names import counted, listed
 from rankfill._io.table import Table
 from rankfill._kernels.cells import link_columns
@@ -17,6 +18,7 @@ from rankfill._links import Links, find_links
 from rankfill._low_holes import falls_with_level
 from rankfill._model.wrong_cells import WrongCells
 from rankfill._observed.inputs import in_blocks
+from rankfill._report.hole_codes import hole_codes
 from rankfill._types import Ints
 
 # Thin: under this share of the typical count, or under a count that is too few for any fit.
@@ -25,8 +27,7 @@ _FEWEST_IN_COLUMN, _FEWEST_IN_ROW = 10, 3
 # Uneven: counts vary this many times more than under holes that fall at random.
 _UNEVEN_SPREAD = 2.0
 _NOTABLE_BLOCK = 0.05
-_SENTINELS = (-99, -999, -9999, -99999, -999.25, -999.9, -999.99, 999, 9999, 99999)
-_ID_NAME = re.compile(r"(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|time|timestamp)", re.I)
+_ID_NAME = re.compile(r"(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|timestamp)", re.I)
 
 
 @dataclass(frozen=True)
@@ -152,12 +153,26 @@ class Survey:
         found = []
         labels, names = self.table.row_labels, self.names
         for noun, name, counts, thin, when_empty, when_thin in (
-            ("column", names, self.column_counts, self.thin_columns, "0", "rest on few rows"),
-            ("row", labels, self.row_counts, self.thin_rows, "the means", "lean on the means"),
+            (
+                "column",
+                names,
+                self.column_counts,
+                self.thin_columns,
+                "nothing can be filled",
+                "rest on few rows",
+            ),
+            (
+                "row",
+                labels,
+                self.row_counts,
+                self.thin_rows,
+                "fills are just the means",
+                "lean on the means",
+            ),
         ):
             if (empty := np.flatnonzero(counts == 0)).size:
                 found.append(
-                    f"No values in {counted(len(empty), noun)}, where fills are just "
+                    f"No values in {counted(len(empty), noun)}, where "
                     f"{when_empty}: {listed(name(empty))}."
                 )
             if thin.size:
@@ -191,18 +206,12 @@ def suspicions(table: Table, *, check_ids: bool = True) -> list[str]:
     found = []
     names = [name for name in table.numeric if name not in table.labels]
     values = table.numbers(names)
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    for sentinel in _SENTINELS:
-        suspects = [
-            names[j]
-            for j in np.flatnonzero((low == sentinel) | (high == sentinel))
-            if (np.abs(values[:, j]) > abs(sentinel) / 2).sum() == (values[:, j] == sentinel).sum()
-        ]
-        if suspects:
-            found.append(
-                f"{sentinel} stands far from the other values of {listed(suspects, 3)}. "
-                f"If it marks a missing value, give --na {sentinel}."
-            )
+    for code, columns in hole_codes(values).items():
+        text, count = number_text(code), int((values[:, columns] == code).sum())
+        found.append(
+            f"{text} stands far from the other values, in {counted(count, 'cell')} of "
+            f"{listed(names[j] for j in columns)}. If it marks a missing value, give --na {text}."
+        )
     counters = [
         name
         for name, column in zip(names, values.T, strict=True)

@@ -30,15 +30,17 @@ class Grid:
 def grids(model: Any, found: Survey) -> Iterator[Grid]:
     """Every table that applies."""
     if found.wrong and found.wrong.rows.size:
-        yield _wrong_cells(found.wrong, found.table)
+        yield wrong_cells(found.wrong, found.table)
     if hasattr(model, "classes_"):
-        yield _confusion(model)
+        held = model._classification.held_out
+        yield confusion(model, held.classes, held.probabilities, "a fit without them")
         yield _class_effects(model)
     elif hasattr(model, "coef_") and model._model.coding.categories:
         yield from (_target_effects(model, target) for target in range(len(model.target_names_)))
 
 
-def _wrong_cells(wrong: WrongCells, table: Table) -> Grid:
+def wrong_cells(wrong: WrongCells, table: Table) -> Grid:
+    """The furthest of them."""
     shown = wrong.worst(_MOST_ROWS)
     places = [table.locate(wrong.rows[i], table.numeric[wrong.columns[i]]) for i in shown]
     rows = [
@@ -56,10 +58,11 @@ def _wrong_cells(wrong: WrongCells, table: Table) -> Grid:
     )
 
 
-def _confusion(model: Any) -> Grid:
-    held, count = model._classification.held_out, len(model.classes_)
+def confusion(model: Any, truth: Ints, chances: Floats, judge: str) -> Grid:
+    """Rows by their true class, and by the likeliest one according to `judge`."""
+    count = len(model.classes_)
     cells = np.zeros((count, count), np.intp)
-    np.add.at(cells, (held.classes, held.probabilities.argmax(axis=1)), 1)
+    np.add.at(cells, (truth, chances.argmax(axis=1)), 1)
     shown = np.sort(np.argsort(-cells.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     rows = [
         [str(model.classes_[i]), *map("{:,}".format, cells[i, shown]), _share_right(cells, i)]
@@ -67,7 +70,7 @@ def _confusion(model: Any) -> Grid:
     ]
     return Grid(
         "Confusion table",
-        f"{held.classes.size:,} rows by their true class, and by the class that a fit without them "
+        f"{truth.size:,} rows by their true class, and by the class that {judge} "
         f"predicted.{_cut(shown.size, count, 'commonest classes')}",
         ["true \\ predicted", *map(str, model.classes_[shown]), "right"],
         rows,

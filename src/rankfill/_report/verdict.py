@@ -20,6 +20,7 @@ _WEAK_LOG_LOSS = 0.9
 _FEW_ROWS, _FEW_IN_CLASS = 50, 10
 _DOMINANT_LOADING = 0.8
 _MOSTLY_CENSORED = 0.5
+_STRONG_CORRELATION, _ROWS_CORRELATED = 0.7, 5000
 
 
 def quality(model: Any, filler: Any, found: Survey) -> list[str]:
@@ -37,7 +38,8 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
         sentences.append(_classes(model))
     elif hasattr(model, "explained_variance_ratio_"):
         sentences += _components(model, filler)
-    if np.isfinite(error := getattr(filler, "heldout_rmse_", np.nan)):
+    error = getattr(filler, "heldout_rmse_", np.nan)
+    if np.isfinite(error) and (found.share_missing or table.limited):
         sentences.append(
             f"Cells that were hidden as a test are filled with a typical error of {percent(error)} "
             f"of their column's standard deviation; mean filling gives "
@@ -134,7 +136,7 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
     error = getattr(filler, "heldout_rmse_", np.nan)
     if found.share_missing and error > _WEAK_FILL * getattr(filler, "heldout_baseline_rmse_", 1):
         sentences.append("The columns say little about each other: fills are close to guesses.")
-    sentences += dominance(model) + _cell_doubts(model, found)
+    sentences += dominance(model) + correlated_scores(model, table) + _cell_doubts(model, found)
     sentences += [
         fact.text.replace("\n", " ", 1).replace("\n", "; ") + "."
         for fact in unusual_facts(filler, table.row_labels)
@@ -190,6 +192,23 @@ def _class_doubts(model: Any, table: Table) -> list[str]:
     if (rare := model.classes_[shares * known < _FEW_IN_CLASS]).size:
         sentences.append(f"Classes with under {_FEW_IN_CLASS} rows: {listed(rare.tolist())}.")
     return sentences
+
+
+def correlated_scores(model: Any, table: Table) -> list[str]:
+    """Sparse components may tell one story twice."""
+    if not hasattr(model, "n_nonzero") or model.n_components_ < 2:
+        return []
+    rows = slice(None, None, table.n_rows // _ROWS_CORRELATED + 1)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        pairs = np.nan_to_num(np.corrcoef(np.asarray(model.transform(table.matrix(rows))).T))
+    i, j = np.unravel_index(np.abs(np.triu(pairs, 1)).argmax(), pairs.shape)
+    if i == j or abs(pairs[i, j]) < _STRONG_CORRELATION:
+        return []
+    cure = " --objective adjusted seeks components that add something new."
+    return [
+        f"The scores of PC{i + 1} and PC{j + 1} have a correlation of {pairs[i, j]:.2f}, so they "
+        f"say much the same.{cure * (model.objective == 'trace')}"
+    ]
 
 
 def dominance(model: Any) -> list[str]:

@@ -1,0 +1,91 @@
+"""Columns that remember how their file held them, so that they can be written back unchanged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Spelled(float):
+    """A number of a text file, with its spelling. It is NaN for a word such as NA."""
+
+    __slots__ = ("text",)
+    text: str
+
+    @classmethod
+    def of(cls, value: float, text: str) -> Self:
+        """The number `value`, which was typed as `text`."""
+        number = cls(value)
+        number.text = text
+        return number
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A column of a Parquet file. Writers treat it like an array of objects."""
+
+    array: Any
+    arrow_field: Any
+    file_metadata: dict[bytes, bytes] = field(default_factory=dict)
+    pandas_entry: dict[str, Any] | None = None
+    # How pandas lists it among the index: by name, or as a range that stands in for the cells.
+    index: str | dict[str, Any] | None = None
+    dtype: ClassVar[np.dtype[Any]] = np.dtype(object)
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __getitem__(self, rows: Any) -> "Stored":
+        array = self.array[rows] if isinstance(rows, slice) else self.array.take(rows)
+        is_whole = isinstance(rows, slice) and len(array) == len(self)
+        index = self.index if is_whole or self.index is None else self.arrow_field.name
+        return replace(self, array=array, index=index)
+
+    def tolist(self) -> list[Any]:
+        """The cells as Python objects, with None for null."""
+        return list(self.array.to_pylist())
+
+    def holding(self, values: NDArray[np.float64], *, may_be_whole: bool = True) -> "Stored":
+        """The column with other numbers: in its own type if that can hold them, else as floats."""
+        import pyarrow as arrow
+        from pyarrow import compute
+
+        floats, own = arrow.array(values, from_pandas=True), self.array.type
+        try:
+            if arrow.types.is_decimal(own):
+                fills = compute.round(floats, own.scale).cast(own)
+                # A float cannot hold every decimal, so the cells that stay are not converted.
+                same = compute.equal(self.array.cast("string").cast("float64"), floats)
+                return replace(
+                    self, array=compute.if_else(same.fill_null(False), self.array, fills)
+                )
+            if arrow.types.is_floating(own) or (arrow.types.is_integer(own) and may_be_whole):
+                return replace(self, array=floats.cast(own))
+        except arrow.ArrowInvalid:
+            pass
+        widened = self.arrow_field.with_type(floats.type)
+        return replace(self, array=floats, arrow_field=widened, pandas_entry=None)
+
+
+# A column on its way out.
+Kept = NDArray[Any] | Stored
+
+
+def objects(cells: Sequence[Any]) -> NDArray[Any]:
+    """A column of any objects, lists included."""
+    return np.fromiter(cells, object, len(cells))
+
+
+def joined(parts: Sequence[Kept]) -> Kept:
+    """Columns one below the other."""
+    stored = [part for part in parts if isinstance(part, Stored)]
+    if len(stored) == len(parts) and len({part.array.type for part in stored}) == 1:
+        first = stored[0]
+        chunks = [c for part in stored for c in getattr(part.array, "chunks", [part.array])]
+        import pyarrow as arrow
+
+        index = first.index and first.arrow_field.name
+        return replace(first, array=arrow.chunked_array(chunks, first.array.type), index=index)
+    return np.concatenate([objects(p.tolist()) if isinstance(p, Stored) else p for p in parts])

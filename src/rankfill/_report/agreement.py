@@ -1,0 +1,99 @@
+"""How well the predictions for new rows agree with a target that was measured."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from rankfill._io.grid import cell_text
+from rankfill._io.labels import LabelColumn
+from rankfill._io.names import counted
+from rankfill._io.numbers import Holes
+from rankfill._io.table import Cells, text_array
+from rankfill._report.facts import Fact, short
+from rankfill._types import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Of numbers, in the `rows` where the target is known."""
+
+    target: str
+    rows: Ints
+    measured: Floats
+    predicted: Floats
+    is_inside: Cells
+
+    @classmethod
+    def of(cls, target: str, cells: Cells, columns: list[Cells]) -> Self | None:
+        """From the predictions and the ends of their intervals; None without two values."""
+        measured = np.asarray(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
+        rows = np.flatnonzero(np.isfinite(measured))
+        if rows.size < 2 or not measured[rows].var():
+            return None
+        y, (guess, lower, upper) = measured[rows], (column[rows] for column in columns)
+        return cls(target, rows, y, guess, (lower <= y) & (y <= upper))
+
+    @property
+    def residuals(self) -> Floats:
+        """Measured minus predicted."""
+        return self.measured - self.predicted
+
+    def scores(self) -> dict[str, float]:
+        """The bias is the mean of predicted minus measured, and the slope is of those two."""
+        rmse, centred = np.sqrt(np.mean(self.residuals**2)), self.measured - self.measured.mean()
+        return {
+            "r2": 1 - rmse**2 / self.measured.var(),
+            "rmse": rmse,
+            "bias": -self.residuals.mean(),
+            "slope": centred @ self.predicted / (centred @ centred),
+            "inside_interval": self.is_inside.mean(),
+            "rows": self.rows.size,
+        }
+
+    def fact(self) -> Fact:
+        """The scores in one line."""
+        own = self.scores()
+        text = (
+            f"{self.target}: R² {own['r2']:.3f}, RMSEP {short(own['rmse'])}, bias "
+            f"{short(own['bias'])}, slope {own['slope']:.3f}, {own['inside_interval']:.0%} inside "
+            f"the interval ({counted(self.rows.size, 'row')})"
+        )
+        return Fact("Measured", text, {self.target: own})
+
+
+@dataclass(frozen=True)
+class ClassAgreement:
+    """Of classes, in the rows where one is given. One that the model lacks is -1."""
+
+    target: str
+    truth: Ints
+    chances: Floats
+
+    @classmethod
+    def of(cls, target: str, cells: Cells, classes: list[str], chances: list[Cells]) -> Self | None:
+        """From each class's probabilities; None if no class is given."""
+        labels = LabelColumn.of(text_array([cell_text(cell) for cell in cells.tolist()]), Holes())
+        if not (known := ~np.isnan(labels.codes)).any():
+            return None
+        # A class 1 may be written as 1.0 in another file.
+        spelled = [name if name in classes else name.removesuffix(".0") for name in labels.labels]
+        truth = pd.Index(classes).get_indexer(spelled)[labels.codes[known].astype(np.intp)]
+        return cls(target, truth, np.column_stack(chances)[known])
+
+    def fact(self) -> Fact:
+        """The scores in one line. A class that the model lacks counts as wrong."""
+        truth, rows = self.truth, np.flatnonzero(self.truth >= 0)
+        accuracy, own = (
+            np.mean(self.chances.argmax(axis=1) == truth),
+            self.chances[rows, truth[rows]],
+        )
+        loss = -np.log(own.clip(min=1e-15)).mean() if rows.size else np.nan
+        new = f", {truth.size - rows.size:,} of a class that the model lacks" * (
+            rows.size < truth.size
+        )
+        scores = f"accuracy {accuracy:.1%}" + f", log loss {loss:.3f}" * bool(rows.size)
+        fields = {"accuracy": accuracy, "log_loss": loss, "rows": truth.size}
+        text = f"{self.target}: {scores} ({counted(truth.size, 'row')}{new})"
+        return Fact("Measured", text, {self.target: fields})
