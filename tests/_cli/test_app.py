@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import rankfill
+from rankfill import _cli
 from rankfill._io.output import Output
 
 HEAVY = {"numpy", "scipy", "sklearn", "numba", "pandas", "matplotlib", "dask", "jinja2", "pyarrow"}
@@ -105,3 +106,48 @@ def test_any_text_prints_safely_in_an_ascii_terminal(tmp_path):
     )
     assert rb"T \xb0C" in done.stdout
     assert b"\x1b" not in done.stdout + done.stderr
+
+
+@pytest.fixture
+def main(monkeypatch, run, table):
+    """Run the program as its script does, and return the exit status."""
+
+    def main(line):
+        monkeypatch.setattr(sys, "argv", ["rankfill", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            _cli.main()
+        return stop.value.code
+
+    earlier = signal.getsignal(signal.SIGTERM)
+    yield main
+    signal.signal(signal.SIGTERM, earlier)
+
+
+def test_sigterm_leaves_no_half_written_file(main, monkeypatch):
+    def terminated(self):
+        yield slice(0, 5)
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(Output, "chunks", terminated)
+    before = sorted(os.listdir())
+    assert main("impute table.csv -o out.csv --save model") == 143
+    assert sorted(os.listdir()) == before
+
+
+def test_patterns_are_not_expanded_to_files_on_windows(main, monkeypatch):
+    asked = {}
+    monkeypatch.setattr(_cli, "app", lambda **options: sys.exit(asked.update(options)))
+    main("inspect table.csv --columns *")
+    assert asked["windows_expand_args"] is False
+
+
+@pytest.mark.usefixtures("table")
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet"])
+def test_a_failed_write_names_the_file(run, monkeypatch, name):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    message = run(f"impute table.csv -o {name} --save model", status=2).stderr.splitlines()[-1]
+    assert message == "Error: model: it cannot be written: No space left on device."
+    assert f"Error: {name}: it cannot" in run(f"impute table.csv -o {name}", status=2).stderr

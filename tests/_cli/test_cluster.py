@@ -133,3 +133,23 @@ def test_file_that_does_not_fit_the_others_is_named(run, parts):
 
 def test_a_folder_has_groups_too(run, table, parts, scheduler):
     assert run(f"fit parts -t y -o model --group site --tol 0.01 {scheduler} --json")["groups"] == 3
+
+
+def test_only_the_tables_own_files_are_read_and_types_are_kept(run, table, scheduler):
+    frame = table.assign(big=pd.array([2**62 + i if i else None for i in range(120)], "Int64"))
+    frame = frame.assign(count=np.arange(120, dtype="int8") % 9, remark=[None] * 119 + ["late"])
+    frame.index = pd.RangeIndex(500, 620, name="sample")
+    names = ["day=2/part.2", "day=2/part.10", "day=__HIVE_DEFAULT_PARTITION__/part.0"]
+    for name, rows in zip([*names, "_temporary/0/part"], [0, 40, 80, 0], strict=True):
+        (path := Path("spark", f"{name}.parquet")).parent.mkdir(parents=True, exist_ok=True)
+        frame[rows : rows + 40].astype({"remark": object}).to_parquet(path)
+    Path("spark/day=2/._part.2.parquet").write_text("a resource fork")
+    frame[:40].to_parquet("spark/_metadata")
+    run(f"impute spark --drop big -k 2 --tol 0.01 --linear --save model -o out {scheduler}")
+    run(f"predict model spark -o again {scheduler}")
+    out = pd.read_parquet("out")
+    assert out.equals(pd.read_parquet("again"))
+    pd.testing.assert_frame_equal(out[["big", "count", "y"]], frame[["big", "count", "y"]])
+    assert list(out.day.fillna(0)) == [2] * 80 + [0] * 40
+    assert out.remark.count() == 1
+    assert out.a.notna().all()

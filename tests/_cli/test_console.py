@@ -22,3 +22,14 @@ def test_warnings_are_shown_once_in_the_words_of_the_options(capsys):
             warnings.warn("Try n_components=3.", stacklevel=1)
     assert seen == ["Try --components 3."]
     assert capsys.readouterr().err == "Warning: Try --components 3.\n"
+
+
+def test_other_libraries_notices_to_programmers_are_not_shown():
+    class VisibleDeprecationWarning(UserWarning):
+        pass
+
+    with console.working() as seen:
+        warnings.simplefilter("always")
+        for category in (DeprecationWarning, FutureWarning, VisibleDeprecationWarning):
+            warnings.warn("This will change.", category, stacklevel=1)
+    assert seen == []

@@ -250,3 +250,52 @@ def test_stray_cell_far_from_the_table_is_refused_before_loading(read):
     book.active["A1"], book.active["XFD1048576"] = "a", 1
     with pytest.raises(ValueError, match="reaches to XFD1048576"):
         read(saved(book.save))
+
+
+def ods(rows):
+    spaces = {
+        "office": "urn:oasis:names:tc:opendocument:xmlns:office:1.0",
+        "table": "urn:oasis:names:tc:opendocument:xmlns:table:1.0",
+        "text": "urn:oasis:names:tc:opendocument:xmlns:text:1.0",
+    }
+    declared = " ".join(f'xmlns:{name}="{address}"' for name, address in spaces.items())
+
+    def cell(value, more=""):
+        if value is None:
+            return "<table:covered-table-cell/>"
+        if isinstance(value, tuple):
+            return cell(*value)
+        kind = '"string" office:string-value=""' if more else '"string"'
+        kind = f'"float" office:value="{value}"' if isinstance(value, int) else kind
+        text = f"<text:p>{value}</text:p>"
+        return f"<table:table-cell {more} office:value-type={kind}>{text}</table:table-cell>"
+
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+
+    def write(file):
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest/>")
+            archive.writestr(
+                "content.xml",
+                f"<office:document-content {declared}><office:body><office:spreadsheet>"
+                f'<table:table table:name="S">{body}</table:table>'
+                "</office:spreadsheet></office:body></office:document-content>",
+            )
+
+    return saved(write)
+
+
+def test_ods_errors_are_named_and_merged_cells_filled(read):
+    rows = [["a", "b"], [(1, 'table:number-rows-spanned="2"'), 2], [None, 3]]
+    assert read(ods(rows)).values.tolist() == [[1, 2], [1, 3]]
+    with pytest.raises(ValueError, match="'#DIV/0!' in row 4, column 'b'"):
+        read(ods([*rows, [4, ("#DIV/0!", 'table:formula="of:=1/0"')]]))
+
+
+@pytest.mark.parametrize("error", ["#SPILL!", "#CALC!"])
+def test_newer_errors_are_named_too(read, error):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(S=[["a", "b"], [1, 2], [3, error], [5, 6]])))
+    book.active["B3"].data_type = "e"
+    with pytest.raises(ValueError, match=f"'{error}' in row 3, column 'b'"):
+        read(saved(book.save))

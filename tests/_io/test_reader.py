@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from rankfill._io import delimited, options
 from rankfill._io.reader import read_table
 
 nan = np.nan
@@ -391,3 +392,58 @@ def test_published_files_give_the_numbers_of_their_clean_copies(real_data, raw, 
     values = read_table(real_data / "raw" / raw).values
     np.testing.assert_allclose(values[:, -expected.shape[1] :], expected, rtol=1e-14)
     assert_array_equal(values[:, -expected.shape[1] :], read_table(real_data / clean).values)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '# Exported, by "hand" on "May\n' * 400 + "#\nid,a,b\n#1,1,2\ns2,3,4\n",
+        '!Title,"a "b" c",d\n!Sample,x,y\n!begin\nid,a,b\n#1,1,2\ns2,3,4\n!end\n',
+        "# three, cells, wide\nid,a,b\n#1,1,2\n# recalibrated here\n# padded,,\ns2,3,4\n",
+        "##version=2\n#id,a,b\n#1,1,2\ns2,3,4\n",
+    ],
+    ids=range(4),
+)
+def test_comment_lines_are_skipped_but_not_rows_that_begin_alike(read, text):
+    table = read(text)
+    assert (table.numeric, table.values.tolist()) == (["a", "b"], [[1, 2], [3, 4]])
+    assert list(table.carried[table.names[0]]) == ["#1", "s2"]
+
+
+def test_long_fields_and_fields_with_line_breaks(read):
+    table = read(f'a,b,text\n1,2,{"G" * 200_000}\n3,4,"two\nlines"\n,,lost in the post\n')
+    assert [len(text) for text in table.carried["text"]] == [200_000, 9, 16]
+
+
+def test_flags_need_a_sign_of_eurostat(read):
+    assert_array_equal(read("geo\\time,p,q\nAT,1 p,: c\nBE,2 p,4\n").values, [[1, nan], [2, 4]])
+    assert_array_equal(read("geo,p,q\nAT,1 e,:\nBE,2,4\n").values, [[1, nan], [2, 4]])
+    assert read("id,length,q\nx,152 m,:\ny,20 m,4\n").numeric == ["q"]
+    with pytest.raises(ValueError, match="'152 m'"):
+        read("id,length\nx,152 m\ny,20\n")
+
+
+def test_patterns_choose_columns_and_give_way_to_names(read):
+    text = "x1,x2,x3,y1,y2\n1,2,3,4,5\n"
+    assert read(text, columns=("X*",), drop=("x2",), targets=["y2"]).numeric == ["x1", "x3", "y2"]
+    assert read(text, drop=("*1,y*",), targets=["y2"]).numeric == ["x2", "x3", "y2"]
+    with pytest.raises(ValueError, match=r"No column matches 'z\*' for --columns"):
+        read(text, columns=("z*",))
+
+
+def test_a_row_of_labels_makes_no_sample_annotation(read):
+    table = read(
+        "id,s1,s2,s3\ngroup,wt,ko,ko\ng1,1.5,,ND\ng2,2.5,,ND\n", transpose=True, na=("ND",)
+    )
+    assert list(table.carried["id"]) == ["s1", "s2", "s3"]
+
+
+def test_limits_count_cells_and_follow_the_transposition(read, monkeypatch):
+    monkeypatch.setattr(options, "MAX_CELLS", 200)
+    monkeypatch.setattr(options, "MAX_COLUMNS", 30)
+    assert read("a,b,c,d,e\n" + "1,2,3,4,5\n" * 40).n_rows == 40
+    monkeypatch.setattr(delimited, "gather", None)  # The refusal comes before any parsing.
+    with pytest.raises(ValueError, match="205 cells"):
+        read("a,b,c,d,e\n" + "1,2,3,4,5\n" * 41)
+    with pytest.raises(ValueError, match="31 columns"):
+        read("a,b\n" + "1,2\n" * 31, transpose=True)

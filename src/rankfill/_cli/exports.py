@@ -63,6 +63,6 @@ def _numbers(model: Any, table: Table) -> dict[str, Cells]:
     predicted[far.rows, far.targets] = np.where(np.isnan(known), far.predicted, known)
     results = {}
     for (target, (name, *_)), own in zip(names.items(), predicted.T, strict=True):
-        results[name] = own
+        results[name] = np.where(np.isnan(table.column(target)), np.nan, own)
         results[name.replace("prediction", "residual", 1)] = table.column(target) - own
     return results

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_FAILED = "it cannot be written: "
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -30,7 +32,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             error, BrokenPipeError
         ):
             raise
-        reason = error.strerror or error
-        raise OSError(error.errno, f"it cannot be written: {reason}", str(path)) from None
+        reason = str(error.strerror or error).removeprefix(_FAILED)
+        raise OSError(error.errno, _FAILED + reason, str(path)) from None
     finally:
         temporary.unlink(missing_ok=True)

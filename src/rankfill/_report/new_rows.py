@@ -20,7 +20,7 @@ from rankfill._types import Ints
 
 # How seldom chance alone may raise a doubt.
 _CHANCE = 0.01
-_MUCH_WORSE = 1.25
+_MUCH_WORSE, _SLIGHT_BIAS = 1.25, 0.2
 _MOST_LISTED, _MOST_AS_SHAPES = 10, 2000
 _BLUE, _GREY = "#0072B2", "#8A939B"
 
@@ -90,7 +90,8 @@ def _quality(model: Any, own: Agreement, level: float) -> list[str]:
 def _doubts(model: Any, own: Agreement, level: float) -> Iterator[str]:
     """Only what chance does not explain."""
     scores, n, name = own.scores(), own.rows.size, quoted(own.target)
-    if abs(scores["bias"]) > stats.t.isf(_CHANCE / 2, n - 1) * own.residuals.std(ddof=1) / n**0.5:
+    by_chance = stats.t.isf(_CHANCE / 2, n - 1) * own.residuals.std(ddof=1) / n**0.5
+    if abs(scores["bias"]) > max(by_chance, _SLIGHT_BIAS * scores["rmse"]):
         way = "high" if scores["bias"] > 0 else "low"
         yield f"On average, {name} is predicted too {way}, by {short(abs(scores['bias']))}."
     by_chance = (stats.chi2.isf(_CHANCE, n) / n) ** 0.5
