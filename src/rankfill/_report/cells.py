@@ -46,7 +46,11 @@ def wrong_facts(model: Any, wrong: WrongCells | None, locate: Locate, fate: str 
     ]
     if len(places) > len(lines):
         lines.append(f"and {len(places) - len(lines):,} more, which --json lists")
-    how = "set aside by the model" if model.robust_ else "counted all the same, unless --robust"
+    how = (
+        "set aside by the model"
+        if model.robust_
+        else "counted all the same, unless fitted with --robust"
+    )
     text = "\n".join([f"{counted(len(places), 'cell')} at odds with the row, {how}{fate}:", *lines])
     fields = {"wrong_cells": listing, "robust": model.robust_}
     return [Fact("Wrong cells", text if places else "none", fields)]

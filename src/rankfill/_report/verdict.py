@@ -138,7 +138,10 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
         sentences.append("The columns say little about each other: fills are close to guesses.")
     sentences += dominance(model) + correlated_scores(model, table) + _cell_doubts(model, found)
     sentences += [
-        fact.text.replace("\n", " ", 1).replace("\n", "; ") + "."
+        # The page folds away the lines of a longer list.
+        fact.text
+        if fact.text.count("\n") > 2
+        else fact.text.replace("\n", " ", 1).replace("\n", "; ") + "."
         for fact in unusual_facts(filler, table.row_labels)
         if "\n" in fact.text
     ]
