@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, Self
 
@@ -18,9 +18,11 @@ from rankfill._observed.labels import Labels, found_labels
 from rankfill._observed.limits import Limits
 from rankfill._observed.numbers import dense_cells, sparse_numbers, unwrapped
 from rankfill._observed.table import Result, combine
-from rankfill._types import Floats
+from rankfill._observed.timeline import Timeline, Window
+from rankfill._types import Bools, Floats, Ints
 
 _FAN_IN = 4
+_MOST_OVERLAP = 4
 
 Step = tuple[Callable[..., Any], tuple[Any, ...]]
 
@@ -81,9 +83,40 @@ class Distributed(Observed):
 
     def with_targets(self, y: Any) -> Self:
         if dask.is_dask_collection(y):
-            aligned = y.rechunk((tuple(self.sizes), -1), method="tasks")
+            aligned = y.rechunk((tuple(self.sizes), *y.shape[1:]), method="tasks")
             return replace(self, targets=list(aligned.to_delayed().flat))
         return replace(self, targets=np.split(y, np.cumsum(self.sizes)[:-1]))
+
+    def windows(self, timeline: Timeline, reach: int, unit: float) -> list[Window]:
+        places = np.split(np.argsort(timeline.order), np.cumsum(self.sizes)[:-1])
+        windows = []
+        for own in places:
+            windows.append(timeline.around(np.sort(own), reach, unit))
+            if windows[-1].rows.size > _MOST_OVERLAP * (max(self.sizes) + reach):
+                raise ValueError(
+                    "The parts of X are far from time order, so each would need most of the "
+                    "others. Sort X by its time first or, in a panel, by unit and time."
+                )
+        return windows
+
+    def windowwise(
+        self,
+        function: Callable[..., Floats],
+        shape: tuple[int, ...],
+        rows: Any,
+        windows: list[Window],
+        *args: Any,
+    ) -> Any:
+        parts, firsts = list(rows.to_delayed().flat), np.cumsum([0, *self.sizes])
+        shared = dask.delayed(partial(_on_window, function, shape, args), traverse=False)
+        results = []
+        for window, size in zip(windows, self.sizes, strict=True):
+            rising = np.sort(window.rows)
+            by_part = np.split(rising, np.searchsorted(rising, firsts[1:-1]))
+            pieces = [parts[i][own - firsts[i]] for i, own in enumerate(by_part) if own.size]
+            result = shared(*window, *pieces)
+            results.append(da.from_delayed(result, (size, *shape), meta=np.empty((0, *shape))))
+        return da.concatenate(results)
 
     def require_here(self, purpose: str) -> None:
         raise ValueError(
@@ -154,6 +187,23 @@ def observe_collection(
 def header_of(X: Any) -> Any:
     """Return a table in memory with the columns of X, for scikit-learn's check of their names."""
     return X._meta if hasattr(X, "columns") else np.empty((1, X.shape[1]))
+
+
+def _on_window(
+    function: Callable[..., Floats],
+    shape: tuple[int, ...],
+    args: Any,
+    rows: Ints,
+    steps: Floats,
+    own: Bools,
+    *pieces: Floats,
+) -> Floats:
+    """The pieces hold the window's rows in the order of the table, and so does the result."""
+    if not pieces:
+        return np.empty((0, *shape))
+    with threads(1):
+        ordered = np.concatenate(pieces)[np.argsort(np.argsort(rows))]
+        return function(ordered, Window(rows, steps.copy(), own), *args)[own][np.argsort(rows[own])]
 
 
 def _count_rows(part: Any) -> int:

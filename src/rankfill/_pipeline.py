@@ -27,12 +27,14 @@ from rankfill._local.need import wants_mixtures
 from rankfill._low_holes import with_low_holes
 from rankfill._model import FactorModel, LowRankModel, infer
 from rankfill._model.local import LocalCorrection
+from rankfill._model.neighbours import with_neighbours
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.screen import FURTHEST
 from rankfill._observed import Block, Observed
 from rankfill._observed.columns import check_columns, summarize_block
 from rankfill._skew.choice import chosen_scales, in_table_units
 from rankfill._skew.common import common_logarithms
+from rankfill._time.stage import error_in_gaps, learn_dynamics
 from rankfill._types import Floats, Ints
 from rankfill._validation.fill_error import FillError, Yardstick
 from rankfill._validation.fold_models import FoldModels
@@ -41,7 +43,7 @@ from rankfill._validation.groups import Groups, with_weights
 from rankfill._validation.hidden_labels import label_law
 from rankfill._validation.stage import Validated, validate
 from rankfill._validation.unusual import Unscreened
-from rankfill._wrong_cells.stage import Screened
+from rankfill._wrong_cells.stage import Cells, Screened
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
 
@@ -60,6 +62,7 @@ class Fit:
     """(working,) what `scale` asks for: each number's size, or 1."""
     counts: Floats
     """The observed cells of each modelled column."""
+    yardstick: Yardstick
 
     @property
     def has_holes(self) -> bool:
@@ -137,7 +140,35 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
         screen=screened.screen,
         screens=screened.is_on,
     )
-    return Fit(settings, model, learned, table, validated, divisors, columns.counts)
+    return Fit(settings, model, learned, table, validated, divisors, columns.counts, yardstick)
+
+
+def with_dynamics(fit: Fit, screened: Screened, *, causal: bool) -> Fit:
+    """Add how the columns move in time, if the rows have an order."""
+    timeline, model = screened.raw.timeline, fit.model
+    if timeline is None or not model.units.modelled.any():
+        return fit
+
+    def relearn(rows: Ints, columns: Ints) -> FactorModel:
+        order = np.argsort(rows, kind="stable")
+        found = fit.learned.relearn(fit.table.apply(Cells(rows[order], columns[order]).removed))
+        return replace(found, noise=np.maximum(found.noise, model.factors.noise))
+
+    blind = None if fit.validated.models.are_one else relearn
+    dynamics, checked = learn_dynamics(
+        screened.table, timeline, model, blind, causal=causal, seed=fit.settings.seed
+    )
+    error = FillError() if checked is None else error_in_gaps(checked, fit.yardstick)
+    validated = replace(fit.validated, fill_error=error)
+    fit = replace(fit, model=replace(model, dynamics=dynamics), validated=validated)
+    if not (causal and fit.has_holes):
+        return fit
+    table = with_neighbours(screened.table, timeline, fit.model).apply(_working, model)
+    return replace(fit, table=table, counts=table.sum(attrgetter("column_counts")))
+
+
+def _working(block: Block, model: LowRankModel) -> Block:
+    return replace(model, screens=False).working_rows(replace(block, evidence=None))
 
 
 def _unscreened(screened: Screened, model: LowRankModel) -> Unscreened | None:

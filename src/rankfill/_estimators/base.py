@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from sklearn import get_config
@@ -16,12 +17,14 @@ from rankfill._estimators.cell_options import (
 )
 from rankfill._estimators.frames import labels_to_fit
 from rankfill._estimators.labels import as_labels, as_text, check_labels
+from rankfill._estimators.times import TIME_PARAMETER, timeline_of, without_times
 from rankfill._factor_fit.settings import Settings
 from rankfill._kernels import threads
 from rankfill._kinds.asked import asked_kinds
 from rankfill._kinds.describe import Described, describe
 from rankfill._kinds.new_rows import checked
 from rankfill._model import LowRankModel
+from rankfill._model.neighbours import with_neighbours
 from rankfill._model.wrong_cells import WrongCells
 from rankfill._observed import Observed, observe
 from rankfill._observed.labels import Labels
@@ -50,6 +53,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     censored_below: Any
     censored_above: Any
     holes: str
+    time: Any = None
     n_features_in_: int
     _limits: Limits | None = None
     _model: LowRankModel
@@ -59,7 +63,9 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         if cls.__doc__:
             # From Python 3.13 on, docstrings lose their indentation when they are compiled.
             newline = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
-            for name, text in (cls._shared_docs | {"cells": CELL_PARAMETERS}).items():
+            for name, text in (
+                cls._shared_docs | {"cells": CELL_PARAMETERS, "time": TIME_PARAMETER}
+            ).items():
                 cls.__doc__ = cls.__doc__.replace(f"{{{name}}}", text.replace("\n    ", newline))
 
     @property
@@ -70,7 +76,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     @property
     def kinds_(self) -> dict[Any, str | tuple[float, float]]:
         """What each column was taken for, by its name or its position."""
-        return dict(zip(self._keys(), self._model.coding.as_asked(), strict=True))
+        kinds = dict(zip(self._keys(), self._model.coding.as_asked(), strict=True))
+        return {key: "time" if key == self.time else kind for key, kind in kinds.items()}
 
     @property
     def categories_(self) -> dict[Any, list[Any]]:
@@ -145,11 +152,17 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     @contextmanager
     def _reading(
-        self, X: Any, *, fitting: bool = False, numbered: bool = False
+        self,
+        X: Any,
+        *,
+        fitting: bool = False,
+        numbered: bool = False,
+        paths: tuple[int, int] = (0, 0),
     ) -> Iterator[Observed]:
         """Check `X` and yield it as blocks, with threads and progress notes set up.
 
-        A lazy table's rows are counted only for a fit, or if they must be `numbered`.
+        A lazy table's rows are counted only for a fit, or if they must be `numbered`. In time
+        order, the rows get their neighbours' evidence, and `paths` for draws: a count and a seed.
         """
         if not (fitting or self.__sklearn_is_fitted__()):
             check_is_fitted(self)
@@ -160,12 +173,28 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
                     if name.endswith("_") or name in ("_column_labels", "_limits", "_file"):
                         delattr(self, name)
             with threads(self.n_jobs), printing(self.verbose):
-                yield self._observe(X, fitting, fitting or numbered)
+                if self.time is None:
+                    yield self._observe(X, fitting, fitting or numbered)
+                    return
+                cells = without_times(
+                    self.time, X, is_a_feature=fitting or self.time in self._keys()
+                )
+                observed = self._observe(cells, fitting, True)
+                observed = replace(observed, timeline=timeline_of(self.time, X, observed.n_rows))
+                yield observed if fitting else self._in_time(observed, self._model, *paths)
         except BaseException:
             if fitting:
                 # A fit that fails must not leave a mixture of two models behind.
                 self.__dict__ = earlier
             raise
+
+    @staticmethod
+    def _in_time(
+        observed: Observed, model: LowRankModel, n_paths: int = 0, seed: int = 0
+    ) -> Observed:
+        if model.dynamics is None or observed.timeline is None:
+            return observed
+        return with_neighbours(observed, observed.timeline, model, n_paths, seed)
 
     def _keep_lazy(self, X: Any) -> None:
         """Refuse a `transform` whose lazy result scikit-learn would turn into one frame."""

@@ -38,6 +38,7 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         True if it helps at all.
     scale : bool
         Divide each column by its spread, so that the shrinkage treats all alike.
+    {time}
     {parameters}
 
     Attributes
@@ -66,6 +67,7 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         censored_below: Any = None,
         censored_above: Any = None,
         holes: str = "random",
+        time: str | None = None,
         nonlinear: bool | str = "auto",
         noise: Any = None,
         center: bool = True,
@@ -86,6 +88,7 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
         self.censored_below = censored_below
         self.censored_above = censored_above
         self.holes = holes
+        self.time = time
         self.nonlinear = nonlinear
         self.noise = noise
         self.center = center
@@ -130,7 +133,8 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
             screened, settings = self._prepare(observed, described, rank, groups, robust=True)
             settings = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
             fit = self._complete(screened, settings, rescale=self.scale)
-            found, self.cv_accuracy_, self.cv_log_loss_ = classify(fit, observed, codes, nonlinear)
+            raw = self._in_time(observed, fit.model)
+            found, self.cv_accuracy_, self.cv_log_loss_ = classify(fit, raw, codes, nonlinear)
             self._classification, slopes = found, found.slopes - found.slopes.mean(axis=0)
             self.feature_importances_ = importances(self._model, slopes, found.curve)
             self.target_names_, self.n_components_ = target_names(y, 1), rank or self.rank_

@@ -23,9 +23,9 @@ from rankfill._options import (
     share,
     whole_number,
 )
-from rankfill._pipeline import METHODS, Fit, fit_model
+from rankfill._pipeline import METHODS, Fit, fit_model, with_dynamics
 from rankfill._types import Floats
-from rankfill._validation.groups import GroupCounts, Groups, given_groups
+from rankfill._validation.groups import GroupCounts, Groups, given_groups, in_stretches
 from rankfill._warn import warn
 from rankfill._wrong_cells.stage import Screened
 
@@ -107,6 +107,11 @@ class CompletingEstimator(TableEstimator):
 
     _shared_docs: ClassVar = {"parameters": _SHARED_PARAMETERS, "attributes": _SHARED_ATTRIBUTES}
 
+    @property
+    def _is_causal(self) -> bool:
+        """In time order, a prediction may use only what a running plant would know."""
+        return hasattr(self, "predict")
+
     def diagnose(self, X: Any, level: float = 0.99) -> Diagnostics:
         """Measure how unlike the training data each row is.
 
@@ -169,7 +174,10 @@ class CompletingEstimator(TableEstimator):
             self._settings(observed, rank, groups),
             robust and self.method == "auto",
         )
-        return self._screen(observed, described, settings, by_default=by_default), settings
+        screened = self._screen(observed, described, settings, by_default=by_default)
+        if observed.timeline is not None and self._is_causal:
+            settings = replace(settings, groups=in_stretches(observed.timeline, settings.groups))
+        return screened, settings
 
     def _corrects_fills(self, nonlinear: bool | str) -> bool | None:
         """Return None where the data are to decide. A model that is asked for is kept to."""
@@ -202,7 +210,8 @@ class CompletingEstimator(TableEstimator):
         if described.coding.scales.used.any() and not settings.center:
             warn_of_uncentred_logarithms()
         is_free = settings.method == "auto" and settings.center and settings.noise is None
-        return fit_model(screened, replace(settings, rescale=is_free and rescale))
+        fit = fit_model(screened, replace(settings, rescale=is_free and rescale))
+        return with_dynamics(fit, screened, causal=self._is_causal)
 
     def _keep_fit(self, fit: Fit, observed: Observed) -> Fit:
         self._model, self.rank_ = fit.model, fit.learned.rank
@@ -227,6 +236,9 @@ class CompletingEstimator(TableEstimator):
         choice("scale", self.scale, (True, False))
         if self._holes_are_low() and self.method != "auto":
             raise ValueError(f'holes="low" needs method="auto", not {self.method!r}. Change one.')
+        if self.time is not None and (self.method != "auto" or self._holes_are_low()):
+            other = 'holes="low"' if self.method == "auto" else f"method={self.method!r}"
+            raise ValueError(f"Time order cannot be combined with {other}. Leave one out.")
         penalty, noise, max_rank = None, None, None
         if not is_auto(self.penalty):
             if self.method not in ("soft_impute", "factorized"):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._estimators.times import without_times
 from rankfill._kinds import Coding
 from rankfill._kinds.asked import AUTO, Asked
 from rankfill._kinds.category import CATEGORY
@@ -61,6 +62,22 @@ def like(X: Any, rows: Any, coding: Coding) -> Any:
 
         return mapped_with_parts(partial(_pandas, coding=coding), rows, X)
     return (_polars if hasattr(X, "get_columns") else _pandas)(rows, X, coding)
+
+
+def like_with_times(X: Any, rows: Any, coding: Coding, time: Any, is_a_feature: bool) -> Any:
+    """Return (n, d) results as a frame of X's type, with its column of times as it was."""
+    if is_lazy(X):
+        from rankfill._distributed import mapped_with_parts
+
+        return mapped_with_parts(
+            lambda own, part: like_with_times(part, own, coding, time, is_a_feature), rows, X
+        )
+    cells = without_times(time, X, is_a_feature=is_a_feature)
+    if hasattr(X, "get_columns"):
+        return _polars(rows, cells, coding).with_columns(X[time]).select(X.columns)
+    frame = _pandas(rows, cells, coding)
+    frame[time] = X[time].array
+    return frame[list(X.columns)]
 
 
 def spelled(codes: Floats, labels: list[str]) -> Any:

@@ -11,7 +11,8 @@ from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._estimators.frames import like, spelled
+from rankfill._estimators.frames import like, like_with_times, spelled
+from rankfill._estimators.times import time_column
 from rankfill._model import PredictiveLaw, ask
 from rankfill._model.draws import draw_parameters, drawn_rows
 from rankfill._model.predictive import chosen_cells
@@ -23,9 +24,10 @@ from rankfill._pipeline import uncertainty_of
 class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
     """Fill the holes of a table from a low-rank model of it.
 
-    Each row, seen in the fit or new, is filled from its own observed cells alone. Fills, bounds
-    and draws are values that their column can hold. A skewed column is modelled on a working scale
-    if that fills held-out cells better. So it is with a correction for clusters and curves.
+    Each row, seen in the fit or new, is filled from its own observed cells alone, unless `time`
+    adds its neighbours. Fills, bounds and draws are values that their column can hold. A skewed
+    column is modelled on a working scale if that fills held-out cells better. So it is with a
+    correction for clusters and curves.
 
     Parameters
     ----------
@@ -37,6 +39,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         Correct the linear fills by Gaussian mixtures, as far as held-out cells support that. "auto"
         tries it where it can pay, unless a rank, a noise or a method is given, and keeps it only
         if the gain is clear. A table of over 128 columns stays linear.
+    {time}
     {parameters}
 
     Attributes
@@ -59,6 +62,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         censored_below: Any = None,
         censored_above: Any = None,
         holes: str = "random",
+        time: str | None = None,
         nonlinear: bool | str = "auto",
         noise: Any = None,
         center: bool = True,
@@ -79,6 +83,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         self.censored_below = censored_below
         self.censored_above = censored_above
         self.holes = holes
+        self.time = time
         self.nonlinear = nonlinear
         self.noise = noise
         self.center = center
@@ -140,7 +145,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             With text columns, a frame of the type of X.
         """
         self._keep_lazy(X)
-        return like(X, self._cellwise(X, PredictiveLaw.filled), self._model.coding)
+        return self._like(X, self._cellwise(X, PredictiveLaw.filled))
 
     def denoise(self, X: Any) -> Any:
         """Return the model's value for every cell, observed or not.
@@ -154,7 +159,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         ndarray of shape (n, d)
             With text columns, a frame of the type of X.
         """
-        return like(X, self._cellwise(X, PredictiveLaw.denoised), self._model.coding)
+        return self._like(X, self._cellwise(X, PredictiveLaw.denoised))
 
     def label_probabilities(self, X: Any, column: Any) -> Any:
         """Return the probability of each label of a category.
@@ -199,6 +204,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             `categories_`.
         """
         ends = self._cellwise(X, PredictiveLaw.interval, share("level", level), layers=(2,))
+        if self.time in self._keys():
+            ends = ends + np.where([key == self.time for key in self._keys()], np.nan, 0)
         return ends[:, 0], ends[:, 1]
 
     def sample(self, X: Any, n_draws: int = 5, *, random_state: Any = 0) -> Any:
@@ -219,14 +226,14 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             With text columns, a list of frames of the type of X.
         """
         n_draws, seed = whole_number("n_draws", n_draws), seed_from(random_state)
-        with self._reading(X, numbered=True) as observed:
+        with self._reading(X, numbered=True, paths=(n_draws, seed)) as observed:
             shape = n_draws, observed.n_columns
             _refuse_if_too_large(observed, shape)
             uncertainty = getattr(self, "_uncertainty", None)
             draws = draw_parameters(self._model, uncertainty, n_draws, seed)
             tables = observed.rowwise(drawn_rows, shape, self._model, draws)
-        if self._model.coding.labels:
-            return [like(X, tables[:, number], self._model.coding) for number in range(n_draws)]
+        if self._model.coding.labels or time_column(self.time, X) is not None:
+            return [self._like(X, tables[:, number]) for number in range(n_draws)]
         return tables.transpose(1, 0, 2)
 
     def at(self, X: Any, rows: ArrayLike, cols: ArrayLike) -> Any:
@@ -255,6 +262,11 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         for column, labels in texts.items():
             cells[j == column] = spelled(fills[j == column], labels)
         return cells
+
+    def _like(self, X: Any, rows: Any) -> Any:
+        if time_column(self.time, X) is None:
+            return like(X, rows, self._model.coding)
+        return like_with_times(X, rows, self._model.coding, self.time, self.time in self._keys())
 
     def _cellwise(self, X: Any, method: Any, *args: Any, layers: tuple[int, ...] = ()) -> Any:
         with self._reading(X) as observed:

@@ -37,6 +37,7 @@ class PCR(RegressingEstimator, LinearEstimator):
         and so are the intervals and the cross-validated scores.
     scale : bool
         Divide each column by its spread first.
+    {time}
     {parameters}
 
     Attributes
@@ -74,6 +75,7 @@ class PCR(RegressingEstimator, LinearEstimator):
         censored_below: Any = None,
         censored_above: Any = None,
         holes: str = "random",
+        time: str | None = None,
         noise: Any = None,
         center: bool = True,
         scale: bool = True,
@@ -95,6 +97,7 @@ class PCR(RegressingEstimator, LinearEstimator):
         self.censored_below = censored_below
         self.censored_above = censored_above
         self.holes = holes
+        self.time = time
         self.noise = noise
         self.center = center
         self.scale = scale
@@ -148,7 +151,8 @@ class PCR(RegressingEstimator, LinearEstimator):
             args = fit, targets
             regression = regress_robustly(learn, table, *args) if screens_targets else learn(*args)
             self._keep(fit, regression, index)
-            curved = clearly_curved(regression, fit, observed, targets) if seeks_curves else []
+            raw = self._in_time(observed, fit.model) if seeks_curves else None
+            curved = clearly_curved(regression, fit, raw, targets) if raw else []
         return [self.target_names_[target] for target in curved]
 
     def _keep(self, fit: Fit, regression: Regression, targets: int | slice) -> None:

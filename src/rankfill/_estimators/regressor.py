@@ -34,6 +34,7 @@ class LowRankRegressor(RegressingEstimator):
         intervals and the cross-validated scores.
     scale : bool
         Divide each column by its spread, so that the linear part's shrinkage treats all alike.
+    {time}
     {parameters}
 
     Attributes
@@ -65,6 +66,7 @@ class LowRankRegressor(RegressingEstimator):
         censored_below: Any = None,
         censored_above: Any = None,
         holes: str = "random",
+        time: str | None = None,
         nonlinear: bool | str = "auto",
         noise: Any = None,
         center: bool = True,
@@ -86,6 +88,7 @@ class LowRankRegressor(RegressingEstimator):
         self.censored_below = censored_below
         self.censored_above = censored_above
         self.holes = holes
+        self.time = time
         self.nonlinear = nonlinear
         self.noise = noise
         self.center = center
@@ -131,7 +134,8 @@ class LowRankRegressor(RegressingEstimator):
 
             def learn(fit: Fit, targets: ColumnSummary) -> Regression:
                 linear = regress(fit, targets, None, None)
-                return with_curves(linear, fit, observed, targets, nonlinear)
+                raw = self._in_time(observed, fit.model)
+                return with_curves(linear, fit, raw, targets, nonlinear)
 
             def attempt(rescale: bool, corrects: bool | None) -> tuple[Fit, Regression]:
                 own = replace(settings, nonlinear=corrects)

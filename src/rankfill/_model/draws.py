@@ -16,6 +16,7 @@ from rankfill._model.mixtures import Mixtures
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.predictive import PredictiveLaw, ask
 from rankfill._model.score_side import ScorePosterior
+from rankfill._model.timed import PATHS
 from rankfill._model.truncated import within_limits
 from rankfill._observed import Block, DenseBlock
 from rankfill._observed.hashing import uniform_hash
@@ -88,7 +89,9 @@ def _with_labels(block: Block, model: LowRankModel, draw: Draws) -> Block:
 
 
 def _with_cells(block: Block, table: Floats) -> Block:
-    return replace(DenseBlock.from_array(table, block.rows), bounds=block.bounds)
+    return replace(
+        DenseBlock.from_array(table, block.rows), bounds=block.bounds, evidence=block.evidence
+    )
 
 
 def _shape(block: Block) -> tuple[int, int]:
@@ -115,6 +118,10 @@ def _with_numbers(block: Block, model: LowRankModel, draws: Draws) -> Floats:
 def _working_rows(law: PredictiveLaw, usual_noise: Floats, draws: Draws) -> Floats:
     """A row's holes turn to the mixture together, as far as their columns' weights allow."""
     tables = (_from_factors if draws.factors else _from_normal)(law, usual_noise, draws)
+    if law.timed is not None:
+        paths = law.timed[:, PATHS + np.array(draws.numbers)] * law.errors.rms
+        is_bounded = law.working.to_dense().are_bounded[:, None]
+        return np.where(is_bounded, tables, law.means()[:, None] + paths * law.spreads()[:, None])
     if law.model.local is None:
         return tables
     rows, weights = exact_rows(law.posterior()), law.local_weights()
@@ -130,7 +137,7 @@ def _shifts(law: PredictiveLaw) -> Floats:
     """Cutting draws off at a bound would move their mean, and so bias what is pooled."""
     coding, units = law.coding, law.units
     means = coding.numbers(units.restore(law.means()))
-    spreads = coding.numbers(units.restore_spreads(law.spreads())) * law.model.calibration.cells.rms
+    spreads = coding.numbers(units.restore_spreads(law.spreads())) * law.errors.rms
     holes = np.isnan(law.block.overlay(np.full(_shape(law.block), np.nan)))
     if cells := law.truncated():
         holes[cells.rows, cells.columns] = False

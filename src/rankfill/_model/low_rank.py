@@ -7,6 +7,7 @@ import numpy as np
 
 from rankfill._kinds import Coding
 from rankfill._model.calibration import Calibration
+from rankfill._model.dynamics import Dynamics
 from rankfill._model.factor import FactorModel
 from rankfill._model.filled_rows import FillBounds
 from rankfill._model.hole_curve import HoleCurve
@@ -37,6 +38,7 @@ class LowRankModel:
     """Whether the screen's wrong cells count as holes. If not, it only serves `diagnose`."""
     hole_curve: HoleCurve | None = None
     local: LocalCorrection | None = None
+    dynamics: Dynamics | None = None
 
     @classmethod
     def of_screen(cls, screen: Screen, coding: Coding) -> Self:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rankfill._kinds import Category
 from rankfill._model.bounded import BoundedPosterior
-from rankfill._model.calibration import Calibration
+from rankfill._model.calibration import Calibration, ErrorLaw
 from rankfill._model.filled_rows import FilledRows
 from rankfill._model.inference import infer
 from rankfill._model.labels import label_evidence
@@ -17,21 +17,26 @@ from rankfill._model.low_rank import LowRankModel
 from rankfill._model.mixtures import HoleMoments
 from rankfill._model.posterior import Posterior
 from rankfill._model.row_noise import contradicting
+from rankfill._model.timed import MEAN, ROW_WEIGHT, SPREAD
 from rankfill._model.truncated import TruncatedCells, held_to_limits, within_limits
 from rankfill._observed import Block, SparseBlock
 from rankfill._types import Floats, Ints
 
 _MOST_CELLS = 2**22
+_LEAST_CHANCE = 0.01
 
 
 class PredictiveLaw:
-    """What a model says of some rows, each from its own observed cells alone."""
+    """What a model says of some rows, each from its own cells and evidence alone."""
 
     def __init__(self, block: Block, model: LowRankModel) -> None:
         self.block, self.model, self.units, self.coding = block, model, model.units, model.coding
         self.working = model.working_rows(block)
         self._posterior: Posterior | None = None
         self._local: HoleMoments | None = None
+        # What the neighbours in time and the row say together. It takes the place of the row's own.
+        is_timed = model.dynamics is not None and not model.dynamics.is_causal
+        self.timed = block.evidence if is_timed else None
 
     def posterior(self) -> Posterior:
         """Infer the rows' scores, under the model's own noise."""
@@ -51,6 +56,8 @@ class PredictiveLaw:
 
     def means(self) -> Floats:
         """Return the model's value of every cell in working units, (n, modelled)."""
+        if self.timed is not None:
+            return self.timed[:, MEAN].copy()
         fitted = self.posterior().fitted()
         if local := self.local():
             # An empty row gets the columns' means, which the factor model knows from all rows.
@@ -60,6 +67,8 @@ class PredictiveLaw:
 
     def variances(self) -> Floats:
         """Return the variances that the holes have about those."""
+        if self.timed is not None:
+            return self.timed[:, SPREAD] ** 2
         variances = self.posterior().variances()
         if local := self.local():
             shifts = local.means - self.posterior().fitted()
@@ -69,7 +78,7 @@ class PredictiveLaw:
     def answer(self, method: Callable[..., Floats], *args: Any) -> Floats:
         """Call a method that answers by row, with each row under the noise that it needs."""
         answers = method(self, *args)
-        if self.model.row_noise and self._posterior:
+        if self.model.row_noise and self._posterior and self.timed is None:
             # That ordinary rows do better than the model says is no comfort for these.
             usual = self.model.calibration
             calibration = usual if usual.cells.rms > 1 else Calibration()
@@ -82,7 +91,9 @@ class PredictiveLaw:
 
     def truncated(self) -> TruncatedCells | None:
         """Return the laws of the bounded cells in the modelled columns, if there are any."""
-        if not isinstance(posterior := self.posterior(), BoundedPosterior):
+        if not (
+            self.working.has_bounds and isinstance(posterior := self.posterior(), BoundedPosterior)
+        ):
             return None
         stretch = max(self.model.calibration.cells.rms, 1.0)
         return TruncatedCells.of(posterior, self.coding, self.units, stretch)
@@ -124,7 +135,12 @@ class PredictiveLaw:
 
     def filled_at(self, rows: Ints, columns: Ints) -> Floats:
         """Return `filled()[rows, columns]`, without forming the rows."""
-        if self.block.has_bounds or self.working.has_bounds or self.model.local:
+        if (
+            self.block.has_bounds
+            or self.working.has_bounds
+            or self.model.local
+            or self.model.dynamics
+        ):
             return self._filled_in_parts(rows, columns)
         cells, d = self.block.to_sparse(), self.block.n_columns
         asked, order = np.unique(rows * d + columns, return_inverse=True)
@@ -181,7 +197,19 @@ class PredictiveLaw:
         """Return (rows, labels) for rows that lack the category."""
         means = local.means if (local := self.local()) else None
         evidence = label_evidence(self.posterior(), means, rows, category, self.coding, self.units)
-        return self.model.labels.probabilities(category, evidence)
+        chances = self.model.labels.probabilities(category, evidence)
+        if self.timed is None:
+            return chances
+        span, timed = self.coding.span(category), self.timed[rows]
+        shares = category.memberships(self.units.restore(timed[:, MEAN])[:, span])
+        nearby = category.by_label(shares.clip(min=_LEAST_CHANCE))
+        weights = 1 - self.units.widen(1 - timed[:, ROW_WEIGHT])[:, span].mean(
+            axis=1, keepdims=True
+        )
+        blend: Floats = weights * chances + (1 - weights) * nearby / nearby.sum(
+            axis=1, keepdims=True
+        )
+        return blend
 
     def label_probabilities(self, category: Category) -> Floats:
         """Return (n, labels). A label that is observed has the probability 1."""
@@ -195,6 +223,8 @@ class PredictiveLaw:
 
     def spreads(self) -> Floats:
         """Return the holes' calibrated standard deviations in working units, (n, modelled)."""
+        if self.timed is not None:
+            return self.timed[:, SPREAD]
         posterior, factors, calibration = (
             self.posterior(),
             self.model.factors,
@@ -206,10 +236,18 @@ class PredictiveLaw:
         bounds = factors.unique_variance, np.maximum(most, own) if self.model.local else most
         return np.sqrt(calibration.variances(own, row_factors[:, None], *bounds))
 
+    @property
+    def errors(self) -> ErrorLaw:
+        """The law of the errors, in units of the `spreads`."""
+        dynamics = self.model.dynamics
+        return (
+            self.model.calibration.cells if self.timed is None or not dynamics else dynamics.errors
+        )
+
     def interval(self, level: float) -> Floats:
         """Return the two ends of each cell's interval, (n, 2, d); NaN for a category."""
         coding, middle = self.coding, self.means()
-        reach = self.spreads() * self.model.calibration.cells.half_width(level)
+        reach = self.spreads() * self.errors.half_width(level)
         working = self.units.restore(np.array([middle - reach, middle, middle + reach]))
         working[0][:, self.units.unknown], working[2][:, self.units.unknown] = -np.inf, np.inf
         first, middle, last = coding.scales.back(coding.numbers(working), coding.columns)

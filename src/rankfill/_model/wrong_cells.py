@@ -8,6 +8,7 @@ import numpy as np
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.predictive import PredictiveLaw, ask
 from rankfill._model.screen import Screen
+from rankfill._model.timed import IS_SPIKE
 from rankfill._observed import Block, Observed
 from rankfill._types import Floats, Ints
 
@@ -47,9 +48,19 @@ class WrongCells:
         return np.sort(np.argsort(-self.distances, kind="stable")[:count])
 
 
-def _listed(block: Block, judge: LowRankModel) -> list[Floats]:
+def _found(block: Block, judge: LowRankModel) -> tuple[Ints, Ints]:
+    """Return the places and columns of the cells that contradict their row or their neighbours."""
     assert judge.screen is not None
     places, columns = judge.screen.wrong_cells(block, judge.coding)
+    if block.evidence is None or judge.dynamics is None:
+        return places, columns
+    rows, working = np.nonzero(block.evidence[:, IS_SPIKE])
+    spikes = rows * block.n_columns + judge.coding.sources[judge.units.modelled][working]
+    return np.divmod(np.union1d(places * block.n_columns + columns, spikes), block.n_columns)
+
+
+def _listed(block: Block, judge: LowRankModel) -> list[Floats]:
+    places, columns = _found(block, judge)
     rows, parts = np.unique(places), []
     step = max(_MOST_CELLS // block.n_columns, 1)
     for some in (rows[first : first + step] for first in range(0, rows.size, step)):
@@ -62,9 +73,8 @@ def _listed(block: Block, judge: LowRankModel) -> list[Floats]:
 
 def wrong_marks(block: Block, judge: LowRankModel) -> Floats:
     """Return (n, d) ones in the wrong cells."""
-    assert judge.screen is not None
     marks = np.zeros((block.n_rows, block.n_columns))
-    marks[judge.screen.wrong_cells(block, judge.coding)] = 1
+    marks[_found(block, judge)] = 1
     return marks
 
 
@@ -76,6 +86,8 @@ def expected_values(block: Block, judge: LowRankModel) -> Floats:
 
 
 def _left_out(law: PredictiveLaw) -> Floats:
+    if law.timed is not None:
+        return law.denoised()
     posterior, coding, units = law.posterior(), law.coding, law.units
     cells, (errors, variances) = posterior.block, posterior.leave_one_out()
     middles = units.restore(cells.with_values(cells.values - errors).zero_filled())

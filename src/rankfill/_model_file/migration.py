@@ -15,6 +15,8 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     state["column_labels"] = state["limits"] = state["file"] = None
     parameters = header["parameters"] | {"kinds": "real", "robust": False, "holes": "random"}
     parameters |= {"censored_below": None, "censored_above": None}
+    if header["estimator"] in ("LowRankImputer", "PCR"):
+        parameters["time"] = None
     state["model"] = model = state.pop("_model")
     if "_errors" in state:
         state["target_errors"] = state.pop("_errors")
@@ -26,7 +28,7 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
     if header["estimator"] == "LowRankImputer":
         state["uncertainty"], parameters["nonlinear"] = None, False
     model |= {"coding": None, "row_noise": False, "bounds_linear": False}
-    model |= {"screen": None, "screens": False, "hole_curve": None, "local": None}
+    model |= {"screen": None, "screens": False, "hole_curve": None, "local": None, "dynamics": None}
     model["labels"] = {"discriminant": 0.5, "linear": 0.5, "local": 0.0}
     model["labels"] |= {"wrong_share": "nan", "baseline_wrong_share": "nan"}
     model["calibration"] |= {"growth": 0.0, "blind_factor": 1.0}

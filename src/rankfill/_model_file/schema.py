@@ -24,6 +24,7 @@ from rankfill._model import (
     TargetErrors,
     Units,
 )
+from rankfill._model.dynamics import Dynamics, Motions
 from rankfill._model.hole_curve import HoleCurve
 from rankfill._model.labels import LabelLaw
 from rankfill._model.local import LocalCorrection
@@ -176,6 +177,29 @@ _MIXTURES = Record(
         "covariances": Array("clusters modelled modelled"),
     },
 )
+_DYNAMICS = Record(
+    Dynamics,
+    {
+        "motions": Record(
+            Motions,
+            {
+                "own": Array("modelled motion"),
+                "residual": Array("modelled motion"),
+                "partners": Array("modelled partners", "i"),
+                "slopes": Array("modelled partners"),
+                "correlation": Array("modelled modelled"),
+            },
+        ),
+        "step": _NUMBER,
+        "reach": _WHOLE,
+        "is_causal": _FLAG,
+        "scales": Array("estimates modelled"),
+        "by_column": Array("modelled"),
+        "by_gap": Array("gap_classes"),
+        "limits": Array("sides modelled"),
+        "errors": _ERROR_LAW,
+    },
+)
 _MODEL = Record(
     _low_rank_model,
     {
@@ -192,6 +216,7 @@ _MODEL = Record(
         "local": OrNull(
             Record(LocalCorrection, {"mixtures": _MIXTURES, "weights": Array("modelled")})
         ),
+        "dynamics": OrNull(_DYNAMICS),
     },
 )
 _TARGET_ERRORS = Record(
@@ -384,12 +409,12 @@ def _schema(own_options: str, state: _Fields) -> Schema:
 
 
 SCHEMAS = {
-    "LowRankClassifier": _schema("noise max_rank nonlinear", _COMPLETING | _CLASSIFYING),
-    "LowRankImputer": _schema("noise max_rank nonlinear", _COMPLETING | _IMPUTING),
+    "LowRankClassifier": _schema("noise max_rank nonlinear time", _COMPLETING | _CLASSIFYING),
+    "LowRankImputer": _schema("noise max_rank nonlinear time", _COMPLETING | _IMPUTING),
     "LowRankRegressor": _schema(
-        "noise max_rank nonlinear target_kind", _COMPLETING | _TARGETS | _CURVES
+        "noise max_rank nonlinear target_kind time", _COMPLETING | _TARGETS | _CURVES
     ),
     "PCA": _schema("noise max_rank", _COMPLETING | _COMPONENTS),
-    "PCR": _schema("noise max_rank alpha target_kind", _COMPLETING | _TARGETS | _REGRESSION),
+    "PCR": _schema("noise max_rank alpha target_kind time", _COMPLETING | _TARGETS | _REGRESSION),
     "SparsePCA": _schema("n_nonzero objective", _EVERY | _COMPONENTS | _SPARSITY),
 }

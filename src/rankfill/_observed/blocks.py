@@ -37,6 +37,8 @@ class Block(ABC):
     """(n, t) regression targets, NaN where missing."""
     weights: Floats | None = None
     """(n,) how much each row counts when a model is learned; None for 1."""
+    evidence: Floats | None = None
+    """(n, layers, modelled) what each row's neighbours in time say of it."""
     bounds: Floats | None = None
     """Two cell arrays, the sides and the softness, if any cell may be only bounded.
 
@@ -121,7 +123,12 @@ class Block(ABC):
         return self.overlay(np.zeros((self.n_rows, self.n_columns)))
 
     def _identity_of(self, chosen: Bools | Ints) -> dict[str, Any]:
-        by_row = {"rows": self.rows, "targets": self.targets, "weights": self.weights}
+        by_row = {
+            "rows": self.rows,
+            "targets": self.targets,
+            "weights": self.weights,
+            "evidence": self.evidence,
+        }
         return {name: array if array is None else array[chosen] for name, array in by_row.items()}
 
     @abstractmethod
@@ -299,6 +306,7 @@ class DenseBlock(Block):
             rows=self.rows,
             targets=self.targets,
             weights=self.weights,
+            evidence=self.evidence,
             bounds=None if self.bounds is None else self.bounds[:, seen],
         )
 
@@ -427,7 +435,7 @@ class SparseBlock(Block):
     def to_dense(self) -> Block:
         table = self.overlay(np.full((self.n_rows, self.n_columns), np.nan))
         block = DenseBlock.from_array(table, self.rows)
-        block = replace(block, targets=self.targets, weights=self.weights)
+        block = replace(block, targets=self.targets, weights=self.weights, evidence=self.evidence)
         if self.bounds is None:
             return block
         return replace(

@@ -11,9 +11,12 @@ import numpy as np
 from rankfill._kernels import run_in_order
 from rankfill._observed.blocks import Block, SparseBlock, stack
 from rankfill._observed.labels import Labels
+from rankfill._observed.timeline import Timeline, Window
 from rankfill._types import Floats
 
 Result = TypeVar("Result")
+
+_WINDOW_CELLS = 2**18
 
 
 def combine(a: Any, b: Any) -> Any:
@@ -38,6 +41,8 @@ class Observed(ABC):
     labels: Labels = field(default_factory=dict, kw_only=True)
     has_bounds: bool = field(default=False, kw_only=True)
     """Whether any cell is only bounded. A fit sets it, once a pass has shown that."""
+    timeline: Timeline | None = field(default=None, kw_only=True)
+    """The order of the rows, if they have one."""
 
     def name(self, column: int) -> str:
         """Say which column this is, for a message."""
@@ -58,6 +63,21 @@ class Observed(ABC):
     @abstractmethod
     def with_targets(self, y: Any) -> Self:
         """Return the table whose blocks carry their rows of `y`, which is (n, t)."""
+
+    @abstractmethod
+    def windows(self, timeline: Timeline, reach: int, unit: float) -> list[Window]:
+        """Share the rows out to windows, which overlap by `reach` rows."""
+
+    @abstractmethod
+    def windowwise(
+        self,
+        function: Callable[..., Floats],
+        shape: tuple[int, ...],
+        rows: Any,
+        windows: list[Window],
+        *args: Any,
+    ) -> Any:
+        """Turn a result of `rowwise` into another, by `function(its rows, window, *args)`."""
 
     @abstractmethod
     def require_here(self, purpose: str) -> None:
@@ -118,6 +138,27 @@ class InMemory(Observed):
     def with_targets(self, y: Any) -> Self:
         here = np.asarray(y)
         return self.apply(lambda block: replace(block, targets=here[block.rows]))
+
+    def windows(self, timeline: Timeline, reach: int, unit: float) -> list[Window]:
+        # Short enough to stay in the processor's cache, and long enough to be worth the overlap.
+        length = max(_WINDOW_CELLS // self.n_columns, 16 * reach)
+        return [timeline.around(places, reach, unit) for places in timeline.runs(length)]
+
+    def windowwise(
+        self,
+        function: Callable[..., Floats],
+        shape: tuple[int, ...],
+        rows: Any,
+        windows: list[Window],
+        *args: Any,
+    ) -> Any:
+        out = np.empty((self.n_rows, *shape))
+
+        def write(window: Window) -> None:
+            out[window.rows[window.own]] = function(rows[window.rows], window, *args)[window.own]
+
+        list(run_in_order(write, windows))
+        return out
 
     def require_here(self, purpose: str) -> None:
         pass

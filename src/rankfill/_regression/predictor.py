@@ -7,6 +7,7 @@ import numpy as np
 from rankfill._model import PredictiveLaw, TargetErrors
 from rankfill._model.filled_rows import FilledRows
 from rankfill._model.surface import Points, Surface
+from rankfill._model.timed import SPREAD
 from rankfill._types import Floats
 
 
@@ -56,6 +57,9 @@ def figures(law: PredictiveLaw, predictor: Predictor) -> Floats:
     for target, (known, curve) in enumerate(zip(predictor.errors, predictor.curves, strict=True)):
         middle, from_holes, from_distance = found[:, :, target].T
         from_holes += posterior.hole_variances(right[:, target] / known.unit)
+        if (evidence := law.block.evidence) is not None:
+            # The fills that came from earlier rows count as cells, but they are not exact.
+            from_holes += evidence[:, SPREAD] ** 2 @ (right[:, target] / known.unit) ** 2
         if curve:
             points = curve.surface.points(law)
             curved = curve.surface.values(points)[:, 0] * known.unit + curve.shift

@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 
 from rankfill._observed import Block
 from rankfill._observed.numbers import is_lazy, unwrapped
+from rankfill._observed.timeline import Timeline
 from rankfill._types import Floats, Ints
 from rankfill._validation.folds import FOLDS
 from rankfill._warn import warn
@@ -17,6 +18,7 @@ from rankfill._warn import warn
 # What the rows of a large group share takes up one component, and leaves them much to tell.
 _LEAST_WEIGHT = 0.2
 _FEWEST_FOR_RANK = 10
+_MOSTLY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,16 @@ def given_groups(groups: Any, n_rows: int) -> Ints | None:
         )
         return None
     return numbers if numbers.max() < n_rows - 1 else None
+
+
+def in_stretches(timeline: Timeline, groups: Groups) -> Groups:
+    """Return one stretch of time for each fold. A short group stays whole, in its first row's."""
+    stretches = timeline.stretches(FOLDS)
+    if groups.given is not None:
+        whole = stretches[np.unique(groups.given, return_index=True)[1][groups.given]]
+        # The units of a panel run through all stretches.
+        stretches = whole if np.mean(whole == stretches) > _MOSTLY else stretches
+    return Groups(_numbered(stretches)) if stretches.max() > stretches.min() else groups
 
 
 def _numbered(labels: Ints) -> Ints:

@@ -1,0 +1,238 @@
+"""Kalman's filter and smoother for one series in continuous time.
+
+A series is a level, plus a swing that fades, plus white noise. The level follows a slope, which
+fades too. `motion` holds five logarithms: how fast the slope spreads and how long it lasts, the
+same for the swing, and the noise's variance. `steps` are the times since the row before, and are
+infinite where a series begins. NaN is a hole, and `extra` adds to each value's noise.
+"""
+
+import math
+
+import numpy as np
+
+from rankfill._kernels.compiling import inlined, kernel
+from rankfill._types import Floats, Indices
+
+# Errors count as Student's, so that a few jumps do not make a smooth series rough.
+_DOF = 8.0
+_LEAST_VARIANCE = 1e-12
+# What the filter keeps of each row: the prediction and its variance, the covariances of the three
+# states with it, the error and its variance, and the transition into the row.
+_MEAN, _VARIANCE, _LEVEL, _SLOPE, _SWING, _ERROR, _TOTAL, _RISE, _KEEP, _FADE, _WIDTH = range(11)
+
+
+@kernel
+def _filter(values: Floats, extra: Floats, steps: Floats, motion: Floats, kept: Floats) -> float:
+    """Return minus the log likelihood, and fill `kept` unless it is empty."""
+    span, life, noise = math.exp(motion[1]), math.exp(motion[3]), math.exp(motion[4])
+    of_slope, of_swing = math.exp(motion[0]) * span / 2, math.exp(motion[2]) * life / 2
+    level = slope = swing = p00 = p01 = p02 = p11 = p12 = p22 = 0.0
+    rise = keep = fade = q00 = q01 = q11 = q22 = loss = 0.0
+    last, product = -1.0, 1.0
+    for t in range(values.size):
+        step = steps[t] if t else np.inf
+        if step == np.inf:
+            level = slope = swing = p01 = p02 = p12 = 0.0
+            p00, p11, p22 = 1.0, of_slope, of_swing
+        else:
+            if step != last:
+                x, last = step / span, step
+                lost, fade = -math.expm1(-x), math.exp(-step / life)
+                rise, keep = span * lost, 1 - lost
+                cubic = 2 * x - 2 * lost - lost * lost if x > 1e-2 else x**3 * (2 / 3 - x / 2)
+                q00, q01 = of_slope * span * span * cubic, of_slope * span * lost * lost
+                q11, q22 = of_slope * lost * (1 + keep), of_swing * (1 - fade * fade)
+            level, slope, swing = level + rise * slope, keep * slope, fade * swing
+            p00 += rise * (2 * p01 + rise * p11) + q00
+            p01, p02 = keep * (p01 + rise * p11) + q01, fade * (p02 + rise * p12)
+            p11, p12, p22 = keep * keep * p11 + q11, keep * fade * p12, fade * fade * p22 + q22
+        c0, c1, c2 = p00 + p02, p01 + p12, p02 + p22
+        variance = max(c0 + c2, 0.0) + noise
+        error, total = values[t] - level - swing, variance + extra[t]
+        if kept.size:
+            kept[t, _MEAN], kept[t, _VARIANCE] = level + swing, variance
+            kept[t, _LEVEL], kept[t, _SLOPE], kept[t, _SWING] = c0, c1, c2
+            kept[t, _ERROR], kept[t, _TOTAL] = error, total
+            goes_on = step < np.inf
+            kept[t, _RISE], kept[t, _KEEP], kept[t, _FADE] = rise, keep * goes_on, fade * goes_on
+        if error == error:
+            inverse = 1 / total
+            k0, k1, k2 = c0 * inverse, c1 * inverse, c2 * inverse
+            level, slope, swing = level + k0 * error, slope + k1 * error, swing + k2 * error
+            p00, p01, p02 = p00 - k0 * c0, p01 - k0 * c1, p02 - k0 * c2
+            p11, p12, p22 = p11 - k1 * c1, p12 - k1 * c2, p22 - k2 * c2
+            # One logarithm serves many rows.
+            product *= total * (1 + error * error * inverse / _DOF) ** 9
+            if not 1e-100 < product < 1e100:
+                loss, product = loss + math.log(product), 1.0
+    return 0.5 * (loss + math.log(product))
+
+
+@kernel
+def follow(values: Floats, extra: Floats, steps: Floats, motion: Floats, causal: bool) -> Floats:
+    """Return (3, n): each value as the others foretell it, the variance of that, and the
+    correlation of a hole's error with the next row's. If `causal`, only earlier values tell.
+    """  # noqa: D205
+    n = values.size
+    kept, found = np.empty((n, _WIDTH)), np.zeros((3, n))
+    _filter(values, extra, steps, motion, kept)
+    # What later rows say of the states, and its precision, as in Durbin and Koopman's smoother.
+    r0 = r1 = r2 = n00 = n01 = n02 = n11 = n12 = n22 = a0 = a1 = a2 = 0.0
+    for t in range(n - 1, -1, -1):
+        if causal or t == n - 1 or steps[t + 1] == np.inf:
+            r0 = r1 = r2 = n00 = n01 = n02 = n11 = n12 = n22 = a0 = a1 = a2 = 0.0
+        else:
+            rise, keep, fade = kept[t + 1, _RISE], kept[t + 1, _KEEP], kept[t + 1, _FADE]
+            r1, r2, a1, a2 = rise * r0 + keep * r1, fade * r2, rise * a0 + keep * a1, fade * a2
+            n11 = rise * rise * n00 + 2 * rise * keep * n01 + keep * keep * n11
+            n12, n22 = fade * (rise * n02 + keep * n12), fade * fade * n22
+            n01, n02 = rise * n00 + keep * n01, fade * n02
+        c0, c1, c2 = kept[t, _LEVEL], kept[t, _SLOPE], kept[t, _SWING]
+        m0, m1 = n00 * c0 + n01 * c1 + n02 * c2, n01 * c0 + n11 * c1 + n12 * c2
+        m2 = n02 * c0 + n12 * c1 + n22 * c2
+        shift, gain = c0 * r0 + c1 * r1 + c2 * r2, c0 * m0 + c1 * m1 + c2 * m2
+        error, total = kept[t, _ERROR], kept[t, _TOTAL]
+        if error != error:
+            found[0, t] = kept[t, _MEAN] + shift
+            found[1, t] = max(kept[t, _VARIANCE] - gain, _LEAST_VARIANCE)
+            if t < n - 1:
+                shared = c0 * a0 + c1 * a1 + c2 * a2
+                found[2, t] = shared / math.sqrt(found[1, t] * found[1, t + 1])
+            a0, a1, a2 = 1 - m0, -m1, 1 - m2
+            continue
+        pull, precision = (error - shift) / total, (total + gain) / (total * total)
+        found[0, t] = values[t] - pull / precision
+        found[1, t] = max(1 / precision - extra[t], _LEAST_VARIANCE)
+        m0, m1, m2 = m0 / total, m1 / total, m2 / total
+        r0, r2, a0, a1, a2 = r0 + pull, r2 + pull, 0.0, 0.0, 0.0
+        n00, n01, n02 = n00 + precision - 2 * m0, n01 - m1, n02 + precision - m0 - m2
+        n12, n22 = n12 - m1, n22 + precision - 2 * m2
+    return found
+
+
+@kernel
+def whitened(table: Floats, values: Floats, extra: Floats, steps: Floats, motion: Floats) -> Floats:
+    """Return the filter's standardised errors for each column of `table`, in the rows that have
+    `values`, and zeros elsewhere.
+    """  # noqa: D205
+    n, q = table.shape
+    kept, errors, states = np.empty((n, _WIDTH)), np.zeros((n, q)), np.zeros((3, q))
+    _filter(values, extra, steps, motion, kept)
+    for t in range(n):
+        if steps[t] == np.inf:
+            states[:] = 0
+        rise, keep, fade = kept[t, _RISE], kept[t, _KEEP], kept[t, _FADE]
+        root = 1 / math.sqrt(kept[t, _TOTAL])
+        k0, k1, k2 = kept[t, _LEVEL] * root, kept[t, _SLOPE] * root, kept[t, _SWING] * root
+        is_seen = values[t] == values[t]
+        for k in range(q):
+            level, swing = states[0, k] + rise * states[1, k], fade * states[2, k]
+            error = (table[t, k] - level - swing) * root if is_seen else 0.0
+            errors[t, k], states[0, k] = error, level + k0 * error
+            states[1, k], states[2, k] = keep * states[1, k] + k1 * error, swing + k2 * error
+    return errors
+
+
+@inlined
+def _cost(
+    values: Floats, extra: Floats, steps: Floats, motion: Floats, prior: Floats, none: Floats
+) -> float:
+    cost = 0.0
+    for i in range(5):
+        if not prior[0, i] <= motion[i] <= prior[1, i]:
+            return np.inf
+        cost += 0.5 * ((motion[i] - prior[2, i]) / prior[3, i]) ** 2
+    return float(cost + _filter(values, extra, steps, motion, none))
+
+
+@kernel
+def likeliest(
+    values: Floats, extra: Floats, steps: Floats, starts: Floats, prior: Floats
+) -> Floats:
+    """Return the likeliest motion, by Nelder and Mead's search from the best of some `starts`.
+
+    The rows of `prior` are the least and greatest values, the means and the standard deviations.
+    """
+    none, corners, costs = np.empty((0, _WIDTH)), np.empty((8, 5)), np.full(8, np.inf)
+    for s in range(len(starts)):
+        cost = _cost(values, extra, steps, starts[s], prior, none)
+        if cost < costs[0] or s == 0:
+            costs[0] = cost
+            for i in range(5):
+                corners[0, i] = starts[s, i]
+    for c in range(1, 6):
+        for i in range(5):
+            away = -1.5 if corners[0, i] > prior[2, i] else 1.5
+            corners[c, i] = corners[0, i] + away * (i == c - 1)
+        costs[c] = _cost(values, extra, steps, corners[c], prior, none)
+    best = 0
+    for _ in range(200):
+        best = worst = 0
+        for c in range(6):
+            best, worst = (
+                c if costs[c] < costs[best] else best,
+                c if costs[c] > costs[worst] else worst,
+            )
+        if not costs[worst] - costs[best] > 0.05 + 1e-4 * values.size:
+            break
+        second = costs[best]
+        for c in range(6):
+            second = max(second, costs[c]) if c != worst else second
+        # The last two corners are trials: the worst one mirrored, and then further or less far.
+        for trial in (6, 7):
+            reach = 1.0 if trial == 6 else 2.0 if costs[6] < costs[best] else -0.5
+            costs[trial] = np.inf
+            if trial == 6 or not costs[best] <= costs[6] < second:
+                for i in range(5):
+                    centre = -corners[worst, i]
+                    for c in range(6):
+                        centre += corners[c, i]
+                    corners[trial, i] = centre / 5 + reach * (centre / 5 - corners[worst, i])
+                costs[trial] = _cost(values, extra, steps, corners[trial], prior, none)
+        better = 6 if costs[6] <= costs[7] else 7
+        for c in range(6):
+            if c == worst and costs[better] < costs[c]:
+                costs[c] = costs[better]
+                for i in range(5):
+                    corners[c, i] = corners[better, i]
+                break
+        else:
+            for c in range(6):
+                for i in range(5):
+                    corners[c, i] = (corners[c, i] + corners[best, i]) / 2
+                costs[c] = _cost(values, extra, steps, corners[c], prior, none)
+    found: Floats = corners[best].copy()
+    return found
+
+
+@kernel
+def borrowed(
+    filled: Floats, spreads: Floats, partners: Indices, slopes: Floats, correlation: Floats
+) -> Floats:
+    """Return (2, n) a weighted sum of some columns, and its variance from their fills' errors."""
+    found, q = np.empty((2, len(filled))), partners.size
+    holes, sizes = np.empty(q, np.int32), np.empty(q)
+    for t in range(len(filled)):
+        total, variance, count = 0.0, 0.0, 0
+        for k in range(q):
+            total += slopes[k] * filled[t, partners[k]]
+            holes[count], sizes[count] = partners[k], slopes[k] * spreads[t, partners[k]]
+            count += sizes[count] != 0
+        for a in range(count):
+            shared = sizes[a] / 2
+            for b in range(a):
+                shared += sizes[b] * correlation[holes[a], holes[b]]
+            variance += 2 * sizes[a] * shared
+        found[0, t], found[1, t] = total, max(variance, 0.0)
+    return found
+
+
+@kernel
+def chained(noise: Floats, links: Floats) -> Floats:
+    """Turn (n, d) independent standard normal rows into paths with these lag-one correlations."""
+    paths = noise.copy()
+    for t in range(1, len(paths)):
+        for j in range(paths.shape[1]):
+            link = min(max(links[t - 1, j], -1.0), 1.0)
+            paths[t, j] = link * paths[t - 1, j] + math.sqrt(1 - link * link) * noise[t, j]
+    return paths

@@ -1,0 +1,1 @@
+"""Learn how the columns move in time."""
