@@ -16,7 +16,7 @@ from benchmarks.output import print_table
 from rankfill import PCR, LowRankImputer
 
 TABLES = ("weather", "rates", "macro", "fertility")
-MASKS = ("random", "gaps", "outages")
+MASKS = ("random", "gaps", "outages", "all three")
 HIDDEN, LONG_GAP = 0.08, 9
 
 
@@ -33,6 +33,8 @@ def timed_table(folder, name):
 
 def gaps(shape, mask, seed):
     """Return the length of the gap that hides each cell, or 0."""
+    if mask == "all three":
+        return np.max([gaps(shape, own, [seed, k]) for k, own in enumerate(MASKS[:3])], axis=0)
     rng, (n, d) = np.random.default_rng(seed), shape
     if mask == "random":
         return (rng.random(shape) < HIDDEN) * 1

@@ -37,7 +37,9 @@ class _Work:
     limits: Limits | None
     steps: tuple[Step, ...]
 
-    def results(self, part: Any, first_row: int, targets: Floats | None) -> Iterator[Any]:
+    def results(
+        self, part: Any, first_row: int, targets: Floats | None, evidence: Floats | None
+    ) -> Iterator[Any]:
         if sparse.issparse(part):
             matrix, sides = sparse_numbers(part, self.names, self.absent), None
         else:
@@ -46,6 +48,8 @@ class _Work:
             result: Any = source()
             if targets is not None:
                 result = replace(result, targets=targets[result.rows - first_row])
+            if evidence is not None:
+                result = replace(result, evidence=evidence[result.rows - first_row])
             for function, args in self.steps:
                 result = function(result, *args)
             yield result
@@ -62,6 +66,7 @@ class Distributed(Observed):
     limits: Limits | None = None
     steps: tuple[Step, ...] = ()
     targets: Sequence[Any] | None = None
+    evidence: Sequence[Any] | None = None
 
     def sum(self, function: Callable[..., Result], *args: Any) -> Result:
         results = self._mapped(_sum_part, (function, args))
@@ -83,9 +88,13 @@ class Distributed(Observed):
 
     def with_targets(self, y: Any) -> Self:
         if dask.is_dask_collection(y):
-            aligned = y.rechunk((tuple(self.sizes), *y.shape[1:]), method="tasks")
+            aligned = y.rechunk((tuple(self.sizes), -1), method="tasks")
             return replace(self, targets=list(aligned.to_delayed().flat))
         return replace(self, targets=np.split(y, np.cumsum(self.sizes)[:-1]))
+
+    def with_evidence(self, evidence: Any, *, keep: bool) -> Self:
+        whole = evidence.persist() if keep else evidence
+        return replace(self, evidence=list(whole.to_delayed().flat))
 
     def windows(self, timeline: Timeline, reach: int, unit: float) -> list[Window]:
         places = np.split(np.argsort(timeline.order), np.cumsum(self.sizes)[:-1])
@@ -129,8 +138,9 @@ class Distributed(Observed):
         # A function is the one kind of value that no version of Dask takes apart.
         shared = dask.delayed(work.results, traverse=False)
         first_rows = accumulate((int(np.nan_to_num(n)) for n in self.sizes), initial=0)
-        targets = self.targets or [None] * len(self.parts)
-        inputs = zip(self.parts, first_rows, targets, strict=False)
+        none = [None] * len(self.parts)
+        beside = self.targets or none, self.evidence or none
+        inputs = zip(self.parts, first_rows, *beside, strict=False)
         return [dask.delayed(task)(shared, *of_part) for of_part in inputs]
 
 

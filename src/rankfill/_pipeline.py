@@ -149,12 +149,25 @@ def with_dynamics(fit: Fit, screened: Screened, *, causal: bool) -> Fit:
     if timeline is None or not model.units.modelled.any():
         return fit
 
-    def relearn(rows: Ints, columns: Ints) -> FactorModel:
-        order = np.argsort(rows, kind="stable")
-        found = fit.learned.relearn(fit.table.apply(Cells(rows[order], columns[order]).removed))
-        return replace(found, noise=np.maximum(found.noise, model.factors.noise))
+    models = fit.validated.models
 
-    blind = None if fit.validated.models.are_one else relearn
+    def blind(rows: Ints, columns: Ints) -> LowRankModel:
+        """Return the model as it would be without these cells."""
+        order, found = np.argsort(rows, kind="stable"), model
+        table = fit.table.apply(Cells(rows[order], columns[order]).removed)
+        if not models.are_one:
+            factors = fit.learned.relearn(table)
+            found = replace(
+                found,
+                factors=replace(factors, noise=np.maximum(factors.noise, model.factors.noise)),
+            )
+        if model.local is not None:
+            # Clusters remember the stretches of time that they were learned from.
+            own = replace(models, table=table, model=found.factors)
+            mixtures = FoldMixtures.of(own, ~fit.yardstick.are_numbers, fit.learned.row_weights)
+            found = replace(found, local=replace(model.local, mixtures=mixtures.whole()))
+        return found
+
     dynamics, checked = learn_dynamics(
         screened.table, timeline, model, blind, causal=causal, seed=fit.settings.seed
     )
@@ -163,7 +176,8 @@ def with_dynamics(fit: Fit, screened: Screened, *, causal: bool) -> Fit:
     fit = replace(fit, model=replace(model, dynamics=dynamics), validated=validated)
     if not (causal and fit.has_holes):
         return fit
-    table = with_neighbours(screened.table, timeline, fit.model).apply(_working, model)
+    table = with_neighbours(screened.table, timeline, fit.model, keep=True).apply(_working, model)
+    table = replace(table, n_columns=fit.table.n_columns, has_bounds=fit.table.has_bounds)
     return replace(fit, table=table, counts=table.sum(attrgetter("column_counts")))
 
 

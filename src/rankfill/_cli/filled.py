@@ -66,7 +66,9 @@ class Filling:
         is_open = self._is_open(rows, columns) & ~np.isin(names, list(table.labels))[columns]
         rows, columns = rows[is_open], columns[is_open]
         found, places = np.empty((3, rows.size)), np.unique(rows)
-        for part in np.array_split(places, places.size * len(names) // _CELLS_PER_PASS + 1):
+        parts = np.array_split(places, places.size * len(names) // _CELLS_PER_PASS + 1)
+        # In time order, a row needs its neighbours.
+        for part in parts if table.order is None else [np.arange(table.n_rows)]:
             if (own := np.flatnonzero(np.isin(rows, part))).size:
                 X, cells = table.matrix(part), (np.searchsorted(part, rows[own]), columns[own])
                 found[0, own] = self.model.at(X, *cells)

@@ -46,12 +46,16 @@ def fit_table(model: Any, table: Table, reading: ReadOptions, y: Any = None) -> 
         filterwarnings("ignore", "Column.* that look grossly wrong")
         X = table.matrix()
         model.set_params(kinds=kinds_of(table), **limits_of(table))
+        if table.order is not None:
+            model.set_params(time=table.order.name)
         curved = fit_and_seek_curves(model, X, y, table.groups)
     found = replace(found, wrong=model._wrong_cells(X), curved_targets=curved)
     if table.long:
         _name_columns(model, table.numeric)
     empty = found.names(np.flatnonzero(found.column_counts == 0))
-    model._file = FileHabits(reading.na, reading.empty_is_censored, empty)
+    model._file = FileHabits(
+        reading.na, reading.empty_is_censored, empty, table.group if table.order else None
+    )
     return found
 
 

@@ -104,6 +104,13 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
                 "COLUMN",
                 "Rows with one label, as replicates, are held out together.",
             ),
+            "time": _option(
+                _TEXT,
+                "--time",
+                "COLUMN",
+                "The rows are in time order, by these dates or numbers; or by rows. With --group, "
+                "each group is a series.",
+            ),
             "columns": _option(
                 _NAMES, "--columns", "PATTERN", "Model only these, as in 'LFQ *'. Repeat, or a,b."
             ),

@@ -43,6 +43,8 @@ def run(
     cluster: ClusterOptions,
 ) -> Summary:
     """Write scores, loadings, explained variance and the model into a folder."""
+    if reading.time is not None:
+        raise ValueError("pca takes no account of time. Give the column to --id instead of --time.")
     model = _estimator(request.nonzero, request.objective, options)
     scores, loadings, variance = (
         request.folder / f"{name}.{request.format}"

@@ -51,22 +51,7 @@ def run(
     share("level", level)
     model = rankfill.load(model_path)
     habits = getattr(model, "_file", FileHabits())
-    if habits.empty_is_censored and cluster:
-        raise ValueError(
-            "The model was fitted with --empty-is-censored, which a folder does not take. Predict "
-            "file by file."
-        )
-    if remembered := [text for text in habits.na if text not in reading.na]:
-        note(f"Note: As in the fit, these are holes: {listed(remembered, 20)}.")
-    reading = replace(
-        reading,
-        na=(*reading.na, *remembered),
-        # The model says which columns it needs.
-        columns=reading.columns
-        if reading.transpose or not hasattr(model, "feature_names_in_")
-        else (),
-        empty_is_censored=reading.empty_is_censored or habits.empty_is_censored,
-    )
+    reading = _as_in_the_fit(model, habits, reading, cluster)
     summary = Summary()
     with working() as warnings, ExitStack() as outputs:
         if cluster:
@@ -85,6 +70,8 @@ def run(
         else:
             files.check_outputs([report], [source, model_path], [output])
             table, in_file = _read_for(model, source, reading, allow_absent)
+            if table.order is not None:
+                table = replace(table, order=replace(table.order, name=model.time))
             wrong = model._wrong_cells(X := table.matrix())
             summary.add("Rows", f"{table.n_rows:,}", rows=table.n_rows)
             if isinstance(model, rankfill.LowRankImputer):
@@ -109,6 +96,32 @@ def run(
     return summary
 
 
+def _as_in_the_fit(
+    model: Any, habits: FileHabits, reading: ReadOptions, cluster: ClusterOptions
+) -> ReadOptions:
+    """Add the options that say what the cells mean."""
+    if cluster and (habits.empty_is_censored or model.time is not None):
+        option = "--empty-is-censored" if habits.empty_is_censored else "--time"
+        raise ValueError(
+            f"The model was fitted with {option}, which a folder does not take. Predict file by "
+            "file, or give the model a Dask frame in Python."
+        )
+    if reading.time is not None and model.time is None:
+        raise ValueError("The model was fitted without --time. Leave it out, or fit again with it.")
+    if remembered := [text for text in habits.na if text not in reading.na]:
+        note(f"Note: As in the fit, these are holes: {listed(remembered, 20)}.")
+    # A model with names says itself which columns it needs.
+    picks = reading.transpose or not hasattr(model, "feature_names_in_")
+    return replace(
+        reading,
+        na=(*reading.na, *remembered),
+        columns=reading.columns if picks else (),
+        empty_is_censored=reading.empty_is_censored or habits.empty_is_censored,
+        time=model.time if reading.time is None else reading.time,
+        group=reading.group or habits.series,
+    )
+
+
 def _read_for(
     model: Any, source: str, reading: ReadOptions, allow_absent: bool
 ) -> tuple[Table, dict[str, str | None]]:
@@ -122,7 +135,8 @@ def _read_for(
     if texts and reading.long:
         raise ValueError(f"A --long file holds only numbers, and the model needs {listed(texts)}.")
     lower = {} if model._limits is None else dict(zip(wanted, model._limits.below, strict=True))
-    table = files.read(source, reading, features=wanted, texts=texts, known_limits=lower)
+    needed = [name for name in wanted if name != model.time]
+    table = files.read(source, reading, features=needed, texts=texts, known_limits=lower)
     table = _with_own_limits(table)
     # A long file mentions only the columns in which it has values.
     positions = match_columns(model, table.numeric, table.source, allow_absent or bool(table.long))
@@ -133,7 +147,8 @@ def _read_for(
     if table.long:
         unknown = sorted(set(range(len(table.numeric))) - set(positions))
         return _placed(table, positions, wanted, [table.numeric[j] for j in unknown], model), {}
-    values = np.where(np.array(positions) < 0, np.nan, table.values[:, positions])
+    absent = np.where(np.array(wanted, object) == model.time, 0, np.nan)
+    values = np.where(np.array(positions) < 0, absent, table.values[:, positions])
     known = model.categories_
     labels = {n: _respelled(table.labels[found[n]], known[n]) for n in texts if n in found}
     in_file = {name: found.get(name) for name in wanted}

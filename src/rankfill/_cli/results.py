@@ -68,7 +68,9 @@ def match_columns(model: Any, names: list[str], source: str, allow_absent: bool)
         -1 if j >= 0 and names[j] != name and names[j] in exact else j
         for name, j in zip(wanted, positions, strict=True)
     ]
-    absent = [name for name, j in zip(wanted, positions, strict=True) if j < 0]
+    absent = [
+        name for name, j in zip(wanted, positions, strict=True) if j < 0 and name != model.time
+    ]
     if len(absent) == len(wanted):
         raise ValueError(
             f"{source} has none of the model's columns, which are {listed(wanted)}. "

@@ -105,6 +105,11 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     def _guesses_kinds(self) -> bool:
         return True
 
+    @property
+    def _is_causal(self) -> bool:
+        """In time order, a prediction may use only what a running plant would know."""
+        return hasattr(self, "predict")
+
     def _describe(self, observed: Observed) -> Described:
         asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
         return describe(observed, asked, guess=self._guesses_kinds)
@@ -134,7 +139,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """List a table's wrong cells, if the fit has learned a screen."""
         if self._model.screen is None:
             return None
-        with self._reading(X, numbered=True) as observed:
+        with self._reading(X, numbered=True, judging=True) as observed:
             return WrongCells.of(observed, self._model)
 
     def _holes_are_low(self) -> bool:
@@ -157,12 +162,14 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         *,
         fitting: bool = False,
         numbered: bool = False,
+        judging: bool = False,
         paths: tuple[int, int] = (0, 0),
     ) -> Iterator[Observed]:
         """Check `X` and yield it as blocks, with threads and progress notes set up.
 
         A lazy table's rows are counted only for a fit, or if they must be `numbered`. In time
         order, the rows get their neighbours' evidence, and `paths` for draws: a count and a seed.
+        For `judging` rows, a predicting model leaves their holes open.
         """
         if not (fitting or self.__sklearn_is_fitted__()):
             check_is_fitted(self)
@@ -181,7 +188,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
                 )
                 observed = self._observe(cells, fitting, True)
                 observed = replace(observed, timeline=timeline_of(self.time, X, observed.n_rows))
-                yield observed if fitting else self._in_time(observed, self._model, *paths)
+                is_plain = fitting or (judging and self._is_causal)
+                yield observed if is_plain else self._in_time(observed, self._model, *paths)
         except BaseException:
             if fitting:
                 # A fit that fails must not leave a mixture of two models behind.

@@ -107,11 +107,6 @@ class CompletingEstimator(TableEstimator):
 
     _shared_docs: ClassVar = {"parameters": _SHARED_PARAMETERS, "attributes": _SHARED_ATTRIBUTES}
 
-    @property
-    def _is_causal(self) -> bool:
-        """In time order, a prediction may use only what a running plant would know."""
-        return hasattr(self, "predict")
-
     def diagnose(self, X: Any, level: float = 0.99) -> Diagnostics:
         """Measure how unlike the training data each row is.
 
@@ -128,12 +123,12 @@ class CompletingEstimator(TableEstimator):
             `share_observed`. Of shape (n, d): `wrong_cells`, `expected`, `t2_contributions` and
             `residual_contributions`.
         """
-        with self._reading(X) as observed:
+        with self._reading(X, judging=True) as observed:
             return diagnose(observed, self._model, share("level", level))
 
     def _training_excess(self, X: Any) -> Floats:
         """Return (n, 2) T² and the residual of the fit's rows, over their limits."""
-        with self._reading(X, numbered=True) as observed:
+        with self._reading(X, numbered=True, judging=True) as observed:
             if not hasattr(self, "unusual_rows_") or (self.unusual_rows_ >= observed.n_rows).any():
                 raise ValueError(
                     "X is not the table of the fit, or the model is of format 1. Fit it again."

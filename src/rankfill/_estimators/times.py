@@ -54,7 +54,10 @@ def timeline_of(time: Any, X: Any, n_rows: int) -> Timeline:
     """Order the rows of X. Of a Dask table, only the times and the units come to this process."""
     if sparse.issparse(X):
         raise ValueError("time needs a dense table. Pass an array with NaN for the holes.")
-    if time == "rows" and time_column(time, X) is None:
+    named = time_column(time, X) is not None or (
+        hasattr(X, "iloc") and not is_lazy(X) and time in X.index.names
+    )
+    if time == "rows" and not named:
         stamps = Stamps(np.arange(n_rows, dtype=np.float64), None)
     elif is_lazy(X) and hasattr(X, "columns"):
         import dask

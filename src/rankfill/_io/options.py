@@ -28,6 +28,7 @@ class ReadOptions:
     na: tuple[str, ...] = ()
     id: tuple[str, ...] = ()
     group: str | None = None
+    time: str | None = None
     columns: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     label: str | None = None

@@ -24,6 +24,7 @@ from rankfill._io.row_groups import row_groups
 from rankfill._io.source import read_grid
 from rankfill._io.stored import Stored
 from rankfill._io.table import Cells, Place, Table, text_array
+from rankfill._io.times import Order, read_times
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
@@ -64,6 +65,8 @@ def read_table(
         raise ValueError(f"--decimal takes point or comma, not {quoted(options.decimal)}.")
     if options.long and options.transpose:
         raise ValueError("Leave out --transpose, and swap ROW and COLUMN in --long instead.")
+    if options.long and options.time is not None:
+        raise ValueError("--time needs one row for each time. Spread the --long file out first.")
     try:
         grid = read_grid(str(source), options)
         headers.tidy_names(grid, has_header=options.header != 0)
@@ -118,6 +121,8 @@ def _lower(
 
 
 def _with_groups(table: Table, options: ReadOptions, *, with_ids: bool) -> Table:
+    if table.order is not None:
+        return table
     holes = Holes(options.na)
 
     def labels(name: str) -> Cells:
@@ -144,11 +149,13 @@ def _interpret(
     ids, dropped, needed = _roles(grid, options, targets, named, features)
     ids = list(dict.fromkeys([*ids, *(j for j in grid.index if j not in needed)]))
     group = [NameIndex(grid.names).find(options.group, "--group")] if options.group else []
-    if needed.intersection(group):
-        raise ValueError(
-            f"The model needs {quoted(grid.names[group[0]])}. Name another column with --group."
-        )
-    left_out = {*ids, *dropped, *group}
+    time = _time_column(grid, options.time)
+    for places, option in ((group, "--group"), (time, "--time")):
+        if needed.intersection(places):
+            raise ValueError(
+                f"The model needs {quoted(grid.names[places[0]])}. Give {option} another column."
+            )
+    left_out = {*ids, *dropped, *group, *time}
     modelled = [j for j in every if j in needed or (features is None and j not in left_out)]
     take_off_flags(grid, modelled)
     if options.decimal:
@@ -196,13 +203,17 @@ def _interpret(
     numeric = dict(sorted((numeric | {j: own.codes for j, own in labelled.items()}).items()))
     for j in every:
         if j not in cells:
-            cells[j] = reader.text(j) if j in (*ids, *group) else reader.carried(j)
+            cells[j] = reader.text(j) if j in (*ids, *group, *time) else reader.carried(j)
 
     carried = {grid.names[j]: cells[j] for j in every if j not in numeric}
     values = np.empty((grid.n_rows, len(numeric)))
     for position, column in enumerate(numeric.values()):
         values[:, position] = column
     rows = _sample_rows(grid, values, [cells[j] for j in every if cells[j].dtype == object])
+    order = None
+    if options.time is not None:
+        units = cells[group[0]][rows] if group else None
+        order = _order(grid, time[0] if time else None, cells, rows, units, decimal)
     mark = decimal if grid.separator else None
     kept = {
         grid.names[j]: own
@@ -224,6 +235,7 @@ def _interpret(
         original=Originals(kept, rows, mark, {grid.names[j] for j in (*ids, *group, *labelled)}),
         sideways=_with_numbers(grid.sideways, mark),
         transposed=options.transpose,
+        order=order,
         group=grid.names[group[0]] if group else None,
         labels={grid.names[j]: own.labels for j, own in labelled.items()},
         kinds={
@@ -235,6 +247,37 @@ def _interpret(
         possible_categories=possible,
         own_sides={grid.names[j]: sides[rows] for j, sides in reader.sides.items()},
     )
+
+
+def _time_column(grid: Grid, typed: str | None) -> list[int]:
+    """The column that --time names, if it does not stand for the rows as they are."""
+    index = NameIndex(grid.names)
+    if typed is None or (typed == "rows" and index.get(typed) is None):
+        return []
+    if typed == "index" and index.get(typed) is None and grid.index:
+        return grid.index[-1:]
+    return [index.find(typed, "--time")]
+
+
+def _order(
+    grid: Grid,
+    j: int | None,
+    cells: dict[int, Cells],
+    rows: slice | Cells,
+    units: Cells | None,
+    decimal: str,
+) -> Order:
+    def place(row: int) -> str:
+        return grid.place(row, j or 0)
+
+    if j is None:
+        return Order.of(
+            "rows", np.arange(len(np.arange(grid.n_rows)[rows]), dtype=float), False, units, place
+        )
+    times, form = read_times(cells[j][rows], decimal, place)
+    if form and "%" in form:
+        grid.decisions.append(f"dates as {form}")
+    return Order.of(grid.names[j], times, form is not None, units, place)
 
 
 def _with_numbers(file: Sideways | None, decimal: str | None) -> Sideways | None:

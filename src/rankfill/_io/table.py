@@ -11,6 +11,7 @@ from rankfill._io.grid import Sideways
 from rankfill._io.kinds import TypedKind
 from rankfill._io.limits import TypedLimits
 from rankfill._io.stored import Kept, Stored
+from rankfill._io.times import Order
 from rankfill._observed.limits import Limits
 
 # Numbers with NaN for holes, or text as an array of Python strings.
@@ -89,6 +90,7 @@ class Table:
     # The column that --group names, and each row's group by that and by the ids.
     group: str | None = None
     groups: Cells | None = None
+    order: Order | None = None
     # Of the text columns in `values`, where a cell is its label's position.
     labels: dict[str, list[str]] = field(default_factory=dict)
     # What --kind and --categories ask for, and the text columns that only the latter would add.
@@ -174,7 +176,7 @@ class Table:
             return frame.set_axis(range(len(self.numeric)), axis=1)
         for name in self.labels.keys() & set(self.numeric):
             frame[name] = pd.Categorical.from_codes(_positions(frame[name]), self.labels[name])
-        return frame
+        return frame if self.order is None else frame.set_axis(self.order.index(rows))
 
     def numbers(self, names: list[str]) -> Any:
         """The given numeric columns, in the given order."""

@@ -42,6 +42,8 @@ class Motions:
     partners: Ints
     slopes: Floats
     """(modelled, q) each column's regression on others."""
+    doubts: Floats
+    """(modelled,) what the uncertain slopes add to an error, over the own series' variance."""
     correlation: Floats
     """(modelled, modelled) of the errors of the own series."""
 
@@ -68,6 +70,7 @@ class Motions:
                 mean, variance, link = follow(
                     values[:, j] - offset, extra, steps, self.residual[j].copy(), causal
                 )
+                extra += self.doubts[j] * own[1, :, j]
                 mean, variance, rows = mean + offset, variance + extra, holes[:, j]
                 # The partners' errors run on as the column's own would.
                 found[:, :, j] = mean, variance, link + extra / variance * (own[2, :, j] - link)
@@ -96,7 +99,8 @@ class Estimates(NamedTuple):
         variances = self.variances * scales
         weights = (variances.min(axis=0) / variances) ** _SHARPNESS
         weights /= weights.sum(axis=0)
-        return weights, (weights * self.means).sum(axis=0), (weights * variances).sum(axis=0)
+        mean = (weights * self.means).sum(axis=0)
+        return weights, mean, (weights * (variances + (self.means - mean) ** 2)).sum(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,11 +114,9 @@ class Dynamics:
     """How many rows on either side matter to a fill."""
     is_causal: bool
     """Whether only earlier rows count."""
-    scales: Floats
-    """(3, modelled) factors of the three estimates' variances."""
     by_column: Floats
     by_gap: Floats
-    """Factors of the blend's variance: (modelled,), and one for each class of gaps."""
+    """(4, modelled) and (4, classes) factors of the three estimates' variances, and the blend's."""
     limits: Floats
     """(2, modelled) how far below and above its neighbours a cell is wrong; may be infinite."""
     errors: ErrorLaw = field(default_factory=ErrorLaw)
@@ -129,11 +131,10 @@ class Dynamics:
         )
         return Estimates(means, variances), np.where(both[1] < own[1], both[2], own[2])
 
-    def spreads(self, variances: Floats, rows: Rows) -> Floats:
-        """Return the calibrated standard deviations of the blend."""
+    def scales(self, rows: Rows) -> Floats:
+        """Return (4, n, modelled) those factors for each cell."""
         classes = gap_classes(np.isnan(rows.values), rows.steps, self.is_causal)
-        spreads: Floats = np.sqrt(variances * self.by_column * self.by_gap[classes])
-        return spreads
+        return self.by_column[:, None] * self.by_gap[:, classes]
 
     def spikes(self, rows: Rows) -> Bools:
         """Tell which cells contradict their neighbours, with no cause in the other columns."""

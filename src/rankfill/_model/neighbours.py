@@ -23,18 +23,28 @@ _CLEARLY_KNOWN = 0.5
 
 
 def with_neighbours(
-    table: Observed, timeline: Timeline, model: LowRankModel, n_paths: int = 0, seed: int = 0
+    table: Observed,
+    timeline: Timeline,
+    model: LowRankModel,
+    n_paths: int = 0,
+    seed: int = 0,
+    *,
+    keep: bool = False,
 ) -> Observed:
-    """Return the table with its evidence. A causal model puts the clear fills into the holes."""
+    """Return the table with its evidence. A causal model puts the clear fills into the holes.
+
+    `keep` is for a table over which many passes will be made.
+    """
     dynamics = model.dynamics
     assert dynamics is not None
-    d = dynamics.by_column.size
+    d = dynamics.by_column.shape[1]
     rows = table.rowwise(ask, (3, d), model, row_figures)
     windows = table.windows(timeline, dynamics.reach, dynamics.step)
     found = table.windowwise(
         _evidence, (PATHS + n_paths, d), rows, windows, dynamics, n_paths, seed
     )
-    return table.with_targets(found).apply(_attached, model)
+    table = table.with_evidence(found, keep=keep)
+    return table.apply(_with_past, model) if dynamics.is_causal else table
 
 
 def row_figures(law: PredictiveLaw) -> Floats:
@@ -53,21 +63,19 @@ def _evidence(
     rows.variances[~np.isnan(rows.values)] = 1e30
     rows.values[spikes] = np.nan
     estimates, links = dynamics.estimates(rows)
-    weights, means, variances = estimates.blended(dynamics.scales[:, None])
+    scales = dynamics.scales(rows)
+    weights, means, variances = estimates.blended(scales[:3])
     found = np.empty((len(figures), PATHS + n_paths, figures.shape[2]))
-    found[:, MEAN], found[:, SPREAD] = means, dynamics.spreads(variances, rows)
+    found[:, MEAN], found[:, SPREAD] = means, np.sqrt(variances * scales[3])
     found[:, ROW_WEIGHT], found[:, IS_SPIKE] = weights[0], spikes
     if dynamics.is_causal:
         found[:, MEAN][
-            ~(
-                np.isnan(rows.values)
-                & (variances < _CLEARLY_KNOWN * rows.variances * dynamics.scales[0])
-            )
+            ~(np.isnan(rows.values) & (variances < _CLEARLY_KNOWN * rows.variances * scales[0]))
         ] = np.nan
     if n_paths:
         root, d = np.linalg.cholesky(dynamics.motions.correlation), figures.shape[2]
         # Columns err together as far as no observed one has told of their common move.
-        common = np.minimum(variances / (estimates.variances[1] * dynamics.scales[1]), 1)
+        common = np.minimum(variances / (estimates.variances[1] * scales[1]), 1)
         for number in range(n_paths):
             luck = uniform_hash(seed, f"path {number}", window.rows[:, None], np.arange(2 * d))
             shared, single = np.hsplit(special.ndtri(luck), 2)
@@ -76,13 +84,6 @@ def _evidence(
                 noise, np.ascontiguousarray(links * (1 - weights[0]))
             )
     return found
-
-
-def _attached(block: Block, model: LowRankModel) -> Block:
-    assert model.dynamics is not None
-    assert block.targets is not None
-    block = replace(block, evidence=block.targets, targets=None)
-    return _with_past(block, model) if model.dynamics.is_causal else block
 
 
 def _with_past(block: Block, model: LowRankModel) -> Block:

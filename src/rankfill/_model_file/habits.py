@@ -11,3 +11,5 @@ class FileHabits:
     na: Sequence[str] = ()
     empty_is_censored: bool = False
     empty_columns: Sequence[str] = ()
+    series: str | None = None
+    """The column that names the series of a panel."""

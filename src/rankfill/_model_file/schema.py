@@ -187,15 +187,15 @@ _DYNAMICS = Record(
                 "residual": Array("modelled motion"),
                 "partners": Array("modelled partners", "i"),
                 "slopes": Array("modelled partners"),
+                "doubts": Array("modelled"),
                 "correlation": Array("modelled modelled"),
             },
         ),
         "step": _NUMBER,
         "reach": _WHOLE,
         "is_causal": _FLAG,
-        "scales": Array("estimates modelled"),
-        "by_column": Array("modelled"),
-        "by_gap": Array("gap_classes"),
+        "by_column": Array("estimates modelled"),
+        "by_gap": Array("estimates gap_classes"),
         "limits": Array("sides modelled"),
         "errors": _ERROR_LAW,
     },
@@ -316,7 +316,13 @@ _CLASSIFICATION = Record(
 )
 
 _FILE_HABITS = Record(
-    FileHabits, {"na": ListOf(_TEXT), "empty_is_censored": _FLAG, "empty_columns": ListOf(_TEXT)}
+    FileHabits,
+    {
+        "na": ListOf(_TEXT),
+        "empty_is_censored": _FLAG,
+        "empty_columns": ListOf(_TEXT),
+        "series": OrNull(_TEXT),
+    },
 )
 
 _Fields = dict[str, Type | tuple[str, Type]]

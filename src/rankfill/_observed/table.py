@@ -65,6 +65,10 @@ class Observed(ABC):
         """Return the table whose blocks carry their rows of `y`, which is (n, t)."""
 
     @abstractmethod
+    def with_evidence(self, evidence: Any, *, keep: bool) -> Self:
+        """The same for a result of `windowwise`. With `keep`, a lazy one is computed only once."""
+
+    @abstractmethod
     def windows(self, timeline: Timeline, reach: int, unit: float) -> list[Window]:
         """Share the rows out to windows, which overlap by `reach` rows."""
 
@@ -138,6 +142,9 @@ class InMemory(Observed):
     def with_targets(self, y: Any) -> Self:
         here = np.asarray(y)
         return self.apply(lambda block: replace(block, targets=here[block.rows]))
+
+    def with_evidence(self, evidence: Any, *, keep: bool) -> Self:
+        return self.apply(lambda block: replace(block, evidence=evidence[block.rows]))
 
     def windows(self, timeline: Timeline, reach: int, unit: float) -> list[Window]:
         # Short enough to stay in the processor's cache, and long enough to be worth the overlap.

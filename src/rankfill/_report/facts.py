@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankfill._io.names import counted, listed
+from rankfill._io.names import counted, listed, quoted
 from rankfill._report.kinds import kind_counts
 from rankfill._report.survey import percent
 
@@ -40,9 +40,14 @@ def model_facts(model: Any, has_holes: bool = True) -> list[Fact]:
         facts.append(Fact("Rank", text, {"rank": model.rank_}))
     if hasattr(model, "noise_"):
         facts.append(_noise(model))
+    if model.time is not None:
+        rows = "earlier rows" if model._is_causal else "earlier and later rows"
+        facts.append(
+            Fact("Time", f"by {quoted(model.time)}; fills also use {rows}", {"time": model.time})
+        )
     if hasattr(model, "heldout_rmse_"):
         error = _fill_error(model)
-        facts += [_held_out(model._groups), error if has_holes else error._replace(text="")]
+        facts += [_held_out(model), error if has_holes else error._replace(text="")]
     if np.isfinite(model._model.labels.wrong_share):
         facts.append(_label_error(model._model.labels))
     if hasattr(model, "nonlinear_"):
@@ -127,8 +132,11 @@ def _classes(model: Any) -> list[Fact]:
     ]
 
 
-def _held_out(counts: Any) -> Fact:
+def _held_out(model: Any) -> Fact:
+    counts = model._groups
     text = f"{counted(counts.n_groups, 'group')} of rows" if counts.n_groups else "single rows"
+    if model.time is not None:
+        text = "stretches of time" if model._is_causal else "gaps as long as the real ones"
     if counts.n_replicates:
         text += f"; {counts.n_replicates:,} rows are equal or nearly equal to another (replicates)"
     return Fact(

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from rankfill import plot
 from rankfill._io.table import Table
+from rankfill._report.order import series_plans
 from rankfill._report.survey import Survey
 
 # Text stays text, so that the browser draws any script with its own fonts.
@@ -55,6 +56,7 @@ def drawn(plans: Iterable[Plan]) -> list[Picture]:
 def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterator[Plan]:
     table, X = found.table, found.table.matrix()
     names = table.row_labels(range(table.n_rows))
+    yield from series_plans(model, table)
     if hasattr(model, "cv_r2_"):
         yield from _regression(model, names)
     elif hasattr(model, "classes_"):

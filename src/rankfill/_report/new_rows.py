@@ -13,6 +13,7 @@ from rankfill._io.names import counted, listed, quoted
 from rankfill._report.agreement import Agreement, ClassAgreement
 from rankfill._report.facts import short
 from rankfill._report.figures import Plan, drawn
+from rankfill._report.order import series_plans
 from rankfill._report.page import as_page
 from rankfill._report.survey import Survey, percent, suspicions
 from rankfill._report.tables import Grid, confusion, wrong_cells
@@ -115,6 +116,7 @@ def _largest_residuals(own: Agreement, labels: Any) -> Grid:
 
 def _plans(model: Any, found: Survey, numbers: list[Agreement]) -> Iterator[Plan]:
     table, X = found.table, found.table.matrix()
+    yield from series_plans(model, table)
     for own in numbers:
         yield (
             f"Predicted against measured: {own.target}",

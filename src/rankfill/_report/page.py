@@ -85,7 +85,7 @@ def _title(model: Any) -> str:
 
 def _reading(model: Any, table: Table) -> list[str]:
     sentences = [f"Read as {', '.join(table.decisions)}.", *table.notes]
-    roles = [*table.ids, table.group, *getattr(model, "target_names_", ())]
+    roles = [*table.ids, table.group, model.time, *getattr(model, "target_names_", ())]
     noted = " ".join(table.notes)
     if left_out := [n for n in table.carried if n not in roles and quoted(n) not in noted]:
         sentences.append(f"Not in the model: {listed(left_out, 20)}.")

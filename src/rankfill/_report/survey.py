@@ -19,6 +19,7 @@ from rankfill._low_holes import falls_with_level
 from rankfill._model.wrong_cells import WrongCells
 from rankfill._observed.inputs import in_blocks
 from rankfill._report.hole_codes import hole_codes
+from rankfill._report.order import time_advice
 from rankfill._types import Ints
 
 # Thin: under this share of the typical count, or under a count that is too few for any fit.
@@ -222,7 +223,7 @@ def suspicions(table: Table, *, check_ids: bool = True) -> list[str]:
             f"Counted as a measurement, though it looks like an id or a date: {listed(counters)}. "
             "--id COLUMN keeps a column out of the model."
         )
-    return found
+    return found + (time_advice(table) if check_ids else [])
 
 
 def _counts_rows(name: str, column: Any) -> bool:

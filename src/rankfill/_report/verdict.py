@@ -13,6 +13,7 @@ from rankfill._report.baseline import as_modelled, mean_filling_r2
 from rankfill._report.facts import curve_facts, short, why_unknown
 from rankfill._report.survey import Survey, percent, suspicions
 from rankfill._report.unusual import unusual_facts
+from rankfill._validation.folds import FOLDS
 
 _WEAK_R2 = 0.5
 _WEAK_FILL = 0.8
@@ -70,7 +71,8 @@ def _entropy(shares: Any) -> float:
 
 def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
     sentences, values = [], as_modelled(table.values, model._model.coding)
-    groups = groups_of(observe(table.values), model._model.coding, table.groups)
+    given = table.groups if table.order is None else table.order.timeline.stretches(FOLDS)
+    groups = groups_of(observe(table.values), model._model.coding, given)
     for name, r2, rmse in _targets(model):
         target = table.column(name)
         sentences.append(
@@ -146,11 +148,12 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
         if "\n" in fact.text
     ]
     sentences += found.cautions()
-    if hasattr(model, "target_names_"):
+    if hasattr(model, "target_names_") and model.time is None:
         units = "groups" if model._groups.n_groups else "rows"
         sentences.append(
             f"Cross-validation takes the {units} as independent samples. If some are neighbours in "
-            "time, or of one batch, errors on new samples will be larger; --group names batches."
+            "time, or of one batch, errors on new samples will be larger; --group names batches, "
+            "and --time the order."
         )
     if model._model.hole_curve is not None:
         sentences.append(

@@ -29,18 +29,20 @@ class HeldOut(NamedTuple):
 
 def calibrated(dynamics: Dynamics, held: HeldOut) -> tuple[Dynamics, Floats, Floats]:
     """Return the dynamics with their factors, and the held-out means and variances under those."""
-    d = dynamics.by_column.size
-    ratios = (held.truth - held.means) ** 2 / held.variances
-    scales = np.array([_factors(own, held.columns, held.gaps, d) for own in ratios])
-    estimates = Estimates(held.means, held.variances)
-    _, means, variances = estimates.blended(scales[:, held.columns])
+    d, by_column, by_gap = dynamics.by_column.shape[1], [], []
+    for ratios in (held.truth - held.means) ** 2 / held.variances:
+        by_column.append(_factors(ratios, held.columns, held.gaps, d))
+        ratios /= by_column[-1][held.columns]
+        by_gap.append(_factors(ratios, held.classes, held.gaps, len(GAP_CLASSES) + 1))
+    scales = np.array(by_column)[:, held.columns] * np.array(by_gap)[:, held.classes]
+    _, means, variances = Estimates(held.means, held.variances).blended(scales)
     squares = (held.truth - means) ** 2
-    by_column = _factors(squares / variances, held.columns, held.gaps, d)
-    variances = variances * by_column[held.columns]
-    by_gap = _by_quantile(squares / variances, held)
-    variances = variances * by_gap[held.classes]
+    by_column.append(_factors(squares / variances, held.columns, held.gaps, d))
+    variances = variances * by_column[-1][held.columns]
+    by_gap.append(_by_quantile(squares / variances, held))
+    variances = variances * by_gap[-1][held.classes]
     errors = ErrorLaw.of(np.sqrt(squares / variances), held.gaps)
-    found = replace(dynamics, scales=scales, by_column=by_column, by_gap=by_gap, errors=errors)
+    found = replace(dynamics, by_column=np.array(by_column), by_gap=np.array(by_gap), errors=errors)
     return found, means, variances
 
 
@@ -49,11 +51,11 @@ def _shrunk(logs: Floats, overall: float, labels: Ints, gaps: Ints) -> Floats:
     return np.asarray(np.exp((counts * logs + _PRIOR_GAPS * overall) / (counts + _PRIOR_GAPS)))
 
 
-def _factors(ratios: Floats, columns: Ints, gaps: Ints, d: int) -> Floats:
-    """Each column's size of the ratios, by a mean that one wild error does not decide."""
-    roots, counts = np.sqrt(ratios) / np.sqrt(2 / np.pi), np.bincount(columns, minlength=d)
-    logs = 2 * np.log(np.bincount(columns, roots, d) / counts.clip(min=1) + 1e-3)
-    return _shrunk(logs, float(logs[counts > 0].mean()), columns, gaps)
+def _factors(ratios: Floats, labels: Ints, gaps: Ints, count: int) -> Floats:
+    """The size of the ratios under each label, by a mean that one wild error does not decide."""
+    roots, sizes = np.sqrt(ratios * np.pi / 2), np.bincount(labels, minlength=count)
+    logs = 2 * np.log(np.bincount(labels, roots, count) / sizes.clip(min=1) + 1e-3)
+    return _shrunk(logs, float(np.average(logs, weights=sizes > 0)), labels, gaps)
 
 
 def _by_quantile(ratios: Floats, held: HeldOut) -> Floats:

@@ -19,6 +19,8 @@ _SHARES = np.log(
 )
 _LIVES = (1.0, 3.5)
 _MOST_PARTNERS, _ROUNDS = 64, 2
+# The degrees of freedom of a regression, as a share of its rows.
+_MOST_USED = 0.25
 _RIDGES = np.geomspace(1e-4, 1e5, 37)
 
 
@@ -36,11 +38,11 @@ def learn_motions(values: Floats, steps: Floats, start: Motions | None = None) -
     filled, spreads = np.where(holes, means, values), np.sqrt(variances) * holes
     partners = _partners(correlation, filled)
 
-    def regression(j: int) -> tuple[Floats, Floats]:
+    def regression(j: int) -> tuple[Floats, Floats, float]:
         table = np.column_stack([filled[:, partners[j]], filled[:, j]])
         motion, extra = own[j], none
         for _ in range(_ROUNDS):
-            slopes = _slopes(
+            slopes, doubt = _slopes(
                 whitened(np.ascontiguousarray(table), columns[j], extra, steps, motion),
                 n - holes[:, j].sum(),
             )
@@ -48,10 +50,10 @@ def learn_motions(values: Floats, steps: Floats, start: Motions | None = None) -
                 filled, spreads, partners[j].astype(np.int32), slopes, correlation
             )
             motion = _motion(columns[j] - offset, extra, steps, motion)
-        return motion, slopes
+        return motion, slopes, doubt
 
-    residual, slopes = map(np.array, zip(*run_in_order(regression, range(d)), strict=True))
-    return Motions(own, residual, partners, slopes, correlation)
+    residual, slopes, doubts = map(np.array, zip(*run_in_order(regression, range(d)), strict=True))
+    return Motions(own, residual, partners, slopes, doubts, correlation)
 
 
 def _motion(values: Floats, extra: Floats, steps: Floats, start: Floats | None) -> Floats:
@@ -86,8 +88,11 @@ def _partners(correlation: Floats, filled: Floats) -> Ints:
     return np.argsort(-likeness, axis=1, kind="stable")[:, : min(len(likeness) - 1, _MOST_PARTNERS)]
 
 
-def _slopes(errors: Floats, count: int) -> Floats:
-    """Regress the last column on the others, with the ridge that has the most evidence."""
+def _slopes(errors: Floats, count: int) -> tuple[Floats, float]:
+    """Regress the last column on the others, with the ridge that has the most evidence.
+
+    Also return how much more of its variance new rows would leave, by generalised cross-validation.
+    """
     # A row with a jump would decide the slopes alone.
     target = errors[:, -1]
     errors = (
@@ -99,5 +104,8 @@ def _slopes(errors: Floats, count: int) -> Floats:
     sizes, axes = np.linalg.eigh(sums[:-1, :-1])
     along, shrunk = axes.T @ sums[:-1, -1], sizes.clip(min=0) + _RIDGES[:, None]
     left = np.maximum(1 - (along**2 / shrunk).sum(axis=1), 1e-14)
-    best = np.argmin(count * np.log(left) + np.log(shrunk / _RIDGES[:, None]).sum(axis=1))
-    return np.asarray(axes @ (along / shrunk[best]) * lengths[-1] / lengths[:-1])
+    used = (1 - _RIDGES[:, None] / shrunk).sum(axis=1) / max(count, 1)
+    costs = count * np.log(left) + np.log(shrunk / _RIDGES[:, None]).sum(axis=1)
+    best = np.argmin(np.where(used <= _MOST_USED, costs, np.inf))
+    slopes = axes @ (along / shrunk[best]) * lengths[-1] / lengths[:-1]
+    return slopes, float(left[best] * (1 / (1 - used[best]) ** 2 - 1))

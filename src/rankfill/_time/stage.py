@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankfill._model import FactorModel, LowRankModel, ask
+from rankfill._model import LowRankModel, ask
 from rankfill._model.dynamics import (
     GAP_CLASSES,
     Dynamics,
@@ -35,8 +35,8 @@ _STRETCHES, _SAMPLE_CELLS, _FEWEST_ROWS, _MOST_ROWS = 16, 2**18, 1000, 16_000
 _ENOUGH_GAPS, _MOST_TRIALS, _FEWEST_HIDDEN = 600, 4, 10
 _LEAST_REACH, _MOST_REACH = 256, 16_384
 
-# Gives the factor model without some cells, if it would differ: by their rows and columns.
-Relearn = Callable[[Ints, Ints], FactorModel]
+# Gives the model without some cells, by their rows and modelled columns.
+Relearn = Callable[[Ints, Ints], LowRankModel]
 
 
 class Checked(NamedTuple):
@@ -54,7 +54,7 @@ def learn_dynamics(
     table: Observed,
     timeline: Timeline,
     model: LowRankModel,
-    relearn: Relearn | None,
+    relearn: Relearn,
     *,
     causal: bool,
     seed: int,
@@ -72,7 +72,7 @@ def learn_dynamics(
     motions, limits = learn_motions(values, steps), np.full((2, d), np.inf)
     longest = int(gap_lengths(np.isnan(values), steps).max())
     reach = min(_LEAST_REACH + 2 * longest, _MOST_REACH)
-    ones = np.ones((3, d)), np.ones(d), np.ones(len(GAP_CLASSES) + 1)
+    ones = np.ones((4, d)), np.ones((4, len(GAP_CLASSES) + 1))
     dynamics = Dynamics(motions, step, reach, causal, *ones, limits)
     if model.screens and not causal:
         dynamics, values = _screened(dynamics, values, steps, model)
@@ -142,15 +142,12 @@ def _screened(
         coding.sources[model.units.modelled]
     ]
     for _ in range(2):
-        errors = surprises(dynamics.motions, kept, steps)[0]
+        # A spike is measured among all cells, and its neighbours without it.
+        errors = surprises(dynamics.motions, values, steps)[0]
+        if kept is not values:
+            errors = np.where(np.isnan(kept), errors, surprises(dynamics.motions, kept, steps)[0])
         seen = ~np.isnan(errors)
-        all_errors = (
-            np.where(seen, errors, surprises(dynamics.motions, values, steps)[0])
-            if kept is not values
-            else errors
-        )
-        seen = ~np.isnan(all_errors)
-        limits = cell_limits(all_errors[seen], np.nonzero(seen)[1], seen.sum(axis=0))
+        limits = cell_limits(errors[seen], np.nonzero(seen)[1], seen.sum(axis=0))
         dynamics = replace(dynamics, limits=np.where(judged, limits, np.inf))
         if not (spikes := dynamics.spikes(Rows(steps, values, values, values))).any():
             return dynamics, values
@@ -164,7 +161,7 @@ def _held_out(
     sample: _Sample,
     values: Floats,
     model: LowRankModel,
-    relearn: Relearn | None,
+    relearn: Relearn,
     rng: np.random.Generator,
 ) -> HeldOut:
     """Hide gaps, learn everything again without them, and estimate them; a few times if small."""
@@ -180,9 +177,7 @@ def _held_out(
         in_table = np.zeros((len(values), coding.columns.size), bool)
         in_table[:, sources] = hidden
         i, j = np.nonzero(hidden)
-        blind = (
-            model if relearn is None else replace(model, factors=relearn(sample.window.rows[i], j))
-        )
+        blind = relearn(sample.window.rows[i], j)
         rows = sample.rows(blind, in_table)._replace(values=np.where(hidden, np.nan, values))
         motions: Motions = learn_motions(rows.values, steps, dynamics.motions)
         estimates = replace(dynamics, motions=motions).estimates(rows)[0]
