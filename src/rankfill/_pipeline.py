@@ -84,9 +84,11 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
     is_default, coding, own = settings.method == "auto", described.coding, described.summary
     check_columns(observed, own)
     working, columns = _standardized(observed, coding, described, settings)
-    groups = replicates_of(columns, coding, settings.groups)
+    # Stretches of time hold their replicates, and near neighbours would pass for such.
+    groups = settings.groups
+    groups = replicates_of(columns, coding, groups) if groups.stretches is None else groups
     settings = replace(settings, groups=groups)
-    folds = Folds.of(observed, settings.seed, groups.labels)
+    folds = Folds.of(observed, settings.seed, groups.labels, groups.stretches)
     curve = None
     if settings.holes_are_low:
         # The cells that are left of a column say little of its shape.

@@ -163,7 +163,7 @@ def test_an_unrelated_random_walk_is_not_flattered():
         X, y = plant(600, 20, seed), np.random.default_rng([seed, 1]).normal(size=600).cumsum()
         scores.append([PCR(time=time).fit(X, y).cv_r2_ for time in ("rows", None)])
     ordered, shuffled = np.median(scores, axis=0)
-    assert ordered < 0.1 < 0.4 < shuffled
+    assert -0.3 < ordered < 0.1 < 0.4 < shuffled
 
 
 def test_a_saved_imputer_and_dask_parts_give_the_same_fills(X, imputer, tmp_path):

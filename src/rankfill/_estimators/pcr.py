@@ -163,7 +163,7 @@ class PCR(RegressingEstimator, LinearEstimator):
             self.alpha_ = (regression.alphas * unit * unit)[targets]
         self.components_ = as_components(fit, regression.axes, regression.n_components)
         self.cv_curve_, self._errors = regression.cv_curve, regression.errors
-        self._keep_scores(regression, targets)
+        self._keep_scores(fit, regression, targets)
         self.n_components_ = regression.n_components
 
     def _as_predictor(self) -> Predictor:

@@ -24,6 +24,7 @@ from rankfill._regression.targets import (
     predicted_from_logs,
     refuse_unless_positive,
     scored_in_own_units,
+    scored_in_time,
 )
 from rankfill._scaling import binary_unit
 from rankfill._warn import warn
@@ -64,9 +65,11 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, CompletingEstimator,
             )
         return replace(fit, model=model, table=fit.table.with_targets(table))
 
-    def _keep_scores(self, regression: Regression, targets: int | slice) -> None:
+    def _keep_scores(self, fit: Fit, regression: Regression, targets: int | slice) -> None:
         if self._predicts_logs:
             regression = scored_in_own_units(regression)
+        if (stretches := fit.settings.groups.stretches) is not None:
+            regression = scored_in_time(regression, stretches)
         self.cv_r2_, self.cv_rmse_ = regression.cv_r2[targets], regression.cv_rmse[targets]
         self._cv_rows = regression.cv_rows
         self.cv_observed_ = regression.cv_observed[:, targets]

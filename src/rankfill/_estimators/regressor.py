@@ -153,7 +153,7 @@ class LowRankRegressor(RegressingEstimator):
                     fit, regression = plain
             self._keep_fit(fit, screened.table)
             self._predictor = regression.predictor
-            self._keep_scores(regression, index)
+            self._keep_scores(fit, regression, index)
             parts = zip(regression.slopes[:, None], regression.curves, strict=True)
             shares = [importances(self._model, *part) for part in parts]
             self.feature_importances_ = np.mean(shares, axis=0)

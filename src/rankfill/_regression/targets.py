@@ -8,7 +8,7 @@ from rankfill._model import PredictiveLaw, TargetErrors
 from rankfill._observed import ColumnSummary
 from rankfill._regression.predictor import Predictor, middles_and_spreads
 from rankfill._regression.regression import Regression
-from rankfill._types import Floats
+from rankfill._types import Floats, Ints
 
 TARGET_KINDS = ("real", "log")
 
@@ -45,6 +45,20 @@ def intervals(law: PredictiveLaw, predictor: Predictor, level: float) -> Floats:
     middles, spreads = middles_and_spreads(law, predictor, with_distance=True)
     reach = spreads * [known.law.half_width(level) for known in predictor.errors]
     return np.stack([middles - reach, middles + reach], axis=1)
+
+
+def scored_in_time(regression: Regression, stretches: Ints) -> Regression:
+    """Measure a negative R² against the mean of the other stretches, up to zero.
+
+    A drifting target's overall mean knows the held-out stretch, so even guessing would lose to it.
+    """
+    seen, own = ~np.isnan(regression.cv_observed), stretches[regression.cv_rows]
+    values = np.nan_to_num(regression.cv_observed / regression.cv_rmse.clip(min=1e-300))
+    others = np.arange(own.max() + 1)[:, None] != own
+    means = others @ values / (others @ seen.astype(np.float64)).clip(min=1)
+    guessing = (seen * (values - means[own]) ** 2).sum(axis=0) / seen.sum(axis=0).clip(min=1)
+    lenient = np.clip(1 - 1 / guessing.clip(min=1e-300), regression.cv_r2, 0)
+    return replace(regression, cv_r2=np.where(regression.cv_r2 < 0, lenient, regression.cv_r2))
 
 
 def scored_in_own_units(regression: Regression) -> Regression:

@@ -20,11 +20,17 @@ class Folds:
     seed: int
     groups: Ints | None = None
     """(n,) numbered from 0. Without them, each row is a group."""
+    stretches: Ints | None = None
+    """(n,) each row's fold, where time decides it."""
 
     @classmethod
-    def of(cls, table: Observed, seed: int, groups: Ints | None = None) -> Self:
+    def of(
+        cls, table: Observed, seed: int, groups: Ints | None = None, stretches: Ints | None = None
+    ) -> Self:
         """Return the folds of a table."""
-        return cls(table.n_rows if groups is None else int(groups.max()) + 1, seed, groups)
+        return cls(
+            table.n_rows if groups is None else int(groups.max()) + 1, seed, groups, stretches
+        )
 
     @property
     def count(self) -> int:
@@ -33,7 +39,10 @@ class Folds:
 
     def among(self, rows: Ints) -> Self:
         """Return the folds of a table that is made of these rows."""
-        return self if self.groups is None else replace(self, groups=self.groups[rows])
+        groups, stretches = (
+            own if own is None else own[rows] for own in (self.groups, self.stretches)
+        )
+        return replace(self, groups=groups, stretches=stretches)
 
     def group_of(self, rows: Ints) -> Ints:
         """Return each row's group."""
@@ -41,6 +50,8 @@ class Folds:
 
     def assign(self, rows: Ints) -> Ints:
         """Deal each run of `count` groups out to the folds, from a random first fold."""
+        if self.stretches is not None:
+            return self.stretches[rows]
         groups = self.group_of(rows)
         first = uniform_hash(self.seed, "folds", groups // self.count) * self.count
         return (groups + first.astype(np.intp)) % self.count

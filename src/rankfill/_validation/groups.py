@@ -18,7 +18,8 @@ from rankfill._warn import warn
 # What the rows of a large group share takes up one component, and leaves them much to tell.
 _LEAST_WEIGHT = 0.2
 _FEWEST_FOR_RANK = 10
-_MOSTLY = 0.8
+# Errors in one piece of a stretch are alike, and those in different pieces hardly so.
+_PIECES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,8 @@ class Groups:
     replicates: Ints | None = None
     overlaps: Floats | float = 1.0
     """The share of a row's cells that each of its replicates has too."""
+    stretches: Ints | None = None
+    """Each row's fold, for rows in time order."""
 
     @cached_property
     def labels(self) -> Ints | None:
@@ -107,13 +110,19 @@ def given_groups(groups: Any, n_rows: int) -> Ints | None:
 
 
 def in_stretches(timeline: Timeline, groups: Groups) -> Groups:
-    """Return one stretch of time for each fold. A short group stays whole, in its first row's."""
-    stretches = timeline.stretches(FOLDS)
+    """Give each fold one stretch of time, in pieces that count as groups.
+
+    A short group of the user's stays whole, in its first row's piece.
+    """
+    pieces = timeline.stretches(FOLDS * _PIECES)
     if groups.given is not None:
-        whole = stretches[np.unique(groups.given, return_index=True)[1][groups.given]]
-        # The units of a panel run through all stretches.
-        stretches = whole if np.mean(whole == stretches) > _MOSTLY else stretches
-    return Groups(_numbered(stretches)) if stretches.max() > stretches.min() else groups
+        whole = pieces[np.unique(groups.given, return_index=True)[1][groups.given]]
+        # The units of a panel run through all of them.
+        pieces = whole if np.mean(whole == pieces) > 0.5 else pieces
+    pieces = np.unique(pieces, return_inverse=True)[1]
+    if not (last := int(pieces.max())):
+        return groups
+    return Groups(pieces, stretches=pieces * min(FOLDS, last + 1) // (last + 1))
 
 
 def _numbered(labels: Ints) -> Ints:
