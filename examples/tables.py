@@ -87,6 +87,17 @@ def patients():
     return table.assign(cost=np.exp(8 + (illness + frailty + noise[6]) / 2).round())
 
 
+def sensors():
+    """Hourly readings of five thermometers, with an outage and a lost day."""
+    rng, hours = np.random.default_rng(0), pd.date_range("2024-06-01", periods=336, freq="h")
+    day, weather = np.sin((hours.hour - 9) * np.pi / 12), rng.normal(0, 0.3, 336).cumsum()
+    readings = 20 + np.outer(day, [6, 4, 3, 2, 3]) + np.outer(weather, [1, 0.8, 0.6, 0.5, 0.7])
+    readings += rng.normal(0, 0.1, readings.shape)
+    readings[100:103], readings[200:224, 1] = np.nan, np.nan
+    names = ["roof", "inlet", "tank", "cellar", "outlet"]
+    return pd.DataFrame(readings.round(2), hours.rename("time"), names)
+
+
 def save():
     """Write the tables into the current folder."""
     scans = spectra()
@@ -95,6 +106,7 @@ def save():
         Path(name).write_text(text, encoding="cp1252", newline="")
     census().to_excel("census.xlsx", sheet_name="2024", na_rep="..", startrow=2)
     genes().T.to_csv("genes.tsv", sep="\t", na_rep="NA", index_label="gene")
+    sensors().to_csv("sensors.csv")
     patients().to_csv("patients.csv")
     cells = census().reset_index().melt("town", var_name="indicator").dropna()
     cells.to_csv("census-long.csv", index=False)

@@ -127,6 +127,14 @@ def test_a_spike_is_wrong_and_a_step_is_not():
     assert model.transform(X)[201, 0] == pytest.approx(truth[201, 0], abs=0.3)
 
 
+def test_a_stuck_sensor_is_wrong_although_its_cells_agree_with_each_other(truth, imputer):
+    X = truth.copy()
+    X.iloc[300:310, 2] = truth.c.max() + 5
+    assert np.argwhere(imputer.diagnose(X).wrong_cells).tolist() == [
+        [i, 2] for i in range(300, 310)
+    ]
+
+
 def test_labels_and_amounts_follow_their_neighbours(truth):
     rng = np.random.default_rng(0)
     mode = np.repeat(rng.choice(["idle", "run", "wash"], 30), 30)

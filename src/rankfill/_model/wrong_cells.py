@@ -7,8 +7,8 @@ import numpy as np
 
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.predictive import PredictiveLaw, ask
-from rankfill._model.screen import Screen
-from rankfill._model.timed import IS_SPIKE
+from rankfill._model.screen import LEAST_LIMIT, Screen, screened_columns
+from rankfill._model.timed import IS_SPIKE, MEAN, SPREAD
 from rankfill._observed import Block, Observed
 from rankfill._types import Floats, Ints
 
@@ -54,9 +54,16 @@ def _found(block: Block, judge: LowRankModel) -> tuple[Ints, Ints]:
     places, columns = judge.screen.wrong_cells(block, judge.coding)
     if block.evidence is None or judge.dynamics is None:
         return places, columns
-    rows, working = np.nonzero(block.evidence[:, IS_SPIKE])
-    spikes = rows * block.n_columns + judge.coding.sources[judge.units.modelled][working]
-    return np.divmod(np.union1d(places * block.n_columns + columns, spikes), block.n_columns)
+    # What the row finds odd is right all the same if the neighbours bear it out.
+    cells = screened_columns(block, judge.coding, judge.units).zero_filled()
+    is_far = np.abs(cells - block.evidence[:, MEAN]) > LEAST_LIMIT * block.evidence[:, SPREAD]
+    is_odd, sources = (
+        np.zeros((block.n_rows, block.n_columns), bool),
+        judge.coding.sources[judge.units.modelled],
+    )
+    is_odd[places, columns] = True
+    rows, working = np.nonzero((is_odd[:, sources] & is_far) | (block.evidence[:, IS_SPIKE] > 0))
+    return rows, sources[working]
 
 
 def _listed(block: Block, judge: LowRankModel) -> list[Floats]:

@@ -153,6 +153,7 @@ class Survey:
         """Sentences on the rows, columns and groups that are too thin to trust."""
         found = []
         labels, names = self.table.row_labels, self.names
+        rest = "the means" if self.table.order is None else "the neighbours in time"
         for noun, name, counts, thin, when_empty, when_thin in (
             (
                 "column",
@@ -167,8 +168,8 @@ class Survey:
                 labels,
                 self.row_counts,
                 self.thin_rows,
-                "fills are just the means",
-                "lean on the means",
+                f"fills come from {rest}",
+                f"lean on {rest}",
             ),
         ):
             if (empty := np.flatnonzero(counts == 0)).size:
