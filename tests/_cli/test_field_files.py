@@ -27,8 +27,7 @@ def test_only_the_chosen_columns_change(run):
     run(f"impute {path} --columns 'LFQ intensity *' --na 0 -o out.tsv")
     before, after = as_text(path, sep="\t"), as_text("out.tsv", sep="\t")
     chosen = before.filter(like="LFQ").columns
-    # A lone plus gets the guard against formulas.
-    assert after.drop(columns=chosen).replace("'+", "+").equals(before.drop(columns=chosen))
+    assert after.drop(columns=chosen).equals(before.drop(columns=chosen))
     assert (after[chosen] == before[chosen]).equals(before[chosen] != "0")
     assert (after[chosen].astype(float) > 0).all(axis=None)
 

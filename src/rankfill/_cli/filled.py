@@ -81,7 +81,9 @@ class Filling:
             "upper": found[2],
         }
         ids = [table.passing(name)[rows] for name in table.ids]
-        return Output([*free_names(table.ids, list(results)), *results], [*ids, *results.values()])
+        # The corner of a transposed file names its variables, and not its samples.
+        own_names = ["sample" if table.transposed and n == table.names[0] else n for n in table.ids]
+        return Output([*free_names(own_names, list(results)), *results], [*ids, *results.values()])
 
     def _holes(self, rows: Any) -> Bools:
         holes: Bools = np.isnan(with_nan(self.table.values[rows]))

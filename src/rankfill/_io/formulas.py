@@ -4,7 +4,7 @@ import re
 
 # Text that already begins with ' gets one more, so that taking one off always undoes it.
 _STARTS_FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_HARMLESS = re.compile(r"-|[+-]\d+(?:\.\d+)?")
+_HARMLESS = re.compile(r"[+-](?:\d+(?:\.\d+)?)?")
 
 
 def _is_risky(text: str) -> bool:
