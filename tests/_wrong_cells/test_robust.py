@@ -50,6 +50,21 @@ def test_a_new_row_is_screened_after_a_clean_fit_and_an_extreme_one_stays():
     assert not model.diagnose(extreme).wrong_cells.any()
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_common_second_state_is_data_and_a_common_code_is_not(seed):
+    X, rng = tables(seed, (600, 12))[0], np.random.default_rng(seed)
+    often = rng.random(X.shape) < 0.25
+    X[:, 0] = np.maximum(X[:, 0] - np.quantile(X[:, 0], 0.49), 0)
+    X[:, 1] = np.where(often[:, 1], 5 + X[:, 1], rng.normal(0, 0.01, 600))
+    X[:, 2] = np.where(often[:, 2], 0, 100 + X[:, 2])
+    X[often[:, 3], 3] = -999
+    X[:4, :3] += 1e4 * np.eye(4, 3)
+    named = LowRankImputer().fit(X).diagnose(X).wrong_cells
+    assert named.diagonal()[:3].all()
+    assert named[4:, :3].mean() < 0.002
+    assert named[often[:, 3], 3].all()
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_predictions_survive_wrong_cells_and_targets(seed):
     full, clean, dirty, _ = tables(seed)

@@ -138,7 +138,7 @@ class _Halves:
 def has_far_cells(table: Observed, described: Described, seed: int) -> bool:
     """Tell whether any cell is so far from its column's bulk that it could be gross."""
     summary = described.summary
-    bulk = Bulk.of(_sample(table, summary.count, seed))
+    bulk = Bulk.of(_sample(table, summary.count, seed), _IN_ALL.tail)
     reach = np.maximum(summary.high / 2 - bulk.median / 2, bulk.median / 2 - summary.low / 2)
     judged = described.coding.are_measured & (bulk.n_different >= _FEWEST_TO_JUDGE)
     # The spread of a short column is itself uncertain, as a variance from half its cells would be.
@@ -191,7 +191,10 @@ def _columns(
     coding = replace(coding, scales=scales.where(scales.used, coding.scales))
     with np.errstate(over="ignore"):
         working = coding.encode(sample).to_sparse()
-    bulk, labels = Bulk.of(working), summarize_block(working.keep(_are_labels(working, coding)))
+    bulk, labels = (
+        Bulk.of(working, tail),
+        summarize_block(working.keep(_are_labels(working, coding))),
+    )
     judged = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_JUDGE)
     modelled = judged | labels.varies(True)
     shift, scale = np.where(judged, [bulk.median, bulk.spread], [labels.mean, labels.size(True)])

@@ -12,6 +12,8 @@ from rankfill._types import Bools, Floats
 
 # The normal law's standard deviation over its median deviation.
 _MEDIAN_DEVIATIONS = 1.4826
+# All but a column's tails lie within this many spreads of its median.
+_REACH = 3.0
 # A column may get a logarithm if one tail is this many times as far from the median as the other,
 # and by this many standard errors.
 _LOPSIDED, _STANDARD_ERRORS = 2.0, 3.0
@@ -37,10 +39,23 @@ class Sorted:
         order = order[np.argsort(columns[order], kind="stable")]
         return cls(np.append(cells.values[order], 0), cells.column_counts)
 
-    def quantile(self, level: float) -> Floats:
+    def quantile(self, level: Floats | float) -> Floats:
         """Return (d,) one of each column's own values; anything for an empty column."""
         places = np.cumsum(self.counts) - self.counts + np.floor(level * self.counts)
         return self.values[places.astype(np.intp)]
+
+    def half_reach(self, tail: float) -> Floats:
+        """Return (d,) half the distance from the median at which the further tail surely begins.
+
+        A tail of one repeated value looks like a code for holes, and counts only if that is 0.
+        """
+        level = np.minimum(tail + 2 * np.sqrt(tail * (1 - tail) / self.counts.clip(min=1)), 0.5)
+        inner, outer = (
+            np.array([self.quantile(own), self.quantile(1 - own)]) for own in (level, level / 2)
+        )
+        is_code = (inner == outer) & (inner != 0)
+        gaps: Floats = np.max(np.abs(inner / 2 - self.quantile(0.5) / 2) * ~is_code, axis=0)
+        return gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,19 +64,25 @@ class Bulk:
 
     median: Floats
     spread: Floats
-    """From the cells that differ from the median, so that a rare 1 among zeros is not far out."""
+    """From the cells that differ from the median, so that a rare 1 among zeros is not far out.
+
+    Nor is a second state that is too common to be a tail, as of a pump that is mostly off.
+    """
     n_different: Floats
     share_at_median: Floats
 
     @classmethod
-    def of(cls, cells: SparseBlock) -> Self:
-        """Measure some cells."""
-        median = Sorted.of(cells).quantile(0.5)
+    def of(cls, cells: SparseBlock, tail: float) -> Self:
+        """Measure some cells, of which a share `tail` at either end may be wrong."""
+        in_order = Sorted.of(cells)
+        median = in_order.quantile(0.5)
         gaps = np.abs(cells.values / 2 - cells.by_column(median) / 2)
         different = Sorted.of(cells.with_values(gaps).keep(gaps > 0))
-        spread = np.where(different.counts > 0, different.quantile(0.5), 1)
+        half = np.maximum(
+            _MEDIAN_DEVIATIONS * different.quantile(0.5), in_order.half_reach(tail) / _REACH
+        )
         share = 1 - different.counts / cells.column_counts.clip(min=1)
-        return cls(median, 2 * _MEDIAN_DEVIATIONS * spread, different.counts, share)
+        return cls(median, np.where(different.counts > 0, 2 * half, 1), different.counts, share)
 
 
 def scales_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Scales:
@@ -81,16 +102,22 @@ def scales_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Scales:
     side = np.sign(ratio) * (np.abs(ratio) > clear)
     ratio = np.where(side != 0, np.abs(ratio), 1)
     distance, spread = np.maximum(below, above) / np.expm1(ratio), ratio / stats.norm.isf(tail)
-    knots = np.log(distance) - _KNOTS[0] * spread, np.log(distance) + _KNOTS[1] * spread
+    # The short tail can reach past the origin, as noise around zero does, and must not be blown up.
+    short = np.where(side != 0, np.where(side > 0, low - least, most - high), 1)
+    first = np.maximum(np.log(distance) - _KNOTS[0] * spread, np.log(np.minimum(short, distance)))
+    knots = first, np.log(distance) + _KNOTS[1] * spread
     scales = Scales(side, middle - side * distance, *knots, np.ones(side.size))
     # A quantile can itself be a wrong cell, and a logarithm would then hide the others.
     skewed = cells.keep(cells.by_column(scales.used))
-    return replace(scales, side=side * (_gains(skewed, scales, np.log(distance), spread) > 0))
+    gains = _gains(skewed, Bulk.of(skewed, tail), scales, np.log(distance), spread)
+    return replace(scales, side=side * (gains > 0))
 
 
-def _gains(cells: SparseBlock, scales: Scales, means: Floats, spreads: Floats) -> Floats:
+def _gains(
+    cells: SparseBlock, bulk: Bulk, scales: Scales, means: Floats, spreads: Floats
+) -> Floats:
     """Return (d,) how much likelier the cells are if normal on the scales than as they stand."""
-    bulk, j = Bulk.of(cells), cells.columns.astype(np.intp)
+    j = cells.columns.astype(np.intp)
     with np.errstate(over="ignore"):
         plain = (cells.values - bulk.median[j]) / bulk.spread[j]
         working = scales.forward(cells.values, j)
