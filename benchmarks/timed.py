@@ -101,7 +101,8 @@ def dynamic_factors(holed, factors, differenced):
     def smoothed(series):
         plain = series.reset_index(drop=True)
         model = DynamicFactorMQ(plain, factors=factors, factor_orders=1 + differenced)
-        found = model.fit(maxiter=50, disp=False).predict(information_set="smoothed")
+        with warnings.catch_warnings(action="ignore"):
+            found = model.fit(maxiter=50, disp=False).predict(information_set="smoothed")
         return plain.fillna(found).set_axis(series.index)
 
     if holed.index.nlevels == 1:
