@@ -71,7 +71,7 @@ def memory(folder):
         "peak MiB of the client and scheduler": round(peak_mib()),
         "a worker was restarted": restarted,
         "seconds": seconds,
-        "sweeps over the whole table": model.n_iter_,
+        "sweeps, with those over the sample": model.n_iter_,
         "rank": model.rank_,
         "cross-validated R²": model.cv_r2_,
         "R² on new rows": model.score(X, new["y"]),
