@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
+from benchmarks import situations
 from benchmarks.tables import to_cells
-from rankfill import LowRankImputer, load, save
+from rankfill import LowRankImputer, datasets, load, save
 from rankfill._kernels.mixtures import _NEGLIGIBLE
 from rankfill._model import mixtures
 from rankfill._observed import observe
@@ -72,6 +73,15 @@ def test_curves_are_followed_and_the_figures_hold_on_new_rows(fitted, bent, hole
     assert_array_equal(draws[:, ~holes], np.tile(truth[~holes], (4, 1)))
     # A draw is as far from the truth as another truth would be.
     assert rmse(((draws - truth) / spreads)[:, holes]) == pytest.approx(ours * 2**0.5, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_figures_hold_for_columns_that_few_rows_have(seed):
+    noisy = datasets.low_rank((400, 40), 8, noise=0.5, random_state=seed)[0]
+    noisy[:, :10] = np.abs(noisy[:, :10])
+    found = situations.filled(noisy, situations.rare_range(noisy.shape, 15))
+    assert found.claimed > 0.75 * found.rmse
+    assert found.covered > 0.8
 
 
 def test_a_normal_table_stays_linear(holed_problem):

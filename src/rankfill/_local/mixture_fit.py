@@ -65,11 +65,9 @@ class FoldMixtures:
     """Learns from a sample of the rows, whose size does not grow with the table."""
 
     rows: Block
-    filled: Floats
-    from_holes: Floats
-    """(d, d) the mean covariance of a row about its `filled` self."""
+    model: FactorModel
     folds: Folds
-    prior: _Prior
+    are_labels: Bools
     _found: dict[int, Mixtures] = field(default_factory=dict)
 
     @classmethod
@@ -81,52 +79,57 @@ class FoldMixtures:
         posterior = infer(stack(table.sum(_sampled, share, folds.seed)).to_dense(), model)
         rows = exact_rows(posterior)
         weights = np.ones(rows.n_rows) if row_weights is None else row_weights[rows.rows]
-        return cls(
-            replace(rows, weights=weights),
-            rows.overlay(posterior.fitted()),
-            posterior.hole_scatter_times(np.eye(table.n_columns)) / max(rows.n_rows, 1),
-            folds,
-            _Prior(_covariance(model), are_labels),
-        )
+        return cls(replace(rows, weights=weights), model, folds, are_labels)
 
     def whole(self) -> Mixtures:
         """Return the mixtures of all rows."""
-        return self._learned(np.ones(self.rows.n_rows, bool), _COMPONENTS)
+        return self._learned(self.rows, self.model, _COMPONENTS)
 
-    def without(self, fold: int) -> Mixtures:
-        """Learn afresh. A start from all rows would remember the fold's, and flatter by 2%."""
+    def without(self, fold: int, model: FactorModel) -> Mixtures:
+        """Learn afresh, from the fills of the fold's own `model`.
+
+        Any other start would remember the fold's cells, above all in a column that has few.
+        """
         if fold not in self._found:
             others = self.folds.assign(self.rows.rows) != fold
-            self._found[fold] = self._learned(others | ~others.any(), _FOLD_COMPONENTS)
+            rows = self.rows.take_rows(others | ~others.any())
+            self._found[fold] = self._learned(rows, model, _FOLD_COMPONENTS)
         return self._found[fold]
 
-    def _learned(self, chosen: Bools, n_components: int) -> Mixtures:
-        rows, rng = self.rows.take_rows(chosen), np.random.default_rng([self.folds.seed, 1])
+    def _learned(self, rows: Block, model: FactorModel, n_components: int) -> Mixtures:
         assert rows.weights is not None
+        posterior = infer(replace(rows, weights=None), model)
+        filled, rng = rows.overlay(posterior.fitted()), np.random.default_rng([self.folds.seed, 1])
+        from_holes = posterior.hole_scatter_times(np.eye(rows.n_columns)) / max(rows.n_rows, 1)
+        prior = _Prior(_covariance(model), self.are_labels)
         sizes = _sizes(rows.weights.sum(), n_components)
         sums = [
             products
             for size in sizes
-            for products in self._first_sums(self.filled[chosen], rows.weights, size, rng)
+            for products in _first_sums(filled, from_holes, rows.weights, size, rng)
         ]
-        mixtures = self.prior.updated(np.cumsum([0, *sizes]), np.array(sums))
+        mixtures = prior.updated(np.cumsum([0, *sizes]), np.array(sums))
         count = 2 * (1 + rows.values.size // _CELLS_FOR_TWO_THREADS)
         parts = [rows.take_rows(part) for part in np.array_split(np.arange(rows.n_rows), count)]
         for _ in range(_SWEEPS):
             total = reduce(np.add, run_in_order(mixtures.products, parts))
-            mixtures = self.prior.updated(mixtures.starts, total)
+            mixtures = prior.updated(mixtures.starts, total)
         return mixtures
 
-    def _first_sums(
-        self, filled: Floats, weights: Floats, size: int, rng: np.random.Generator
-    ) -> Iterator[Floats]:
-        """Cluster the filled rows by k-means, with the columns weighted at random."""
-        clusters = nearest_centres(filled * rng.lognormal(0, 0.5, filled.shape[1]), size, rng)
-        rows = np.column_stack([filled, np.ones(len(filled))])
-        for own in (clusters == cluster for cluster in range(size)):
-            products = (rows[own].T * weights[own]) @ rows[own]
-            products[:-1, :-1] += products[-1, -1] * self.from_holes
-            yield products
+
+def _first_sums(
+    filled: Floats, from_holes: Floats, weights: Floats, size: int, rng: np.random.Generator
+) -> Iterator[Floats]:
+    """Cluster the filled rows by k-means, with the columns weighted at random.
+
+    `from_holes` is (d, d) the mean covariance of a row about its filled self.
+    """
+    clusters = nearest_centres(filled * rng.lognormal(0, 0.5, filled.shape[1]), size, rng)
+    rows = np.column_stack([filled, np.ones(len(filled))])
+    for own in (clusters == cluster for cluster in range(size)):
+        products = (rows[own].T * weights[own]) @ rows[own]
+        products[:-1, :-1] += products[-1, -1] * from_holes
+        yield products
 
 
 def _sampled(block: Block, share: float, seed: int) -> list[Block]:

@@ -28,8 +28,8 @@ class FoldModels:
     n_cells: float
     model: FactorModel
     relearn: Callable[[Observed], FactorModel]
-    mixtures: Callable[[int], Mixtures] | None = None
-    """Gives those of the local correction without a fold, if it is tried."""
+    mixtures: Callable[[int, FactorModel], Mixtures] | None = None
+    """Gives those of the local correction without a fold, from its model, if it is tried."""
     _found: dict[int, FactorModel] = field(default_factory=dict)
 
     @property
@@ -71,11 +71,10 @@ class FoldModels:
         self, function: Callable[..., list[Any]], *args: Any, count: int
     ) -> list[Any]:
         """Do the same with `function(rows, model, mixtures or None, *args)`."""
-        folds, found = range(count), []
+        models, found, learn = [self.without(fold) for fold in range(count)], [], self.mixtures
         # Each fold's mixtures are learned in this process, so they can share its threads.
-        learned = list(run_in_order(self.mixtures, folds)) if self.mixtures else [None] * count
-        for fold, mixtures in enumerate(learned):
-            model = self.without(fold)
+        learned = run_in_order(lambda f: learn(f, models[f]) if learn else None, range(count))
+        for fold, (model, mixtures) in enumerate(zip(models, list(learned), strict=True)):
             found += self.sample.sum(_on_fold, function, self.folds, fold, model, (mixtures, *args))
         return found
 
