@@ -84,6 +84,14 @@ def test_the_figures_hold_for_columns_that_few_rows_have(seed):
     assert found.covered > 0.8
 
 
+@pytest.mark.parametrize(("rate", "are_tried"), [(0.8, True), (0.5, False)])
+def test_mixtures_are_not_tried_unasked_on_rows_with_many_holes(rate, are_tried, caplog):
+    X = np.abs(datasets.low_rank((300, 90), 2, noise=0.1)[0])
+    with caplog.at_level("INFO", "rankfill"):
+        LowRankImputer(kinds="real").fit(np.where(datasets.rate_mask(X.shape, rate), X, np.nan))
+    assert ("Looking for clusters" in caplog.text) == are_tried
+
+
 def test_a_normal_table_stays_linear(holed_problem):
     problems = [holed_problem(300, 8, noise=0.3, seed=seed) for seed in range(3)]
     assert not any(LowRankImputer().fit(problem.X).nonlinear_ for problem in problems)

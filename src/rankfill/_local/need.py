@@ -11,6 +11,8 @@ from rankfill._warn import warn
 
 _FEWEST_ROWS, _ENOUGH_ROWS, _ROWS_PER_COLUMN = 20, 60, 3
 _LEAST_OBSERVED = 0.25
+# The mixtures' time grows as the cube of a row's holes. With this many, it is most of the fit's.
+_MOST_HOLES = 40
 # Jarque and Bera's statistic, which a normal column of 200 cells passes about once in 2,000,
 # and which the mean over the columns seldom takes far from 2.
 _NOT_NORMAL, _NOT_NORMAL_ON_AVERAGE = 35.0, 8.0
@@ -35,9 +37,8 @@ def wants_mixtures(models: FoldModels, learned: Learned, settings: Settings) -> 
     if settings.nonlinear:
         return True
     rows = models.table.n_rows
-    if (
-        rows < max(_ENOUGH_ROWS, _ROWS_PER_COLUMN * d)
-        or models.n_cells < _LEAST_OBSERVED * rows * d
+    if rows < max(_ENOUGH_ROWS, _ROWS_PER_COLUMN * d) or models.n_cells < rows * max(
+        _LEAST_OBSERVED * d, d - _MOST_HOLES
     ):
         return False
     statistics = _jarque_bera(models.sample.sum(_power_sums))
