@@ -76,7 +76,7 @@ def fold_features(
         if fold < len(factors):
             local = model.local
             if local and models.mixtures:
-                local = replace(local, mixtures=models.mixtures(fold, models.without(fold)))
+                local = replace(local, mixtures=models.mixtures(fold, factors[fold]))
             own = replace(model, factors=factors[fold], local=local)
         shape = 2, models.table.n_columns
         filled = Points(*table.rowwise(ask, shape, own, filled_rows).swapaxes(0, 1))

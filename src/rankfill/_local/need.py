@@ -37,9 +37,8 @@ def wants_mixtures(models: FoldModels, learned: Learned, settings: Settings) -> 
     if settings.nonlinear:
         return True
     rows = models.table.n_rows
-    if rows < max(_ENOUGH_ROWS, _ROWS_PER_COLUMN * d) or models.n_cells < rows * max(
-        _LEAST_OBSERVED * d, d - _MOST_HOLES
-    ):
+    fewest_cells = rows * max(_LEAST_OBSERVED * d, d - _MOST_HOLES)
+    if rows < max(_ENOUGH_ROWS, _ROWS_PER_COLUMN * d) or models.n_cells < fewest_cells:
         return False
     statistics = _jarque_bera(models.sample.sum(_power_sums))
     return bool(statistics.max() > _NOT_NORMAL or statistics.mean() > _NOT_NORMAL_ON_AVERAGE)

@@ -71,10 +71,12 @@ class FoldModels:
         self, function: Callable[..., list[Any]], *args: Any, count: int
     ) -> list[Any]:
         """Do the same with `function(rows, model, mixtures or None, *args)`."""
-        models, found, learn = [self.without(fold) for fold in range(count)], [], self.mixtures
-        # Each fold's mixtures are learned in this process, so they can share its threads.
-        learned = run_in_order(lambda f: learn(f, models[f]) if learn else None, range(count))
-        for fold, (model, mixtures) in enumerate(zip(models, list(learned), strict=True)):
+        models, found = [self.without(fold) for fold in range(count)], []
+        learned: list[Mixtures | None] = [None] * count
+        if learn := self.mixtures:
+            # Each fold's mixtures are learned in this process, so they can share its threads.
+            learned = list(run_in_order(lambda fold: learn(fold, models[fold]), range(count)))
+        for fold, (model, mixtures) in enumerate(zip(models, learned, strict=True)):
             found += self.sample.sum(_on_fold, function, self.folds, fold, model, (mixtures, *args))
         return found
 

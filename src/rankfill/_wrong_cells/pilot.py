@@ -191,10 +191,8 @@ def _columns(
     coding = replace(coding, scales=scales.where(scales.used, coding.scales))
     with np.errstate(over="ignore"):
         working = coding.encode(sample).to_sparse()
-    bulk, labels = (
-        Bulk.of(working, tail),
-        summarize_block(working.keep(_are_labels(working, coding))),
-    )
+    bulk = Bulk.of(working, tail)
+    labels = summarize_block(working.keep(_are_labels(working, coding)))
     judged = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_JUDGE)
     modelled = judged | labels.varies(True)
     shift, scale = np.where(judged, [bulk.median, bulk.spread], [labels.mean, labels.size(True)])
