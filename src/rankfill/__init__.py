@@ -10,6 +10,7 @@ __all__ = [
     "LowRankClassifier",
     "LowRankImputer",
     "LowRankRegressor",
+    "OutlierWarning",
     "SparsePCA",
     "load",
     "pool",
@@ -25,12 +26,14 @@ if TYPE_CHECKING:
     from rankfill._estimators.sparse_pca import SparsePCA
     from rankfill._model_file.archive import load, save
     from rankfill._pooling import pool
+    from rankfill._warn import OutlierWarning
 
 # Names load on first use, so that `rankfill --help` starts without NumPy or Numba.
 _HOMES = {
     "LowRankClassifier": "_estimators.classifier",
     "LowRankImputer": "_estimators.imputer",
     "LowRankRegressor": "_estimators.regressor",
+    "OutlierWarning": "_warn",
     "PCA": "_estimators.pca",
     "PCR": "_estimators.pcr",
     "SparsePCA": "_estimators.sparse_pca",

@@ -78,8 +78,8 @@ def own_units(summary: ColumnSummary, *, center: bool, scale: bool) -> Units:
     """Return units in which each column has a size of 1; without `scale`, all columns together."""
     modelled = summary.varies(center)
     size = summary.size(center) if scale else np.full(modelled.size, summary.common_size(center))
-    unknown = ~modelled & (summary.count < _FEWEST_TO_BE_CONSTANT)
-    return Units(summary.shift(center), size, modelled, unknown)
+    n_equal = summary.count * (summary.count >= _FEWEST_TO_BE_CONSTANT)
+    return Units(summary.shift(center), size, modelled, np.where(modelled, np.inf, n_equal))
 
 
 def standardize(
@@ -125,7 +125,7 @@ def with_borrowed_units(observed: Observed, columns: Standardized, folds: Folds)
     offsets = (summary.mean[known & alike] - middle) / spread
     mean_variance = max(float(np.mean(offsets**2 - 1 / summary.count[known & alike])), 0.02)
     shift, scale = np.where(thin, middle, own.shift), np.where(thin, spread, own.scale)
-    cells = observed.apply(Units(shift, scale, thin, own.unknown).standardize)
+    cells = observed.apply(Units.of_varying(shift, scale, thin).standardize)
     by_fold = [
         folds.held_out(cells, fold).sum(
             _column_scores, folds.training(cells, fold).sum(summarize_block), mean_variance
@@ -135,7 +135,7 @@ def with_borrowed_units(observed: Observed, columns: Standardized, folds: Folds)
     borrowing, alone = np.sum(by_fold, axis=0)
     if not is_clearly_better(borrowing, alone, 3):
         return columns
-    units = Units(shift, scale, own.modelled | thin, own.unknown & ~thin)
+    units = Units(shift, scale, own.modelled | thin, np.where(thin, np.inf, own.n_equal))
     return standardize(observed, summary, units, mean_variance)
 
 

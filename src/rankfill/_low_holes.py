@@ -19,10 +19,10 @@ from rankfill._model import FactorModel, infer
 from rankfill._model.bounded import BoundedPosterior
 from rankfill._model.hole_curve import HoleCurve
 from rankfill._observed import Block, InMemory, Observed, stack, uniform_hash
+from rankfill._observed.cells import Cells
 from rankfill._progress import report
 from rankfill._types import Bools, Floats
 from rankfill._warn import warn
-from rankfill._wrong_cells.stage import Cells
 
 _LEAST_OBSERVED = 0.05
 _SAMPLE_CELLS, _FEWEST_ROWS, _JUDGED_CELLS = 2**19, 300, 40_000

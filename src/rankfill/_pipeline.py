@@ -1,6 +1,7 @@
 """From a table and settings to a calibrated model: the stages, in their order."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import attrgetter
 
 import numpy as np
@@ -31,19 +32,21 @@ from rankfill._model.neighbours import with_neighbours
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model.screen import FURTHEST
 from rankfill._observed import Block, Observed
+from rankfill._observed.cells import Cells
 from rankfill._observed.columns import check_columns, summarize_block
 from rankfill._skew.choice import chosen_scales, in_table_units
 from rankfill._skew.common import common_logarithms
+from rankfill._skew.relations import broken_rows, exact_relations
 from rankfill._time.stage import error_in_gaps, learn_dynamics
 from rankfill._types import Floats, Ints
-from rankfill._validation.fill_error import FillError, Yardstick
+from rankfill._validation.fill_error import FillError, Outliers, Yardstick
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.folds import Folds
 from rankfill._validation.groups import Groups, with_weights
 from rankfill._validation.hidden_labels import label_law
 from rankfill._validation.stage import Validated, validate
 from rankfill._validation.unusual import Unscreened
-from rankfill._wrong_cells.stage import Cells, Screened
+from rankfill._wrong_cells.stage import Screened
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
 
@@ -63,6 +66,8 @@ class Fit:
     counts: Floats
     """The observed cells of each modelled column."""
     yardstick: Yardstick
+    n_outliers: Floats
+    """(d,) the cells of each of the table's columns that are set aside."""
 
     @property
     def has_holes(self) -> bool:
@@ -76,6 +81,15 @@ class Fit:
         ratios = (units.scale / self.divisors)[units.modelled]
         common = float(ratios.max()) if ratios.size else 1.0
         return ratios / common, common
+
+
+def with_relations(screened: Screened, settings: Settings) -> tuple[Screened, Settings]:
+    """Find the exact linear relations, which clear their cells and rule out working scales."""
+    relations = exact_relations(screened.table, screened.described, settings.seed)
+    if relations is None:
+        return screened, settings
+    never_broken = screened.raw.sum(broken_rows, relations) == 0
+    return screened.with_relations(relations, never_broken), replace(settings, relations=relations)
 
 
 def fit_model(screened: Screened, settings: Settings) -> Fit:
@@ -94,7 +108,7 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
         # The cells that are left of a column say little of its shape.
         logs = common_logarithms(observed, described) if settings.rescale else None
         low = _on_scales(logs, screened, working, columns, folds, settings)
-        bounded, curve = with_low_holes(low[2], low[0], screened.wrong, settings)
+        bounded, curve = with_low_holes(low[2], low[0], Cells(*screened.wrong[:2]), settings)
     if curve is not None:
         coding, working, columns = low[0], low[1], bounded
     else:
@@ -114,6 +128,7 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
     validated = validate(
         models,
         yardstick,
+        _outliers(screened),
         _unscreened(screened, model),
         noise_is_given=settings.noise is not None,
         are_apart=learned.links is not None,
@@ -141,8 +156,10 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
         calibration=validated.calibration,
         screen=screened.screen,
         screens=screened.is_on,
+        relations=settings.relations,
     )
-    return Fit(settings, model, learned, table, validated, divisors, columns.counts, yardstick)
+    by_column = divisors, columns.counts, yardstick, screened.counts
+    return Fit(settings, model, learned, table, validated, *by_column)
 
 
 def with_dynamics(fit: Fit, screened: Screened, *, causal: bool) -> Fit:
@@ -170,10 +187,14 @@ def with_dynamics(fit: Fit, screened: Screened, *, causal: bool) -> Fit:
             found = replace(found, local=replace(model.local, mixtures=mixtures.whole()))
         return found
 
-    dynamics, checked = learn_dynamics(
+    dynamics, checked, spikes = learn_dynamics(
         screened.table, timeline, model, blind, causal=causal, seed=fit.settings.seed
     )
-    error = FillError() if checked is None else error_in_gaps(checked, fit.yardstick)
+    error = FillError()
+    if checked is not None:
+        error = _outliers(screened).counted(partial(error_in_gaps, checked, spikes), fit.yardstick)
+    n_spikes = np.bincount(fit.yardstick.sources[spikes.columns], minlength=fit.n_outliers.size)
+    fit = replace(fit, n_outliers=fit.n_outliers + n_spikes)
     validated = replace(fit.validated, fill_error=error)
     fit = replace(fit, model=replace(model, dynamics=dynamics), validated=validated)
     if not (causal and fit.has_holes):
@@ -185,6 +206,10 @@ def with_dynamics(fit: Fit, screened: Screened, *, causal: bool) -> Fit:
 
 def _working(block: Block, model: LowRankModel) -> Block:
     return replace(model, screens=False).working_rows(replace(block, evidence=None))
+
+
+def _outliers(screened: Screened) -> Outliers:
+    return Outliers(screened.wrong, screened.raw_described.summary, screened.raw.n_rows)
 
 
 def _unscreened(screened: Screened, model: LowRankModel) -> Unscreened | None:
@@ -234,7 +259,10 @@ def _working_scales(
 ) -> Scales | None:
     """Return the scales of all the table's columns, if any column is better off with a new one."""
     coding, units = described.coding, columns.units
-    allowed = described.may_rescale[coding.sources][units.modelled]
+    allowed = described.may_rescale
+    if settings.relations is not None:
+        allowed = allowed & ~settings.relations.related(allowed.size)
+    allowed = allowed[coding.sources][units.modelled]
     if not (
         allowed.any() and (found := chosen_scales(columns, allowed, folds, settings)).used.any()
     ):

@@ -11,9 +11,11 @@ from rankfill._components import regression_axes
 from rankfill._local.fold_features import room_for_rows, wants_surface
 from rankfill._model import FactorModel, PredictiveLaw, infer
 from rankfill._observed import Block, Observed, uniform_hash
+from rankfill._observed.cells import Cells
 from rankfill._observed.inputs import gathered_rows
 from rankfill._pipeline import Fit
 from rankfill._progress import report
+from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._types import Bools, Floats, Ints
 from rankfill._warn import warn
 
@@ -32,6 +34,13 @@ class HeldOutClasses:
     probabilities: Floats
     """(rows, classes)"""
 
+    def as_targets(self) -> HeldOutTargets:
+        """Return them as any predictor has them."""
+        truth = np.eye(self.probabilities.shape[1])[self.classes]
+        return HeldOutTargets(
+            self.rows, truth, self.probabilities, are_classes=True, dropped=Cells()
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Classification:
@@ -45,6 +54,10 @@ class Classification:
     held_out: HeldOutClasses
 
 
+Scored = tuple[Classification, float, float]
+"""With its cross-validated accuracy and log loss."""
+
+
 def class_probabilities(law: PredictiveLaw, found: Classification) -> Floats:
     """Return (n, classes)."""
     posterior, right = law.posterior(), law.standardized_slopes(found.slopes)
@@ -55,10 +68,8 @@ def class_probabilities(law: PredictiveLaw, found: Classification) -> Floats:
     return (1 - found.curve.weight) * chances + found.curve.weight * found.curve.probabilities(law)
 
 
-def classify(
-    fit: Fit, raw: Observed, codes: Floats, nonlinear: bool | None
-) -> tuple[Classification, float, float]:
-    """Fit the rows' classes, which are NaN where unknown. Also return the accuracy and log loss."""
+def classify(fit: Fit, raw: Observed, codes: Floats, nonlinear: bool | None) -> Scored:
+    """Fit the rows' classes, which are NaN where unknown."""
     axes = regression_axes(fit, None, max(_FIRST_AXES, 2 * fit.model.factors.rank)).vectors
     room = min(_MOST_NUMBERS / (axes.shape[1] + np.nanmax(codes) + 1), _MOST_ROWS)
     labelled, axes = _labelled(fit, codes, room), fit.stretch[0][:, None] * axes

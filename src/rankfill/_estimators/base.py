@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._estimators.cell_options import (
@@ -21,19 +23,24 @@ from rankfill._estimators.times import TIME_PARAMETER, timeline_of, without_time
 from rankfill._factor_fit.settings import Settings
 from rankfill._kernels import threads
 from rankfill._kinds.asked import asked_kinds
-from rankfill._kinds.describe import Described, describe
+from rankfill._kinds.describe import Described, KeptLabels, describe
 from rankfill._kinds.new_rows import checked
 from rankfill._model import LowRankModel
 from rankfill._model.neighbours import with_neighbours
+from rankfill._model.set_aside import with_outliers_named
 from rankfill._model.wrong_cells import WrongCells
 from rankfill._observed import Observed, observe
-from rankfill._observed.labels import Labels
+from rankfill._observed.labels import Labels, numeric_categoricals
 from rankfill._observed.limits import Limits
 from rankfill._observed.numbers import is_frame, is_lazy
 from rankfill._options import choice, is_auto
 from rankfill._progress import printing
 from rankfill._validation.folds import Folds
+from rankfill._warn import OutlierWarning, held_back, warn
+from rankfill._wrong_cells.pilot import has_far_cells
 from rankfill._wrong_cells.stage import Screened
+
+_OPTIONAL_STATE = ("_column_labels", "_limits", "_file", "_rmse_without_outliers")
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -74,6 +81,16 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         return self._model.screens
 
     @property
+    def robust_columns_(self) -> list[Any]:
+        """The names or the positions of the columns in which they are."""
+        model, keys = self._model, self._keys()
+        if not (model.screens and model.screen):
+            return []
+        return [
+            keys[j] for j in np.flatnonzero(model.screen.active & model.screen.judged(model.coding))
+        ]
+
+    @property
     def kinds_(self) -> dict[Any, str | tuple[float, float]]:
         """What each column was taken for, by its name or its position."""
         kinds = dict(zip(self._keys(), self._model.coding.as_asked(), strict=True))
@@ -84,7 +101,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """The labels of each category, and of each ordinal column of text."""
         coding, keys = self._model.coding, self._keys()
         columns = sorted({*coding.labels, *(category.column for category in coding.categories)})
-        return {keys[j]: list(coding.labels_of(j)) for j in columns}
+        return {keys[j]: coding.labels_with_pool(j) for j in columns}
 
     def _keys(self) -> list[Any]:
         if hasattr(self, "feature_names_in_"):
@@ -97,7 +114,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         unnamed = not is_named and self._keys() == list(range(self.n_features_in_))
         names = [[f"x{key}" if unnamed else str(key)] for key in self._keys()]
         for category in coding.categories:
-            labels = category.class_names(as_text(coding.labels_of(category.column)))
+            labels = category.class_names(as_text(coding.labels_with_pool(category.column)))
             names[category.column] = [f"{names[category.column][0]}={label}" for label in labels]
         return [name for own in names for name in own]
 
@@ -110,30 +127,35 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """In time order, a prediction may use only what a running plant would know."""
         return hasattr(self, "predict")
 
-    def _describe(self, observed: Observed) -> Described:
+    def _describe(self, observed: Observed, kept: KeptLabels | None = None) -> Described:
         asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
-        return describe(observed, asked, guess=self._guesses_kinds)
+        return describe(observed, asked, kept or {}, guess=self._guesses_kinds)
 
     def _screen(
-        self, observed: Observed, described: Described, settings: Settings, *, by_default: bool
+        self,
+        observed: Observed,
+        described: Described,
+        settings: Settings,
+        *,
+        by_default: bool,
+        rescale: bool = True,
+        kept: KeptLabels | None = None,
     ) -> Screened:
         """Look for wrong cells as `robust` asks. "auto" sets them aside `by_default`, or warns."""
         choice("robust", self.robust, ("auto", True, False))
+        plain = Screened(observed, described, partial(self._describe, kept=kept))
         if not (self.robust and described.summary.count.any()):
-            return Screened(observed, described, observed, described)
+            return plain
         is_on = by_default or not is_auto(self.robust)
-        screened = Screened.of(
-            observed,
-            described,
-            self._describe,
-            Folds.of(observed, settings.seed, settings.groups.given),
-            only_if_far=not is_on,
-            by_majority=is_on and self._describes_the_majority,
-        )
+        if not (is_on or has_far_cells(observed, described, settings.seed)):
+            return plain
+        folds = Folds.of(observed, settings.seed, settings.groups.given)
+        by_majority = is_on and self._describes_the_majority
+        searched = plain.searched(folds, by_majority=by_majority, rescale=rescale)
         if is_on:
-            return screened
-        warn_of_gross_cells(screened)
-        return screened.switched_off()
+            return searched.switched_on()
+        warn_of_gross_cells(searched.switched_on())
+        return searched
 
     def _wrong_cells(self, X: Any) -> WrongCells | None:
         """List a table's wrong cells, if the fit has learned a screen."""
@@ -169,7 +191,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
         A lazy table's rows are counted only for a fit, or if they must be `numbered`. In time
         order, the rows get their neighbours' evidence, and `paths` for draws: a count and a seed.
-        For `judging` rows, a predicting model leaves their holes open.
+        For `judging` rows, no cell is reported as set aside, and a predicting model leaves their
+        holes open.
         """
         if not (fitting or self.__sklearn_is_fitted__()):
             check_is_fitted(self)
@@ -177,24 +200,27 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         try:
             if fitting:
                 for name in earlier:
-                    if name.endswith("_") or name in ("_column_labels", "_limits", "_file"):
+                    if name.endswith("_") or name in _OPTIONAL_STATE:
                         delattr(self, name)
             with threads(self.n_jobs), printing(self.verbose):
-                if self.time is None:
-                    yield self._observe(X, fitting, fitting or numbered)
-                    return
-                cells = without_times(
-                    self.time, X, is_a_feature=fitting or self.time in self._keys()
-                )
-                observed = self._observe(cells, fitting, True)
-                observed = replace(observed, timeline=timeline_of(self.time, X, observed.n_rows))
-                is_plain = fitting or (judging and self._is_causal)
-                yield observed if is_plain else self._in_time(observed, self._model, *paths)
+                observed = self._observe_in_order(X, fitting, numbered)
+                if not (fitting or (judging and self._is_causal)):
+                    observed = self._in_time(observed, self._model, *paths)
+                yield observed if fitting or judging else with_outliers_named(observed, self._model)
+            if fitting:
+                self._model = replace(self._model, coding=self._model.coding.anonymized())
         except BaseException:
             if fitting:
                 # A fit that fails must not leave a mixture of two models behind.
                 self.__dict__ = earlier
             raise
+
+    def _observe_in_order(self, X: Any, fitting: bool, numbered: bool) -> Observed:
+        if self.time is None:
+            return self._observe(X, fitting, fitting or numbered)
+        cells = without_times(self.time, X, is_a_feature=fitting or self.time in self._keys())
+        observed = self._observe(cells, fitting, True)
+        return replace(observed, timeline=timeline_of(self.time, X, observed.n_rows))
 
     @staticmethod
     def _in_time(
@@ -236,9 +262,11 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, reset=fitting, skip_check_array=True)
             self.n_features_in_ = observed.n_columns
         self._check_labels(observed, fitting)
+        if fitting:
+            observed = replace(observed, categoricals=numeric_categoricals(X, labels))
         if fitting and (limits := self._asked_limits(observed.names, observed.n_columns)):
             asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
-            self._limits = of_numbers(limits, list(labels), asked)
+            self._limits = of_numbers(limits, [*labels, *observed.categoricals], asked)
         if self._limits is not None:
             observed = observed.apply(self._limits.applied)
         return observed if fitting else checked(observed, self._model.coding)
@@ -253,7 +281,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
                 return {}
             asked = asked_kinds(self.kinds, list(X.columns), len(X.columns))
             return labels_to_fit(X, asked, limits)
-        if labels := self._model.coding.labels:
+        if labels := self._model.coding.labels_to_read:
             if not has_columns:
                 raise ValueError("The model has text columns, so X must be a frame, as in the fit.")
             # Columns in another order would otherwise be refused as text among numbers.
@@ -268,3 +296,16 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             self._column_labels = as_text(names)
         elif hasattr(self, "_column_labels"):
             check_labels(self._column_labels, as_text(names))
+
+
+class Transformer(TransformerMixin):  # type: ignore[misc]
+    """An estimator whose `fit_transform` names the outliers once."""
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Call `fit` and then `transform`; see those."""
+        with held_back() as held:
+            self.fit(X, **fit_params)
+        for message, category in held:
+            if category is not OutlierWarning:
+                warn(message, category)
+        return self.transform(X)

@@ -17,10 +17,11 @@ from rankfill._warn import warn
 from rankfill._wrong_cells.stage import Screened
 
 CELL_PARAMETERS = """robust : bool or "auto"
-        Whether a cell that contradicts the rest of its row stops counting, in the fit and in new
-        rows. Under "auto", the imputer and the classifier screen their cells. PCR does if it
-        chooses its own size, finds wrong cells, and predicts better without them. PCA, SparsePCA
-        and the paper's methods do not, and warn of gross cells.
+        Whether a cell that contradicts the rest of its row is set aside, in the fit and in new
+        rows, with an `OutlierWarning`. Under "auto", PCR, the regressor and the classifier do so
+        only in columns where held-out targets are then predicted better. The imputer does, but
+        keeps far values that recur. PCA, SparsePCA and the paper's methods do not, and warn of
+        gross cells.
     censored_below : float, array of shape (d,) or mapping, optional
         Detection limits. A number at or below its column's limit means only "at most the limit".
         In a frame, text such as "<0.5" is a cell with a limit of its own, and "ND", "<LOD" or

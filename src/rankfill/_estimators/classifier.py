@@ -7,15 +7,18 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from rankfill._classification.classes import class_codes
-from rankfill._classification.classification import class_probabilities, classify
+from rankfill._classification.classification import Scored, class_probabilities, classify
 from rankfill._estimators.completing import CompletingEstimator
+from rankfill._factor_fit.settings import Settings
 from rankfill._kinds.category import are_ids
 from rankfill._local.importances import importances
 from rankfill._model import ask
 from rankfill._observed import Observed
 from rankfill._observed.numbers import is_lazy
 from rankfill._observed.targets import target_names
+from rankfill._supervised.training import Trained
 from rankfill._types import Floats
+from rankfill._wrong_cells.stage import Screened
 
 # With no more rows than this, classes of one row each may be meant.
 _FEW_ROWS = 20
@@ -130,11 +133,18 @@ class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[m
                 self._describe_for(observed),
                 self._curves(self.nonlinear),
             )
-            screened, settings = self._prepare(observed, described, rank, groups, robust=True)
-            settings = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
-            fit = self._complete(screened, settings, rescale=self.scale)
-            raw = self._in_time(observed, fit.model)
-            found, self.cv_accuracy_, self.cv_log_loss_ = classify(fit, raw, codes, nonlinear)
+
+            def learn(screened: Screened, settings: Settings) -> Trained[Scored]:
+                settings = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
+                fit = self._fit_model(screened, settings, rescale=self.scale)
+                scored = classify(fit, self._in_time(observed, fit.model), codes, nonlinear)
+                return Trained(fit, scored, scored[0].held_out.as_targets())
+
+            settings, curved = self._settings(observed, rank, groups), nonlinear is not False
+            trained = self._train(
+                observed, described, settings, learn, codes[:, None], curved=curved
+            )
+            found, self.cv_accuracy_, self.cv_log_loss_ = trained.result
             self._classification, slopes = found, found.slopes - found.slopes.mean(axis=0)
             self.feature_importances_ = importances(self._model, slopes, found.curve)
             self.target_names_, self.n_components_ = target_names(y, 1), rank or self.rank_

@@ -1,5 +1,7 @@
 """What the imputer, PCA and PCR share: the options of the completion, and its model."""
 
+import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -8,9 +10,10 @@ import numpy as np
 from rankfill._estimators.base import TableEstimator
 from rankfill._factor_fit.priors import REFUTING_RATIO
 from rankfill._factor_fit.settings import Settings
-from rankfill._kinds.describe import Described
+from rankfill._kinds.describe import Described, KeptLabels
 from rankfill._model import NOISE_FLOOR
 from rankfill._model.diagnostics import Diagnostics, diagnose
+from rankfill._model.set_aside import warn_of_outliers
 from rankfill._observed import Observed
 from rankfill._observed.columns import listed_columns
 from rankfill._options import (
@@ -24,6 +27,7 @@ from rankfill._options import (
     whole_number,
 )
 from rankfill._pipeline import METHODS, Fit, fit_model, with_dynamics
+from rankfill._supervised.training import Result, Trained, train
 from rankfill._types import Floats
 from rankfill._validation.groups import GroupCounts, Groups, given_groups, in_stretches
 from rankfill._warn import warn
@@ -66,8 +70,8 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
         What each column was taken for, by its name or its position.
     categories_ : dict
         The labels of each category.
-    robust_ : bool
-        Whether wrong cells are set aside.
+    robust_, robust_columns_ : bool, list
+        Whether wrong cells are set aside, and in which columns.
     rank_ : int
         The rank of the completion.
     mean_ : ndarray of shape (d,)
@@ -79,8 +83,9 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
         The noise's standard deviation, in the table's units; NaN for a category.
     heldout_rmse_, heldout_baseline_rmse_ : float
         The error of held-out numbers under holes like the real ones, in column standard deviations,
-        of the model and of the column means. NaN if the table is too small to tell, or if its
-        holes cannot be imitated, as between columns that are never observed together.
+        of the model and of the column means. Cells that are set aside count too. NaN if the table
+        is too small to tell, or if its holes cannot be imitated, as between columns that are never
+        observed together.
     unusual_rows_ : ndarray of int
         The positions of the training rows that are unlike the others, as judged by a fit that did
         not see them.
@@ -120,8 +125,8 @@ class CompletingEstimator(TableEstimator):
         -------
         Diagnostics
             Arrays of shape (n,): `t2`, `t2_limit`, `residual`, `residual_limit`, `unusual` and
-            `share_observed`. Of shape (n, d): `wrong_cells`, `expected`, `t2_contributions` and
-            `residual_contributions`.
+            `share_observed`. Of shape (n, d): `wrong_cells`, `set_aside`, `expected`,
+            `t2_contributions` and `residual_contributions`.
         """
         with self._reading(X, judging=True) as observed:
             return diagnose(observed, self._model, share("level", level))
@@ -169,18 +174,58 @@ class CompletingEstimator(TableEstimator):
             self._settings(observed, rank, groups),
             robust and self.method == "auto",
         )
-        screened = self._screen(observed, described, settings, by_default=by_default)
-        if observed.timeline is not None and self._is_causal:
-            settings = replace(settings, groups=in_stretches(observed.timeline, settings.groups))
-        return screened, settings
+        return self._screen(observed, described, settings, by_default=by_default), settings
+
+    def _train(
+        self,
+        observed: Observed,
+        described: Described,
+        settings: Settings,
+        learn: Callable[[Screened, Settings], Trained[Result]],
+        y: Any,
+        *,
+        curved: bool,
+    ) -> Trained[Result]:
+        """Train a predictor of the (n, t) targets `y`, and keep what describes its completion."""
+
+        def screen(kept: KeptLabels) -> Screened:
+            own = self._describe(observed, kept) if kept else described
+            by_default = self.method == "auto"
+            return self._screen(
+                observed,
+                own,
+                settings,
+                by_default=by_default,
+                rescale=curved and bool(int(os.environ.get("LOGS", 0))),
+                kept=kept,
+            )
+
+        in_order = settings
+        if observed.timeline is not None:
+            in_order = replace(settings, groups=in_stretches(observed.timeline, settings.groups))
+        chooses = is_auto(self.robust) and self.method == "auto"
+        trained = train(
+            screen,
+            lambda screened: learn(screened, in_order),
+            y,
+            chooses_columns=chooses,
+            curved=curved,
+        )
+        self._keep_fit(trained.fit, observed)
+        return trained
 
     def _corrects_fills(self, nonlinear: bool | str) -> bool | None:
         """Return None where the data are to decide. A model that is asked for is kept to."""
         choice("nonlinear", nonlinear, ("auto", True, False))
         if not is_auto(nonlinear):
             return bool(nonlinear)
+        return None if self._is_free else False
+
+    @property
+    def _is_free(self) -> bool:
+        """Whether nothing is said of the model, so that it may be corrected."""
         is_free = is_auto(self.method) and is_auto(self.n_components) and self.center
-        return None if is_free and self.noise is None and self.max_rank is None else False
+        return is_free and self.noise is None and self.max_rank is None
 
     def _curves(self, nonlinear: bool | str) -> bool | None:
         """The same for the curves of a target, which only the paper's methods go without."""
@@ -215,10 +260,13 @@ class CompletingEstimator(TableEstimator):
         self.heldout_rmse_ = fit.validated.fill_error.rmse
         self.heldout_baseline_rmse_ = fit.validated.fill_error.baseline_rmse
         self._unknown_share = fit.validated.fill_error.unknown_share
+        if (without := fit.validated.fill_error.without_outliers) is not None:
+            self._rmse_without_outliers = without
         self._groups = GroupCounts.of(fit.settings.groups)
         self._unusual_rows = fit.validated.unusual
         self.unusual_rows_ = fit.validated.unusual.rows
         self.n_iter_, self.converged_ = max(fit.learned.n_iter, 1), fit.learned.converged
+        warn_of_outliers(fit.n_outliers, observed.names)
         return fit
 
     def _means_and_scales(self, fit: Fit) -> tuple[Floats, Floats]:

@@ -1,7 +1,10 @@
 """Frames with text columns: which of those are read as labels, and how they come back."""
 
+import re
 from collections.abc import Sequence
+from decimal import Decimal
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,11 +14,12 @@ from rankfill._kinds import Coding
 from rankfill._kinds.asked import AUTO, Asked
 from rankfill._kinds.category import CATEGORY
 from rankfill._kinds.ordinal import ORDINAL
+from rankfill._observed import Block
 from rankfill._observed import labels as text
 from rankfill._observed.limits import Limits, are_limited_numbers
 from rankfill._observed.numbers import is_lazy
 from rankfill._observed.table import column_name
-from rankfill._types import Floats
+from rankfill._types import Bools, Floats
 
 
 def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
@@ -33,7 +37,7 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
         j
         for j, own in found.items()
         if asked.of_text(j) is AUTO
-        and not text.declared_labels(dtypes[j])
+        and not text.is_categorical(dtypes[j])
         and are_limited_numbers(own, has_limit=bool(has_limit[j]))
     ]
     labels = text.in_order({j: found[j] for j in found if j not in unasked + numeric}, dtypes)
@@ -44,8 +48,14 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
                 f'Column {name} of X holds text in no order, so it cannot be "ordinal". Make it an '
                 'ordered categorical or a Polars Enum, or give it the kind "category".'
             )
-        is_declared = kind is not AUTO or text.declared_labels(dtypes[j])
-        if not is_declared and (numeral := text.numeral_among(own)):
+        if kind is not AUTO or text.is_categorical(dtypes[j]):
+            continue
+        if date := text.date_among(own):
+            raise ValueError(
+                f"Column {name} of X holds dates or times, such as {date!r}. Drop it, turn it into "
+                "numbers, or name it as time if the rows are a series."
+            )
+        if numeral := text.numeral_among(own):
             raise ValueError(
                 f"Column {name} of X holds text that is mostly numbers, such as {numeral!r}. Turn "
                 'it into numbers with NaN for the holes, or give it the kind "category".'
@@ -80,11 +90,6 @@ def like_with_times(X: Any, rows: Any, coding: Coding, time: Any, is_a_feature: 
     return frame[list(X.columns)]
 
 
-def spelled(codes: Floats, labels: list[str]) -> Any:
-    """Return the labels at these positions. A column that had none stays empty."""
-    return np.array([*labels, None], dtype=object)[codes.astype(np.intp)]
-
-
 def _merged(declared: list[Any], fitted: Sequence[Any]) -> list[Any]:
     """Return a type's labels. If it lacks some of the fit's, the fit's order comes first."""
     return declared if set(fitted) <= set(declared) else list(dict.fromkeys([*fitted, *declared]))
@@ -96,7 +101,7 @@ def _pandas(rows: Floats, X: Any, coding: Coding) -> Any:
     columns: dict[int, Any] = dict(enumerate(rows.T))
     for j, dtype in enumerate(X.dtypes):
         if j in coding.labels:
-            columns[j] = spelled(columns[j], coding.labels[j])
+            columns[j] = text.spelled(columns[j], coding.labels[j], X.iloc[:, j])
         if isinstance(dtype, pd.CategoricalDtype) and coding.kinds[j] in ("category", "ordinal"):
             spell = str if j in coding.labels else float
             declared = {spell(label): label for label in dtype.categories}
@@ -124,7 +129,8 @@ def _polars(rows: Floats, X: Any, coding: Coding) -> Any:
         dtype = X.dtypes[j] if isinstance(X.dtypes[j], pl.Categorical) else pl.String
         if declared := text.declared_labels(X.dtypes[j]):
             dtype = pl.Enum(_merged(declared, labels))
-        columns[j] = pl.Series(X.columns[j], spelled(rows[:, j], labels).tolist(), dtype)
+        cells = text.spelled(rows[:, j], labels, X.to_series(j))
+        columns[j] = pl.Series(X.columns[j], cells.tolist(), dtype)
     for j in (each.column for each in coding.categories if each.column not in coding.labels):
         is_whole = X.dtypes[j].is_integer() or X.dtypes[j] == pl.Boolean
         columns[j] = columns[j].cast(X.dtypes[j]) if is_whole else columns[j]
@@ -141,7 +147,7 @@ def from_expanded(rows: Any, coding: Coding, names: list[Any]) -> Any:
     values = coding.scales.back(rows[:, firsts], coding.columns)
     for category in coding.categories:
         chances = category.by_label(rows[:, coding.expanded_sources == category.column])
-        values[:, category.column] = coding.values_of(category)[chances.argmax(axis=1)]
+        values[:, category.column] = coding.likeliest(category, chances)
     if not coding.labels:
         return values
     import pandas as pd
@@ -149,3 +155,31 @@ def from_expanded(rows: Any, coding: Coding, names: list[Any]) -> Any:
     for j in coding.labels:
         values[:, j] = coding.support.fills(values[:, j], np.array(j))
     return _pandas(values, pd.DataFrame(values, columns=names), coding)
+
+
+def integer_columns(X: Any, d: int) -> Bools:
+    """Tell which of the d columns have a type with more digits than a float."""
+    if not hasattr(X, "dtypes"):
+        return np.full(d, _is_long(X if hasattr(X, "dtype") else np.asarray(X)))
+    if all(isinstance(own, np.dtype) and own.kind != "O" for own in set(X.dtypes)):
+        return np.array([own.kind in "iu" and own.itemsize > 4 for own in X.dtypes])
+    return np.array([_is_long(column) for column in text.series_of(getattr(X, "_meta", X))])
+
+
+def _is_long(cells: Any) -> bool:
+    dtype = getattr(getattr(cells.dtype, "categories", None), "dtype", cells.dtype)
+    if str(dtype) == "object" and not is_lazy(cells):
+        return any(isinstance(cell, Integral | Decimal) for cell in np.ravel(cells))
+    return bool(re.search("int64|int128|decimal", str(dtype), re.IGNORECASE))
+
+
+def with_all_digits(block: Block, integers: Bools, names: Sequence[Any] | None) -> Block:
+    """Refuse a block in which some of these columns may have lost digits."""
+    low, high = block.column_range()
+    for j in np.flatnonzero(integers & (np.maximum(high, -low) >= 2**53)).tolist():
+        raise ValueError(
+            f"Column {column_name(names, j)} of X holds integers near {max(high[j], -low[j]):.3g}, "
+            "which would come back rounded, as floats. If they are ids or times, leave the column "
+            "out. If rounding does no harm, convert it to floats first."
+        )
+    return block

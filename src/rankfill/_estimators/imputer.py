@@ -8,20 +8,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 
+from rankfill._estimators.base import Transformer
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._estimators.frames import like, like_with_times, spelled
-from rankfill._estimators.times import time_column
+from rankfill._estimators.frames import integer_columns, like, like_with_times, with_all_digits
+from rankfill._estimators.times import time_column, without_times
 from rankfill._model import PredictiveLaw, ask
 from rankfill._model.draws import draw_parameters, drawn_rows
 from rankfill._model.predictive import chosen_cells
 from rankfill._observed import InMemory, Observed
-from rankfill._options import cell_positions, seed_from, share, whole_number
-from rankfill._pipeline import uncertainty_of
+from rankfill._observed.labels import cells_of, series_of, spelled
+from rankfill._observed.numbers import is_lazy
+from rankfill._options import cell_positions, is_auto, seed_from, share, whole_number
+from rankfill._pipeline import uncertainty_of, with_relations
 
 
-class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
+class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  # type: ignore[misc]
     """Fill the holes of a table from a low-rank model of it.
 
     Each row, seen in the fit or new, is filled from its own observed cells alone, unless `time`
@@ -121,6 +124,10 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             described, rank = self._describe_for(observed)
             nonlinear = self._corrects_fills(self.nonlinear)
             screened, settings = self._prepare(observed, described, rank, groups, robust=True)
+            if self._is_free and not settings.holes_are_low:
+                screened, settings = with_relations(screened, settings)
+            if screened.is_on and is_auto(self.robust):
+                screened = screened.trusting()
             settings = replace(settings, nonlinear=nonlinear, fills_labels=True)
             self._uncertainty = uncertainty_of(self._complete(screened, settings, rescale=True))
             self.n_components_ = rank or self.rank_
@@ -130,7 +137,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         """Call `fit` and then `transform`; see those."""
         if sparse.issparse(X):
             _refuse_beyond_memory(X.shape)
-        return self.fit(X, **fit_params).transform(X)
+        return super().fit_transform(X, **fit_params)
 
     def transform(self, X: Any) -> Any:
         """Fill the holes and the cells beyond a limit. The rest stay as they are, wrong or not.
@@ -173,7 +180,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         Returns
         -------
         ndarray of shape (n, labels)
-            In the order of `categories_[column]`. An observed label has the probability 1.
+            In the order of `categories_[column]`, where "(other)" stands for all rare labels. An
+            observed label has the probability 1.
         """
         with self._reading(X) as observed:
             keys = self._keys()
@@ -199,9 +207,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         -------
         lower, upper : ndarray of shape (n, d)
             At an observed cell, both are its value. In a column that was empty in the fit, or
-            had one value in under five cells, they are the ends of the column's range, which may
-            be infinite. In a category they are NaN, and for ordinal text they are positions in
-            `categories_`.
+            had one value in too few cells to promise it at this level, they are the ends of the
+            column's range, which may be infinite. In a category they are NaN, and for ordinal text
+            they are positions in `categories_`.
         """
         ends = self._cellwise(X, PredictiveLaw.interval, share("level", level), layers=(2,))
         if self.time in self._keys():
@@ -227,7 +235,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         """
         n_draws, seed = whole_number("n_draws", n_draws), seed_from(random_state)
         with self._reading(X, numbered=True, paths=(n_draws, seed)) as observed:
-            shape = n_draws, observed.n_columns
+            shape, observed = (n_draws, observed.n_columns), self._unrounded(X, observed)
             _refuse_if_too_large(observed, shape)
             uncertainty = getattr(self, "_uncertainty", None)
             draws = draw_parameters(self._model, uncertainty, n_draws, seed)
@@ -253,15 +261,29 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         with self._reading(X, numbered=True) as observed:
             i, j = cell_positions(rows, cols, (observed.n_rows, observed.n_columns))
             order = np.argsort(i, axis=None, kind="stable")
-            found = observed.sum(chosen_cells, self._model, i.flat[order], j.flat[order])
+            found = self._unrounded(X, observed).sum(
+                chosen_cells, self._model, i.flat[order], j.flat[order]
+            )
         fills = np.empty(i.shape)
         for span, values in found:
             fills.flat[order[span]] = values
         texts = {c: labels for c, labels in self._model.coding.labels.items() if (j == c).any()}
         cells = fills.astype(object) if texts else fills
         for column, labels in texts.items():
-            cells[j == column] = spelled(fills[j == column], labels)
+            own, unlisted = j == column, (j == column) & (fills < 0)
+            cells[own] = spelled(fills[own].clip(min=0), labels, None)
+            if unlisted.any():
+                given = X[self._keys()[column]].compute() if is_lazy(X) else series_of(X)[column]
+                cells[unlisted] = cells_of(given)[i[unlisted]]
         return cells
+
+    def _unrounded(self, X: Any, observed: Observed) -> Observed:
+        """Observed values must come back as they were."""
+        cells = without_times(self.time, X, is_a_feature=self.time in self._keys())
+        integers = integer_columns(cells, observed.n_columns)
+        if not integers.any():
+            return observed
+        return observed.apply(with_all_digits, integers, observed.names)
 
     def _like(self, X: Any, rows: Any) -> Any:
         if time_column(self.time, X) is None:
@@ -272,7 +294,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         with self._reading(X) as observed:
             shape = *layers, observed.n_columns
             _refuse_if_too_large(observed, shape)
-            return observed.rowwise(ask, shape, self._model, method, *args)
+            return self._unrounded(X, observed).rowwise(ask, shape, self._model, method, *args)
 
 
 def _refuse_if_too_large(observed: Observed, row_shape: tuple[int, ...]) -> None:

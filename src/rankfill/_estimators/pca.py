@@ -3,17 +3,18 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from rankfill._components import as_components, principal_axes, total_squares, variances_of
+from rankfill._estimators.base import Transformer
 from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.frames import from_expanded
 from rankfill._model import PredictiveLaw, ask
 from rankfill._observed.numbers import is_lazy, unwrapped
 
 
-class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearEstimator):  # type: ignore[misc]
+class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # type: ignore[misc]
     """Principal components of a table with holes.
 
     By default they are those of the table's expected covariance, given its observed cells. On a

@@ -8,21 +8,28 @@ import numpy as np
 from rankfill._components import as_components
 from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.regressing import RegressingEstimator
+from rankfill._factor_fit.settings import Settings
+from rankfill._kinds.auto import show_a_sign
+from rankfill._observed import Observed
 from rankfill._options import is_auto, number
 from rankfill._pipeline import Fit
 from rankfill._regression.curves import clearly_curved
+from rankfill._regression.leverage import Leverage
 from rankfill._regression.predictor import Predictor
 from rankfill._regression.regression import Regression, regress
-from rankfill._regression.screening import regress_robustly, screening_helps
+from rankfill._supervised.training import Trained
+from rankfill._types import Floats
+from rankfill._warn import warn
+from rankfill._wrong_cells.stage import Screened
 
 
 class PCR(RegressingEstimator, LinearEstimator):
     """Regression on the principal components of a table with holes.
 
     A prediction is `filled @ coef_.T + intercept_`, where the row is filled from its own observed
-    cells, and its wrong cells are replaced if `robust_` is true. With `method="sdp"`, `noise` and
-    `n_components` given, and neither `center` nor `scale`, `coef_` is exactly that of the paper's
-    Algorithm 1.
+    cells, and its wrong cells are replaced in the `robust_columns_`. With `method="sdp"`, `noise`
+    and `n_components` given, and neither `center` nor `scale`, `coef_` is exactly that of the
+    paper's Algorithm 1.
 
     Parameters
     ----------
@@ -64,6 +71,8 @@ class PCR(RegressingEstimator, LinearEstimator):
         The names that y had, or "y", or "y0", "y1", ...
     {attributes}
     """
+
+    _leverage: Leverage | None = None
 
     def __init__(
         self,
@@ -141,16 +150,19 @@ class PCR(RegressingEstimator, LinearEstimator):
                 alpha = 0.0
             table, targets, index = self._targets(observed, y)
             rank = None if self.method == "auto" else count
-            screened, settings = self._prepare(observed, described, rank, groups, robust=not count)
-            screens_targets = screened.is_on
-            if is_auto(self.robust) and not screening_helps(screened, table, settings.seed):
-                screened = screened.switched_off()
-            fit = self._with_targets(self._fit_model(screened, settings, rescale=False), table)
-            unit = self._keep_fit(fit, screened.table).stretch[1]
-            learn = partial(regress, count=count, alpha=alpha and alpha / unit / unit)
-            args = fit, targets
-            regression = regress_robustly(learn, table, *args) if screens_targets else learn(*args)
+
+            def learn(screened: Screened, settings: Settings) -> Trained[Regression]:
+                fit = self._with_targets(self._fit_model(screened, settings, rescale=False), table)
+                shrinkage = alpha and alpha / fit.stretch[1] / fit.stretch[1]
+                line = partial(regress, count=count, alpha=shrinkage)
+                regression = self._regress(line, table, fit, targets)
+                return Trained(fit, regression, regression.held_out)
+
+            settings = self._settings(observed, rank, groups)
+            trained = self._train(observed, described, settings, learn, table, curved=False)
+            fit, regression = trained.fit, trained.result
             self._keep(fit, regression, index)
+            self._keep_scores(regression, targets, index)
             raw = self._in_time(observed, fit.model) if seeks_curves else None
             curved = clearly_curved(regression, fit, raw, targets) if raw else []
         return [self.target_names_[target] for target in curved]
@@ -163,10 +175,29 @@ class PCR(RegressingEstimator, LinearEstimator):
             self.alpha_ = (regression.alphas * unit * unit)[targets]
         self.components_ = as_components(fit, regression.axes, regression.n_components)
         self.cv_curve_, self._errors = regression.cv_curve, regression.errors
-        self._keep_scores(fit, regression, targets)
+        self._leverage = regression.leverage
         self.n_components_ = regression.n_components
+
+    def _outputs(self, observed: Observed) -> Any:
+        values = super()._outputs(observed)
+        if isinstance(values, np.ndarray) and (values < 0).any():
+            self._warn_of_negative_amounts(values)
+        return values
+
+    def _warn_of_negative_amounts(self, predicted: Floats) -> None:
+        """A formula cannot keep to a bound, so say what can."""
+        known = self.cv_observed_.reshape(len(self.cv_observed_), -1)
+        lows = np.fmin.reduce(known, initial=np.inf)
+        counts = (predicted < 0).sum(axis=0) * show_a_sign(np.isfinite(known).sum(axis=0), lows)
+        for target in np.flatnonzero(counts).tolist():
+            name = self.target_names_[target]
+            logs = 'Fit with target_kind="log", or use' if lows[target] > 0 else "Use"
+            warn(
+                f"{counts[target]:,} prediction(s) of {name!r} are negative, although it never was "
+                f"in the fit. {logs} LowRankRegressor, which gives none."
+            )
 
     def _as_predictor(self) -> Predictor:
         slopes = np.atleast_2d(self.coef_)
         at_mean = self.intercept_ + slopes @ self.mean_
-        return Predictor(slopes, at_mean, self._errors, [None] * len(slopes))
+        return Predictor(slopes, at_mean, self._errors, [None] * len(slopes), self._leverage)

@@ -1,6 +1,8 @@
 """What PCR and the regressor share: targets that are numbers."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,9 +14,10 @@ from rankfill._estimators.completing import CompletingEstimator, warn_of_uncentr
 from rankfill._model import ask
 from rankfill._observed import ColumnSummary, Observed
 from rankfill._observed.targets import target_names, target_table
-from rankfill._options import choice, share
+from rankfill._options import choice, is_auto, share
 from rankfill._pipeline import Fit
 from rankfill._regression.design import summarize_targets
+from rankfill._regression.outlying_targets import regress_robustly
 from rankfill._regression.predictor import Predictor, middles
 from rankfill._regression.regression import Regression
 from rankfill._regression.targets import (
@@ -24,10 +27,9 @@ from rankfill._regression.targets import (
     predicted_from_logs,
     refuse_unless_positive,
     scored_in_own_units,
-    scored_in_time,
 )
 from rankfill._scaling import binary_unit
-from rankfill._warn import warn
+from rankfill._warn import OutlierWarning, warn
 
 # Bounds need every fill, which in a sparser table would cost many times as much as all the rest.
 _DENSE_SHARE = 0.1
@@ -65,11 +67,32 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, CompletingEstimator,
             )
         return replace(fit, model=model, table=fit.table.with_targets(table))
 
-    def _keep_scores(self, fit: Fit, regression: Regression, targets: int | slice) -> None:
+    def _regress(
+        self,
+        regress: Callable[[Fit, ColumnSummary], Regression],
+        table: Any,
+        fit: Fit,
+        targets: ColumnSummary,
+    ) -> Regression:
+        if self.robust and (self.method == "auto" or not is_auto(self.robust)):
+            return regress_robustly(regress, table, fit, targets)
+        return regress(fit, targets)
+
+    def _keep_scores(
+        self, regression: Regression, summary: ColumnSummary, targets: int | slice
+    ) -> None:
         if self._predicts_logs:
-            regression = scored_in_own_units(regression)
-        if (stretches := fit.settings.groups.stretches) is not None:
-            regression = scored_in_time(regression, stretches)
+            regression = scored_in_own_units(regression, summary.count)
+        if (dropped := regression.dropped.columns).size:
+            names = ", ".join(
+                f"{self.target_names_[t]!r} ({n:,})" for t, n in Counter(dropped.tolist()).items()
+            )
+            warn(
+                f"The slopes are learned without {dropped.size:,} value(s) of the target(s) "
+                f"{names}, which are far from what their rows predict. They are among the unusual "
+                "targets, and the scores count them. Use robust=False to learn from all.",
+                OutlierWarning,
+            )
         self.cv_r2_, self.cv_rmse_ = regression.cv_r2[targets], regression.cv_rmse[targets]
         self._cv_rows = regression.cv_rows
         self.cv_observed_ = regression.cv_observed[:, targets]

@@ -6,13 +6,16 @@ from typing import Any, Self
 import numpy as np
 
 from rankfill._estimators.regressing import RegressingEstimator
+from rankfill._factor_fit.settings import Settings
 from rankfill._local.importances import importances
 from rankfill._observed import ColumnSummary
 from rankfill._pipeline import Fit
 from rankfill._regression.curves import with_curves
 from rankfill._regression.predictor import Predictor
 from rankfill._regression.regression import Regression, regress
-from rankfill._regression.screening import regress_robustly
+from rankfill._regression.targets import never_negative
+from rankfill._supervised.training import Trained, candidate
+from rankfill._wrong_cells.stage import Screened
 
 
 class LowRankRegressor(RegressingEstimator):
@@ -21,6 +24,7 @@ class LowRankRegressor(RegressingEstimator):
     Each row is filled from its own observed cells. Its prediction blends a regression on
     components, as in `PCR`, with a curved function of the filled row, in which the columns count by
     their relevance. Intervals are wider for a thin row, and for one that is far from the data.
+    A target that is never negative in the fit gets no negative prediction.
 
     Parameters
     ----------
@@ -130,30 +134,41 @@ class LowRankRegressor(RegressingEstimator):
                 self._curves(self.nonlinear),
             )
             table, targets, index = self._targets(observed, y)
-            screened, settings = self._prepare(observed, described, rank, groups, robust=True)
 
-            def learn(fit: Fit, targets: ColumnSummary) -> Regression:
+            def with_surface(fit: Fit, targets: ColumnSummary) -> Regression:
                 linear = regress(fit, targets, None, None)
                 raw = self._in_time(observed, fit.model)
                 return with_curves(linear, fit, raw, targets, nonlinear)
 
-            def attempt(rescale: bool, corrects: bool | None) -> tuple[Fit, Regression]:
-                own = replace(settings, nonlinear=corrects)
-                fit = self._with_targets(self._fit_model(screened, own, rescale=rescale), table)
-                if screened.is_on:
-                    return fit, regress_robustly(learn, table, fit, targets)
-                return fit, learn(fit, targets)
+            def attempt(
+                screened: Screened, settings: Settings, rescale: bool
+            ) -> Trained[Regression]:
+                fit = self._with_targets(
+                    self._fit_model(screened, settings, rescale=rescale), table
+                )
+                regression = self._regress(with_surface, table, fit, targets)
+                if not self._predicts_logs:
+                    regression = never_negative(regression, targets)
+                return Trained(fit, regression, regression.held_out)
 
-            rescale = self.scale and nonlinear is not False
-            fit, regression = attempt(rescale, self._corrects_fills_for(nonlinear))
-            # A target can be linear in skewed columns as they are, as a total is in its parts.
-            if (fit.model.coding.scales.used != described.coding.scales.used).any():
-                plain = attempt(False, False)
-                if np.prod(plain[1].cv_rmse / regression.cv_rmse.clip(min=1e-300)) <= 1:
-                    fit, regression = plain
-            self._keep_fit(fit, screened.table)
+            def learn(screened: Screened, settings: Settings) -> Trained[Regression]:
+                corrected = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
+                best = candidate(
+                    attempt, screened, corrected, self.scale and nonlinear is not False
+                )
+                # A target can be linear in skewed columns as they are, as a total is in its parts.
+                if (best.fit.model.coding.scales.used != described.coding.scales.used).any():
+                    plain = candidate(attempt, screened, settings, False)
+                    if np.prod(plain.result.cv_rmse / best.result.cv_rmse.clip(min=1e-300)) <= 1:
+                        best = plain
+                return best.chosen()
+
+            settings, curved = self._settings(observed, rank, groups), nonlinear is not False
+            regression = self._train(
+                observed, described, settings, learn, table, curved=curved
+            ).result
             self._predictor = regression.predictor
-            self._keep_scores(fit, regression, index)
+            self._keep_scores(regression, targets, index)
             parts = zip(regression.slopes[:, None], regression.curves, strict=True)
             shares = [importances(self._model, *part) for part in parts]
             self.feature_importances_ = np.mean(shares, axis=0)

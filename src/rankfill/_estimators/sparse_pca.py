@@ -6,15 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._covariance.estimates import stored_cells
-from rankfill._estimators.base import TableEstimator
+from rankfill._estimators.base import TableEstimator, Transformer
 from rankfill._estimators.frames import from_expanded
 from rankfill._factor_fit.settings import Settings
 from rankfill._kinds.describe import Described
 from rankfill._model import PredictiveLaw, ask
+from rankfill._model.set_aside import warn_of_outliers
 from rankfill._observed import Block, Observed
 from rankfill._observed.inputs import check_absent, check_shape
 from rankfill._observed.numbers import dense_numbers, sparse_numbers
@@ -27,7 +28,7 @@ from rankfill._validation.groups import Groups, given_groups
 from rankfill.sketch import Sketch
 
 
-class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimator):  # type: ignore[misc]
+class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  # type: ignore[misc]
     """Orthonormal components that each use few columns, from a table with holes.
 
     Parameters
@@ -78,7 +79,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
         The names of those d columns. A category has one for each label.
     kinds_, categories_ : dict
         What each column was taken for, and the labels of each category.
-    robust_ : bool
+    robust_, robust_columns_ : bool, list
         Whether wrong cells are set aside.
     selected_features_ : list of k lists of str
         Each component's columns, from the largest loading down. Unnamed ones are "x0", "x1", ...
@@ -165,6 +166,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TableEstimato
             if isinstance(kinds, Described):
                 screened = self._screen(observed, kinds, request.settings, by_default=False)
                 self._keep(fit_screened(screened, request), observed.names)
+                warn_of_outliers(screened.counts, observed.names)
             else:
                 table = Table.of(observed, kinds, self.center, self.scale)
                 self._keep(fit_components(table, request), observed.names)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from rankfill._links import Links
 from rankfill._model import FactorModel
+from rankfill._model.relations import Relations
 from rankfill._observed import Observed
 from rankfill._solvers.factors import Factors
 from rankfill._types import Bools, Floats
@@ -25,6 +26,8 @@ class Settings:
     scale: bool
     rescale: bool = False
     """Whether skewed columns may get a working scale."""
+    relations: Relations | None = None
+    """The exact ones that fills are to obey."""
     holes_are_low: bool = False
     nonlinear: bool | None = False
     """Whether fills get a local correction."""

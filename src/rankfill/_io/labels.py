@@ -9,6 +9,7 @@ import pandas as pd
 from rankfill._io.numbers import HOLES, Holes
 from rankfill._io.table import Cells
 from rankfill._kinds.category import are_ids
+from rankfill._observed.labels import date_among
 from rankfill._types import Floats
 
 # Among labels, the letter case matters: Na is sodium. And None is an answer, as under "fence".
@@ -37,6 +38,7 @@ class LabelColumn:
 
     @property
     def is_category(self) -> bool:
-        """Whether it has several labels, and is neither ids nor free text."""
+        """Whether it has several labels, and is neither ids, dates nor free text."""
         counts = np.bincount(self.codes[~np.isnan(self.codes)].astype(np.intp))
-        return counts.size > 1 and counts.max() > 1 and not are_ids(counts.astype(np.float64))
+        repeats = counts.size > 1 and counts.max() > 1 and not are_ids(counts.astype(np.float64))
+        return bool(repeats) and not date_among(self.labels)

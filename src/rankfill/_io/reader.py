@@ -381,7 +381,7 @@ def _text_notes(texts: dict[str, Cells], codes: dict[str, str], took_categories:
     units = {name: found for name, cells in texts.items() if (found := _example_with_unit(cells))}
     codes = {name: code for name, code in codes.items() if name in texts}
     if text := [name for name in texts if name not in codes and name not in units]:
-        what = "Ids, free text or one label throughout" if took_categories else "Text"
+        what = "Ids, dates, free text or one label throughout" if took_categories else "Text"
         notes.append(f"{what}, so left out of the model: {listed(text, 20)}.")
     if units:
         notes.append(

@@ -4,7 +4,7 @@ import numpy as np
 
 from rankfill._kinds.kind import Cells, Kind
 from rankfill._kinds.positive import POSITIVE
-from rankfill._types import Bools
+from rankfill._types import Bools, Floats
 
 # With fewer cells, none may be negative by chance.
 _FEWEST_TO_SHOW_A_SIGN = 20
@@ -13,9 +13,14 @@ FEW_VALUES = Kind("range", has_levels=True)
 SIGNED = Kind("real", may_rescale=True)
 
 
+def show_a_sign(counts: Floats, lows: Floats) -> Bools:
+    """Tell which columns, with so many cells and these least values, are never negative."""
+    return (counts >= _FEWEST_TO_SHOW_A_SIGN) & np.greater_equal(lows, 0)
+
+
 def taken_for(cells: Cells, have_few_values: Bools) -> dict[Kind, Bools]:
     """Return the kinds, each with its columns."""
-    positive = (cells.count >= _FEWEST_TO_SHOW_A_SIGN) & np.greater_equal(cells.low, 0)
+    positive = show_a_sign(cells.count, cells.low)
     return {
         FEW_VALUES: have_few_values,
         POSITIVE: positive & ~have_few_values,

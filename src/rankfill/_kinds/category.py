@@ -5,7 +5,7 @@ which factor analysis of mixed data gives a category. And unlike indicators, whi
 1, they take up none of the model's components just to describe each other.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,6 +15,7 @@ from rankfill._kinds.kind import Kind
 from rankfill._types import Bools, Floats, Ints
 
 CATEGORY = Kind("category", has_levels=True)
+POOL = "(other)"
 
 # A label is rare with fewer cells than this; in a small table, with only one.
 _ENOUGH_CELLS, _ROWS_PER_CELL = 5, 20
@@ -48,12 +49,13 @@ class Category:
     """(labels,)"""
     n_modelled: int
     """The classes, less the last if even that is rare. Its rows then count as average ones."""
+    has_pool: bool = False
+    """Whether the last of the labels stands for all those that are not listed."""
 
     @classmethod
-    def of(cls, column: int, counts: Floats) -> Self:
-        """Pool the labels of a column, which has so many cells of each."""
-        rare = rare_labels(counts)
-        rare &= not rare.all()
+    def of(cls, column: int, counts: Floats, rare: Bools) -> Self:
+        """Pool the `rare` labels of a column, which has so many cells of each label."""
+        rare = rare & ~rare.all()
         n_common = int(np.count_nonzero(~rare))
         classes = np.where(rare, n_common, np.cumsum(~rare) - 1)
         return cls(
@@ -62,6 +64,17 @@ class Category:
             classes,
             n_common + int(counts[rare].sum() >= _enough(counts)),
         )
+
+    @property
+    def are_pooled(self) -> Bools:
+        """(labels,) those that have no class of their own."""
+        sizes = np.bincount(self.classes)
+        return (sizes[self.classes] > 1) | (self.classes >= self.n_modelled)
+
+    def anonymized(self) -> Self:
+        """Return the category with one entry, the pool, in the place of its rare labels."""
+        shares = self.class_shares
+        return replace(self, shares=shares, classes=np.arange(shares.size), has_pool=True)
 
     @cached_property
     def class_shares(self) -> Floats:
@@ -85,11 +98,9 @@ class Category:
         return contrasts
 
     def class_names(self, labels: list[str]) -> list[str]:
-        """Name each class by its label, or the pool as "(other)"."""
+        """Name each class by its label, and one of several labels as the pool."""
         _, firsts, sizes = np.unique(self.classes, return_index=True, return_counts=True)
-        return [
-            labels[i] if size == 1 else "(other)" for i, size in zip(firsts, sizes, strict=True)
-        ]
+        return [labels[i] if size == 1 else POOL for i, size in zip(firsts, sizes, strict=True)]
 
     def memberships(self, working: Floats) -> Floats:
         """Return (n, classes) the indicators that have these contrasts. They add up to 1."""

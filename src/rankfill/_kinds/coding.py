@@ -5,25 +5,30 @@ expanded columns, in which a category is an indicator for each of its classes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from rankfill._kinds.category import Category
+from rankfill._kinds.category import POOL, Category
 from rankfill._kinds.cellwise import replaced
+from rankfill._kinds.levels import Levels
 from rankfill._kinds.scales import Scales
 from rankfill._kinds.support import Support
 from rankfill._observed import Block
-from rankfill._observed.labels import Labels
+from rankfill._observed.labels import Labels, OpenLabels
 from rankfill._types import Bools, Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """Of d columns. In a block, a text label is its position among the column's `labels`."""
+    """Of d columns. In a block, a text label is its position among the column's `labels`.
+
+    A label that is not listed is negative there. It belongs to its category's pool of rare labels
+    if there is one, and is otherwise *unseen*: the model takes it for a hole.
+    """
 
     kinds: list[str]
     scales: Scales
@@ -89,13 +94,51 @@ class Coding:
         return slice(first, first + category.contrasts.shape[1])
 
     def values_of(self, category: Category) -> Floats:
-        """Return (labels,) the numbers that stand for a category's labels in a block."""
+        """Return the numbers that stand for a category's listed labels in a block."""
         return self.support.levels.values[self.support.levels.span(category.column)]
+
+    def likeliest(self, category: Category, chances: Floats) -> Floats:
+        """Return (n,) of those, the one with the most of each row's (n, labels) chances."""
+        values = self.values_of(category)
+        likeliest: Floats = values[chances[:, : values.size].argmax(axis=1)]
+        return likeliest
 
     def labels_of(self, column: int) -> Sequence[Any]:
         """Return the labels or the levels of a column, as the user has them."""
         values = self.support.levels.values[self.support.levels.span(column)]
         return self.labels.get(column, values.tolist())
+
+    def labels_with_pool(self, column: int) -> list[Any]:
+        """Return those, and then the name of the pool if there is one."""
+        return [*self.labels_of(column), *[POOL] * int(self.have_pools[column])]
+
+    @cached_property
+    def have_pools(self) -> Bools:
+        """(d,)."""
+        return np.isin(self.columns, [each.column for each in self.categories if each.has_pool])
+
+    @property
+    def labels_to_read(self) -> Labels:
+        """The `labels`, with those lists marked that leave rare labels out."""
+        return {j: OpenLabels(own) if self.have_pools[j] else own for j, own in self.labels.items()}
+
+    def anonymized(self) -> Self:
+        """Forget the pooled labels, since one that is rare may be a person's name."""
+        support, labels, categories = self.support, dict(self.labels), []
+        values, kept = support.levels.values.copy(), np.ones(support.levels.values.size, bool)
+        low, high, floor = np.array([support.low, support.high, support.floor])
+        for category in self.categories:
+            j, pooled = category.column, category.are_pooled
+            categories.append(category.anonymized() if pooled.any() else category)
+            kept[span := support.levels.span(j)] = ~pooled
+            if j in labels:
+                labels[j] = [labels[j][int(code)] for code in values[span][~pooled]]
+                values[span] = np.cumsum(~pooled) - 1
+            low[j], high[j] = values[span][~pooled][[0, -1]]
+            floor[j] = low[j]
+        levels = Levels(support.levels.columns[kept], values[kept])
+        support = replace(support, low=low, high=high, floor=floor, levels=levels)
+        return replace(self, support=support, categories=categories, labels=labels)
 
     def numbers(self, working: Floats) -> Floats:
         """Return the table's columns along the last axis. Those of categories mean nothing."""
@@ -105,29 +148,39 @@ class Coding:
         """Add up (n, working) figures by the column that they come from."""
         return np.add.reduceat(parts, self.firsts, axis=1) if self.categories else parts
 
-    def unseen(self, block: Block) -> Bools:
-        """Tell, as a cell array, where a category has a value that is none of its labels."""
+    def unlisted(self, block: Block) -> Bools:
+        """Tell, as a cell array, where a column of labels holds none of those that are listed."""
         columns, levels = block.by_column(self.columns), self.support.levels
+        are_texts = np.isin(self.columns, list(self.labels))
 
         def label(values: Floats, j: Ints) -> Floats:
             return levels.values[levels.at_or_below(values, j)]
 
-        labels = replaced(self.are_categories[columns], label, block.values, columns)
-        unseen: Bools = (labels != block.values) & (block.mask > 0)
-        return unseen
+        labels = replaced((self.are_categories & ~are_texts)[columns], label, block.values, columns)
+        unlisted: Bools = (labels != block.values) | (are_texts[columns] & (block.values < 0))
+        return unlisted & (block.mask > 0)
+
+    def without_unseen(self, block: Block) -> Block:
+        """Turn the unseen labels into holes."""
+        if not (self.categories or self.labels):
+            return block
+        unseen = self.unlisted(block) & ~block.by_column(self.have_pools)
+        return block.keep(~unseen) if unseen.any() else block
 
     def encode(self, block: Block) -> Block:
-        """Return a block's working columns. It must have no unseen label."""
+        """Return a block's working columns."""
+        block = self.without_unseen(block)
         if self.is_identity:
             return block
         block = self.scales.applied(block)
         if not self.categories:
             return block
         values, columns = block.values, block.by_column(self.columns)
-        starts, table = self._contrasts
+        (starts, pool_starts, table), levels = self._contrasts, self.support.levels
 
         def start(labels: Floats, j: Ints) -> Floats:
-            return starts[self.support.levels.at_or_below(labels, j)]
+            places = levels.at_or_below(labels, j)
+            return np.where(levels.values[places] == labels, starts[places], pool_starts[j])
 
         def contrast(first: Floats, j: Ints) -> Floats:
             return table[first.astype(np.intp) + j - self.firsts[self.sources[j]]]
@@ -195,11 +248,14 @@ class Coding:
         return np.repeat(self.columns, counts)
 
     @cached_property
-    def _contrasts(self) -> tuple[Floats, Floats]:
-        """All contrasts in one list, and for each level the place where its own begin."""
-        starts, end = np.zeros(self.support.levels.values.size), 0
+    def _contrasts(self) -> tuple[Floats, Floats, Floats]:
+        """Where the contrasts of each level and of each column's pool begin, and all in a list."""
+        levels, end = self.support.levels, 0
+        starts, pool_starts = np.zeros(levels.values.size), np.zeros(self.columns.size)
         for category in self.categories:
-            places = self.support.levels.span(category.column)
-            starts[places] = end + category.classes * category.contrasts.shape[1]
+            own = end + category.classes * category.contrasts.shape[1]
+            starts[levels.span(category.column)] = own[: own.size - category.has_pool]
+            pool_starts[category.column] = own[-1]
             end += category.contrasts.size
-        return starts, np.concatenate([category.contrasts.ravel() for category in self.categories])
+        table = np.concatenate([category.contrasts.ravel() for category in self.categories])
+        return starts, pool_starts, table

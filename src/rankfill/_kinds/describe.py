@@ -7,7 +7,7 @@ import numpy as np
 
 from rankfill._kinds import auto
 from rankfill._kinds.asked import AUTO, Asked
-from rankfill._kinds.category import CATEGORY, Category, are_ids
+from rankfill._kinds.category import CATEGORY, Category, are_ids, rare_labels
 from rankfill._kinds.coding import Coding
 from rankfill._kinds.kind import Cells, Kind
 from rankfill._kinds.levels import MOST_LEVELS, Census, census, whole_values
@@ -17,10 +17,13 @@ from rankfill._kinds.scales import Scales
 from rankfill._kinds.support import Support
 from rankfill._observed import ColumnSummary, Observed
 from rankfill._observed.columns import summarize_block
-from rankfill._types import Bools
+from rankfill._types import Bools, Ints
 
 # More values than this are no steps on a scale, and a model file would list the whole column.
 _MOST_STEPS = 1000
+
+KeptLabels = dict[int, Ints]
+"""By column, the places among its levels of rare labels that are not to be pooled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +35,7 @@ class Described:
     may_rescale: Bools
 
 
-def describe(table: Observed, asked: Asked, *, guess: bool) -> Described:
+def describe(table: Observed, asked: Asked, kept: KeptLabels, *, guess: bool) -> Described:
     """Check the columns against their kinds. Without `guess`, the numbers left to us are real."""
     summary, whole = table.sum(summarize_block), whole_values(table)
     cells = Cells(summary.count, summary.low, summary.high, whole.are_whole)
@@ -62,7 +65,8 @@ def describe(table: Observed, asked: Asked, *, guess: bool) -> Described:
                 f"Column {table.name(int(j))} has over {_MOST_STEPS:,} different values, which are "
                 'too many for the kind "ordinal". Use "count" or a range.'
             )
-    categories = [_category(table, found, int(j)) for j in np.flatnonzero(names == CATEGORY.name)]
+    labelled = np.flatnonzero(names == CATEGORY.name).tolist()
+    categories = [_category(table, found, j, kept.get(j, [])) for j in labelled]
     support = replace(support, levels=found.levels)
     coding = Coding(names.tolist(), Scales.logarithms(is_log), support, categories, table.labels)
     return Described(coding, summary, may_rescale)
@@ -70,8 +74,13 @@ def describe(table: Observed, asked: Asked, *, guess: bool) -> Described:
 
 def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:
     texts = {j: ORDINAL if asked.of_text(j) is ORDINAL else CATEGORY for j in table.labels}
+    coded = {
+        j: ORDINAL if is_ordered else CATEGORY
+        for j, is_ordered in table.categoricals.items()
+        if asked.single.get(j, asked.for_all) is AUTO
+    }
     kinds = {asked.for_all: np.ones(table.n_columns, bool)}
-    for j, kind in (asked.single | texts).items():
+    for j, kind in (asked.single | coded | texts).items():
         kinds[asked.for_all][j] = False
         kinds.setdefault(kind, np.zeros(table.n_columns, bool))[j] = True
     return kinds
@@ -86,7 +95,7 @@ def _refuse(table: Observed, kind: Kind, cells: Cells, j: int) -> NoReturn:
     )
 
 
-def _category(table: Observed, found: Census, j: int) -> Category:
+def _category(table: Observed, found: Census, j: int, kept: Ints | list[int]) -> Category:
     counts = found.counts[found.levels.span(j)]
     if counts.size > MOST_LEVELS or are_ids(counts):
         raise ValueError(
@@ -99,4 +108,6 @@ def _category(table: Observed, found: Census, j: int) -> Category:
             f"Column {table.name(j)} has labels with more digits than a float holds, so some may "
             "have run together. Give them as text."
         )
-    return Category.of(j, counts)
+    rare = rare_labels(counts)
+    rare[kept] = False
+    return Category.of(j, counts, rare)

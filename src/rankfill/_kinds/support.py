@@ -47,7 +47,7 @@ class Support:
 
     def fills(self, means: Floats, columns: Ints) -> Floats:
         """Return the possible fills that are nearest to these means."""
-        held = self._held(means, columns)
+        held = self.held(means, columns)
         return replaced(self.rounded[columns], self._rounded, held, columns, np.array(0.5))
 
     def ends(self, lower: Floats, middle: Floats, upper: Floats, columns: Ints) -> list[Floats]:
@@ -58,14 +58,14 @@ class Support:
         lower = np.where(lower > self.low[columns], np.minimum(lower, self.high[columns]), least)
         lower, upper = (
             replaced(self.rounded[columns], self._rounded, end, columns, np.array(threshold))
-            for end, threshold in ((lower, 0.0), (self._held(upper, columns), 1.0))
+            for end, threshold in ((lower, 0.0), (self.held(upper, columns), 1.0))
         )
         middle = self.fills(middle, columns)
         return [np.minimum(lower, middle), np.maximum(upper, middle)]
 
     def draws(self, values: Floats, columns: Ints, uniform: Floats) -> Floats:
         """Return possible values. Between two levels, chance decides in step with the distance."""
-        held, discrete = self._held(values, columns), self.rounded | self.has_levels
+        held, discrete = self.held(values, columns), self.rounded | self.has_levels
         return replaced(discrete[columns], self._rounded, held, columns, uniform)
 
     def shifts(self, means: Floats, spreads: Floats, chosen: Bools) -> Floats:
@@ -79,7 +79,8 @@ class Support:
         zeros, columns = np.zeros(means.shape), np.arange(self.low.size)
         return replaced(chosen & near & (spreads > 0), shift, zeros, columns, means, spreads)
 
-    def _held(self, values: Floats, columns: Ints) -> Floats:
+    def held(self, values: Floats, columns: Ints) -> Floats:
+        """Return the values, each kept within its column's range."""
         if not self.bounded.any():
             return values
         inside = np.minimum(values, self.high[columns])

@@ -25,8 +25,13 @@ class ErrorLaw:
     rms: float = 1.0
 
     @classmethod
-    def of(cls, errors: Floats, groups: Ints, weights: Floats | None = None) -> Self:
-        """Tabulate held-out errors, which may be alike within a group. With none, it is normal."""
+    def of(
+        cls, errors: Floats, groups: Ints, weights: Floats | None = None, usual_rms: float = np.inf
+    ) -> Self:
+        """Tabulate held-out errors, which may be alike within a group. With none, it is normal.
+
+        A few are drawn towards a normal law, which outliers must not widen beyond `usual_rms`.
+        """
         if errors.size == 0:
             return cls()
         weights = np.ones(errors.size) if weights is None else weights
@@ -44,7 +49,7 @@ class ErrorLaw:
         seen *= np.maximum(_NORMAL_POINTS / reach[-1], 1)
         trust = errors.size / (errors.size + _PRIOR_ERRORS)
         rms = float(np.sqrt(weights @ sizes**2))
-        return cls(trust * seen + (1 - trust) * rms * _NORMAL_POINTS, rms)
+        return cls(trust * seen + (1 - trust) * min(rms, usual_rms) * _NORMAL_POINTS, rms)
 
     def half_width(self, level: float) -> float:
         """Return how many predicted standard deviations hold this share of the errors."""

@@ -13,6 +13,7 @@ from rankfill._model.low_rank import LowRankModel
 from rankfill._model.posterior import Posterior
 from rankfill._model.predictive import PredictiveLaw
 from rankfill._model.score_side import ScorePosterior
+from rankfill._model.set_aside import set_aside_marks
 from rankfill._model.wrong_cells import expected_values, judge_of, wrong_marks
 from rankfill._observed import Block, Observed
 from rankfill._types import Bools, Floats
@@ -55,6 +56,7 @@ class Diagnostics:
     share_observed: Floats
     _by_column: Callable[[Callable[[ScorePosterior], Floats]], Floats] = field(repr=False)
     _screened: Callable[[Callable[..., Floats]], Floats] = field(repr=False)
+    _set_aside: Callable[[], Floats] = field(repr=False)
 
     @property
     def unusual(self) -> Bools:
@@ -77,6 +79,11 @@ class Diagnostics:
         return self._screened(wrong_marks) > 0
 
     @cached_property
+    def set_aside(self) -> Bools:
+        """(n, d) whether the model takes the cell for a hole, because it is wrong."""
+        return self._set_aside() > 0
+
+    @cached_property
     def expected(self) -> Floats:
         """(n, d) the value that the row's other cells suggest, wrong ones aside; NaN for labels."""
         return self._screened(expected_values)
@@ -89,11 +96,13 @@ def diagnose(observed: Observed, model: LowRankModel, level: float) -> Diagnosti
     def screened(function: Callable[..., Floats]) -> Any:
         return observed.rowwise(function, (observed.n_columns,), judge)
 
+    set_aside = partial(observed.rowwise, set_aside_marks, (observed.n_columns,), model)
     model = replace(model, screens=False)
     table = observed.rowwise(_measures, (5,), model, level)
     t2, t2_limit, residual, residual_limit, share = (table[:, i] for i in range(5))
     by_column = partial(observed.rowwise, _contributions, (observed.n_columns,), model)
-    return Diagnostics(t2, t2_limit, residual, residual_limit, share, by_column, screened)
+    by_cell = by_column, screened, set_aside
+    return Diagnostics(t2, t2_limit, residual, residual_limit, share, *by_cell)
 
 
 def row_statistics(posterior: Posterior, *, roughly: bool = False) -> tuple[Statistic, Statistic]:

@@ -81,11 +81,24 @@ def _with_labels(block: Block, model: LowRankModel, draw: Draws) -> Block:
     for category in model.coding.categories:
         if (holes := np.flatnonzero(np.isnan(table[:, category.column]))).size:
             rows = _with_cells(block, table).take_rows(holes)
-            chances = ask(rows, model, PredictiveLaw.label_probabilities, category).cumsum(axis=1)
+            chances = ask(rows, model, PredictiveLaw.label_probabilities, category)
             luck = uniform_hash(draw.seed, f"labels {draw.numbers[0]}", rows.rows, category.column)
-            drawn = (chances[:, :-1] < luck[:, None]).sum(axis=1)
-            table[holes, category.column] = model.coding.values_of(category)[drawn]
+            column = table[:, category.column]
+            column[holes] = _drawn_labels(chances, luck, model.coding.values_of(category), column)
     return _with_cells(block, table)
+
+
+def _drawn_labels(chances: Floats, luck: Floats, listed: Floats, column: Floats) -> Floats:
+    """The model has forgotten its rare labels, so they come from the `column`: a hot deck."""
+    donors = column[~np.isnan(column) & ~np.isin(column, listed)]
+    if not donors.size:
+        chances = chances[:, : listed.size] / chances[:, : listed.size].sum(axis=1, keepdims=True)
+    places = (chances.cumsum(axis=1)[:, :-1] < luck[:, None]).sum(axis=1)
+    drawn: Floats = listed[places.clip(max=listed.size - 1)]
+    pooled = places == listed.size
+    within = (1 - luck[pooled]) / chances[pooled, -1]
+    drawn[pooled] = donors[(within * donors.size).astype(np.intp).clip(max=donors.size - 1)]
+    return drawn
 
 
 def _with_cells(block: Block, table: Floats) -> Block:
@@ -108,6 +121,7 @@ def _with_numbers(block: Block, model: LowRankModel, draws: Draws) -> Floats:
         values = coding.scales.back(working, coding.columns) + shifts
         if block.has_bounds and not model.units.modelled.all():
             values = np.where(model.units.modelled[coding.firsts], values, law.denoised())
+        values = law.reconciled(values, rounded=False)
         luck = uniform_hash(draws.seed, f"rounding {number}", block.rows[:, None], coding.columns)
         completed[:, place] = within_limits(
             coding.support.draws(values, coding.columns, luck), block

@@ -13,6 +13,7 @@ from rankfill._model.filled_rows import FillBounds
 from rankfill._model.hole_curve import HoleCurve
 from rankfill._model.labels import LabelLaw
 from rankfill._model.local import LocalCorrection
+from rankfill._model.relations import Relations
 from rankfill._model.screen import Screen
 from rankfill._model.units import Units
 from rankfill._observed import Block
@@ -39,6 +40,7 @@ class LowRankModel:
     hole_curve: HoleCurve | None = None
     local: LocalCorrection | None = None
     dynamics: Dynamics | None = None
+    relations: Relations | None = None
 
     @classmethod
     def of_screen(cls, screen: Screen, coding: Coding) -> Self:
@@ -50,7 +52,7 @@ class LowRankModel:
         """Return a table's block as the factor model takes it."""
         wrong = None
         if self.screen and self.screens:
-            wrong = self.screen.wrong_cells(block, self.coding)
+            wrong = self.screen.set_aside(block, self.coding)
         working = self.units.standardize(
             self.coding.encode(block.without(*wrong) if wrong else block)
         )

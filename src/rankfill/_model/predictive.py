@@ -20,7 +20,7 @@ from rankfill._model.row_noise import contradicting
 from rankfill._model.timed import MEAN, ROW_WEIGHT, SPREAD
 from rankfill._model.truncated import TruncatedCells, held_to_limits, within_limits
 from rankfill._observed import Block, SparseBlock
-from rankfill._types import Floats, Ints
+from rankfill._types import Bools, Floats, Ints
 
 _MOST_CELLS = 2**22
 _LEAST_CHANCE = 0.01
@@ -31,7 +31,7 @@ class PredictiveLaw:
 
     def __init__(self, block: Block, model: LowRankModel) -> None:
         self.block, self.model, self.units, self.coding = block, model, model.units, model.coding
-        self.working = model.working_rows(block)
+        self.working, self.known = model.working_rows(block), model.coding.without_unseen(block)
         self._posterior: Posterior | None = None
         self._local: HoleMoments | None = None
         # What the neighbours in time and the row say together. It takes the place of the row's own.
@@ -109,12 +109,29 @@ class PredictiveLaw:
             chances = category.by_label(category.memberships(working[:, coding.span(category)]))
             holes = self.holes_of(category)
             chances[holes] = self.hole_probabilities(category, holes)
-            values[:, category.column] = coding.values_of(category)[chances.argmax(axis=1)]
+            values[:, category.column] = coding.likeliest(category, chances)
         if self.block.has_bounds:
             self._beyond_limits(0.5).overlay(values)
         if cells := self.truncated():
             values[cells.rows, cells.columns] = cells.fills()
-        return held_to_limits(values, self.block)
+        return held_to_limits(self.reconciled(values, rounded=True), self.block)
+
+    def holes(self) -> Bools:
+        """Tell, (n, d), which numbers the model has no exact value for."""
+        seen = self.working.exact().to_dense().mask
+        return np.equal(self.coding.numbers(self.units.widen(seen)), 0)
+
+    def reconciled(self, values: Floats, *, rounded: bool) -> Floats:
+        """Make the holes among (n, d) values obey the exact relations, with the observed cells."""
+        if (relations := self.model.relations) is None:
+            return values
+        holes, support = self.holes() & relations.related(self.block.n_columns), self.coding.support
+        moved = relations.reconciled(
+            np.where(holes, values, self.block.zero_filled()), holes, support
+        )
+        return np.where(
+            holes, support.fills(moved, self.coding.columns) if rounded else moved, values
+        )
 
     def _beyond_limits(self, share: float) -> Block:
         """Go this share of the way from each limit to the end of its column's range.
@@ -140,6 +157,7 @@ class PredictiveLaw:
             or self.working.has_bounds
             or self.model.local
             or self.model.dynamics
+            or self.model.relations
         ):
             return self._filled_in_parts(rows, columns)
         cells, d = self.block.to_sparse(), self.block.n_columns
@@ -149,7 +167,7 @@ class PredictiveLaw:
         for category in self.coding.categories:
             if (own := columns == category.column).any():
                 chances = self.answer(PredictiveLaw.label_probabilities, category)[rows[own]]
-                values[own] = self.coding.values_of(category)[chances.argmax(axis=1)]
+                values[own] = self.coding.likeliest(category, chances)
         stored = cells.by_row(np.arange(cells.n_rows)) * d + cells.columns
         places = np.searchsorted(stored, asked)
         seen = np.append(stored, -1)[places] == asked
@@ -189,8 +207,8 @@ class PredictiveLaw:
         return self.coding.fills(middles, columns, spreads)
 
     def holes_of(self, category: Category) -> Ints:
-        """Return the rows that lack a category."""
-        own = self.block.take_columns(self.coding.columns == category.column)
+        """Return the rows that lack a category, or have a label that the model cannot use."""
+        own = self.known.take_columns(self.coding.columns == category.column)
         return np.flatnonzero(own.row_counts == 0)
 
     def hole_probabilities(self, category: Category, rows: Ints) -> Floats:
@@ -218,6 +236,8 @@ class PredictiveLaw:
             np.equal(own, self.coding.values_of(category)) * 1.0,
             self.holes_of(category),
         )
+        if category.has_pool:
+            chances = np.column_stack([chances, 1 - chances.sum(axis=1)])
         chances[holes] = self.hole_probabilities(category, holes)
         return chances
 
@@ -249,7 +269,8 @@ class PredictiveLaw:
         coding, middle = self.coding, self.means()
         reach = self.spreads() * self.errors.half_width(level)
         working = self.units.restore(np.array([middle - reach, middle, middle + reach]))
-        working[0][:, self.units.unknown], working[2][:, self.units.unknown] = -np.inf, np.inf
+        unknown = self.units.may_vary(level)
+        working[0][:, unknown], working[2][:, unknown] = -np.inf, np.inf
         first, middle, last = coding.scales.back(coding.numbers(working), coding.columns)
         lower, upper = np.minimum(first, last), np.maximum(first, last)
         if self.block.has_bounds:
@@ -259,10 +280,15 @@ class PredictiveLaw:
         if cells := self.truncated():
             places = cells.rows, cells.columns
             lower[places], upper[places] = cells.interval(level)
-        if cells or self.block.has_bounds or coding.support.rounded.any():
+        relations = self.model.relations
+        if cells or relations or self.block.has_bounds or coding.support.rounded.any():
             middle = self.denoised()
+        if relations:
+            lower, upper = np.minimum(lower, middle), np.maximum(upper, middle)
+            is_known = relations.determined(self.holes())
+            lower[is_known] = upper[is_known] = middle[is_known]
         lower, upper = coding.support.ends(lower, middle, upper, coding.columns)
-        ends = np.stack([within_limits(end, self.block) for end in (lower, upper)], axis=1)
+        ends = np.stack([within_limits(end, self.known) for end in (lower, upper)], axis=1)
         ends[:, :, coding.are_categories] = np.nan
         return ends
 

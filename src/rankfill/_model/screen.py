@@ -9,9 +9,12 @@ from rankfill._kernels import packed
 from rankfill._kernels.rows import peel
 from rankfill._kinds import Coding, Scales
 from rankfill._model.factor import FactorModel
+from rankfill._model.relations import Relations
 from rankfill._model.score_side import ScorePosterior
 from rankfill._model.units import Units
 from rankfill._observed import Block, SparseBlock
+from rankfill._observed.cells import Cells
+from rankfill._observed.codes import look_like_codes
 from rankfill._types import Bools, Floats, Ints
 
 # In standard deviations: no cell is wrong with a smaller error, nor any row with a smaller median.
@@ -24,6 +27,8 @@ _NORMAL_MEDIAN, _PRIOR_CELLS = 0.6745, 4
 # midway between an ordinary row's share and 1, within this range.
 _AGREEING = 0.5, 0.7
 _FEWEST_FOR_A_ROW = 5
+# In a trusted column, a row that foretells nothing still counts as foretelling this share.
+_LEAST_FORETOLD = 0.01
 # Further cells would cancel the digits of the others.
 FURTHEST = 1e6
 
@@ -37,6 +42,10 @@ class Surprise(NamedTuple):
     """(n,) a typical error, without that allowance."""
     are_at_odds: Bools
     """(n,) whether a row tells hardly more of its cells than the columns' medians do."""
+    values: Floats
+    expected: Floats
+    foretold: Floats
+    """Cell arrays: the cell, what its row suggests, and the share of its variance that explains."""
 
     @classmethod
     def of(cls, posterior: ScorePosterior, rows: Ints, judged: Bools) -> Self:
@@ -58,6 +67,7 @@ class Surprise(NamedTuple):
         # A value that is expected far out is known less well, above all in a skewed column.
         ratios = errors / np.sqrt(variances * (1 + (cells.values - errors) ** 2 / 16))
         kept = cells.by_column(judged)
+        foretold = (1 - variances / cells.by_column(model.marginal_variance))[kept]
         cells, errors, ratios = cells.keep(kept), errors[kept], ratios[kept]
         counts = np.diff(cells.starts)
         # The half of a short row that stays can fit by chance, so look two cells beyond it.
@@ -70,16 +80,23 @@ class Surprise(NamedTuple):
         ratios /= cells.by_row(np.sqrt(np.maximum(squares, 1)))
         large = cells.by_row(typical > LEAST_ROW_LIMIT)
         at_odds = are_at_odds(cells.keep(large), errors[large], model)
-        return cls(cells.with_values(ratios), typical, at_odds)
+        values = cells.values
+        return cls(cells.with_values(ratios), typical, at_odds, values, values - errors, foretold)
 
     def wrong_throughout(self, row_limit: float) -> Bools:
         """Tell, as a cell array, which cells are in a row that is beyond the limit."""
         return self.cells.by_row(self.are_at_odds & (self.row_sizes > row_limit))
 
-    def wrong(self, limits: Floats, row_limit: float) -> Bools:
-        """Tell, as a cell array, which cells are beyond the limits or in a row that is."""
-        cells = self.cells
-        beyond = np.abs(cells.values) > limits[(cells.values > 0).astype(np.intp), cells.columns]
+    def wrong(self, limits: Floats, row_limit: float, trusted: Bools | None = None) -> Bools:
+        """Tell, as a cell array, which cells are beyond the limits or in a row that is.
+
+        In a `trusted` column it is not enough to be far out: the row must say otherwise.
+        """
+        cells, sizes = self.cells, np.abs(self.cells.values)
+        if trusted is not None:
+            shares = np.where(cells.by_column(trusted), self.foretold, 1)
+            sizes = sizes * np.sqrt(shares.clip(min=_LEAST_FORETOLD))
+        beyond = sizes > limits[(cells.values > 0).astype(np.intp), cells.columns]
         return beyond | self.wrong_throughout(row_limit)
 
 
@@ -100,6 +117,26 @@ def _row_quantiles(cells: SparseBlock, values: Floats, level: Floats | float) ->
     return np.where(counts > 0, np.append(sizes[order], 0)[places], 0.0)
 
 
+class Suspects(NamedTuple):
+    """Cells that contradict their row, in the order of the rows. Each field is (cells,)."""
+
+    rows: Ints
+    columns: Ints
+    found: Floats
+    expected: Floats
+    distances: Floats
+    """From the column's median, in its robust spread on the screen's scale, with a sign."""
+
+    @classmethod
+    def none(cls) -> "Suspects":
+        """Return an empty list."""
+        return cls(*np.empty((2, 0), np.intp), *np.empty((3, 0)))
+
+    def take(self, chosen: Bools) -> "Suspects":
+        """Return some of them."""
+        return Suspects(*(field[chosen] for field in self))  # type: ignore[arg-type]
+
+
 @dataclass(frozen=True, eq=False)
 class Screen:
     """It takes a table's categories from the `Coding` that its methods are given."""
@@ -111,6 +148,22 @@ class Screen:
     limits: Floats
     """(2, modelled) for errors downwards and upwards; infinite where a column is not judged."""
     row_limit: float
+    states: Floats
+    """(d, 2, 2) ranges of `Suspects.distances`, below and above, that are data; NaN for none."""
+    trusted: Bools
+    """(d,) the columns in which the fit had no reason to expect errors."""
+    active: Bools
+    """(d,) those whose wrong cells are set aside, if any are. The others' are only named."""
+    relations: Relations | None = None
+
+    @classmethod
+    def of(
+        cls, scales: Scales, units: Units, factors: FactorModel, limits: Floats, row_limit: float
+    ) -> Self:
+        """Return one that treats all columns alike."""
+        none = np.zeros(scales.side.size, bool)
+        states = np.full((none.size, 2, 2), np.nan)
+        return cls(scales, units, factors, limits, row_limit, states, none, ~none)
 
     @classmethod
     def of_model(cls, coding: Coding, units: Units, factors: FactorModel) -> Self:
@@ -119,21 +172,58 @@ class Screen:
         judged = (coding.are_measured & ~coding.support.has_levels)[sources]
         limits = np.tile(np.where(judged, _USUAL_LIMIT, np.inf), (2, 1))
         model = with_exact_weights(factors, LEAST_NOISE**2 * factors.marginal_variance)
-        return cls(coding.scales, units, model, limits, _USUAL_LIMIT)
+        return cls.of(coding.scales, units, model, limits, _USUAL_LIMIT)
+
+    def judged(self, coding: Coding) -> Bools:
+        """Tell which of the table's columns can have a wrong cell."""
+        sources = coding.sources[self.units.modelled]
+        return np.isin(coding.columns, sources[np.isfinite(self.limits[0])])
+
+    def suspects(self, block: Block, coding: Coding) -> Suspects:
+        """Return those of a block, with their places in it for rows."""
+        judged, units = np.isfinite(self.limits[0]), self.units
+        if not (judged.any() and block.n_rows):
+            return Suspects.none()
+        working = screened_columns(block, replace(coding, scales=self.scales), units)
+        posterior = ScorePosterior(working, self.factors)
+        errors, variances = posterior.leave_one_out()
+        is_far = (errors**2 > LEAST_LIMIT**2 * variances) & working.by_column(judged)
+        if not (rows := np.flatnonzero(working.row_sums(is_far * working.mask))).size:
+            return Suspects.none()
+        surprise, kept = Surprise.of(posterior, rows, judged), np.flatnonzero(units.modelled)
+        wrong = surprise.wrong(self.limits, self.row_limit)
+        j = kept[surprise.cells.columns[wrong]]
+        rows, columns = surprise.cells.by_row(rows)[wrong], coding.sources[j]
+        found = block.values[block.marked(rows, columns)]
+        expected = surprise.expected[wrong] * units.scale[j] + units.shift[j]
+        suspects = Suspects(
+            rows, columns, found, self.scales.back(expected, columns), surprise.values[wrong]
+        )
+        stays = surprise.wrong(self.limits, self.row_limit, self.trusted[coding.sources[kept]])
+        stays = stays[wrong]
+        stays[~stays] = look_like_codes(found[~stays])
+        if self.relations is not None:
+            stays &= ~self.relations.clear(block, rows, columns, self.trusted)
+        return suspects.take(stays)
+
+    def are_states(self, suspects: Suspects) -> Bools:
+        """Tell which suspects lie in a state of their column, and so are data."""
+        distances = suspects.distances
+        low, high = self.states[suspects.columns, (distances > 0).astype(np.intp)].T
+        inside: Bools = (low <= np.abs(distances)) & (np.abs(distances) <= high)
+        return inside
 
     def wrong_cells(self, block: Block, coding: Coding) -> tuple[Ints, Ints]:
         """Return the places in a block, and the columns, of its wrong cells."""
-        judged = np.isfinite(self.limits[0])
-        if not (judged.any() and block.n_rows):
-            return np.empty(0, np.intp), np.empty(0, np.intp)
-        working = screened_columns(block, replace(coding, scales=self.scales), self.units)
-        posterior = ScorePosterior(working, self.factors)
-        errors, variances = posterior.leave_one_out()
-        suspect = (errors**2 > LEAST_LIMIT**2 * variances) & working.by_column(judged)
-        rows = np.flatnonzero(working.row_sums(suspect * working.mask))
-        surprise = Surprise.of(posterior, rows, judged)
-        cells = surprise.cells.keep(surprise.wrong(self.limits, self.row_limit))
-        return cells.by_row(rows), coding.sources[self.units.modelled][cells.columns]
+        suspects = self.suspects(block, coding)
+        return suspects.take(~self.are_states(suspects))[:2]
+
+    def set_aside(self, block: Block, coding: Coding) -> tuple[Ints, Ints]:
+        """Return those that are in the `active` columns."""
+        if block.outliers is not None:
+            return Cells(*block.outliers).among(block)
+        places, columns = self.wrong_cells(block, coding)
+        return places[self.active[columns]], columns[self.active[columns]]
 
 
 def screened_columns(block: Block, coding: Coding, units: Units) -> Block:

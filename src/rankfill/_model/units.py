@@ -16,8 +16,20 @@ class Units:
     scale: Floats
     modelled: Bools
     """False for empty and constant columns, whose value is their `shift`."""
-    unknown: Bools
-    """True for those of them that have too few cells to show that they do not vary."""
+    n_equal: Floats
+    """How many equal cells show that such a column does not vary; infinite for the others."""
+
+    @classmethod
+    def of_varying(cls, shift: Floats, scale: Floats, modelled: Bools) -> "Units":
+        """Return units that say nothing of the columns which are left out."""
+        return cls(shift, scale, modelled, np.full(shift.size, np.inf))
+
+    def may_vary(self, level: float) -> Bools:
+        """Tell which constant columns have too few cells to promise their value at this level.
+
+        After m equal cells, the next one differs with a chance of up to 1/(m + 1).
+        """
+        return np.less(self.n_equal + 1e-9, level / (1 - level))
 
     def standardize(self, block: Block) -> Block:
         """Return the modelled columns, shifted and scaled."""
@@ -28,7 +40,7 @@ class Units:
         """Return the units of applying these, and then `step` to the modelled columns."""
         modelled = self.widen(step.modelled.astype(np.float64)) > 0
         scale = np.where(modelled, self.restore_spreads(step.scale), self.scale)
-        return Units(self.restore(step.shift), scale, modelled, self.unknown)
+        return Units(self.restore(step.shift), scale, modelled, self.n_equal)
 
     def among_modelled(self, rows: Ints, columns: Ints) -> tuple[Ints, Ints]:
         """Return the places that some cells have after `standardize`, if they have any."""

@@ -89,7 +89,7 @@ def load(path: str | os.PathLike[str]) -> Any:
                 header = json.loads(archive["header"].tobytes())
                 if header["format"] != _FORMAT:
                     raise ValueError(header["format"])
-                return _rebuild(header, Store(archive))
+                return _rebuild(header, Store(dict(archive)))
         except UnknownStateError as error:
             raise ValueError(
                 f"{path} was written by a newer rankfill ({header.get('written_by')}), and holds "
@@ -108,7 +108,7 @@ def _rebuild(header: dict[str, Any], store: Store) -> Any:
         raise UnknownStateError(f"file format {header['version']}")
     if unknown := (header.keys() - _HEADER) | ({kind} - SCHEMAS.keys()):
         raise UnknownStateError(", ".join(sorted(unknown)))
-    header, schema = migrated(header), SCHEMAS[kind]
+    header, schema = migrated(header, store), SCHEMAS[kind]
     estimator: Any = _CLASSES[kind](**schema.parameters.read(header["parameters"], store))
     state = schema.state.read(header["state"], store)
     coding, units = state["_model"].coding, state["_model"].units

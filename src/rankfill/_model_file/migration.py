@@ -1,11 +1,44 @@
-"""Rewrite the header of an older file as that of today's format. The arrays stay as they are."""
+"""Rewrite an older file's contents in today's format, so that it gives the answers it gave."""
 
 from typing import Any
 
+import numpy as np
 
-def migrated(header: dict[str, Any]) -> dict[str, Any]:
-    """Return the header in today's format."""
-    return _from_version_1(header) if header["version"] == 1 else header
+from rankfill._model_file.types import Array, Store
+
+
+def migrated(header: dict[str, Any], store: Store) -> dict[str, Any]:
+    """Return the header in today's format. The `store` gets the arrays that this needs."""
+    if header["version"] == 1:
+        header = _from_version_1(header)
+    return _from_version_2(header, store) if header["version"] == 2 else header
+
+
+def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
+    """Every key that version 3 adds gets the value that version 2 implied."""
+
+    def stored(array: Any) -> Any:
+        return Array("").write(array, store)
+
+    state = header["state"]
+    model, screen = state["model"], state["model"]["screen"]
+    for units in (part["units"] for part in (model, screen) if part):
+        unknown = store.arrays[units.pop("unknown")["array"]]
+        units["n_equal"] = stored(np.where(unknown, 0, np.inf))
+    for category in model["coding"]["categories"] if model["coding"] else ():
+        category["has_pool"] = False
+    model["relations"] = None
+    if screen:
+        none = np.zeros(state["n_features_in_"], bool)
+        screen["states"] = stored(np.full((none.size, 2, 2), np.nan))
+        screen |= {"trusted": stored(none), "active": stored(~none), "relations": None}
+    if "rank_" in state:
+        state["rmse_without_outliers"] = None
+    if "target_errors" in state:
+        state["leverage"] = None
+    if "predictor" in state:
+        state["predictor"] |= {"leverage": None, "floors": None}
+    return header | {"version": 3}
 
 
 def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:

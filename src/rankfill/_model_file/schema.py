@@ -30,6 +30,7 @@ from rankfill._model.labels import LabelLaw
 from rankfill._model.local import LocalCorrection
 from rankfill._model.mixtures import Mixtures
 from rankfill._model.parameters import FactorUncertainty, NormalPosterior
+from rankfill._model.relations import Relations
 from rankfill._model.screen import Screen
 from rankfill._model.surface import Basis, Coordinates, Surface
 from rankfill._model_file.habits import FileHabits
@@ -47,13 +48,14 @@ from rankfill._model_file.types import (
     Type,
 )
 from rankfill._observed.limits import Limits
+from rankfill._regression.leverage import Leverage
 from rankfill._regression.predictor import Curve, Predictor
 from rankfill._regression.unusual import UnusualTargets
 from rankfill._types import Floats
 from rankfill._validation.groups import GroupCounts
 from rankfill._validation.unusual import UnusualRows
 
-VERSION = 2
+VERSION = 3
 
 _NUMBER, _WHOLE, _FLAG, _TEXT = Number(), Plain(int), Plain(bool), Plain(str)
 _BY_COLUMN, _BY_TARGET, _BY_COMPONENT = Array("columns"), Array("targets?"), Array("components")
@@ -108,6 +110,7 @@ _CATEGORY = Record(
     {
         "column": _WHOLE,
         "n_modelled": _WHOLE,
+        "has_pool": _FLAG,
         "shares": ListOf(_NUMBER, np.array),
         "classes": ListOf(_WHOLE, np.array),
     },
@@ -124,8 +127,8 @@ _CODING = Record(
 )
 _UNITS = Record(
     Units,
-    dict.fromkeys(["shift", "scale"], Array("working"))
-    | dict.fromkeys(["modelled", "unknown"], Array("working", "b")),
+    dict.fromkeys(["shift", "scale", "n_equal"], Array("working"))
+    | {"modelled": Array("working", "b")},
 )
 _COVARIANCES = OneOf(
     {
@@ -151,6 +154,18 @@ _LABEL_LAW = Record(
         ["discriminant", "linear", "local", "wrong_share", "baseline_wrong_share"], _NUMBER
     ),
 )
+_RELATIONS = OrNull(
+    Record(
+        Relations,
+        {
+            "columns": Array("related", "i"),
+            "shift": Array("related"),
+            "scale": Array("related"),
+            "coefficients": Array("relations related"),
+            "constants": Array("relations"),
+        },
+    )
+)
 _SCREEN = Record(
     Screen,
     {
@@ -161,6 +176,10 @@ _SCREEN = Record(
         ),
         "limits": Array("sides screened"),
         "row_limit": _NUMBER,
+        "states": Array("columns sides ends"),
+        "trusted": Array("columns", "b"),
+        "active": Array("columns", "b"),
+        "relations": _RELATIONS,
     },
 )
 _HOLE_CURVE = Record(
@@ -217,6 +236,7 @@ _MODEL = Record(
             Record(LocalCorrection, {"mixtures": _MIXTURES, "weights": Array("modelled")})
         ),
         "dynamics": OrNull(_DYNAMICS),
+        "relations": _RELATIONS,
     },
 )
 _TARGET_ERRORS = Record(
@@ -282,6 +302,16 @@ _CURVE = Record(
     Curve,
     {"surface": _SURFACE} | dict.fromkeys(["shift", "weight", "usual_distance", "signal"], _NUMBER),
 )
+_LEVERAGE = OrNull(
+    Record(
+        Leverage,
+        {
+            "axes": Array("modelled regressors"),
+            "precisions": Array("targets regressors"),
+        }
+        | dict.fromkeys(["usual", "variances"], Array("targets")),
+    )
+)
 _PREDICTOR = Record(
     Predictor,
     {
@@ -289,6 +319,8 @@ _PREDICTOR = Record(
         "at_mean": Array("targets"),
         "errors": ListOf(_TARGET_ERRORS),
         "curves": ListOf(OrNull(_CURVE)),
+        "leverage": _LEVERAGE,
+        "floors": OrNull(Array("targets")),
     },
 )
 _CONFIDENCE = Record(
@@ -344,6 +376,7 @@ _COMPLETING: _Fields = _EVERY | {
     "heldout_rmse_": _NUMBER,
     "heldout_baseline_rmse_": _NUMBER,
     "unknown_share": ("_unknown_share", _NUMBER),
+    "rmse_without_outliers": ("_rmse_without_outliers", OrNull(Array("rmse_and_baseline"))),
     "groups": ("_groups", _GROUPS),
     "unusual_rows_": OrNull(Array("unusual", "i")),
     "unusual_rows": ("_unusual_rows", OrNull(_UNUSUAL_ROWS)),
@@ -385,6 +418,7 @@ _REGRESSION: _Fields = _LINEAR | {
     "alpha_": _BY_TARGET,
     "cv_curve_": Array("counts"),
     "target_errors": ("_errors", ListOf(_TARGET_ERRORS)),
+    "leverage": ("_leverage", _LEVERAGE),
 }
 _CURVES: _Fields = _MEANS | {
     "predictor": ("_predictor", _PREDICTOR),

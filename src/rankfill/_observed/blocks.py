@@ -39,6 +39,8 @@ class Block(ABC):
     """(n,) how much each row counts when a model is learned; None for 1."""
     evidence: Floats | None = None
     """(n, layers, modelled) what each row's neighbours in time say of it."""
+    outliers: tuple[Ints, Ints] | None = None
+    """The table's rows and columns of the cells to set aside, if a pass has already found them."""
     bounds: Floats | None = None
     """Two cell arrays, the sides and the softness, if any cell may be only bounded.
 

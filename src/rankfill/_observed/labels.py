@@ -1,5 +1,6 @@
 """The text columns of a frame. In a block, a label is its position among its column's labels."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -14,6 +15,18 @@ Labels = dict[int, list[str]]
 
 # More different numerals than this are measurements that were read as text.
 _MOST_NUMERALS = 12
+_MONTH = r"(?:0?[1-9]|1[0-2]|[a-z]{3,9})"
+_DATE = re.compile(
+    rf"(?:[12]\d{{3}}([-/.]){_MONTH}\1[0-3]?\d"
+    rf"|[0-3]?\d([-/. ])(?:[0-3]\d|{_MONTH})\2[12]\d{{3}}"
+    r"|[12]\d{3}-(?:0[1-9]|1[0-2]))"
+    r"(?:[T ]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+
+
+class OpenLabels(list[str]):
+    """Labels beside which others are expected, because the rare ones are not listed."""
 
 
 def series_of(frame: Any) -> list[Any]:
@@ -67,6 +80,26 @@ def declared_labels(dtype: Any) -> list[Any]:
     return list(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else []
 
 
+def is_categorical(dtype: Any) -> bool:
+    """Tell whether a pandas or Polars type says that its values are labels."""
+    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
+
+
+def numeric_categoricals(table: Any, texts: Collection[int]) -> dict[int, bool]:
+    """Return a frame's categoricals but the `texts`, and whether their order is the numbers'."""
+    return {
+        j: has_order(dtype) and dtype.categories.is_monotonic_increasing
+        for j, dtype in enumerate(getattr(table, "dtypes", ()))
+        if j not in texts and type(dtype).__name__ == "CategoricalDtype"
+    }
+
+
+def date_among(labels: Collection[str]) -> str | None:
+    """Return one of the labels, if they are mostly dates that are written as text."""
+    dates = [label for label in labels if _DATE.fullmatch(label.strip())]
+    return dates[0] if len(dates) > len(labels) / 2 else None
+
+
 def has_order(dtype: Any) -> bool:
     """Tell whether a type says in which order its labels come."""
     return type(dtype).__name__ == "Enum" or bool(getattr(dtype, "ordered", False))
@@ -82,14 +115,31 @@ def numeral_among(labels: Collection[str]) -> str | None:
 
 
 def coded(cells: NDArray[Any], labels: list[str], name: str) -> Floats:
-    """Return the cells' positions among the labels. A hole is NaN, and so is any other label."""
+    """Return the cells' positions among the labels, and NaN for a hole.
+
+    Any other label gets −1 less the first row that has it, so that it can be written back.
+    """
     import pandas as pd
 
     places, distinct = pd.factorize(cells)
-    codes = pd.Index(labels, dtype=object).get_indexer(distinct.astype(object))
-    warn_of_unseen([label for label in distinct[codes < 0].tolist() if str(label).strip()], name)
-    known: Floats = np.append(np.where(codes < 0, np.nan, codes), np.nan)[places]
+    codes = pd.Index(labels, dtype=object).get_indexer(distinct.astype(object)).astype(np.float64)
+    if (others := np.flatnonzero(codes < 0)).size:
+        found, firsts = np.unique(places, return_index=True)
+        are_blank = np.array([not str(label).strip() for label in distinct[others]])
+        codes[others] = np.where(are_blank, np.nan, -1 - firsts[found >= 0][others])
+        if not isinstance(labels, OpenLabels):
+            warn_of_unseen(distinct[others[~are_blank]].tolist(), name)
+    known: Floats = np.append(codes, np.nan)[places]
     return known
+
+
+def spelled(codes: Floats, labels: list[str], column: Any) -> NDArray[Any]:
+    """Undo `coded` for a frame's `column`. One that had no label in the fit stays empty."""
+    places = codes.astype(np.intp)
+    texts: NDArray[Any] = np.array([*labels, None], dtype=object)[places.clip(min=0)]
+    if (others := places < 0).any():
+        texts[others] = cells_of(column)[-1 - places[others]]
+    return texts
 
 
 def warn_of_unseen(labels: list[Any], name: str) -> None:

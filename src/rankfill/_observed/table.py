@@ -39,6 +39,8 @@ class Observed(ABC):
     n_columns: int
     names: Sequence[Any] | None
     labels: Labels = field(default_factory=dict, kw_only=True)
+    categoricals: dict[int, bool] = field(default_factory=dict, kw_only=True)
+    """The columns whose type makes labels of numbers, and whether those rise in its order."""
     has_bounds: bool = field(default=False, kw_only=True)
     """Whether any cell is only bounded. A fit sets it, once a pass has shown that."""
     timeline: Timeline | None = field(default=None, kw_only=True)

@@ -20,6 +20,7 @@ from rankfill._pipeline import Fit
 from rankfill._regression.errors import error_model
 from rankfill._regression.predictor import Curve, Predictor, figures
 from rankfill._regression.regression import Regression
+from rankfill._regression.scores import rescored
 from rankfill._regression.unusual import (
     UnusualTargets,
     far_targets,
@@ -53,7 +54,6 @@ def with_curves(
     shift, unit = targets.shift(True), np.array([known.unit for known in linear.errors])
     observed, predicted = (linear.cv_observed - shift) / unit, (linear.cv_predicted - shift) / unit
     from_holes, curves, errors = linear.cv_from_holes.copy(), [*linear.curves], [*linear.errors]
-    gains = np.ones(unit.size)
     for target in np.flatnonzero(targets.varies(True)).tolist():
         rows, y = _labelled_rows(fit, target, room / targets.count[target])
         if not wants_surface(fit.validated.models, rows, nonlinear):
@@ -70,12 +70,13 @@ def with_curves(
         weight = float(BLENDS[chosen_blend(losses, groups, insists=bool(nonlinear))])
         if weight:
             weights, own_holes = held_out_blends(losses, own_folds), from_holes[theirs, target]
-            predicted[:, target], from_holes[:, target] = np.nan, np.nan
+            # A row without this target keeps the line's prediction.
+            known = ~np.isnan(observed[:, target])
+            predicted[known, target], from_holes[known, target] = np.nan, np.nan
             predicted[theirs, target] = line + weights * steps
             from_holes[theirs, target] = own_holes + weights * (held.from_holes[ours] - own_holes)
             misses = truth - predicted[theirs, target]
             errors[target] = error_model(misses, from_holes[theirs, target], groups, unit[target])
-            gains[target] = np.sum(misses**2) / losses[0].sum()
         usual, signal = np.quantile(held.distances, _USUAL_SHARE), predicted[theirs, target].var()
         curves[target] = Curve(surface, float(shift[target]), weight, float(usual), float(signal))
     curved = replace(linear, curves=curves, errors=errors)
@@ -89,10 +90,8 @@ def with_curves(
         table = raw.with_targets(np.vstack(fit.table.sum(_targets)))
         far = np.hstack(table.sum(_far_targets, fit.model, curved.predictor, shift, limits))
     bases, rises = np.array([[law.base, law.slope] for law in errors]).T
-    return replace(
+    curved = replace(
         curved,
-        cv_rmse=linear.cv_rmse * np.sqrt(gains),
-        cv_r2=1 - (1 - linear.cv_r2) * gains,
         cv_observed=np.where(np.isnan(predicted), np.nan, linear.cv_observed),
         cv_predicted=predicted * unit + shift,
         cv_from_holes=from_holes,
@@ -100,6 +99,7 @@ def with_curves(
         cv_distances=(observed - predicted) / np.sqrt(limits[0] + from_holes),
         unusual=UnusualTargets.of(far, shift, unit),
     )
+    return rescored(curved, targets.count)
 
 
 def clearly_curved(

@@ -8,6 +8,7 @@ from rankfill._model import PredictiveLaw, TargetErrors
 from rankfill._model.filled_rows import FilledRows
 from rankfill._model.surface import Points, Surface
 from rankfill._model.timed import SPREAD
+from rankfill._regression.leverage import Leverage
 from rankfill._types import Floats
 
 
@@ -42,6 +43,15 @@ class Predictor:
     at_mean: Floats
     errors: list[TargetErrors]
     curves: list[Curve | None]
+    leverage: Leverage | None = None
+    floors: Floats | None = None
+    """(t,) what takes the place of a prediction of zero or less; NaN where those are possible."""
+
+    def possible(self, values: Floats) -> Floats:
+        """Return (..., t) values, with none negative for a target that never is."""
+        if self.floors is None:
+            return values
+        return np.where((values <= 0) & ~np.isnan(self.floors), self.floors, values)
 
     @property
     def is_curved(self) -> bool:
@@ -72,8 +82,8 @@ def figures(law: PredictiveLaw, predictor: Predictor) -> Floats:
 def middles(law: PredictiveLaw, predictor: Predictor) -> Floats:
     """Return (n, t) the predictions."""
     if predictor.is_curved:
-        return figures(law, predictor)[:, 0]
-    return law.linear(predictor.slopes, predictor.at_mean)
+        return predictor.possible(figures(law, predictor)[:, 0])
+    return predictor.possible(law.linear(predictor.slopes, predictor.at_mean))
 
 
 def middles_and_spreads(
@@ -81,5 +91,9 @@ def middles_and_spreads(
 ) -> tuple[Floats, Floats]:
     """Return (n, t) the predictions, and the standard deviations of their errors."""
     middle, from_holes, from_distance = figures(law, predictor).swapaxes(0, 1)
+    if with_distance and predictor.leverage:
+        from_distance += predictor.leverage.added(
+            FilledRows(law.posterior(), law.model.linear_bounds)
+        )
     unit, base, slope = np.array([[own.unit, own.base, own.slope] for own in predictor.errors]).T
     return middle, unit * np.sqrt(base + slope * from_holes + with_distance * from_distance)

@@ -1,7 +1,7 @@
 """Regression on the principal components, with their number and shrinkage cross-validated."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,13 @@ import numpy as np
 from rankfill._components import Axes, regression_axes, solution_axes
 from rankfill._model import TargetErrors
 from rankfill._observed import Block, ColumnSummary
+from rankfill._observed.cells import Cells
 from rankfill._pipeline import Fit
 from rankfill._progress import report
 from rankfill._regression.choice import Chooser
 from rankfill._regression.design import Design, Moments, held_predictions, split_moments
 from rankfill._regression.errors import error_model
+from rankfill._regression.leverage import Leverage
 from rankfill._regression.predictor import Curve, Predictor
 from rankfill._regression.ridge import Ridge, Sums
 from rankfill._regression.standard_errors import HeldOutErrors, slope_errors
@@ -24,6 +26,7 @@ from rankfill._regression.unusual import (
     least_distances,
     ordinary_variances,
 )
+from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._types import Floats, Ints
 from rankfill._validation.likeness import intraclass_correlation
 
@@ -63,11 +66,23 @@ class Regression:
     """Their errors, in standard deviations of an ordinary row's."""
     unusual: UnusualTargets
     curves: list[Curve | None]
+    leverage: Leverage
+    floors: Floats | None = None
+    dropped: Cells = field(default_factory=Cells)
+    """The rows and the targets that the slopes were not learned from."""
 
     @property
     def predictor(self) -> Predictor:
         """What is needed for new rows."""
-        return Predictor(self.slopes, self.at_mean, self.errors, self.curves)
+        return Predictor(
+            self.slopes, self.at_mean, self.errors, self.curves, self.leverage, self.floors
+        )
+
+    @property
+    def held_out(self) -> HeldOutTargets:
+        """Its held-out predictions."""
+        figures = self.cv_observed, self.cv_predicted
+        return HeldOutTargets(self.cv_rows, *figures, are_classes=False, dropped=self.dropped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,11 +152,12 @@ def _regress_on(
         far = np.hstack(fit.table.sum(_far_targets, design, fits, limits))
 
     k, picks = chooser.choose(paths)
-    lines, errors, misses = [], [], observed - predicted
+    lines, errors, squares, misses = [], [], [], observed - predicted
     expanded_axes, lengths, divisors = _expanded(fit, design.axes)
     for i, chosen in enumerate(alphas[picks]):
         final = Ridge(design.sums(everything, i), np.eye(axes.squares.size), fit.settings.center)
         lines.append(final.line(k, chosen))
+        squares.append(final.gram.diagonal()[:k])
         held_out = _held_out(fit, cv_squares[i], misses[:, i], from_holes[:, i], groups)
         errors.append(slope_errors(final, k, chosen, expanded_axes, lengths, held_out))
     shift, scale = design.target_shift, design.target_scale
@@ -168,6 +184,9 @@ def _regress_on(
         cv_from_holes=from_holes,
         unusual=UnusualTargets.of(far, shift, scale),
         curves=[None] * t,
+        leverage=Leverage.of(
+            design.axes[:, :k].copy(), np.array(squares), alphas[picks], targets.count, cv_squares
+        ),
     )
 
 

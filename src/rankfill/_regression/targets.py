@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from rankfill._kinds.auto import show_a_sign
 from rankfill._model import PredictiveLaw, TargetErrors
 from rankfill._observed import ColumnSummary
 from rankfill._regression.predictor import Predictor, middles_and_spreads
 from rankfill._regression.regression import Regression
-from rankfill._types import Floats, Ints
+from rankfill._regression.scores import rescored
+from rankfill._types import Floats
 
 TARGET_KINDS = ("real", "log")
 
@@ -44,35 +46,37 @@ def intervals(law: PredictiveLaw, predictor: Predictor, level: float) -> Floats:
     """Return (n, 2, t) the ends of the intervals, on the working scale."""
     middles, spreads = middles_and_spreads(law, predictor, with_distance=True)
     reach = spreads * [known.law.half_width(level) for known in predictor.errors]
-    return np.stack([middles - reach, middles + reach], axis=1)
+    if predictor.floors is None:
+        return np.stack([middles - reach, middles + reach], axis=1)
+    # The interval moves up with the prediction, or it could shrink to a point.
+    middles = predictor.possible(middles)
+    least = np.where(np.isnan(predictor.floors), -np.inf, 0)
+    return np.stack([np.maximum(middles - reach, least), middles + reach], axis=1)
 
 
-def scored_in_time(regression: Regression, stretches: Ints) -> Regression:
-    """Measure a negative R² against the mean of the other stretches, up to zero.
-
-    A drifting target's overall mean knows the held-out stretch, so even guessing would lose to it.
-    """
-    seen, own = ~np.isnan(regression.cv_observed), stretches[regression.cv_rows]
-    values = np.nan_to_num(regression.cv_observed / regression.cv_rmse.clip(min=1e-300))
-    others = np.arange(own.max() + 1)[:, None] != own
-    means = others @ values / (others @ seen.astype(np.float64)).clip(min=1)
-    guessing = (seen * (values - means[own]) ** 2).sum(axis=0) / seen.sum(axis=0).clip(min=1)
-    lenient = np.clip(1 - 1 / guessing.clip(min=1e-300), regression.cv_r2, 0)
-    return replace(regression, cv_r2=np.where(regression.cv_r2 < 0, lenient, regression.cv_r2))
-
-
-def scored_in_own_units(regression: Regression) -> Regression:
-    """Restate the held-out figures of a regression of logarithms."""
-    observed, far = np.exp(regression.cv_observed), regression.unusual
+def scored_in_own_units(regression: Regression, counts: Floats) -> Regression:
+    """Restate the held-out figures of a regression of logarithms, of (t,) `counts` of rows."""
+    far, rows = regression.unusual, regression.cv_rows
     predicted = lognormal_means(regression.cv_predicted, regression.cv_spreads, regression.errors)
-    unit = np.nanmax(observed, axis=0)
-    squares = np.nanmean(((observed - predicted) / unit) ** 2, axis=0)
-    variances = np.nanvar(observed / unit, axis=0)
-    return replace(
-        regression,
-        cv_rmse=np.sqrt(squares) * unit,
-        cv_r2=1 - squares / np.where(variances > 0, variances, np.nan),
-        cv_observed=observed,
-        cv_predicted=predicted,
-        unusual=replace(far, observed=np.exp(far.observed), predicted=np.exp(far.predicted)),
+    guesses, here = exponential(far.predicted), np.isin(far.rows, rows)
+    guesses[here] = predicted[np.searchsorted(rows, far.rows[here]), far.targets[here]]
+    far = replace(far, observed=np.exp(far.observed), predicted=guesses)
+    observed = np.exp(regression.cv_observed)
+    return rescored(
+        replace(regression, cv_observed=observed, cv_predicted=predicted, unusual=far), counts
     )
+
+
+def never_negative(regression: Regression, targets: ColumnSummary) -> Regression:
+    """Keep the predictions of amounts to the bounds that the fills of such a column have."""
+    if not (are_amounts := show_a_sign(targets.count, targets.low)).any():
+        return regression
+    regression = replace(regression, floors=np.where(are_amounts, targets.low / 2, np.nan))
+    possible, far = regression.predictor.possible, regression.unusual
+    if np.array_equal(
+        predicted := possible(regression.cv_predicted), regression.cv_predicted, True
+    ):
+        return regression
+    guesses = possible(far.predicted[:, None])[np.arange(far.rows.size), far.targets]
+    far = replace(far, predicted=guesses)
+    return rescored(replace(regression, cv_predicted=predicted, unusual=far), targets.count)

@@ -12,18 +12,16 @@ from sklearn.preprocessing import StandardScaler
 
 from rankfill._io.table import with_nan
 from rankfill._kinds import Coding
-from rankfill._observed import observe
+from rankfill._observed import Observed
 from rankfill._types import Floats, Ints
 
 _FOLDS = 5
 _MOST_CELLS = 4_000_000
 
 
-def as_modelled(values: Any, coding: Coding) -> Any:
+def as_modelled(table: Observed, coding: Coding) -> Any:
     """The columns with the model's logarithms and categories, so that the rival has them too."""
-    if coding.is_identity:
-        return values
-    cells = observe(values).apply(coding.encode).gather("The report")
+    cells = table.apply(coding.encode).gather("The report")
     return cells.to_csr(cells.values)
 
 

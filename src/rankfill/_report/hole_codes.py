@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from rankfill._io.grid import number_text
+from rankfill._observed.codes import NINES
 from rankfill._types import Floats
 
 _FEWEST_REPEATS, _FEWEST_OTHERS, _NEARBY_STEPS = 3, 5, 10
 # In units of asinh, this is a factor of about a thousand.
 _FAR_BELOW_INTENSITIES = 7.0
-_NINES = re.compile(r"-?99+(?:\.9+|\.25)?")
+_NINES = re.compile(NINES)
 
 
 def hole_codes(values: Floats) -> dict[float, list[int]]:

@@ -7,7 +7,6 @@ import numpy as np
 from rankfill._io.grid import cell_text
 from rankfill._io.names import counted, listed, quoted
 from rankfill._io.table import Table
-from rankfill._observed import observe
 from rankfill._pipeline import groups_of
 from rankfill._report.baseline import as_modelled, mean_filling_r2
 from rankfill._report.facts import curve_facts, short, why_unknown
@@ -70,9 +69,10 @@ def _entropy(shares: Any) -> float:
 
 
 def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
-    sentences, values = [], as_modelled(table.values, model._model.coding)
+    sentences, coding = [], model._model.coding
     given = table.groups if table.order is None else table.order.timeline.stretches(FOLDS)
-    groups = groups_of(observe(table.values), model._model.coding, given)
+    with model._reading(table.matrix(), judging=True) as observed:
+        values, groups = as_modelled(observed, coding), groups_of(observed, coding, given)
     for name, r2, rmse in _targets(model):
         target = table.column(name)
         sentences.append(

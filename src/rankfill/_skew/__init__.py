@@ -1,1 +1,1 @@
-"""Working scales for skewed columns. A column's own cells propose one, and held-out cells judge."""
+"""The working scales of skewed columns, and the exact relations that rule them out."""

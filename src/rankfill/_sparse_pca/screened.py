@@ -33,7 +33,7 @@ def _with_fills(block: Block, model: LowRankModel) -> Block:
     fills = coding.scales.back(coding.numbers(units.restore(means)), coding.columns)
     bounded = coding.numbers(units.widen(working.are_bounded.astype(np.float64))) > 0
     if model.screen and model.screens:
-        block = block.without(*model.screen.wrong_cells(block, coding))
+        block = block.without(*model.screen.set_aside(block, coding))
     block = block.to_dense()
     values = np.where(bounded, coding.support.fills(fills, coding.columns), block.values)
     return replace(block, values=values, mask=np.maximum(block.mask, bounded), bounds=None)

@@ -113,7 +113,7 @@ class Table:
         chosen = np.isin(np.arange(self.tally.counts.size), columns)
         sizes = np.ones(chosen.size)
         sizes[columns] = size
-        step = Units(0 * sizes, sizes, chosen, np.zeros_like(chosen))
+        step = Units.of_varying(0 * sizes, sizes, chosen)
         cells = replace(self.tally.observed.apply(step.standardize), n_columns=len(columns))
         return Standardized(cells, self.units.then(step), self.summary)
 

@@ -50,6 +50,17 @@ class Checked(NamedTuple):
     """They give each column its share of the real holes."""
 
 
+class Spikes(NamedTuple):
+    """The lone peaks that are set aside in the fit's sample."""
+
+    columns: Ints
+    truth: Floats
+    means: Floats
+    """What their neighbours suggest."""
+    shares: Floats
+    """Of their columns' cells, for each one."""
+
+
 def learn_dynamics(
     table: Observed,
     timeline: Timeline,
@@ -58,7 +69,7 @@ def learn_dynamics(
     *,
     causal: bool,
     seed: int,
-) -> tuple[Dynamics, Checked | None]:
+) -> tuple[Dynamics, Checked | None, Spikes]:
     """Learn from a table in its own units, whose rows the `model` already describes."""
     report("Learning how the columns move in time")
     d, step = model.factors.noise.size, timeline.usual_step
@@ -74,20 +85,28 @@ def learn_dynamics(
     reach = min(_LEAST_REACH + 2 * longest, _MOST_REACH)
     ones = np.ones((4, d)), np.ones((4, len(GAP_CLASSES) + 1))
     dynamics = Dynamics(motions, step, reach, causal, *ones, limits)
+    given = values
     if model.screens and not causal:
         dynamics, values = _screened(dynamics, values, steps, model)
+    i, j = np.nonzero(np.isnan(values) & ~np.isnan(given))
+    suggested = dynamics.motions.alone(values, steps, False)[0] if i.size else values
+    spikes = Spikes(j, given[i, j], suggested[i, j], 1 / np.isfinite(given).sum(axis=0)[j])
     held = _held_out(dynamics, sample, values, model, relearn, np.random.default_rng(seed))
     if held.truth.size < _FEWEST_HIDDEN:
-        return dynamics, None
+        return dynamics, None, spikes
     dynamics, means, variances = calibrated(dynamics, held)
     like = held.are_copies if held.are_copies.sum() >= _FEWEST_HIDDEN else held.columns >= 0
     columns, n_holes = held.columns[like], np.isnan(values).sum(axis=0) + 1e-3
     weights = n_holes[columns] / np.bincount(columns)[columns]
-    return dynamics, Checked(columns, held.truth[like], means[like], variances[like], weights)
+    checked = Checked(columns, held.truth[like], means[like], variances[like], weights)
+    return dynamics, checked, spikes
 
 
-def error_in_gaps(checked: Checked, yardstick: Yardstick) -> FillError:
-    """Return the error of the numbers, in the table's own units."""
+def error_in_gaps(checked: Checked, spikes: Spikes, yardstick: Yardstick) -> FillError:
+    """Return the error of the numbers, in the table's own units. A hole can hide a spike too."""
+    totals = np.bincount(checked.columns, checked.weights, minlength=yardstick.counts.size)
+    more = *spikes[:3], 0 * spikes.means, spikes.shares * totals[spikes.columns]
+    checked = Checked._make(map(np.concatenate, zip(checked, more, strict=True)))
     columns, truth, means, variances, weights = (
         own[yardstick.are_numbers[checked.columns]] for own in checked
     )
@@ -138,9 +157,11 @@ def _screened(
 ) -> tuple[Dynamics, Floats]:
     """Set the limits for spikes, and learn again without those, which made the series rough."""
     coding, kept = model.coding, values
-    judged = (coding.are_measured & ~coding.support.has_levels)[
-        coding.sources[model.units.modelled]
-    ]
+    judged = coding.are_measured & ~coding.support.has_levels
+    if model.screen:
+        # A column's second state is data, even where it lasts for one row.
+        judged &= np.isnan(model.screen.states).all(axis=(1, 2))
+    judged = judged[coding.sources[model.units.modelled]]
     for _ in range(2):
         # A spike is measured among all cells, and its neighbours without it.
         errors = surprises(dynamics.motions, values, steps)[0]

@@ -1,11 +1,13 @@
 """The error of the fills under a table's real holes, where that can be known."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rankfill._kinds import Coding
 from rankfill._model import FactorModel, Units, infer
+from rankfill._model.screen import Suspects
 from rankfill._observed import ColumnSummary
 from rankfill._types import Bools, Floats, Ints
 from rankfill._validation.hidden_cells import FEWEST_ERRORS, SCATTERED, Errors, HiddenCells
@@ -27,6 +29,8 @@ class Yardstick:
     counts: Floats
     spreads: Floats
     """(modelled,) the number of each one's cells, and their spread when standardised."""
+    importance: Floats | None = None
+    """(d,) factors of the squared errors, if the columns' are to be weighted."""
 
     @property
     def sources(self) -> Ints:
@@ -54,7 +58,7 @@ class Yardstick:
             scales.used[columns], self.own.size(True)[columns], self.spreads[j] * scale
         )
         squares: Floats = (np.array([truth - fills, from_mean]) / sizes) ** 2
-        return squares
+        return squares if self.importance is None else squares * self.importance[columns]
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,36 @@ class FillError:
     """Of filling with the column means, rounded where the fills are."""
     unknown_share: float = 0.0
     """The share of the holes that could not be imitated, if that leaves the errors unknown."""
+    without_outliers: Floats | None = None
+    """The first two figures for a table without the cells that are set aside, if there are any."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outliers:
+    """The cells that a fit sets aside. A hole can hide such a value, so their errors count too."""
+
+    cells: Suspects
+    raw: ColumnSummary
+    """Of the table with them."""
+    n_rows: int
+
+    def counted(self, measure: Callable[[Yardstick], FillError], columns: Yardstick) -> FillError:
+        """Return the error over all cells, from a `measure` of that over the others."""
+        others = measure(columns)
+        if not (self.cells.rows.size and np.isfinite(others.rmse)):
+            return others
+        j, sizes, counts = self.cells.columns, self.raw.size(True), self.raw.count.clip(min=1)
+        importance = columns.own.count / counts * (columns.own.size(True) / sizes) ** 2
+        rest = measure(replace(columns, importance=importance))
+        misses = self.cells.found / sizes[j] - [self.cells.expected, columns.own.mean[j]] / sizes[j]
+        scored = np.isin(np.arange(sizes.size), columns.sources[columns.are_numbers])
+        holes = (self.n_rows - counts) * scored
+        shares = holes if holes.any() else counts * scored
+        squares = np.square([rest.rmse, rest.baseline_rmse])
+        squares += misses**2 @ (shares / shares.sum() / counts)[j]
+        without = np.array([others.rmse, others.baseline_rmse])
+        rmse, baseline_rmse = np.sqrt(squares).tolist()
+        return FillError(rmse, baseline_rmse, without_outliers=without)
 
 
 def fill_error(

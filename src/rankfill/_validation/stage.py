@@ -8,7 +8,7 @@ import numpy as np
 from rankfill._model import Calibration
 from rankfill._types import Floats
 from rankfill._validation.calibrate import calibrate
-from rankfill._validation.fill_error import FillError, Yardstick, fill_error
+from rankfill._validation.fill_error import FillError, Outliers, Yardstick, fill_error
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.hidden_cells import HiddenCells
 from rankfill._validation.local_weights import corrected, local_weights
@@ -32,6 +32,7 @@ class Validated:
 def validate(
     models: FoldModels,
     columns: Yardstick,
+    outliers: Outliers,
     unscreened: Unscreened | None,
     *,
     noise_is_given: bool,
@@ -58,7 +59,7 @@ def validate(
     return Validated(
         models,
         replace(calibrate(hidden, models.folds), t2=t2, residual=residual),
-        fill_error(hidden, models.model, columns, are_apart=are_apart),
+        outliers.counted(partial(fill_error, hidden, models.model, are_apart=are_apart), columns),
         unusual_rows(models, rows.laws(robust=True), columns.sources, unscreened),
         weights if weights.any() else None,
     )

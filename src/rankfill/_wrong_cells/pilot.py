@@ -152,15 +152,16 @@ def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
 
 
 def learn_screen(
-    table: Observed, described: Described, folds: Folds, by_majority: bool
+    table: Observed, described: Described, folds: Folds, *, by_majority: bool, rescale: bool
 ) -> Screen | None:
     """Return a screen for a table in its own units, unless it is too small to judge.
 
     Far rows that share a pattern of their own are data, unless the screen goes `by_majority`.
+    With `rescale`, a skewed column is judged on a logarithm.
     """
     sample = _sample(table, described.summary.count, folds.seed)
     trust = _IN_THE_MAJORITY if by_majority else _IN_ALL
-    coding, units, judged, least_noise = _columns(sample, described.coding, trust.tail)
+    coding, units, judged, least_noise = _columns(sample, described.coding, trust.tail, rescale)
     cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
     if not (judged.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
         return None
@@ -180,25 +181,25 @@ def learn_screen(
         if not is_stale:
             break
     model = halves.fitted(cells.keep(~left_out), halves.models[True])
-    return Screen(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
+    return Screen.of(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
 
 
 def _columns(
-    sample: SparseBlock, coding: Coding, tail: float
+    sample: SparseBlock, coding: Coding, tail: float, rescale: bool
 ) -> tuple[Coding, Units, Bools, Floats]:
     """Return a screen's coding and units, which columns it judges, and their least noise."""
-    scales = scales_by_tails(sample, coding.are_measured & ~coding.scales.used, tail)
+    scales = scales_by_tails(sample, coding.are_measured & ~coding.scales.used & rescale, tail)
     coding = replace(coding, scales=scales.where(scales.used, coding.scales))
     with np.errstate(over="ignore"):
         working = coding.encode(sample).to_sparse()
-    bulk = Bulk.of(working, tail)
+    bulk = Bulk.of(working, tail, lambda values: coding.scales.back(values, coding.sources))
     labels = summarize_block(working.keep(_are_labels(working, coding)))
     judged = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_JUDGE)
     modelled = judged | labels.varies(True)
     shift, scale = np.where(judged, [bulk.median, bulk.spread], [labels.mean, labels.size(True)])
     # A value that many cells share shows how coarse the column is.
     least = np.where(judged, np.maximum(bulk.share_at_median, LEAST_NOISE), _LEAST_LABEL_NOISE)
-    units = Units(shift, scale, modelled, np.zeros_like(modelled))
+    units = Units.of_varying(shift, scale, modelled)
     return coding, units, judged[modelled], least[modelled] ** 2
 
 

@@ -1,5 +1,6 @@
 """Scales and units that come from quantiles, which wrong cells hardly move."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,6 +9,7 @@ from scipy import stats
 
 from rankfill._kinds import Scales
 from rankfill._observed import SparseBlock
+from rankfill._observed.codes import look_like_codes
 from rankfill._types import Bools, Floats
 
 # The normal law's standard deviation over its median deviation.
@@ -44,16 +46,17 @@ class Sorted:
         places = np.cumsum(self.counts) - self.counts + np.floor(level * self.counts)
         return self.values[places.astype(np.intp)]
 
-    def half_reach(self, tail: float) -> Floats:
+    def half_reach(self, tail: float, as_typed: Callable[[Floats], Floats]) -> Floats:
         """Return (d,) half the distance from the median at which the further tail surely begins.
 
-        A tail of one repeated value looks like a code for holes, and counts only if that is 0.
+        A tail of one repeated value does not count if that looks like a code for holes.
         """
         level = np.minimum(tail + 2 * np.sqrt(tail * (1 - tail) / self.counts.clip(min=1)), 0.5)
         inner, outer = (
             np.array([self.quantile(own), self.quantile(1 - own)]) for own in (level, level / 2)
         )
-        is_code = (inner == outer) & (inner != 0)
+        is_code = inner == outer
+        is_code[is_code] = look_like_codes(as_typed(inner)[is_code])
         gaps: Floats = np.max(np.abs(inner / 2 - self.quantile(0.5) / 2) * ~is_code, axis=0)
         return gaps
 
@@ -72,14 +75,20 @@ class Bulk:
     share_at_median: Floats
 
     @classmethod
-    def of(cls, cells: SparseBlock, tail: float) -> Self:
-        """Measure some cells, of which a share `tail` at either end may be wrong."""
+    def of(
+        cls, cells: SparseBlock, tail: float, as_typed: Callable[[Floats], Floats] = np.asarray
+    ) -> Self:
+        """Measure some cells, of which a share `tail` at either end may be wrong.
+
+        `as_typed` undoes the scales that they are on.
+        """
         in_order = Sorted.of(cells)
         median = in_order.quantile(0.5)
         gaps = np.abs(cells.values / 2 - cells.by_column(median) / 2)
         different = Sorted.of(cells.with_values(gaps).keep(gaps > 0))
         half = np.maximum(
-            _MEDIAN_DEVIATIONS * different.quantile(0.5), in_order.half_reach(tail) / _REACH
+            _MEDIAN_DEVIATIONS * different.quantile(0.5),
+            in_order.half_reach(tail, as_typed) / _REACH,
         )
         share = 1 - different.counts / cells.column_counts.clip(min=1)
         return cls(median, np.where(different.counts > 0, 2 * half, 1), different.counts, share)

@@ -2,79 +2,78 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from rankfill._kinds import Coding
 from rankfill._kinds.describe import Described
-from rankfill._model.screen import Screen
+from rankfill._model.relations import Relations
+from rankfill._model.screen import Screen, Suspects
 from rankfill._observed import Block, Observed
-from rankfill._types import Bools, Ints
+from rankfill._observed.cells import Cells
+from rankfill._types import Bools, Floats
 from rankfill._validation.folds import Folds
-from rankfill._wrong_cells.pilot import has_far_cells, learn_screen
+from rankfill._wrong_cells.patterns import error_prone, state_ranges
+from rankfill._wrong_cells.pilot import learn_screen
 
 # Wrong cells are gross if they raise their column's variance by this factor.
 _GROSS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
-    """Some cells of a table, in the order of the rows."""
-
-    rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-    columns: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-
-    def among(self, block: Block) -> tuple[Ints, Ints]:
-        """Return the places in a block, and the columns, of those that it has."""
-        if not block.n_rows:
-            return self.rows[:0], self.columns[:0]
-        span = slice(*np.searchsorted(self.rows, [block.rows[0], block.rows[-1] + 1]))
-        places = np.searchsorted(block.rows, self.rows[span])
-        here = block.rows[places] == self.rows[span]
-        return places[here], self.columns[span][here]
-
-    def removed(self, block: Block) -> Block:
-        """Turn them into holes."""
-        return block.without(*self.among(block))
-
-
-@dataclass(frozen=True, eq=False)
 class Screened:
-    """A table, with and without its wrong cells."""
+    """A table, with and without the cells that are set aside."""
 
     raw: Observed
     raw_described: Described
-    table: Observed
-    described: Described
+    describe: Callable[[Observed], Described]
     screen: Screen | None = None
+    suspects: Suspects = field(default_factory=Suspects.none)
+    """All that the screen finds in the table, states included."""
     is_on: bool = False
-    """Whether `table` lacks the wrong cells, and new rows will."""
-    wrong: Cells = field(default_factory=Cells)
+    """Whether `table` lacks the wrong cells of the screen's active columns, and new rows will."""
 
-    @classmethod
-    def of(
-        cls,
-        table: Observed,
-        described: Described,
-        describe: Callable[[Observed], Described],
-        folds: Folds,
-        *,
-        only_if_far: bool,
-        by_majority: bool,
-    ) -> Self:
-        """Screen a table. `only_if_far` spares one whose cells are too tame to be gross."""
-        skipped = only_if_far and not has_far_cells(table, described, folds.seed)
-        screen = None if skipped else learn_screen(table, described, folds, by_majority)
-        found = cls(table, described, table, described, screen, is_on=True)
+    def searched(self, folds: Folds, *, by_majority: bool, rescale: bool) -> Self:
+        """Learn a screen and list its suspects. One that goes `by_majority` knows no states."""
+        described, coding = self.raw_described, self.raw_described.coding
+        screen = learn_screen(self.raw, described, folds, by_majority=by_majority, rescale=rescale)
         if screen is None:
+            return self
+        found = self._with(screen)
+        if by_majority:
             return found
-        parts = table.sum(_wrong_cells, screen, described.coding)
-        wrong = Cells(*map(np.concatenate, zip(*parts, strict=True)))
-        if not wrong.rows.size:
-            return found
-        cleaned = table.apply(wrong.removed)
-        return replace(found, table=cleaned, described=describe(cleaned), wrong=wrong)
+        states = state_ranges(found.suspects, screen.judged(coding))
+        return replace(found, screen=replace(screen, states=states))
+
+    def switched_on(self, **changes: Bools | Floats) -> Self:
+        """Set the wrong cells aside, with some `changes` to the screen's fields."""
+        screen = self.screen and replace(self.screen, **changes)  # type: ignore[arg-type]
+        return replace(self, screen=screen, is_on=True)
+
+    @cached_property
+    def wrong(self) -> Suspects:
+        """The cells that are set aside."""
+        if not (self.is_on and self.screen):
+            return Suspects.none()
+        suspects, screen = self.suspects, self.screen
+        return suspects.take(screen.active[suspects.columns] & ~screen.are_states(suspects))
+
+    @property
+    def counts(self) -> Floats:
+        """(d,) how many those are."""
+        return np.bincount(self.wrong.columns, minlength=self.raw.n_columns).astype(np.float64)
+
+    @cached_property
+    def table(self) -> Observed:
+        """The table, with holes in their places."""
+        return self.raw.apply(Cells(*self.wrong[:2]).removed) if self.counts.any() else self.raw
+
+    @cached_property
+    def described(self) -> Described:
+        """Its columns."""
+        return self.describe(self.table) if self.counts.any() else self.raw_described
 
     @property
     def spoilt(self) -> Bools:
@@ -83,11 +82,33 @@ class Screened:
         spoilt: Bools = raw.spread > _GROSS**0.5 * cleaned.spread
         return spoilt
 
-    def switched_off(self) -> Self:
-        """Return the table as it came. The screen is kept, for `diagnose`."""
-        return type(self)(self.raw, self.raw_described, self.raw, self.raw_described, self.screen)
+    def with_relations(self, relations: Relations, never_broken: Bools) -> Self:
+        """Let exact relations clear their cells, and trust the columns of those `never_broken`."""
+        if self.screen is None:
+            return self
+        trusted = self.screen.trusted.copy()
+        trusted[relations.columns] = relations.terms[never_broken].any(axis=0)
+        return self._with(replace(self.screen, relations=relations, trusted=trusted))
+
+    def trusting(self) -> Self:
+        """Trust the columns in which the table gives no reason to expect errors."""
+        if self.screen is None:
+            return self
+        return self.switched_on(trusted=~self.error_prone(~self.screen.trusted))
+
+    def _with(self, screen: Screen) -> Self:
+        parts = self.raw.sum(_suspects, screen, self.raw_described.coding)
+        suspects = Suspects(*map(np.concatenate, zip(*parts, strict=True)))
+        return replace(self, screen=screen, suspects=suspects)
+
+    def error_prone(self, among: Bools) -> Bools:
+        """Tell in which of some columns new rows are likely to have wrong cells too."""
+        if self.screen is None:
+            return np.zeros(among.size, bool)
+        among = among & self.screen.judged(self.raw_described.coding)
+        return error_prone(self.counts * among, self.raw_described.summary.count * among)
 
 
-def _wrong_cells(block: Block, screen: Screen, coding: Coding) -> list[tuple[Ints, Ints]]:
-    places, columns = screen.wrong_cells(block, coding)
-    return [(block.rows[places], columns)]
+def _suspects(block: Block, screen: Screen, coding: Coding) -> list[Suspects]:
+    found = screen.suspects(block, coding)
+    return [found._replace(rows=block.rows[found.rows])]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from rankfill._kinds import Coding
 from rankfill._model import PredictiveLaw, ask
 from rankfill._observed import Block, observe
 from rankfill._observed.inputs import gathered_rows
@@ -85,7 +86,7 @@ def effects(
 def _varied(model: Any, X: Any, j: int) -> tuple[Floats, Outputs]:
     """Return the column's values in some rows that have one, with their other holes filled."""
     with model._reading(X, numbered=True) as observed:
-        rows = np.concatenate(observed.sum(_rows_with, j))
+        rows = np.concatenate(observed.sum(_rows_with, j, model._model.coding))
         if not rows.size:
             raise ValueError(f"Column {list(model.kinds_)[j]!r} is empty in X. Give other rows.")
         most = np.clip(_MOST_CELLS // observed.n_columns, 1, _MOST_ROWS)
@@ -102,8 +103,8 @@ def _varied(model: Any, X: Any, j: int) -> tuple[Floats, Outputs]:
     return filled[:, j].copy(), outputs
 
 
-def _rows_with(block: Block, j: int) -> list[Ints]:
-    cells = block.to_sparse()
+def _rows_with(block: Block, j: int, coding: Coding) -> list[Ints]:
+    cells = block.keep(~coding.unlisted(block)).to_sparse()
     return [block.rows[cells.to_csr(cells.mask)[:, [j]].nonzero()[0]]]
 
 

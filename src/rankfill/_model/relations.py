@@ -1,0 +1,88 @@
+"""Exact linear relations between columns, such as a total and its parts."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankfill._kinds import Support
+from rankfill._observed import Block
+from rankfill._types import Bools, Floats, Ints
+
+# As a share of the size of a relation's terms. Single precision is exact to this.
+_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Relations:
+    """With z = (x − shift)/scale in the related `columns`, `coefficients` @ z = `constants`."""
+
+    columns: Ints
+    shift: Floats
+    scale: Floats
+    coefficients: Floats
+    """(relations, columns)"""
+    constants: Floats
+
+    @cached_property
+    def terms(self) -> Floats:
+        """(relations, columns) ones where a relation has a column."""
+        return np.not_equal(self.coefficients, 0).astype(np.float64)
+
+    def related(self, d: int) -> Bools:
+        """Tell which of a table's d columns are in a relation."""
+        return np.isin(np.arange(d), self.columns)
+
+    def checks(self, block: Block) -> tuple[Bools, Bools]:
+        """Tell, (n, relations), where a row has all the cells of one, and where it breaks it."""
+        cells = block.exact().take_columns(self.related(block.n_columns)).to_dense()
+        with np.errstate(over="ignore", invalid="ignore"):
+            z = (cells.values - self.shift) / self.scale * cells.mask
+            sizes = (np.abs(z) + 1) @ np.abs(self.coefficients.T)
+            holds = np.abs(z @ self.coefficients.T - self.constants) <= _TOLERANCE * sizes
+        complete = (1 - cells.mask) @ self.terms.T == 0
+        return complete, complete & ~holds
+
+    def clear(self, block: Block, places: Ints, columns: Ints, trusted: Bools) -> Bools:
+        """Tell which of some cells are right, because of a relation that they are in.
+
+        One that their row obeys shows that. In a `trusted` column, it is enough to break none.
+        """
+        related = np.isin(columns, self.columns)
+        complete, broken = self.checks(block.take_rows(places[related]))
+        own = self.terms.T[np.searchsorted(self.columns, columns[related])] > 0
+        is_shown = (complete & ~broken & own).any(axis=1)
+        related[related] = is_shown | (trusted[columns[related]] & ~(broken & own).any(axis=1))
+        return related
+
+    def reconciled(self, table: Floats, free: Bools, support: Support) -> Floats:
+        """Move the `free` cells of (n, d) rows as little as makes them obey: deductive imputation.
+
+        A cell that would leave its column's range stays at its end, and the others move on.
+        """
+        j, table = self.columns, table.copy()
+        values, free = table[:, j], free[:, j]
+        rows = np.flatnonzero(free.any(axis=1))
+        while rows.size:
+            gaps = self.constants - (values[rows] - self.shift) / self.scale @ self.coefficients.T
+            steps = np.einsum("ijr,ir->ij", self._gains(free[rows]), gaps) * self.scale
+            moved = values[rows] + steps * free[rows]
+            values[rows] = np.where(free[rows], support.held(moved, j), moved)
+            is_stopped = free[rows] & (values[rows] != moved) & np.isfinite(moved)
+            free[rows] &= ~is_stopped
+            rows = rows[is_stopped.any(axis=1)]
+        table[:, j] = values
+        return table
+
+    def determined(self, free: Bools) -> Bools:
+        """Tell which of the (n, d) `free` cells follow from the others."""
+        own, found = free[:, self.columns], np.zeros_like(free)
+        shares = np.einsum("ijr,rj->ij", self._gains(own), self.coefficients)
+        found[:, self.columns] = own & (shares > 1 - 1e-12)
+        return found
+
+    def _gains(self, free: Bools) -> Floats:
+        """Return (n, columns, relations) the pseudo-inverse of the free cells' coefficients."""
+        patterns, places = np.unique(free, axis=0, return_inverse=True)
+        gains = np.linalg.pinv(self.coefficients * patterns[:, None], rcond=1e-9)
+        return np.asarray(gains[places], np.float64)

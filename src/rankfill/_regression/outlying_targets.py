@@ -1,0 +1,109 @@
+"""Learn the slopes without the targets that look wrong, where that predicts all rows better.
+
+Such targets may be true. Their mean then belongs in every prediction, so the intercept takes it
+up. Only if held-out rows refute that, as they do for a lone typo, are the targets gone altogether.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rankfill._model import ErrorLaw
+from rankfill._observed import ColumnSummary
+from rankfill._observed.cells import Cells
+from rankfill._pipeline import Fit
+from rankfill._regression.design import summarize_targets
+from rankfill._regression.regression import Regression
+from rankfill._regression.scores import rescored
+from rankfill._regression.unusual import UnusualTargets
+from rankfill._types import Bools, Floats
+from rankfill._validation.comparison import is_accepted
+from rankfill._validation.folds import Folds
+from rankfill._wrong_cells.limits import cell_limits
+
+# A gross target can hide a lesser one.
+_MOST_ROUNDS = 3
+
+
+def regress_robustly(
+    regress: Callable[[Fit, ColumnSummary], Regression], y: Any, fit: Fit, targets: ColumnSummary
+) -> Regression:
+    """Regress, and again without the targets that look wrong, while that is accepted."""
+    best = latest = regress(fit, targets)
+    dropped, is_open = UnusualTargets(), np.ones(targets.count.size, bool)
+    folds, center = fit.validated.models.folds, fit.settings.center
+    for _ in range(_MOST_ROUNDS):
+        wrong = _wrong_targets(latest)
+        if not (wrong := wrong.take(is_open[wrong.targets])).rows.size:
+            break
+        fewer, tried = np.array(y, dtype=np.float64), dropped.joined(wrong)
+        fewer[tried.rows, tried.targets] = np.nan
+        trial_fit = replace(fit, table=fit.table.with_targets(fewer))
+        trial = regress(trial_fit, summarize_targets(trial_fit.table))
+        counted = _on_all_rows(trial, tried, targets.count, folds, center=center)
+        helps = _are_better(counted, best, folds)
+        if helps[wrong.targets].all():
+            best, latest, dropped = counted, trial, tried
+        is_open &= helps
+    return best
+
+
+def _wrong_targets(regression: Regression) -> UnusualTargets:
+    """They are judged as cells are, so that a long tail is not taken for wrong."""
+    far, distances = regression.unusual, regression.cv_distances
+    if not far.rows.size:
+        return far
+    seen = np.isfinite(distances)
+    limits = cell_limits(distances[seen], np.nonzero(seen)[1], seen.sum(axis=0))
+    return far.take(far.distances > limits[(far.observed > far.predicted) * 1, far.targets])
+
+
+def _on_all_rows(
+    trial: Regression, dropped: UnusualTargets, counts: Floats, folds: Folds, *, center: bool
+) -> Regression:
+    """Put the `dropped` targets back into a trial's mean, its intervals and its scores."""
+    rows, units = trial.cv_rows, np.array([known.unit for known in trial.errors])
+    here = np.isin(dropped.rows, rows)
+    cells = np.searchsorted(rows, dropped.rows[here]), dropped.targets[here]
+    observed, guesses = trial.cv_observed.copy(), dropped.predicted.copy()
+    observed[cells], guesses[here] = dropped.observed[here], trial.cv_predicted[cells]
+    sums = np.zeros((folds.count, counts.size))
+    np.add.at(sums, (folds.assign(dropped.rows), dropped.targets), dropped.observed - guesses)
+    # A fold's predictions take up only what the other folds' targets add.
+    by_fold = (sums.sum(axis=0) - sums) / (counts * (1 - 1 / folds.count))
+    misses, groups = (observed - trial.cv_predicted) / units, folds.group_of(rows)
+    moved = misses - by_fold[folds.assign(rows)] / units
+    pairs = zip(np.nan_to_num(moved.T) ** 2, np.nan_to_num(misses.T) ** 2, strict=True)
+    keeps_mean = np.array([center and not is_accepted(*pair, groups) for pair in pairs])
+    by_fold, shifts = by_fold * keeps_mean, sums.sum(axis=0) / counts * keeps_mean
+    predicted, errors = trial.cv_predicted + by_fold[folds.assign(rows)], list(trial.errors)
+    for target in np.unique(dropped.targets):
+        ratios = ((observed - predicted) / trial.cv_spreads.clip(min=1e-300))[:, target]
+        seen, usual = np.isfinite(ratios), errors[target].law.rms
+        law = ErrorLaw.of(ratios[seen].clip(-1e100, 1e100), groups[seen], usual_rms=usual)
+        errors[target] = replace(
+            errors[target], law=law if keeps_mean[target] else replace(law, rms=usual)
+        )
+    far = trial.unusual.joined(replace(dropped, predicted=guesses))
+    curves = zip(trial.curves, shifts.tolist(), strict=True)
+    counted = replace(
+        trial,
+        at_mean=trial.at_mean + shifts,
+        curves=[curve and replace(curve, shift=curve.shift + shift) for curve, shift in curves],
+        errors=errors,
+        cv_observed=observed,
+        cv_predicted=predicted,
+        unusual=replace(
+            far, predicted=far.predicted + by_fold[folds.assign(far.rows), far.targets]
+        ),
+        dropped=Cells(dropped.rows, dropped.targets),
+    )
+    return rescored(counted, counts)
+
+
+def _are_better(trial: Regression, old: Regression, folds: Folds) -> Bools:
+    """Compare each target's held-out errors."""
+    pairs = ((own.held_out.of_target(t) for own in (trial, old)) for t in range(len(old.errors)))
+    return np.array([ours.is_better_than(theirs, folds) for ours, theirs in pairs])

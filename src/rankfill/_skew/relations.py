@@ -1,0 +1,141 @@
+"""Find the exact linear relations between columns, which a working scale would bend.
+
+Each column is regressed on the others by forward selection, on the rows that have all the chosen
+ones. A table with holes may have no complete row, and still many for a few columns.
+"""
+
+from dataclasses import replace
+from operator import methodcaller
+
+import numpy as np
+
+from rankfill._factor_fit.sampling import row_sample
+from rankfill._kinds.describe import Described
+from rankfill._model.relations import Relations
+from rankfill._observed import Block, Observed
+from rankfill._types import Bools, Floats
+
+# The fullest of some sampled rows are used.
+_SAMPLED_ROWS, _MOST_ROWS = 2000, 500
+# These bound the time: the columns that are searched, and those that are regressed.
+_MOST_COLUMNS, _MOST_TARGETS = 512, 64
+# Rows and distinct values beyond the number of terms, so that no relation holds by coincidence.
+_SPARE_ROWS = 6
+# Residual variances, as shares of a column's: exact in single precision, as far as the normal
+# equations can tell, and small.
+_EXACT, _NEARLY_EXACT, _SMOOTH = 1e-12, 1e-10, 1e-3
+# With more columns than this whose residual is small, the table has a low rank, as spectra have.
+_MOST_SMOOTH = 8
+# Squared t statistics at which a column enters and leaves.
+_TO_ENTER, _TO_LEAVE = 6.0, 2.0
+_MOST_STEPS = 40
+
+
+def exact_relations(table: Observed, described: Described, seed: int) -> Relations | None:
+    """Return those that hold in every row which has their cells, unless the rank is just low."""
+    summary = described.summary
+    chosen = described.coding.are_measured & summary.varies(True)
+    d, counts = int(chosen.sum()), summary.count[chosen]
+    if not 2 <= d <= min(_MOST_COLUMNS, max(_MOST_TARGETS, table.n_rows // 2)):
+        return None
+    n_cells = int(_SAMPLED_ROWS * counts.sum() / table.n_rows) + 1
+    cells = row_sample(table.apply(methodcaller("take_columns", chosen)), counts, n_cells, seed)
+    fullest = np.argsort(-cells.exact().row_counts, kind="stable")[:_MOST_ROWS]
+    shift, scale = summary.mean[chosen], summary.spread[chosen]
+    sample = cells.exact().take_rows(fullest).standardized(shift, scale).to_dense()
+    lines = _lines(sample.values, sample.mask > 0)
+    found = Relations(np.flatnonzero(chosen), shift, scale, lines[:, :-1], -lines[:, -1])
+    if len(lines):
+        lines = lines[table.sum(broken_rows, found) == 0]
+    if not (used := lines[:, :-1].any(axis=0)).any():
+        return None
+    found = Relations(found.columns[used], shift[used], scale[used], lines[:, :-1], -lines[:, -1])
+    return replace(found, coefficients=found.coefficients[:, used])
+
+
+def broken_rows(block: Block, relations: Relations) -> Floats:
+    """Return (relations,) the number of rows that break each."""
+    counts: Floats = relations.checks(block)[1].sum(axis=0, dtype=np.float64)
+    return counts
+
+
+def _lines(values: Floats, seen: Bools) -> Floats:
+    """Return (relations, d + 1) coefficients, whose product with a row and a 1 is zero."""
+    d, n_smooth = values.shape[1], 0
+    lines, allowed = np.empty((0, d + 1)), np.ones(d, bool)
+    for target in _most_predictable(values, seen):
+        allowed[target] = False
+        terms, residual = _forward_selection(values, seen, target, allowed)
+        line = _exact_line(values, seen, target, terms) if residual < _NEARLY_EXACT else None
+        # A column that follows from others is left out from now on, so no relation comes twice.
+        allowed[target] = line is None
+        lines = lines if line is None else np.vstack([lines, line])
+        n_smooth += line is None and residual < _SMOOTH
+        if n_smooth > _MOST_SMOOTH or len(lines) > max(d / 2, 2):
+            return lines[:0] if len(lines) > n_smooth else lines
+    return lines
+
+
+def _most_predictable(values: Floats, seen: Bools) -> list[int]:
+    """Order the columns by their residual variance, under pairwise correlations."""
+    sizes = np.sqrt((values**2).T @ seen).clip(min=1e-100)
+    squares, axes = np.linalg.eigh(values.T @ values / sizes / sizes.T)
+    precisions = axes**2 @ (1 / squares.clip(min=_SMOOTH))
+    order: list[int] = np.argsort(-precisions, kind="stable")[:_MOST_TARGETS].tolist()
+    return order
+
+
+def _forward_selection(
+    values: Floats, seen: Bools, target: int, allowed: Bools
+) -> tuple[list[int], float]:
+    """Return the columns that are chosen, and the residual variance that they leave."""
+    terms: list[int] = []
+    residual = np.inf
+    for _ in range(_MOST_STEPS):
+        rows = seen[:, [target, *terms]].all(axis=1)
+        others, has = values[rows], seen[rows].astype(np.float64)
+        known = np.column_stack([others[:, terms], np.ones(len(others)), others[:, target]])
+        # For each candidate, the sums of squares and products over the rows that have it too.
+        size = known.shape[1]
+        grams = (has.T @ (known[:, :, None] * known[:, None]).reshape(len(known), size**2)).reshape(
+            -1, size, size
+        )
+        inverses = np.linalg.inv(grams[:, :-1, :-1] + 1e-11 * np.eye(size - 1))
+        sides = np.stack([others.T @ known[:, :-1], grams[:, :-1, -1]], axis=2)
+        slopes = inverses @ sides
+        explained = sides.mT @ slopes
+        own = (others**2).sum(axis=0) - explained[:, 0, 0]
+        shared = others.T @ known[:, -1] - explained[:, 0, 1]
+        left, spare = grams[:, -1, -1] - explained[:, 1, 1], has.sum(axis=0) - size
+        residual = max(left[target], 0) / max(spare[target] + 1, 1)
+        if residual < _NEARLY_EXACT:
+            break
+        strengths = slopes[target, :-1, 1] ** 2 / inverses[target].diagonal()[:-1] / residual
+        if terms and strengths[:-1].min(initial=np.inf) < _TO_LEAVE:
+            del terms[strengths[:-1].argmin()]
+            continue
+        usable = allowed & (spare >= _SPARE_ROWS) & (own > 1e-8 * len(others))
+        usable[terms] = False
+        gains = np.where(usable, shared**2 / np.where(usable, own, 1), 0)
+        statistics = gains / np.maximum(left - gains, _EXACT) * spare
+        if statistics.max() < _TO_ENTER:
+            break
+        terms.append(int(statistics.argmax()))
+    return terms, residual
+
+
+def _exact_line(values: Floats, seen: Bools, target: int, terms: list[int]) -> Floats | None:
+    """Fit again with all digits, and without the terms that have turned out to be idle."""
+    for _ in range(2):
+        rows = seen[:, [target, *terms]].all(axis=1)
+        known, y = (
+            np.column_stack([values[rows][:, terms], np.ones(rows.sum())]),
+            values[rows, target],
+        )
+        slopes = np.linalg.lstsq(known, y)[0]
+        if np.unique(y).size < len(terms) + _SPARE_ROWS or np.var(y - known @ slopes) > _EXACT:
+            return None
+        line = np.zeros(values.shape[1] + 1)
+        line[[*terms, -1]], line[target] = slopes, -1
+        terms = [j for j in terms if line[j] ** 2 > _EXACT]
+    return line

@@ -1,0 +1,72 @@
+"""A predictor's held-out predictions, and the comparison of two predictors by them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankfill._observed.cells import Cells
+from rankfill._scaling import binary_unit
+from rankfill._types import Bools, Floats, Ints
+from rankfill._validation.comparison import is_accepted
+from rankfill._validation.folds import Folds
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutTargets:
+    """Of all rows or, in a large table, a sample that is the same for every fit."""
+
+    rows: Ints
+    truth: Floats
+    """(rows, t) numbers on their working scale, NaN where unknown; or indicators of classes."""
+    predicted: Floats
+    are_classes: bool
+    dropped: Cells
+    """The rows and the targets that the fit has not learned from."""
+
+    @property
+    def units(self) -> Floats:
+        """(t,) a typical error, so that each target counts by the relative change of its own."""
+        if self.are_classes:
+            return np.ones(self.truth.shape[1])
+        units: Floats = root_mean_squares(self.truth - self.predicted).clip(min=1e-300)
+        return units
+
+    def of_target(self, target: int) -> "HeldOutTargets":
+        """Return those of one target that is a number."""
+        rows, own = self.dropped.rows[self.dropped.columns == target], np.s_[:, [target]]
+        dropped = Cells(rows, 0 * rows)
+        return replace(self, truth=self.truth[own], predicted=self.predicted[own], dropped=dropped)
+
+    def is_better_than(self, other: "HeldOutTargets", folds: Folds) -> bool:
+        """Compare the log losses or the squared errors of the rows that both have."""
+        rows, ours, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)
+        truth, both = self.truth[ours], np.array([other.predicted[theirs], self.predicted[ours]])
+        if self.are_classes:
+            losses = -np.log((both * truth).sum(axis=2).clip(min=1e-300))
+        else:
+            # Which of two fits lies a hair nearer to a target that both refute is mere chance, and
+            # would outweigh all else. Such a row counts by the distance between the two.
+            refuted = self._are_dropped[ours] & other._are_dropped[theirs]
+            truth = np.where(refuted, truth.clip(both.min(axis=0), both.max(axis=0)), truth)
+            errors = np.where(np.isnan(both).any(axis=0), np.nan, truth - both)
+            losses = np.nansum(
+                (errors / root_mean_squares(errors[0]).clip(min=1e-300)) ** 2, axis=2
+            )
+        return is_accepted(losses[0], losses[1], folds.group_of(rows))
+
+    @property
+    def _are_dropped(self) -> Bools:
+        marks, here = np.zeros(self.truth.shape, bool), np.isin(self.dropped.rows, self.rows)
+        marks[np.searchsorted(self.rows, self.dropped.rows[here]), self.dropped.columns[here]] = (
+            True
+        )
+        return marks
+
+
+def root_mean_squares(values: Floats) -> Floats:
+    """Return those of the columns of (n, t) values with NaN, whose squares may overflow."""
+    known = np.nan_to_num(values)
+    unit = binary_unit(np.abs(known).max(axis=0, initial=0))
+    squares = ((known / unit) ** 2).sum(axis=0) / np.isfinite(values).sum(axis=0).clip(min=1)
+    sizes: Floats = np.sqrt(squares) * unit
+    return sizes

@@ -1,0 +1,171 @@
+"""Propose the columns whose wrong cells a predictor should set aside.
+
+A quick regression of a sample starts with every suspect cell replaced by what its row suggests,
+except for a column's states. Each column is then tried as it was observed, and each state as
+replaced. Typos in redundant columns do harm only together, so the columns that stay replaced are
+judged as one step.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rankfill._model.score_side import ScorePosterior
+from rankfill._model.screen import screened_columns
+from rankfill._observed import Block, stack, uniform_hash
+from rankfill._observed.cells import Cells
+from rankfill._supervised.held_out import HeldOutTargets
+from rankfill._supervised.ridge_trial import RidgeTrial, standardized
+from rankfill._types import Bools, Floats, Ints
+from rankfill._validation.comparison import are_accepted, is_accepted
+from rankfill._validation.folds import Folds
+from rankfill._wrong_cells.stage import Screened
+
+_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 200, 2000, 2**20
+# Targets that are known in different rows need a regression each.
+_MOST_REGRESSIONS = 5
+# One column's gain can hide another's, so those that are left are tried again.
+_MOST_ROUNDS = 3
+
+
+class _Move(NamedTuple):
+    """A change to one of the screen's columns."""
+
+    place: int
+    """The feature that `values` take the place of, or −1 if they are added."""
+    column: int
+    values: Floats
+    releases: bool
+    """Whether the column then counts as observed. If not, its states are set aside too."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """Rows in the screen's working columns; (n, modelled) each."""
+
+    observed: Floats
+    """With its holes filled."""
+    repaired: Floats
+    """With its suspects filled too."""
+    suspects: Bools
+    states: Bools
+    targets: Floats
+    """(n, t)"""
+    are_classes: bool
+    folds: Ints
+    groups: Ints
+
+    @classmethod
+    def of(cls, screened: Screened, y: Any, held: HeldOutTargets, folds: Folds) -> Self:
+        """Half of the room is for rows with a suspect."""
+        screen, suspects, table = screened.screen, screened.suspects, screened.raw.with_targets(y)
+        assert screen is not None
+        coding, rows = (
+            replace(screened.raw_described.coding, scales=screen.scales),
+            np.unique(suspects.rows),
+        )
+        half = np.clip(_MOST_CELLS / coding.sources.size, _FEWEST_ROWS, _MOST_ROWS) / 2
+        parts = table.sum(_sampled, rows, half / rows.size, half / table.n_rows, folds.seed)
+        cells = screened_columns(stack(parts).to_dense(), coding, screen.units)
+        targets = np.vstack([np.asarray(part.targets, np.float64) for part in parts])
+        targets[held.dropped.among(cells)] = np.nan
+        if held.are_classes:
+            targets = np.eye(held.truth.shape[1])[targets[:, 0].astype(np.intp)]
+
+        def marked(chosen: Bools) -> Bools:
+            places, columns = Cells(*suspects.take(chosen)[:2]).among(cells)
+            return cells.marked(*screen.units.among_modelled(places, coding.firsts[columns]))
+
+        marks = marked(suspects.rows >= 0), marked(screen.are_states(suspects))
+        kept = cells.keep(~marks[0])
+        repaired = kept.overlay(ScorePosterior(kept, screen.factors).fitted())
+        split = folds.assign(cells.rows), folds.group_of(cells.rows)
+        return cls(
+            cells.overlay(repaired.copy()), repaired, *marks, targets, held.are_classes, *split
+        )
+
+    def losses(self, features: Floats, moves: list[_Move]) -> tuple[Floats, Floats]:
+        """Return (n,) the held-out losses with these features, and (moves, n) after each move."""
+        patterns, places = np.unique(~np.isnan(self.targets), axis=1, return_inverse=True)
+        losses, moved = np.zeros(len(features)), np.zeros((len(moves), len(features)))
+        for pattern in np.argsort(-patterns.sum(axis=0), kind="stable")[:_MOST_REGRESSIONS]:
+            rows = patterns[:, pattern]
+            if np.unique(self.folds[rows]).size < 2:
+                continue
+            targets = self.targets[rows][:, places == pattern]
+            targets = targets if self.are_classes else standardized(targets)
+            trial = RidgeTrial(features[rows], targets, self.folds[rows], self.are_classes)
+            losses[rows] += trial.losses
+            if moves:
+                columns = np.column_stack([move.values[rows] for move in moves])
+                moved[:, rows] += trial.exchanged(np.array([m.place for m in moves]), columns)
+        return losses, moved
+
+    def moves(self, j: int, features: Floats, *, curved: bool) -> list[_Move]:
+        """List what could be done to a column that is not yet settled."""
+        observed, repaired, moves = self.observed[:, j], self.repaired[:, j], []
+        if (features[:, j] != repaired).any():
+            moves.append(_Move(j, j, repaired, releases=False))
+        if (replaced := features[:, j] != observed).any():
+            moves.append(_Move(j, j, observed, releases=True))
+        if replaced.any() and curved:
+            # A curve can level off at far values, or give them an effect of their own.
+            levelled = observed.clip(repaired.min(), repaired.max())
+            moves += [_Move(j, j, levelled, True), _Move(-1, j, replaced * 1.0, True)]
+        return moves
+
+
+def proposed_screening(
+    screened: Screened, y: Any, held: HeldOutTargets, folds: Folds, *, curved: bool
+) -> Screened | None:
+    """Return the table with the wrong cells of some columns set aside, if that seems to help.
+
+    `held` is from a fit that sets none aside, and `y` is (n, t), or the codes of classes.
+    """
+    if screened.screen is None or not screened.suspects.rows.size:
+        return None
+    sample = _Sample.of(screened, y, held, folds)
+    if not sample.suspects.any():
+        return None
+    features = np.where(sample.states, sample.observed, sample.repaired)
+    released, without_states = np.zeros((2, features.shape[1]), bool)
+    for left in reversed(range(_MOST_ROUNDS + 1)):
+        unsettled = np.flatnonzero(sample.suspects.any(axis=0) & ~released & (left > 0))
+        moves = [
+            move for j in unsettled.tolist() for move in sample.moves(j, features, curved=curved)
+        ]
+        losses, moved = sample.losses(features, moves)
+        if not (accepted := np.flatnonzero(are_accepted(losses, moved, sample.groups))).size:
+            break
+        best_last = accepted[np.argsort(-moved[accepted].sum(axis=1), kind="stable")]
+        for move in {moves[i].column: moves[i] for i in best_last}.values():
+            released[move.column], without_states[move.column] = move.releases, not move.releases
+            if move.place < 0:
+                features = np.column_stack([features, move.values])
+            else:
+                features[:, move.place] = move.values
+    restored = features.copy()
+    restored[:, np.flatnonzero(~released)] = sample.observed[:, ~released]
+    if (restored == features).all() or not is_accepted(
+        sample.losses(restored, [])[0], losses, sample.groups
+    ):
+        return None
+    coding, screen = screened.raw_described.coding, screened.screen
+    sources = coding.sources[screen.units.modelled]
+    released, without_states = (
+        np.isin(coding.columns, sources[own]) for own in (released, without_states)
+    )
+    screened = screened.switched_on(
+        states=np.where(without_states[:, None, None], np.nan, screen.states)
+    )
+    return screened.switched_on(active=screened.error_prone(~released))
+
+
+def _sampled(
+    block: Block, suspects: Ints, of_suspects: float, of_all: float, seed: int
+) -> list[Block]:
+    assert block.targets is not None
+    chances = of_all + of_suspects * np.isin(block.rows, suspects)
+    taken = uniform_hash(seed, "screening", block.rows) < chances
+    return [block.take_rows(taken & ~np.isnan(block.targets).all(axis=1)).to_sparse()]

@@ -1,0 +1,73 @@
+"""A cross-validated ridge regression in which one column at a time can be exchanged cheaply."""
+
+import numpy as np
+
+from rankfill._types import Bools, Floats, Ints
+
+# For each row, on standardised columns. A smaller one would cancel the digits of an exchange.
+_PENALTIES = np.geomspace(1e-6, 100, 17)
+
+
+def standardized(columns: Floats) -> Floats:
+    """Centre and scale the columns of (n, d). A constant one becomes zero."""
+    columns = columns / np.abs(columns).max(axis=0).clip(min=1e-300)
+    found: Floats = (columns - columns.mean(axis=0)) / columns.std(axis=0).clip(min=1e-9)
+    return found
+
+
+class _Fold:
+    """Ridge regression on the rows that are not `held`, of any (n, m) right-hand sides."""
+
+    def __init__(self, features: Floats, held: Bools) -> None:
+        self.held = held
+        training, held_out = self.split(features)
+        self.left, self.sizes, right = np.linalg.svd(training, full_matrices=False)
+        self.scores = held_out @ right.T
+
+    def split(self, columns: Floats) -> tuple[Floats, Floats]:
+        centred = columns - columns[~self.held].mean(axis=0)
+        return centred[~self.held], centred[self.held]
+
+    def residuals(self, columns: Floats, penalty: float) -> tuple[Floats, Floats]:
+        """Return those of the training rows, and those of the held-out rows."""
+        training, held_out = self.split(columns)
+        slopes = self.left.T @ training * (self.sizes / (self.sizes**2 + penalty))[:, None]
+        return training - (self.left * self.sizes) @ slopes, held_out - self.scores @ slopes
+
+
+class RidgeTrial:
+    """Its losses are squared errors, by row. Indicators of classes are predicted within 0 to 1."""
+
+    def __init__(self, features: Floats, targets: Floats, folds: Ints, are_classes: bool) -> None:
+        self.features, self.targets, self.are_classes = standardized(features), targets, are_classes
+        self.folds = [_Fold(self.features, folds == fold) for fold in np.unique(folds)]
+        tried = [(penalty, self._losses(penalty)) for penalty in _PENALTIES * len(targets)]
+        self.penalty, self.losses = min(tried, key=lambda trial: trial[1].sum())
+
+    def exchanged(self, places: Ints, columns: Floats) -> Floats:
+        """Return (m, n) the losses with each of (n, m) columns in its place. At −1, it is added.
+
+        That changes the kernel matrix by rank two, so Woodbury's identity gives the new fit.
+        """
+        pair = self.features[:, places] * (places >= 0), standardized(columns)
+        losses, penalty = np.zeros(columns.shape), self.penalty
+        for fold in self.folds:
+            training = np.array([fold.split(own)[0] for own in pair])
+            inside, outside = zip(*(fold.residuals(own, penalty) for own in pair), strict=True)
+            system = np.einsum("anm,bnm->mab", training, inside) / penalty + np.diag([-1, 1])
+            unexplained, residuals = fold.residuals(self.targets, penalty)
+            weights = np.linalg.solve(system, training.transpose(2, 0, 1) @ unexplained / penalty)
+            for target, truth in enumerate(self.targets[fold.held].T):
+                changes = np.einsum("anm,ma->nm", outside, weights[:, :, target])
+                losses[fold.held] += self._squares(truth[:, None], residuals[:, [target]] - changes)
+        return losses.T
+
+    def _losses(self, penalty: float) -> Floats:
+        losses = np.empty(len(self.targets))
+        for fold in self.folds:
+            residuals = fold.residuals(self.targets, penalty)[1]
+            losses[fold.held] = self._squares(self.targets[fold.held], residuals).sum(axis=1)
+        return losses
+
+    def _squares(self, truth: Floats, residuals: Floats) -> Floats:
+        return (residuals.clip(truth - 1, truth) if self.are_classes else residuals) ** 2

@@ -1,0 +1,72 @@
+"""Train a predictor, with only those automatic steps that held-out targets support."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
+
+from rankfill._kinds.describe import KeptLabels
+from rankfill._pipeline import Fit
+from rankfill._supervised.held_out import HeldOutTargets
+from rankfill._supervised.outliers import proposed_screening
+from rankfill._supervised.rare_labels import telling_labels
+from rankfill._warn import Held, held_back, warn
+from rankfill._wrong_cells.stage import Screened
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Trained(Generic[Result]):
+    """A completion, and what predicts the targets from it."""
+
+    fit: Fit
+    result: Result
+    held_out: HeldOutTargets
+    warnings: Held = field(default_factory=list)
+
+    def is_better_than(self, other: "Trained[Result]") -> bool:
+        """Tell whether held-out targets accept this one in the other's place."""
+        return self.held_out.is_better_than(other.held_out, other.fit.validated.models.folds)
+
+    def chosen(self) -> "Trained[Result]":
+        """Give the warnings that were held back while it was only a candidate."""
+        for warning in self.warnings:
+            warn(*warning)
+        return replace(self, warnings=[])
+
+
+def candidate(learn: Callable[..., Trained[Result]], *args: Any) -> Trained[Result]:
+    """Call `learn`, and keep its warnings until the result is `chosen`."""
+    with held_back() as warnings:
+        return replace(learn(*args), warnings=warnings)
+
+
+def train(
+    screen: Callable[[KeptLabels], Screened],
+    learn: Callable[[Screened], Trained[Result]],
+    y: Any,
+    *,
+    chooses_columns: bool,
+    curved: bool,
+) -> Trained[Result]:
+    """Learn from the table that `screen` gives, where some rare labels may be kept apart.
+
+    With `chooses_columns`, its wrong cells are set aside only where that predicts better.
+    """
+
+    def best(screened: Screened) -> Trained[Result]:
+        if not chooses_columns:
+            return candidate(learn, screened)
+        plain = candidate(learn, replace(screened, is_on=False))
+        folds = plain.fit.validated.models.folds
+        proposed = proposed_screening(screened, y, plain.held_out, folds, curved=curved)
+        if proposed is None:
+            return plain
+        robust = candidate(learn, proposed)
+        return robust if robust.is_better_than(plain) else plain
+
+    trained = best(screened := screen({}))
+    coding, folds = screened.raw_described.coding, trained.fit.validated.models.folds
+    if kept := telling_labels(screened.raw, coding, trained.held_out, folds):
+        trained = best(screen(kept))
+    return trained.chosen()

@@ -1,0 +1,42 @@
+"""The one rule by which an automatic step earns its place.
+
+A step is compared with the same fit without it, by the held-out loss of every row. It is accepted
+if it lowers the total by more than chance explains, and by enough to matter.
+
+Chance is measured on the groups of rows that the step harms, by the semideviation. If the step
+made no difference, gains would be like those losses. The usual standard error would also count a
+few large gains as noise, and so refuse the steps that matter most to a few extreme rows.
+"""
+
+import numpy as np
+from scipy import sparse, special
+
+from rankfill._types import Bools, Floats, Ints
+
+# The chance of accepting any of the candidates, if none makes a difference.
+_FALSE_ACCEPTANCE = 0.1
+# A smaller share of the loss is not worth a more complicated model.
+_LEAST_GAIN = 0.01
+
+
+def are_accepted(without: Floats, candidates: Floats, groups: Ints) -> Bools:
+    """Judge (m, n) losses of m candidates against the (n,) losses `without` any.
+
+    The losses are not negative. Rows with one of the (n,) `groups` err together.
+    """
+    if not (without.size and len(candidates)):
+        return np.zeros(len(candidates), bool)
+    places, n = np.unique(groups, return_inverse=True)[1], without.size
+    by_group = sparse.csr_array((np.ones(n), (np.arange(n), places)))
+    unit = max(without.sum(), 1e-300)
+    gains = ((without - candidates) / unit) @ by_group
+    # Where a step touches only a few rows, none may be harmed by luck. One more row stands in.
+    harms = (np.minimum(gains, 0) ** 2).sum(axis=1) + (candidates.mean(axis=1) / unit) ** 2
+    needed = -special.ndtri(_FALSE_ACCEPTANCE / len(candidates)) * np.sqrt(2 * harms)
+    accepted: Bools = gains.sum(axis=1) > np.maximum(needed, _LEAST_GAIN)
+    return accepted
+
+
+def is_accepted(without: Floats, with_step: Floats, groups: Ints) -> bool:
+    """Judge one step in that way, from (n,) losses."""
+    return bool(are_accepted(without, with_step[None], groups)[0])

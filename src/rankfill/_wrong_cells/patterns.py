@@ -1,0 +1,106 @@
+"""What the suspect cells show together: the states of columns, and where errors are to be expected.
+
+Errors differ in size by orders of magnitude, go either way, and strike any column. Far values that
+recur at about one level of one column are a second state, as of a pump that is mostly off. They are
+found by a scan statistic: the fullest window of distances, against a Poisson background of errors.
+"""
+
+import numpy as np
+from scipy import special
+
+from rankfill._model.screen import Suspects
+from rankfill._observed.codes import look_like_codes
+from rankfill._types import Bools, Floats
+
+# In spreads. A nearer cell is wrong only for its row, so it belongs to no second state.
+_FAR = 3.0
+# The ratios of the ends of the windows: for a set point, a steady level and a varying one.
+_WINDOWS = 1.001, 1.5, 4.0
+# Errors are taken to spread evenly over at least this ratio of sizes.
+_SPAN = 20.0
+# The errors that are expected on a side of a column, where no other suspect shows any.
+_LEAST_BACKGROUND = 0.1
+# The chance of finding a state among errors.
+_FALSE_ALARM = 0.05
+# New values of a state may go this factor beyond those that were seen.
+_MARGIN = 1.5
+_FEWEST_COLUMNS = 3
+
+
+def state_ranges(suspects: Suspects, judged: Bools) -> Floats:
+    """Return `Screen.states` for a table with these (d,) `judged` columns."""
+    far = suspects.take((np.abs(suspects.distances) > _FAR) & ~look_like_codes(suspects.found))
+    sides = 2 * far.columns + (far.distances > 0)
+    tried = np.flatnonzero(np.bincount(sides) > 1)
+    states, level = np.full((2 * judged.size, 2), np.nan), _FALSE_ALARM / max(tried.size, 1)
+    for side in tried:
+        left = far.take(far.columns == side // 2)
+        while (members := _cluster(left, bool(side % 2), far, judged, level)).any():
+            sizes = np.abs(left.distances[members])
+            ends = sizes.min() / _MARGIN, sizes.max() * _MARGIN
+            states[side] = np.fmin(states[side, 0], ends[0]), np.fmax(states[side, 1], ends[1])
+            left = left.take(~members)
+    return states.reshape(-1, 2, 2)
+
+
+def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level: float) -> Bools:
+    """Tell which of one column's far cells make a cluster on one side, if any do."""
+    on_side, sizes = (own.distances > 0) == is_above, np.abs(own.distances)
+    rising, found = np.sort(sizes[on_side]), np.zeros(sizes.size, bool)
+    for ratio in _WINDOWS if rising.size > 1 else ():
+        counts = np.searchsorted(rising, rising * ratio, side="right") - np.arange(rising.size)
+        low, count = rising[counts.argmax()], counts.max()
+        is_set_point = ratio == _WINDOWS[0]
+        if not is_set_point and (count < 3 or 2 * count < rising.size):
+            continue
+        inside = (sizes >= low) & (sizes <= low * ratio)
+        members = own.take(inside & on_side)
+        # Rounding can make two errors equal, so no window counts as narrower than a few per cent.
+        share = max(np.log(ratio) / np.log(_SPAN), 0.01)
+        background = max(np.sum(~inside) / (2 - 2 * share), _LEAST_BACKGROUND) * share
+        if ratio == _WINDOWS[-1]:
+            background = max(background, np.sum(inside & ~on_side))
+        # The window begins at one of its cells, which is therefore no evidence.
+        if count < 2 or special.pdtrc(count - 2, background) * rising.size / count > level:
+            continue
+        elsewhere = 0.0 if is_set_point else _in_most_columns(members, far, judged, low, ratio)
+        if special.pdtrc(count - 2, elsewhere) <= level and not _are_decimal_slips(members):
+            found |= inside & on_side
+    return found
+
+
+def _in_most_columns(
+    members: Suspects, far: Suspects, judged: Bools, low: float, ratio: float
+) -> float:
+    """Return how many cells a typical other column has in the same window, in other rows."""
+    others = judged & (np.arange(judged.size) != members.columns[0])
+    if others.sum() < _FEWEST_COLUMNS:
+        return 0.0
+    sizes = np.abs(far.distances)
+    alike = (sizes >= low) & (sizes <= low * ratio) & ~np.isin(far.rows, members.rows)
+    return float(np.median(np.bincount(far.columns[alike], minlength=judged.size)[others]))
+
+
+def _are_decimal_slips(members: Suspects) -> bool:
+    """Tell whether some cells follow what their rows suggest, times a power of ten."""
+    if members.found.size < 3 or not (members.found * np.sign(members.expected) > 0).all():
+        return False
+    logs = np.log10(np.abs([members.found, members.expected]))
+    powers = logs[0] - logs[1]
+    power = np.round(powers.mean())
+    return bool(power and np.mean((powers - power) ** 2) < logs[0].var() / 2)
+
+
+def error_prone(counts: Floats, sizes: Floats) -> Bools:
+    """Tell in which columns to expect errors, from the (d,) `counts` of them among `sizes` cells.
+
+    Those without any count too, if errors have struck as many columns as chance would have it.
+    """
+    struck, n = counts > 0, counts.sum()
+    if struck.sum() < _FEWEST_COLUMNS:
+        return struck
+    expected = np.sum(1 - (1 - sizes / sizes.sum()) ** n)
+    # The number of occupied columns varies less than that of the empty ones, or of the repeats.
+    variance = max(min(np.count_nonzero(sizes) - expected, n - expected), 0)
+    prone: Bools = sizes > 0 if expected - struck.sum() <= 3 * variance**0.5 else struck
+    return prone
