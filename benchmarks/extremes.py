@@ -60,6 +60,11 @@ def large_targets(rng):
     return X, y + large * rng.uniform(50, 130, N), large
 
 
+def skewed_noise(rng):
+    X, noise = correlated(rng), np.exp(1.5 * rng.standard_normal(N))
+    return X, 3 * X[:, :3].sum(axis=1) + noise, noise > 50
+
+
 def rare_label(rng):
     X, rare = pd.DataFrame(correlated(rng)).add_prefix("x"), exactly(4 / N_TRAINING, rng)
     X["site"] = np.where(rare, "quarry", rng.choice(["east", "west"], N))
@@ -102,6 +107,7 @@ NUMBERS = {
     **{f"a jump in {share:.0%}": partial(jump, share) for share in SHARES},
     "lognormal predictors": lognormal_predictors,
     "3% large targets": large_targets,
+    "lognormal noise": skewed_noise,
     "a label of four rows": rare_label,
 }
 CLASSES = {

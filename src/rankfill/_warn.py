@@ -36,3 +36,13 @@ def held_back() -> Iterator[Held]:
         yield held
     finally:
         _held.reset(token)
+
+
+@contextmanager
+def outliers_unnamed() -> Iterator[None]:
+    """Give no `OutlierWarning`, for a caller that names those cells itself."""
+    with held_back() as held:
+        yield
+    for message, category in held:
+        if category is not OutlierWarning:
+            warn(message, category)

@@ -26,6 +26,7 @@ from rankfill._io.stored import Kept, Stored
 from rankfill._model_file.habits import FileHabits
 from rankfill._report.cells import by_number, wrong_facts
 from rankfill._report.facts import curve_facts
+from rankfill._warn import outliers_unnamed
 
 Columns = dict[str, Stored]
 
@@ -242,4 +243,5 @@ def _results(
     level: float,
 ) -> Mapping[str, Kept]:
     others = {renamed.get(name, name): own for name, own in columns.items() if name not in inputs}
-    return {**others, **row_results(model, _matrix(columns, model, inputs, sentinels), level)}
+    with outliers_unnamed():
+        return {**others, **row_results(model, _matrix(columns, model, inputs, sentinels), level)}

@@ -6,6 +6,7 @@ import json
 import logging
 import math
 import re
+import shlex
 import sys
 import time
 import warnings
@@ -32,6 +33,8 @@ _OPTION_NAMES = {
     "robust=False": "--no-robust",
     'holes="low"': "--holes low",
     "holes=": "--holes ",
+    "use LowRankRegressor, which": "with --flexible, which",
+    "Use LowRankRegressor, which": "Fit with --flexible, which",
     "censored_below=": "--censored-below ",
     "censored_above=": "--censored-above ",
     "level=": "--level ",
@@ -41,6 +44,7 @@ _OPTION_NAMES = {
     "n_features=": "columns=",
 }
 _PARAMETER = re.compile(rf"\b(?:{'|'.join(_OPTION_NAMES)})")
+_LOG_TARGET = re.compile(r"""(of ['"](.*)['"] are negative.*)target_kind="log\"""")
 
 
 def note(text: str) -> None:
@@ -50,7 +54,8 @@ def note(text: str) -> None:
 
 def in_options(message: object) -> str:
     """An estimator's message, with the command line's names for its parameters."""
-    return _PARAMETER.sub(lambda match: _OPTION_NAMES[match[0]], str(message))
+    text = _LOG_TARGET.sub(lambda m: f"{m[1]}--kind {shlex.quote(f'{m[2]}=log')}", str(message))
+    return _PARAMETER.sub(lambda match: _OPTION_NAMES[match[0]], text)
 
 
 @dataclass
@@ -146,6 +151,8 @@ def working() -> Iterator[list[str]]:
         warnings.simplefilter("always", UserWarning)
         # Columns are matched by name here, and a long file's matrix cannot carry the names.
         warnings.filterwarnings("ignore", "X does not have valid feature names|X has feature names")
+        # The summary lists those cells by their lines.
+        warnings.filterwarnings("ignore", r"[\d,]+ cell\(s\) are set aside")
         handler, level = _Progress(show_live), logger.level
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)

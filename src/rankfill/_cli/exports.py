@@ -58,7 +58,7 @@ def _numbers(model: Any, table: Table) -> dict[str, Cells]:
     names, far = prediction_names(model), model._unusual_targets
     predicted = np.full((table.n_rows, len(names)), np.nan)
     predicted[model._cv_rows] = model.cv_predicted_.reshape(-1, len(names))
-    # A wrong target may have been left out of the last cross-validation.
+    # Of a large table, the unusual targets are known beside the sample.
     known = predicted[far.rows, far.targets]
     predicted[far.rows, far.targets] = np.where(np.isnan(known), far.predicted, known)
     results = {}

@@ -108,7 +108,7 @@ class Filling:
 
     def _repairs(self) -> WrongCells:
         """The wrong cells, with the values that they are written with as the expected ones."""
-        wrong = self.wrong or WrongCells(*np.empty((2, 0), np.intp), *np.empty((3, 0)))
+        wrong = self.wrong or WrongCells.none()
         return wrong if self.repair else replace(wrong, expected=wrong.found)
 
     def _wide(self, complete: Any) -> Output:

@@ -74,7 +74,8 @@ _GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
                 bool | None,
                 "--robust/--no-robust",
                 None,
-                "Set aside cells that contradict their row. Default: yes, but no for pca.",
+                "Set aside cells that contradict their row. Default: impute does, fit where that "
+                "predicts better, and pca does not.",
             ),
             "holes": _option(
                 _TEXT, "--holes", "CAUSE", "random, or low if low values go missing more often."

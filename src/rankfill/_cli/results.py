@@ -47,7 +47,7 @@ def result_names(model: Any) -> list[str]:
     """The columns that `row_results` gives."""
     names = [name for own in prediction_names(model).values() for name in own]
     trust = ["share_observed", "unusual"] if hasattr(model, "diagnose") else []
-    return [*(names or component_names(model)), *trust]
+    return [*(names or component_names(model)), *trust, *["set_aside"] * model.robust_]
 
 
 def match_columns(model: Any, names: list[str], source: str, allow_absent: bool) -> list[int]:
@@ -99,7 +99,20 @@ def row_results(model: Any, X: Any, level: float = 0.9) -> dict[str, Cells]:
     if hasattr(model, "diagnose"):
         found = model.diagnose(X)
         columns += [found.share_observed, found.unusual]
+    if model.robust_:
+        columns.append(_set_aside(model, X))
     return dict(zip(result_names(model), columns, strict=True))
+
+
+def _set_aside(model: Any, X: Any) -> Cells:
+    """For each row, the names of the columns whose cells the model has taken for holes."""
+    names, texts = [str(key) for key in model.kinds_], np.full(X.shape[0], "", object)
+    if (wrong := model._wrong_cells(X)) is not None:
+        for row, j in zip(
+            *(own[wrong.are_set_aside] for own in (wrong.rows, wrong.columns)), strict=True
+        ):
+            texts[row] += "; " * bool(texts[row]) + names[j]
+    return texts
 
 
 def beside(table: Table, results: Mapping[str, Cells]) -> Output:

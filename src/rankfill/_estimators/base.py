@@ -36,8 +36,8 @@ from rankfill._observed.numbers import is_frame, is_lazy
 from rankfill._options import choice, is_auto
 from rankfill._progress import printing
 from rankfill._validation.folds import Folds
-from rankfill._warn import OutlierWarning, held_back, warn
-from rankfill._wrong_cells.pilot import has_far_cells
+from rankfill._warn import outliers_unnamed
+from rankfill._wrong_cells.pilot import IN_ALL, Trust, has_far_cells
 from rankfill._wrong_cells.stage import Screened
 
 _OPTIONAL_STATE = ("_column_labels", "_limits", "_file", "_rmse_without_outliers")
@@ -49,8 +49,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     # Without a request, scikit-learn would refuse to route groups to a splitter past us.
     __metadata_request__fit: ClassVar = {"groups": True}
     _shared_docs: ClassVar[dict[str, str]] = {}
-    # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
-    _describes_the_majority: ClassVar[bool] = False
+    _trust: ClassVar[Trust] = IN_ALL
 
     absent: str
     n_jobs: int | None
@@ -138,7 +137,6 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         settings: Settings,
         *,
         by_default: bool,
-        rescale: bool = True,
         kept: KeptLabels | None = None,
     ) -> Screened:
         """Look for wrong cells as `robust` asks. "auto" sets them aside `by_default`, or warns."""
@@ -150,8 +148,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         if not (is_on or has_far_cells(observed, described, settings.seed)):
             return plain
         folds = Folds.of(observed, settings.seed, settings.groups.given)
-        by_majority = is_on and self._describes_the_majority
-        searched = plain.searched(folds, by_majority=by_majority, rescale=rescale)
+        searched = plain.searched(folds, self._trust if is_on else IN_ALL)
         if is_on:
             return searched.switched_on()
         warn_of_gross_cells(searched.switched_on())
@@ -303,9 +300,6 @@ class Transformer(TransformerMixin):  # type: ignore[misc]
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Call `fit` and then `transform`; see those."""
-        with held_back() as held:
+        with outliers_unnamed():
             self.fit(X, **fit_params)
-        for message, category in held:
-            if category is not OutlierWarning:
-                warn(message, category)
         return self.transform(X)

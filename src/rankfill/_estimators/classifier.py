@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 
 from rankfill._classification.classes import class_codes
 from rankfill._classification.classification import Scored, class_probabilities, classify
-from rankfill._estimators.completing import CompletingEstimator
+from rankfill._estimators.predicting import PredictingEstimator
 from rankfill._factor_fit.settings import Settings
 from rankfill._kinds.category import are_ids
 from rankfill._local.importances import importances
@@ -24,7 +24,7 @@ from rankfill._wrong_cells.stage import Screened
 _FEW_ROWS = 20
 
 
-class LowRankClassifier(ClassifierMixin, CompletingEstimator):  # type: ignore[misc]
+class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[misc]
     """Predict classes from a table with holes.
 
     Each row is filled from its own observed cells. Its probabilities blend a logistic regression

@@ -1,7 +1,5 @@
 """What the imputer, PCA and PCR share: the options of the completion, and its model."""
 
-import os
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -10,7 +8,7 @@ import numpy as np
 from rankfill._estimators.base import TableEstimator
 from rankfill._factor_fit.priors import REFUTING_RATIO
 from rankfill._factor_fit.settings import Settings
-from rankfill._kinds.describe import Described, KeptLabels
+from rankfill._kinds.describe import Described
 from rankfill._model import NOISE_FLOOR
 from rankfill._model.diagnostics import Diagnostics, diagnose
 from rankfill._model.set_aside import warn_of_outliers
@@ -27,9 +25,8 @@ from rankfill._options import (
     whole_number,
 )
 from rankfill._pipeline import METHODS, Fit, fit_model, with_dynamics
-from rankfill._supervised.training import Result, Trained, train
 from rankfill._types import Floats
-from rankfill._validation.groups import GroupCounts, Groups, given_groups, in_stretches
+from rankfill._validation.groups import GroupCounts, Groups, given_groups
 from rankfill._warn import warn
 from rankfill._wrong_cells.stage import Screened
 
@@ -176,44 +173,6 @@ class CompletingEstimator(TableEstimator):
         )
         return self._screen(observed, described, settings, by_default=by_default), settings
 
-    def _train(
-        self,
-        observed: Observed,
-        described: Described,
-        settings: Settings,
-        learn: Callable[[Screened, Settings], Trained[Result]],
-        y: Any,
-        *,
-        curved: bool,
-    ) -> Trained[Result]:
-        """Train a predictor of the (n, t) targets `y`, and keep what describes its completion."""
-
-        def screen(kept: KeptLabels) -> Screened:
-            own = self._describe(observed, kept) if kept else described
-            by_default = self.method == "auto"
-            return self._screen(
-                observed,
-                own,
-                settings,
-                by_default=by_default,
-                rescale=curved and bool(int(os.environ.get("LOGS", 0))),
-                kept=kept,
-            )
-
-        in_order = settings
-        if observed.timeline is not None:
-            in_order = replace(settings, groups=in_stretches(observed.timeline, settings.groups))
-        chooses = is_auto(self.robust) and self.method == "auto"
-        trained = train(
-            screen,
-            lambda screened: learn(screened, in_order),
-            y,
-            chooses_columns=chooses,
-            curved=curved,
-        )
-        self._keep_fit(trained.fit, observed)
-        return trained
-
     def _corrects_fills(self, nonlinear: bool | str) -> bool | None:
         """Return None where the data are to decide. A model that is asked for is kept to."""
         choice("nonlinear", nonlinear, ("auto", True, False))
@@ -226,17 +185,6 @@ class CompletingEstimator(TableEstimator):
         """Whether nothing is said of the model, so that it may be corrected."""
         is_free = is_auto(self.method) and is_auto(self.n_components) and self.center
         return is_free and self.noise is None and self.max_rank is None
-
-    def _curves(self, nonlinear: bool | str) -> bool | None:
-        """The same for the curves of a target, which only the paper's methods go without."""
-        choice("nonlinear", nonlinear, ("auto", True, False))
-        if not is_auto(nonlinear):
-            return bool(nonlinear)
-        return None if is_auto(self.method) else False
-
-    def _corrects_fills_for(self, curves: bool | None) -> bool | None:
-        """To ask for curves is not to insist on mixtures."""
-        return False if curves is False else self._corrects_fills("auto")
 
     def _complete(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
         """Fit the model, and keep the attributes that describe it."""

@@ -12,6 +12,7 @@ from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.frames import from_expanded
 from rankfill._model import PredictiveLaw, ask
 from rankfill._observed.numbers import is_lazy, unwrapped
+from rankfill._wrong_cells.pilot import IN_THE_MAJORITY
 
 
 class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # type: ignore[misc]
@@ -42,7 +43,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
     {attributes}
     """
 
-    _describes_the_majority = True
+    # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
+    _trust = IN_THE_MAJORITY
 
     def __init__(
         self,

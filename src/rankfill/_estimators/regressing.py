@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from rankfill._estimators.completing import CompletingEstimator, warn_of_uncentred_logarithms
+from rankfill._estimators.completing import warn_of_uncentred_logarithms
+from rankfill._estimators.predicting import PredictingEstimator
 from rankfill._model import ask
 from rankfill._observed import ColumnSummary, Observed
 from rankfill._observed.targets import target_names, target_table
@@ -35,7 +36,7 @@ from rankfill._warn import OutlierWarning, warn
 _DENSE_SHARE = 0.1
 
 
-class RegressingEstimator(MultiOutputMixin, RegressorMixin, CompletingEstimator, ABC):  # type: ignore[misc]
+class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator, ABC):  # type: ignore[misc]
     """An estimator that predicts numbers."""
 
     target_kind: str

@@ -25,6 +25,7 @@ from rankfill._sparse_pca.screened import fit_screened
 from rankfill._sparse_pca.table import Table
 from rankfill._types import Floats
 from rankfill._validation.groups import Groups, given_groups
+from rankfill._wrong_cells.pilot import IN_THE_MAJORITY
 from rankfill.sketch import Sketch
 
 
@@ -101,7 +102,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         As in scikit-learn.
     """
 
-    _describes_the_majority = True
+    # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
+    _trust = IN_THE_MAJORITY
 
     def __init__(
         self,

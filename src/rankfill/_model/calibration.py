@@ -96,6 +96,16 @@ class RatioLaw:
         best = np.argmin(np.abs(np.log(quantiles[:, 2] / quantiles[:, 0] * low / high)))
         return cls(max(float(middle / quantiles[best, 1]), 1.0), float(denominator_dof[best]))
 
+    def estimated_from(self, n_rows: float, dof: float) -> Self:
+        """Allow for a mean and a covariance of `dof` dimensions that come from so few rows.
+
+        For normal rows this is the law of Hotelling's T² for a new one: F(k, n − k), scaled.
+        """
+        spare = max(n_rows - dof, 2.0)
+        return type(self)(
+            self.scale * (n_rows + 1) / spare, 1 / (1 / self.denominator_dof + 1 / spare)
+        )
+
     def limit(self, mean: Floats, dof: Floats, level: float) -> Floats:
         """Return the statistic's quantile for each row."""
         limit: Floats = mean * self.scale * special.fdtri(dof, self.denominator_dof, level)

@@ -10,7 +10,7 @@ from rankfill._model.predictive import PredictiveLaw, ask
 from rankfill._model.screen import LEAST_LIMIT, Screen, screened_columns
 from rankfill._model.timed import IS_SPIKE, MEAN, SPREAD
 from rankfill._observed import Block, Observed
-from rankfill._types import Floats, Ints
+from rankfill._types import Bools, Floats, Ints
 
 _MOST_CELLS = 2**20
 
@@ -34,6 +34,13 @@ class WrongCells:
     expected: Floats
     distances: Floats
     """From the one to the other, in units of the column's noise."""
+    are_set_aside: Bools
+
+    @classmethod
+    def none(cls) -> Self:
+        """Return an empty list."""
+        places, values = np.empty(0, np.intp), np.empty(0)
+        return cls(places, places, values, values, values, np.empty(0, bool))
 
     @classmethod
     def of(cls, table: Observed, model: LowRankModel) -> Self:
@@ -41,7 +48,11 @@ class WrongCells:
         judge = judge_of(model)
         rows, columns, found, expected = np.hstack([np.empty((4, 0)), *table.sum(_listed, judge)])
         rows, columns = rows.astype(np.intp), columns.astype(np.intp)
-        return cls(rows, columns, found, expected, np.abs(found - expected) / judge.noise[columns])
+        active = (
+            model.screen.active & model.screens if model.screen else np.zeros(table.n_columns, bool)
+        )
+        distances = np.abs(found - expected) / judge.noise[columns]
+        return cls(rows, columns, found, expected, distances, active[columns])
 
     def worst(self, count: int) -> Ints:
         """Return the places in the list of the furthest ones, in the list's order."""

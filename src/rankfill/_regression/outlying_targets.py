@@ -18,8 +18,8 @@ from rankfill._regression.design import summarize_targets
 from rankfill._regression.regression import Regression
 from rankfill._regression.scores import rescored
 from rankfill._regression.unusual import UnusualTargets
+from rankfill._scaling import binary_unit
 from rankfill._types import Bools, Floats
-from rankfill._validation.comparison import is_accepted
 from rankfill._validation.folds import Folds
 from rankfill._wrong_cells.limits import cell_limits
 
@@ -64,7 +64,7 @@ def _on_all_rows(
     trial: Regression, dropped: UnusualTargets, counts: Floats, folds: Folds, *, center: bool
 ) -> Regression:
     """Put the `dropped` targets back into a trial's mean, its intervals and its scores."""
-    rows, units = trial.cv_rows, np.array([known.unit for known in trial.errors])
+    rows = trial.cv_rows
     here = np.isin(dropped.rows, rows)
     cells = np.searchsorted(rows, dropped.rows[here]), dropped.targets[here]
     observed, guesses = trial.cv_observed.copy(), dropped.predicted.copy()
@@ -73,10 +73,10 @@ def _on_all_rows(
     np.add.at(sums, (folds.assign(dropped.rows), dropped.targets), dropped.observed - guesses)
     # A fold's predictions take up only what the other folds' targets add.
     by_fold = (sums.sum(axis=0) - sums) / (counts * (1 - 1 / folds.count))
-    misses, groups = (observed - trial.cv_predicted) / units, folds.group_of(rows)
-    moved = misses - by_fold[folds.assign(rows)] / units
-    pairs = zip(np.nan_to_num(moved.T) ** 2, np.nan_to_num(misses.T) ** 2, strict=True)
-    keeps_mean = np.array([center and not is_accepted(*pair, groups) for pair in pairs])
+    # So the squared error falls by 2·shift·miss for each of them, and rises by shift² in all rows.
+    units, groups = binary_unit(np.abs(sums).max(axis=0)), folds.group_of(rows)
+    gains = 2 * (by_fold / units * sums / units).sum(axis=0)
+    keeps_mean = center & (gains >= counts * ((by_fold / units) ** 2).mean(axis=0))
     by_fold, shifts = by_fold * keeps_mean, sums.sum(axis=0) / counts * keeps_mean
     predicted, errors = trial.cv_predicted + by_fold[folds.assign(rows)], list(trial.errors)
     for target in np.unique(dropped.targets):

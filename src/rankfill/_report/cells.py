@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._io.names import counted, quoted
+from rankfill._io.names import counted, listed, quoted
 from rankfill._io.table import Place, Table
 from rankfill._model.wrong_cells import WrongCells
-from rankfill._report.facts import Fact, short
+from rankfill._report.facts import Fact, to_within
 from rankfill._report.survey import percent
 
 _MOST_NAMED = 10
@@ -21,12 +21,21 @@ def by_number(row: int, name: str) -> Place:
     return Place("row", row + 1, name)
 
 
-def close_to(expected: float, found: float) -> str:
-    """`expected`, with the digits that it takes to tell it from `found`."""
-    gap = np.abs(expected / 2 - found / 2)
-    if not gap or abs(expected) < 20 * gap:
-        return short(expected)
-    return f"{expected:.{min(int(np.log10(abs(expected) / gap)) + 2, 17)}g}"
+def expected_text(wrong: WrongCells, i: int) -> str:
+    """A cell's expected value, to well within its column's noise and its distance from the cell."""
+    gap = abs(wrong.expected[i] / 2 - wrong.found[i] / 2) * 2
+    return to_within(wrong.expected[i], gap / max(wrong.distances[i], 1))
+
+
+def fate_of(model: Any, wrong: WrongCells) -> str:
+    """What a model does with these cells."""
+    if wrong.are_set_aside.all():
+        return "set aside by the model"
+    if not wrong.are_set_aside.any():
+        return "counted all the same, unless fitted with --robust"
+    names = [str(key) for key in model.kinds_]
+    columns = listed(names[j] for j in np.unique(wrong.columns[wrong.are_set_aside]))
+    return f"set aside by the model in {columns}, and counted all the same elsewhere"
 
 
 def wrong_facts(model: Any, wrong: WrongCells | None, locate: Locate, fate: str = "") -> list[Fact]:
@@ -35,25 +44,32 @@ def wrong_facts(model: Any, wrong: WrongCells | None, locate: Locate, fate: str 
         return []
     names = [str(key) for key in model.kinds_]
     places = [locate(i, names[j]) for i, j in zip(wrong.rows.tolist(), wrong.columns, strict=True)]
+    fields = zip(places, wrong.found, wrong.expected, wrong.are_set_aside, strict=True)
     listing = [
-        {"line": place.line, "column": place.column, "found": found, "expected": expected}
-        for place, found, expected in zip(places, wrong.found, wrong.expected, strict=True)
+        {
+            "line": at.line,
+            "column": at.column,
+            "found": found,
+            "expected": expected,
+            "set_aside": is_so,
+        }
+        for at, found, expected, is_so in fields
     ]
     lines = [
         f"{places[i].line_word} {places[i].line}, column {quoted(places[i].column)}: found "
-        f"{wrong.found[i]:.15g}, expected {close_to(wrong.expected[i], wrong.found[i])}"
+        f"{wrong.found[i]:.15g}, expected {expected_text(wrong, i)}"
         for i in wrong.worst(_MOST_NAMED)
     ]
     if len(places) > len(lines):
         lines.append(f"and {len(places) - len(lines):,} more, which --json lists")
-    how = (
-        "set aside by the model"
-        if model.robust_
-        else "counted all the same, unless fitted with --robust"
-    )
+    how = fate_of(model, wrong)
     text = "\n".join([f"{counted(len(places), 'cell')} at odds with the row, {how}{fate}:", *lines])
-    fields = {"wrong_cells": listing, "robust": model.robust_}
-    return [Fact("Wrong cells", text if places else "none", fields)]
+    said = {
+        "wrong_cells": listing,
+        "robust": model.robust_,
+        "robust_columns": model.robust_columns_,
+    }
+    return [Fact("Wrong cells", text if places else "none", said)]
 
 
 def limit_facts(table: Table) -> list[Fact]:

@@ -1,12 +1,17 @@
 """The figures that describe a fitted model, for the terminal and for the page."""
 
+import shlex
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankfill._io.names import counted, listed, quoted
+from rankfill._kinds.auto import show_a_sign
 from rankfill._report.kinds import kind_counts
 from rankfill._report.survey import percent
+from rankfill._types import Floats
+
+_MUCH_LESS = 0.9
 
 
 class Fact(NamedTuple):
@@ -20,6 +25,16 @@ class Fact(NamedTuple):
 def short(value: float) -> str:
     """A number to three digits, without an exponent unless it is very large or small."""
     return f"{float(f'{value:.3g}'):,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
+
+
+def to_within(value: float, error: float) -> str:
+    """A number with the digits that it takes to show the first two of its `error`."""
+    if not (np.isfinite([value, error]).all() and value and error):
+        return short(value)
+    digits = int(np.clip(np.floor(np.log10(abs(value))) - np.floor(np.log10(error)) + 2, 3, 17))
+    if not 1e-4 <= abs(value) < 1e15:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:.{max(digits - 1 - int(np.floor(np.log10(abs(value)))), 0)}f}"
 
 
 def table_facts(n_rows: int, n_columns: int, share_missing: float) -> list[Fact]:
@@ -149,7 +164,19 @@ def _fill_error(model: Any) -> Fact:
     text = f"unknown: {why_unknown(model)}"
     if np.isfinite(error):
         text = f"{short(error)} column s.d. on held-out cells (mean filling: {baseline:.2f})"
-    return Fact("Fill error", text, {"heldout_rmse": error, "heldout_baseline_rmse": baseline})
+    fields = {"heldout_rmse": error, "heldout_baseline_rmse": baseline}
+    if hasattr(model, "_rmse_without_outliers"):
+        error, baseline = fill_errors_without_outliers(model)
+        text += f"; {short(error)} and {baseline:.2f} without the cells that are set aside"
+        fields["heldout_rmse_without_outliers"] = error
+    return Fact("Fill error", text, fields)
+
+
+def fill_errors_without_outliers(model: Any) -> tuple[float, float]:
+    """A model's held-out error and mean filling's, over the cells that are not set aside."""
+    usual = getattr(model, "heldout_rmse_", np.nan), getattr(model, "heldout_baseline_rmse_", 1)
+    error, baseline = getattr(model, "_rmse_without_outliers", usual)
+    return error, baseline
 
 
 def why_unknown(model: Any) -> str:
@@ -184,10 +211,47 @@ def _accuracy(model: Any) -> list[Fact]:
     scores = zip(names, np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_), strict=True)
     fields = {"targets": names, "cv_r2": model.cv_r2_, "cv_rmse": model.cv_rmse_}
     how = " (modelled as logarithms)" * model._predicts_logs
-    return [
-        Fact("Target", f"{name}: cross-validated R² {r2:.3f}, RMSE {short(rmse)}{how}", fields)
-        for name, r2, rmse in scores
+    facts = []
+    for target, (name, r2, rmse) in enumerate(scores):
+        text = f"{name}: cross-validated R² {r2:.3f}, RMSE {short(rmse)}{how}"
+        facts.append(Fact("Target", text + _without_unusual(model, target), fields))
+        facts += _negative_amounts(model, target)
+    return facts
+
+
+def _held_out_pairs(model: Any, target: int) -> tuple[Floats, Floats]:
+    n = len(model.cv_observed_)
+    return model.cv_observed_.reshape(n, -1)[:, target], model.cv_predicted_.reshape(n, -1)[
+        :, target
     ]
+
+
+def _without_unusual(model: Any, target: int) -> str:
+    """A second pair of figures, if the targets that are named make much of the error."""
+    if not hasattr(model, "unusual_targets_"):
+        return ""
+    far, (observed, predicted) = model._unusual_targets, _held_out_pairs(model, target)
+    named = far.rows[far.targets == target]
+    rest = ~np.isin(model._cv_rows, named) & np.isfinite(observed - predicted)
+    if not (named.size and rest.any() and np.ptp(observed[rest])):
+        return ""
+    unit = np.abs(observed[rest]).max()
+    rmse = np.sqrt(np.mean(((observed - predicted)[rest] / unit) ** 2))
+    if rmse * unit > _MUCH_LESS * np.atleast_1d(model.cv_rmse_)[target]:
+        return ""
+    r2 = 1 - rmse**2 / np.var(observed[rest] / unit)
+    return f"; without the {counted(named.size, 'unusual row')} named, {r2:.3f} and {short(rmse * unit)}"
+
+
+def _negative_amounts(model: Any, target: int) -> list[Fact]:
+    observed, predicted = _held_out_pairs(model, target)
+    known, name = np.isfinite(observed), model.target_names_[target]
+    count = np.count_nonzero(predicted[known] < 0)
+    if not (count and show_a_sign(known.sum(), observed[known].min())):
+        return []
+    logs = f"--kind {shlex.quote(f'{name}=log')} or " * bool(observed[known].min() > 0)
+    text = f"{counted(count, 'held-out prediction')}, although {quoted(name)} never is"
+    return [Fact("Negative", f"{text}; {logs}--flexible gives none", {})]
 
 
 def _variance(model: Any) -> list[Fact]:

@@ -9,7 +9,7 @@ import numpy as np
 from rankfill._io.names import quoted
 from rankfill._io.table import Table
 from rankfill._model.wrong_cells import WrongCells
-from rankfill._report.cells import close_to
+from rankfill._report.cells import expected_text
 from rankfill._report.facts import short
 from rankfill._report.survey import Survey, percent
 from rankfill._types import Floats, Ints
@@ -44,16 +44,15 @@ def wrong_cells(wrong: WrongCells, table: Table) -> Grid:
     shown = wrong.worst(_MOST_ROWS)
     places = [table.locate(wrong.rows[i], table.numeric[wrong.columns[i]]) for i in shown]
     rows = [
-        [str(place.line), place.column, f"{found:.15g}", close_to(expected, found)]
-        for place, found, expected in zip(
-            places, wrong.found[shown], wrong.expected[shown], strict=True
-        )
+        [str(place.line), place.column, f"{wrong.found[i]:.15g}", expected_text(wrong, i)]
+        + ["set aside" if wrong.are_set_aside[i] else "used as it is"]
+        for place, i in zip(places, shown, strict=True)
     ]
     return Grid(
         "Wrong cells",
         "The expected value is what the rest of the row suggests. A rare but true value looks the "
         f"same, so check the source.{_cut(shown.size, wrong.rows.size, 'furthest')}",
-        [places[0].line_word, "column", "found", "expected"],
+        [places[0].line_word, "column", "found", "expected", "in the model"],
         rows,
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._io.names import counted, listed, quoted
-from rankfill._report.facts import Fact, short
+from rankfill._report.facts import Fact, short, to_within
 
 _MOST_NAMED = 10
 
@@ -33,10 +33,11 @@ def unusual_facts(model: Any, labels: Labels = numbers) -> list[Fact]:
         facts.append(Fact("Unusual rows", text, {"unusual_rows": found.rows + 1}))
     if hasattr(model, "unusual_targets_"):
         far = model._unusual_targets
+        errors = np.abs(far.observed - far.predicted) / far.distances
         worst = np.argsort(-far.distances, kind="stable")[:_MOST_NAMED]
         details = [
             f"{quoted(label)}: {quoted(model.target_names_[far.targets[i]])} is "
-            f"{far.observed[i]:.6g} and was predicted as {short(far.predicted[i])}, "
+            f"{far.observed[i]:.12g} and was predicted as {to_within(far.predicted[i], errors[i])}, "
             f"{short(far.distances[i])} times the usual error away"
             for i, label in zip(worst, labels(far.rows[worst]), strict=True)
         ]

@@ -9,7 +9,8 @@ from rankfill._io.names import counted, listed, quoted
 from rankfill._io.table import Table
 from rankfill._pipeline import groups_of
 from rankfill._report.baseline import as_modelled, mean_filling_r2
-from rankfill._report.facts import curve_facts, short, why_unknown
+from rankfill._report.cells import fate_of
+from rankfill._report.facts import curve_facts, fill_errors_without_outliers, short, why_unknown
 from rankfill._report.survey import Survey, percent, suspicions
 from rankfill._report.unusual import unusual_facts
 from rankfill._validation.folds import FOLDS
@@ -45,6 +46,11 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
             f"of their column's standard deviation; mean filling gives "
             f"{filler.heldout_baseline_rmse_:.0%}."
         )
+        if (usual := fill_errors_without_outliers(filler))[0] != error:
+            sentences.append(
+                f"That counts the wrong cells too. Without them, the errors are {percent(usual[0])} "
+                f"and {usual[1]:.0%}."
+            )
     elif found.share_missing:
         sentences.append(f"The error of the fills is unknown: {why_unknown(filler)}.")
     if np.isfinite((labels := filler._model.labels).wrong_share):
@@ -135,8 +141,8 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
     sentences += [f"{fact.text}." for fact in curve_facts(found.curved_targets)]
     if hasattr(model, "classes_"):
         sentences += _class_doubts(model, table)
-    error = getattr(filler, "heldout_rmse_", np.nan)
-    if found.share_missing and error > _WEAK_FILL * getattr(filler, "heldout_baseline_rmse_", 1):
+    error, baseline = fill_errors_without_outliers(filler)
+    if found.share_missing and error > _WEAK_FILL * baseline:
         sentences.append("The columns say little about each other: fills are close to guesses.")
     sentences += dominance(model) + correlated_scores(model, table) + _cell_doubts(model, found)
     sentences += [
@@ -172,8 +178,9 @@ def _cell_doubts(model: Any, found: Survey) -> list[str]:
     table, sentences = found.table, []
     if found.wrong and (count := found.wrong.rows.size):
         names = listed(table.numeric[j] for j in np.unique(found.wrong.columns))
-        fate = "sets them aside" if model.robust_ else "counts them all the same, unless --robust"
-        sentences.append(f"Wrong cells: {count:,}, in {names}. The model {fate}.")
+        sentences.append(
+            f"Wrong cells: {count:,}, in {names}. They are {fate_of(model, found.wrong)}."
+        )
     if unseen := [n for n in table.limited if np.mean(table.sides(n) != 0) > _MOSTLY_CENSORED]:
         sentences.append(
             f"Most cells are beyond a limit in {listed(unseen)}, so the fills there rest on the "

@@ -17,6 +17,9 @@ from rankfill._validation.folds import Folds
 _MILD = 0.5
 # At a near tie in squared error a scale wins, since its intervals suit the column's shape.
 _TIE = 0.01
+# Beyond this a column is far from normal on its scale, as one with two states is, and the means
+# that are turned back from it would be biased.
+_MOST_SMEARING = 4 / 3
 
 
 def chosen_scales(
@@ -29,7 +32,9 @@ def chosen_scales(
     if not full.used.any():
         return none
     trials = Trials.of(columns, full.used, folds, settings)
-    if not trials.are_possible:
+    suits = trials.smearings(full) < _MOST_SMEARING
+    full, mild = full.where(suits, none), mild.where(suits, none)
+    if not (trials.are_possible and full.used.any()):
         return none
     report("Trying working scales for %d skewed columns", np.count_nonzero(full.used))
     plain = trials.errors(none)

@@ -63,6 +63,13 @@ class Trials:
         """Whether both halves have cells."""
         return all(self.cells.row_counts[self.in_first == first].any() for first in (True, False))
 
+    def smearings(self, scales: Scales) -> Floats:
+        """Return (d,) the `smearing` that the columns need on these scales; 1 if not sampled."""
+        own, found = scales.take(self.kept), np.ones(self.kept.size)
+        mean, working = summarize_block(self.cells).mean, summarize_block(own.applied(self.cells))
+        found[self.kept] = own.smeared(mean, working.mean, working.spread).smearing
+        return found
+
     def errors(self, scales: Scales) -> Errors:
         """Fill each cell of the sample from the rest of its row."""
         cells, scales = self.cells, scales.take(self.kept)

@@ -28,8 +28,7 @@ class HeldOutTargets:
         """(t,) a typical error, so that each target counts by the relative change of its own."""
         if self.are_classes:
             return np.ones(self.truth.shape[1])
-        units: Floats = root_mean_squares(self.truth - self.predicted).clip(min=1e-300)
-        return units
+        return _root_mean_squares(self.truth - self.predicted)
 
     def of_target(self, target: int) -> "HeldOutTargets":
         """Return those of one target that is a number."""
@@ -41,18 +40,21 @@ class HeldOutTargets:
         """Compare the log losses or the squared errors of the rows that both have."""
         rows, ours, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)
         truth, both = self.truth[ours], np.array([other.predicted[theirs], self.predicted[ours]])
+        groups = folds.group_of(rows)
         if self.are_classes:
-            losses = -np.log((both * truth).sum(axis=2).clip(min=1e-300))
-        else:
-            # Which of two fits lies a hair nearer to a target that both refute is mere chance, and
-            # would outweigh all else. Such a row counts by the distance between the two.
-            refuted = self._are_dropped[ours] & other._are_dropped[theirs]
-            truth = np.where(refuted, truth.clip(both.min(axis=0), both.max(axis=0)), truth)
-            errors = np.where(np.isnan(both).any(axis=0), np.nan, truth - both)
-            losses = np.nansum(
-                (errors / root_mean_squares(errors[0]).clip(min=1e-300)) ** 2, axis=2
-            )
-        return is_accepted(losses[0], losses[1], folds.group_of(rows))
+            without, with_step = -np.log((both * truth).sum(axis=2).clip(min=1e-300))
+            return is_accepted(without, with_step, groups)
+        # A target that a fit refutes is far from both, and would dwarf the other rows. It must not
+        # raise the total, unless both refute it. In the rule, it counts by the gap between the two.
+        dropped = self._are_dropped[ours], other._are_dropped[theirs]
+        nearest = truth.clip(both.min(axis=0), both.max(axis=0))
+        totals = _squared_errors(np.where(dropped[0] & dropped[1], nearest, truth), both).sum(
+            axis=1
+        )
+        without, with_step = _squared_errors(
+            np.where(dropped[0] | dropped[1], nearest, truth), both
+        )
+        return bool(totals[1] < totals[0]) and is_accepted(without, with_step, groups)
 
     @property
     def _are_dropped(self) -> Bools:
@@ -63,10 +65,17 @@ class HeldOutTargets:
         return marks
 
 
-def root_mean_squares(values: Floats) -> Floats:
+def _squared_errors(truth: Floats, both: Floats) -> Floats:
+    """Return (2, n) for (2, n, t) predictions. Each target's count relative to the first's."""
+    errors = np.where(np.isnan(both).any(axis=0), np.nan, truth - both)
+    squares: Floats = np.nansum((errors / _root_mean_squares(errors[0])) ** 2, axis=2)
+    return squares
+
+
+def _root_mean_squares(values: Floats) -> Floats:
     """Return those of the columns of (n, t) values with NaN, whose squares may overflow."""
     known = np.nan_to_num(values)
     unit = binary_unit(np.abs(known).max(axis=0, initial=0))
     squares = ((known / unit) ** 2).sum(axis=0) / np.isfinite(values).sum(axis=0).clip(min=1)
-    sizes: Floats = np.sqrt(squares) * unit
+    sizes: Floats = np.where(squares > 0, np.sqrt(squares) * unit, 1.0)
     return sizes

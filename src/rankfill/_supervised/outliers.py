@@ -147,10 +147,9 @@ def proposed_screening(
                 features[:, move.place] = move.values
     restored = features.copy()
     restored[:, np.flatnonzero(~released)] = sample.observed[:, ~released]
-    if (restored == features).all() or not is_accepted(
+    helps = (restored != features).any() and is_accepted(
         sample.losses(restored, [])[0], losses, sample.groups
-    ):
-        return None
+    )
     coding, screen = screened.raw_described.coding, screened.screen
     sources = coding.sources[screen.units.modelled]
     released, without_states = (
@@ -159,7 +158,9 @@ def proposed_screening(
     screened = screened.switched_on(
         states=np.where(without_states[:, None, None], np.nan, screen.states)
     )
-    return screened.switched_on(active=screened.error_prone(~released))
+    screened = screened.switched_on(active=screened.error_prone(~released))
+    # Gross cells also spoil the fills, which this regression does not see.
+    return screened if helps or screened.spoilt.any() else None
 
 
 def _sampled(

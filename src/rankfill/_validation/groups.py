@@ -16,7 +16,7 @@ from rankfill._validation.folds import FOLDS
 from rankfill._warn import warn
 
 # What the rows of a large group share takes up one component, and leaves them much to tell.
-_LEAST_WEIGHT = 0.2
+LEAST_WEIGHT = 0.2
 _FEWEST_FOR_RANK = 10
 # Errors in one piece of a stretch are alike, and those in different pieces hardly so.
 _PIECES = 8
@@ -56,7 +56,7 @@ class Groups:
         if self.labels is None:
             return None
         sizes = _sizes(self.labels)
-        weights = np.maximum((1 + (sizes - 1) * (1 - correlation) ** 2) / sizes, _LEAST_WEIGHT)
+        weights = np.maximum((1 + (sizes - 1) * (1 - correlation) ** 2) / sizes, LEAST_WEIGHT)
         if self.replicates is not None:
             weights = np.minimum(weights, 1 / (1 + (_sizes(self.replicates) - 1) * self.overlaps))
         return weights if weights.min() < 1 else None

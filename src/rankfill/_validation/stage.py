@@ -10,6 +10,7 @@ from rankfill._types import Floats
 from rankfill._validation.calibrate import calibrate
 from rankfill._validation.fill_error import FillError, Outliers, Yardstick, fill_error
 from rankfill._validation.fold_models import FoldModels
+from rankfill._validation.groups import LEAST_WEIGHT
 from rankfill._validation.hidden_cells import HiddenCells
 from rankfill._validation.local_weights import corrected, local_weights
 from rankfill._validation.noise_floor import noise_factor, with_noise_at_least, with_noise_times
@@ -56,6 +57,9 @@ def validate(
         hidden = replace(hidden, errors=corrected(hidden.errors, weights))
     rows = HeldOutRows.of(models)
     t2, residual = rows.laws()
+    # The folds' models share the scores' axes with the whole fit, and so cannot show their error.
+    n_independent = max(models.folds.size, LEAST_WEIGHT * models.table.n_rows)
+    t2 = t2.estimated_from(n_independent, float(rows.t2.dof.max(initial=1)))
     return Validated(
         models,
         replace(calibrate(hidden, models.folds), t2=t2, residual=residual),

@@ -15,13 +15,13 @@ from rankfill._types import Bools, Floats
 # In spreads. A nearer cell is wrong only for its row, so it belongs to no second state.
 _FAR = 3.0
 # The ratios of the ends of the windows: for a set point, a steady level and a varying one.
-_WINDOWS = 1.001, 1.5, 4.0
+_WINDOWS = 1.001, 1.5, 6.0
 # Errors are taken to spread evenly over at least this ratio of sizes.
 _SPAN = 20.0
 # The errors that are expected on a side of a column, where no other suspect shows any.
 _LEAST_BACKGROUND = 0.1
 # The chance of finding a state among errors.
-_FALSE_ALARM = 0.05
+_FALSE_ALARM = 0.005
 # New values of a state may go this factor beyond those that were seen.
 _MARGIN = 1.5
 _FEWEST_COLUMNS = 3
@@ -63,22 +63,23 @@ def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level:
         # The window begins at one of its cells, which is therefore no evidence.
         if count < 2 or special.pdtrc(count - 2, background) * rising.size / count > level:
             continue
-        elsewhere = 0.0 if is_set_point else _in_most_columns(members, far, judged, low, ratio)
+        alike = (np.abs(far.distances) >= low) & (np.abs(far.distances) <= low * ratio)
+        elsewhere = max(
+            _in_most_columns(far, members, judged) * share / 2,
+            0.0 if is_set_point else _in_most_columns(far.take(alike), members, judged),
+        )
         if special.pdtrc(count - 2, elsewhere) <= level and not _are_decimal_slips(members):
             found |= inside & on_side
     return found
 
 
-def _in_most_columns(
-    members: Suspects, far: Suspects, judged: Bools, low: float, ratio: float
-) -> float:
-    """Return how many cells a typical other column has in the same window, in other rows."""
+def _in_most_columns(cells: Suspects, members: Suspects, judged: Bools) -> float:
+    """Return how many of the cells a typical column has, beside the members' column and rows."""
     others = judged & (np.arange(judged.size) != members.columns[0])
     if others.sum() < _FEWEST_COLUMNS:
         return 0.0
-    sizes = np.abs(far.distances)
-    alike = (sizes >= low) & (sizes <= low * ratio) & ~np.isin(far.rows, members.rows)
-    return float(np.median(np.bincount(far.columns[alike], minlength=judged.size)[others]))
+    columns = cells.columns[~np.isin(cells.rows, members.rows)]
+    return float(np.median(np.bincount(columns, minlength=judged.size)[others]))
 
 
 def _are_decimal_slips(members: Suspects) -> bool:

@@ -43,7 +43,7 @@ _LEAST_LABEL_NOISE = 0.3
 _MOST_ROUNDS, _SETTLED = 3, 1e-3
 
 
-class _Trust(NamedTuple):
+class Trust(NamedTuple):
     """How much a screen believes of a table."""
 
     tail: float
@@ -52,9 +52,16 @@ class _Trust(NamedTuple):
     """The share of the rows, from the middle outwards, that the first fit sees."""
     row_deviations: float
     """How far above the others' a row's errors may be."""
+    rescales: bool = True
+    """Whether a skewed column is judged on a logarithm."""
+    widest_limit: float = np.inf
+    """In standard deviations of a whole column."""
 
 
-_IN_ALL, _IN_THE_MAJORITY = _Trust(0.1, 1.0, 4.0), _Trust(0.2, 0.75, 2.5)
+IN_ALL, IN_THE_MAJORITY = Trust(0.1, 1.0, 4.0), Trust(0.2, 0.75, 2.5)
+# A predictor takes a value as it stands, and one that is far out in a long tail can outweigh all
+# other rows. Such a tail earns no wider limit here, since the targets will tell if it is real.
+FOR_PREDICTION = IN_ALL._replace(rescales=False, widest_limit=7.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +74,7 @@ class _Halves:
     judged: Bools
     least_noise: Floats
     seed: int
-    trust: _Trust
+    trust: Trust
     models: dict[bool, FactorModel] = field(default_factory=dict)
 
     def fitted(self, cells: SparseBlock, start: FactorModel | None) -> FactorModel:
@@ -126,6 +133,10 @@ class _Halves:
             ]
         )
         limits = cell_limits(telling.values, telling.columns.astype(np.intp), cells.column_counts)
+        model = with_exact_weights(self.models[True], self.least_noise)
+        limits = limits.clip(
+            max=self.trust.widest_limit * np.sqrt(model.marginal_variance / model.noise)
+        )
         limits[:, ~self.judged] = np.inf
         for part, places in zip(parts, own, strict=True):
             found[places] = part.wrong(limits, most)
@@ -138,7 +149,7 @@ class _Halves:
 def has_far_cells(table: Observed, described: Described, seed: int) -> bool:
     """Tell whether any cell is so far from its column's bulk that it could be gross."""
     summary = described.summary
-    bulk = Bulk.of(_sample(table, summary.count, seed), _IN_ALL.tail)
+    bulk = Bulk.of(_sample(table, summary.count, seed), IN_ALL.tail)
     reach = np.maximum(summary.high / 2 - bulk.median / 2, bulk.median / 2 - summary.low / 2)
     judged = described.coding.are_measured & (bulk.n_different >= _FEWEST_TO_JUDGE)
     # The spread of a short column is itself uncertain, as a variance from half its cells would be.
@@ -152,16 +163,11 @@ def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
 
 
 def learn_screen(
-    table: Observed, described: Described, folds: Folds, *, by_majority: bool, rescale: bool
+    table: Observed, described: Described, folds: Folds, trust: Trust
 ) -> Screen | None:
-    """Return a screen for a table in its own units, unless it is too small to judge.
-
-    Far rows that share a pattern of their own are data, unless the screen goes `by_majority`.
-    With `rescale`, a skewed column is judged on a logarithm.
-    """
+    """Return a screen for a table in its own units, unless it is too small to judge."""
     sample = _sample(table, described.summary.count, folds.seed)
-    trust = _IN_THE_MAJORITY if by_majority else _IN_ALL
-    coding, units, judged, least_noise = _columns(sample, described.coding, trust.tail, rescale)
+    coding, units, judged, least_noise = _columns(sample, described.coding, trust)
     cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
     if not (judged.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
         return None
@@ -185,14 +191,16 @@ def learn_screen(
 
 
 def _columns(
-    sample: SparseBlock, coding: Coding, tail: float, rescale: bool
+    sample: SparseBlock, coding: Coding, trust: Trust
 ) -> tuple[Coding, Units, Bools, Floats]:
     """Return a screen's coding and units, which columns it judges, and their least noise."""
-    scales = scales_by_tails(sample, coding.are_measured & ~coding.scales.used & rescale, tail)
+    scales = scales_by_tails(
+        sample, coding.are_measured & ~coding.scales.used & trust.rescales, trust.tail
+    )
     coding = replace(coding, scales=scales.where(scales.used, coding.scales))
     with np.errstate(over="ignore"):
         working = coding.encode(sample).to_sparse()
-    bulk = Bulk.of(working, tail, lambda values: coding.scales.back(values, coding.sources))
+    bulk = Bulk.of(working, trust.tail, lambda values: coding.scales.back(values, coding.sources))
     labels = summarize_block(working.keep(_are_labels(working, coding)))
     judged = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_JUDGE)
     modelled = judged | labels.varies(True)

@@ -16,7 +16,7 @@ from rankfill._observed.cells import Cells
 from rankfill._types import Bools, Floats
 from rankfill._validation.folds import Folds
 from rankfill._wrong_cells.patterns import error_prone, state_ranges
-from rankfill._wrong_cells.pilot import learn_screen
+from rankfill._wrong_cells.pilot import IN_THE_MAJORITY, Trust, learn_screen
 
 # Wrong cells are gross if they raise their column's variance by this factor.
 _GROSS = 1.5
@@ -35,14 +35,14 @@ class Screened:
     is_on: bool = False
     """Whether `table` lacks the wrong cells of the screen's active columns, and new rows will."""
 
-    def searched(self, folds: Folds, *, by_majority: bool, rescale: bool) -> Self:
-        """Learn a screen and list its suspects. One that goes `by_majority` knows no states."""
+    def searched(self, folds: Folds, trust: Trust) -> Self:
+        """Learn a screen and list its suspects. One that trusts the majority knows no states."""
         described, coding = self.raw_described, self.raw_described.coding
-        screen = learn_screen(self.raw, described, folds, by_majority=by_majority, rescale=rescale)
+        screen = learn_screen(self.raw, described, folds, trust)
         if screen is None:
             return self
         found = self._with(screen)
-        if by_majority:
+        if trust is IN_THE_MAJORITY:
             return found
         states = state_ranges(found.suspects, screen.judged(coding))
         return replace(found, screen=replace(screen, states=states))

@@ -28,7 +28,8 @@ def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    with fitted(model, "_reading", "estimator of rankfill")(X, numbered=True) as observed:
+    reading = fitted(model, "_reading", "estimator of rankfill")
+    with reading(X, numbered=True, judging=True) as observed:
         wrong, n_rows = WrongCells.of(observed, model._model), observed.n_rows
     ax, is_high, names = axes(ax), wrong.found > wrong.expected, list(model.kinds_)
     for own, marker, colour, label in [(is_high, "^", RED, "high"), (~is_high, "v", BLUE, "low")]:
