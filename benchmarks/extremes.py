@@ -42,6 +42,16 @@ def far_new_rows(rng):
     return X, 3 * X[:, 0] + X[:, 1] + 0.3 * rng.standard_normal(N), far
 
 
+def far_beside_a_curve(rng):
+    X, y, far = far_new_rows(rng)
+    return X, y + 3 * np.sin(2 * X[:, 2]), far
+
+
+def far_on_a_plateau(rng):
+    X, y, far = far_new_rows(rng)
+    return X, y - 3 * X[:, 0] + 4 * np.tanh(2 * X[:, 0]), far
+
+
 def jump(share, rng):
     X, faults = correlated(rng), exactly(share, rng)
     X[:, 0] = 0.3 * X[:, 0] + faults * rng.normal(8, 1, N)
@@ -104,6 +114,8 @@ def typos_and_a_state(rng):
 SHARES = 0.01, 0.03, 0.1, 0.3
 NUMBERS = {
     "far new rows": far_new_rows,
+    "the same, beside a curve": far_beside_a_curve,
+    "the same, on a plateau": far_on_a_plateau,
     **{f"a jump in {share:.0%}": partial(jump, share) for share in SHARES},
     "lognormal predictors": lognormal_predictors,
     "3% large targets": large_targets,

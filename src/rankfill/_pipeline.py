@@ -36,7 +36,7 @@ from rankfill._observed.cells import Cells
 from rankfill._observed.columns import check_columns, summarize_block
 from rankfill._skew.choice import chosen_scales, in_table_units
 from rankfill._skew.common import common_logarithms
-from rankfill._skew.relations import broken_rows, exact_relations
+from rankfill._skew.relations import exact_relations
 from rankfill._time.stage import error_in_gaps, learn_dynamics
 from rankfill._types import Floats, Ints
 from rankfill._validation.fill_error import FillError, Outliers, Yardstick
@@ -85,11 +85,10 @@ class Fit:
 
 def with_relations(screened: Screened, settings: Settings) -> tuple[Screened, Settings]:
     """Find the exact linear relations, which clear their cells and rule out working scales."""
-    relations = exact_relations(screened.table, screened.described, settings.seed)
+    relations = exact_relations(screened, settings.seed)
     if relations is None:
         return screened, settings
-    never_broken = screened.raw.sum(broken_rows, relations) == 0
-    return screened.with_relations(relations, never_broken), replace(settings, relations=relations)
+    return screened.with_relations(relations), replace(settings, relations=relations)
 
 
 def fit_model(screened: Screened, settings: Settings) -> Fit:

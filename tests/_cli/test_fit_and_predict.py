@@ -87,7 +87,8 @@ def test_wrong_entry_is_flagged_and_an_empty_row_is_doubted(run, table, complete
     out = read("out.csv")
     assert out.unusual[5]
     assert out.unusual.sum() <= 4
-    assert ((out.upper - out.lower).idxmax(), out.share_observed[6]) == (6, 0)
+    assert (out.upper - out.lower).nlargest(2).index.tolist() == [5, 6]
+    assert out.share_observed[6] == 0
     assert set(out.input_prediction) == {"mine"}
 
 

@@ -113,11 +113,11 @@ def test_drawn_labels_and_numbers_agree_with_each_other(fitted):
     )
 
 
-def test_an_unseen_label_is_a_hole_with_a_warning(fitted):
+def test_an_unseen_label_is_kept_and_tells_the_model_nothing(fitted):
     _, X, imputer = fitted
     with pytest.warns(UserWarning, match="'site' has labels that the fit did not see.*'south'"):
         filled = imputer.transform(X[:5].assign(site="south"))
-    assert_array_equal(filled, imputer.transform(X[:5].assign(site=None)))
+    assert_array_equal(filled, imputer.transform(X[:5].assign(site=None)).assign(site="south"))
     cells = imputer.at(X, *np.indices(X.shape))
     assert_array_equal(cells[:, 3], imputer.transform(X)["site"])
 
@@ -131,7 +131,7 @@ def test_numbers_can_be_labels_in_arrays_and_sparse_tables(fitted):
     assert_allclose(imputer.transform(to_cells(X)), filled)
     X[:, 3] = 4
     with pytest.warns(UserWarning, match="Column 3 has labels .* 4.0"):
-        assert set(imputer.transform(X)[:, 3]) == {3, 7.5, 20}
+        assert set(imputer.transform(X)[:, 3]) == {4}
 
 
 def test_ordered_text_can_be_ordinal(fitted):

@@ -91,7 +91,7 @@ def test_all_fitted_state_is_saved_as_strict_json(model, labels, frame, tmp_path
     X = frame.to_numpy() if labels is None else frame.set_axis(labels, axis=1)
     save(model.fit(X, frame[["a", "é"]] if labels else frame["a"]), tmp_path / "model")
     again = load(tmp_path / "model")
-    assert header_of(tmp_path / "model")["version"] == 2
+    assert header_of(tmp_path / "model")["version"] == 3
     assert type(again) is type(model)
     assert_equal(everything(vars(again)), everything(vars(model)))
     assert_equal(answers(again, X), answers(model, X))
@@ -181,7 +181,7 @@ def test_a_changed_byte_never_gives_another_model(saved, frame):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        (lambda header: header.update(version=3), "file format 3"),
+        (lambda header: header.update(version=4), "file format 4"),
         (lambda header: header.update(estimator="KernelPCR"), "KernelPCR"),
         (lambda header: header.update(stages=[]), "stages"),
         (lambda header: header["parameters"].update(kernel="rbf"), "kernel"),

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from benchmarks import situations
+from benchmarks import extremes, situations
 from benchmarks.situations import factor_table, holed
 from benchmarks.tables import real_table, to_cells
 from rankfill import PCA, PCR, LowRankImputer
@@ -94,3 +94,8 @@ def test_the_noise_is_raised_to_what_held_out_rows_show(true_noise):
     table, model = observe(X), FactorModel.standard(weights, np.ones(50))
     models = FoldModels(table, Folds.of(table, 0), X.size, model, lambda _: model)
     assert noise_factor(models) == pytest.approx(max(true_noise, 1), rel=0.1)
+
+
+def test_the_limit_of_t2_holds_after_few_rows():
+    rates = [extremes.limit_case(30, 20, 5, seed)["% beyond T²'s"] for seed in range(12)]
+    assert 0.2 < np.mean(rates) < 1.5

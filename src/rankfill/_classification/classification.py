@@ -11,7 +11,6 @@ from rankfill._components import regression_axes
 from rankfill._local.fold_features import room_for_rows, wants_surface
 from rankfill._model import FactorModel, PredictiveLaw, infer
 from rankfill._observed import Block, Observed, uniform_hash
-from rankfill._observed.cells import Cells
 from rankfill._observed.inputs import gathered_rows
 from rankfill._pipeline import Fit
 from rankfill._progress import report
@@ -37,9 +36,7 @@ class HeldOutClasses:
     def as_targets(self) -> HeldOutTargets:
         """Return them as any predictor has them."""
         truth = np.eye(self.probabilities.shape[1])[self.classes]
-        return HeldOutTargets(
-            self.rows, truth, self.probabilities, are_classes=True, dropped=Cells()
-        )
+        return HeldOutTargets(self.rows, truth, self.probabilities, are_classes=True)
 
 
 @dataclass(frozen=True, eq=False)

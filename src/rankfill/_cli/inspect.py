@@ -93,7 +93,7 @@ def _kinds(table: Table) -> dict[str, Any]:
     if table.limited:
         cells = cells.apply(table.column_limits().applied)
     asked = asked_kinds(kinds_of(table), None if table.long else table.numeric, cells.n_columns)
-    kinds = describe(cells, asked, {}, guess=True).coding.as_asked()
+    kinds = describe(cells, asked, guess=True).coding.as_asked()
     return dict(zip(table.numeric, kinds, strict=True))
 
 

@@ -128,7 +128,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _describe(self, observed: Observed, kept: KeptLabels | None = None) -> Described:
         asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
-        return describe(observed, asked, kept or {}, guess=self._guesses_kinds)
+        return describe(observed, asked, guess=self._guesses_kinds, kept=kept)
 
     def _screen(
         self,

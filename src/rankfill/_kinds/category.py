@@ -53,9 +53,12 @@ class Category:
     """Whether the last of the labels stands for all those that are not listed."""
 
     @classmethod
-    def of(cls, column: int, counts: Floats, rare: Bools) -> Self:
-        """Pool the `rare` labels of a column, which has so many cells of each label."""
-        rare = rare & ~rare.all()
+    def of(cls, column: int, counts: Floats, kept: Ints | None = None) -> Self:
+        """Pool the rare labels but those `kept`, in a column that has so many cells of each."""
+        rare = rare_labels(counts)
+        if kept is not None:
+            rare[kept] = False
+        rare &= not rare.all()
         n_common = int(np.count_nonzero(~rare))
         classes = np.where(rare, n_common, np.cumsum(~rare) - 1)
         return cls(

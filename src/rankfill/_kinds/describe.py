@@ -7,7 +7,7 @@ import numpy as np
 
 from rankfill._kinds import auto
 from rankfill._kinds.asked import AUTO, Asked
-from rankfill._kinds.category import CATEGORY, Category, are_ids, rare_labels
+from rankfill._kinds.category import CATEGORY, Category, are_ids
 from rankfill._kinds.coding import Coding
 from rankfill._kinds.kind import Cells, Kind
 from rankfill._kinds.levels import MOST_LEVELS, Census, census, whole_values
@@ -35,7 +35,9 @@ class Described:
     may_rescale: Bools
 
 
-def describe(table: Observed, asked: Asked, kept: KeptLabels, *, guess: bool) -> Described:
+def describe(
+    table: Observed, asked: Asked, *, guess: bool, kept: KeptLabels | None = None
+) -> Described:
     """Check the columns against their kinds. Without `guess`, the numbers left to us are real."""
     summary, whole = table.sum(summarize_block), whole_values(table)
     cells = Cells(summary.count, summary.low, summary.high, whole.are_whole)
@@ -66,7 +68,7 @@ def describe(table: Observed, asked: Asked, kept: KeptLabels, *, guess: bool) ->
                 'too many for the kind "ordinal". Use "count" or a range.'
             )
     labelled = np.flatnonzero(names == CATEGORY.name).tolist()
-    categories = [_category(table, found, j, kept.get(j, [])) for j in labelled]
+    categories = [_category(table, found, j, (kept or {}).get(j)) for j in labelled]
     support = replace(support, levels=found.levels)
     coding = Coding(names.tolist(), Scales.logarithms(is_log), support, categories, table.labels)
     return Described(coding, summary, may_rescale)
@@ -95,7 +97,7 @@ def _refuse(table: Observed, kind: Kind, cells: Cells, j: int) -> NoReturn:
     )
 
 
-def _category(table: Observed, found: Census, j: int, kept: Ints | list[int]) -> Category:
+def _category(table: Observed, found: Census, j: int, kept: Ints | None) -> Category:
     counts = found.counts[found.levels.span(j)]
     if counts.size > MOST_LEVELS or are_ids(counts):
         raise ValueError(
@@ -108,6 +110,4 @@ def _category(table: Observed, found: Census, j: int, kept: Ints | list[int]) ->
             f"Column {table.name(j)} has labels with more digits than a float holds, so some may "
             "have run together. Give them as text."
         )
-    rare = rare_labels(counts)
-    rare[kept] = False
-    return Category.of(j, counts, rare)
+    return Category.of(j, counts, kept)

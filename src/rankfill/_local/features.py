@@ -17,6 +17,8 @@ from rankfill._types import Floats
 
 RIDGES = np.geomspace(1e-7, 1, 22)
 """For each unit of the rows' weight."""
+MARGIN = 1.0
+"""In standard deviations: how far beyond the rows the shape of a basis is believed."""
 _MOST_COORDINATES, _SCORES, _KNOTS, _BINS, _MOST_LANDMARKS = 64, 16, 8, 5, 400
 # The first two kernels' variances, against Laplace's.
 _LINEAR, _ADDITIVE = 0.1, 0.3
@@ -68,8 +70,7 @@ def learn_features(rows: Points, targets: Floats, weights: Floats, seed: int) ->
     points = coordinates.of(rows)
     relevance = np.ones(points.means.shape[1])
     basis = Basis(
-        # A standard deviation beyond the rows, a trend is no longer believed.
-        ends=np.array([points.means.min(axis=0) - 1, points.means.max(axis=0) + 1]),
+        ends=np.array([points.means.min(axis=0) - MARGIN, points.means.max(axis=0) + MARGIN]),
         knots=np.quantile(points.means, (np.arange(_KNOTS) + 0.5) / _KNOTS, axis=0).T,
         landmarks=np.empty((relevance.size, 0)),
         weights=relevance,

@@ -285,7 +285,7 @@ class PredictiveLaw:
             middle = self.denoised()
         if relations:
             lower, upper = np.minimum(lower, middle), np.maximum(upper, middle)
-            is_known = relations.determined(self.holes())
+            is_known = relations.take(relations.broken_shares <= 1 - level).determined(self.holes())
             lower[is_known] = upper[is_known] = middle[is_known]
         lower, upper = coding.support.ends(lower, middle, upper, coding.columns)
         ends = np.stack([within_limits(end, self.known) for end in (lower, upper)], axis=1)

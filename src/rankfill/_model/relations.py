@@ -11,6 +11,8 @@ from rankfill._types import Bools, Floats, Ints
 
 # As a share of the size of a relation's terms. Single precision is exact to this.
 _TOLERANCE = 1e-5
+# Enough for several cells to reach their bounds. A row whose observed cells disagree takes all.
+_MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,8 @@ class Relations:
     coefficients: Floats
     """(relations, columns)"""
     constants: Floats
+    broken_shares: Floats
+    """(relations,) of the fit's rows that have all the cells of each."""
 
     @cached_property
     def terms(self) -> Floats:
@@ -58,25 +62,44 @@ class Relations:
     def reconciled(self, table: Floats, free: Bools, support: Support) -> Floats:
         """Move the `free` cells of (n, d) rows as little as makes them obey: deductive imputation.
 
-        A cell that would leave its column's range stays at its end, and the others move on.
+        A cell that would leave its column's range rests at its end while the others move on.
         """
         j, table = self.columns, table.copy()
         values, free = table[:, j], free[:, j]
-        rows = np.flatnonzero(free.any(axis=1))
-        while rows.size:
+        rows, movable = np.flatnonzero(free.any(axis=1)), free.copy()
+        for _ in range(_MOST_ROUNDS):
+            if not rows.size:
+                break
             gaps = self.constants - (values[rows] - self.shift) / self.scale @ self.coefficients.T
-            steps = np.einsum("ijr,ir->ij", self._gains(free[rows]), gaps) * self.scale
-            moved = values[rows] + steps * free[rows]
+            steps = np.einsum("ijr,ir->ij", self._gains(movable[rows]), gaps) * self.scale
+            moved = values[rows] + steps * movable[rows]
             values[rows] = np.where(free[rows], support.held(moved, j), moved)
-            is_stopped = free[rows] & (values[rows] != moved) & np.isfinite(moved)
-            free[rows] &= ~is_stopped
-            rows = rows[is_stopped.any(axis=1)]
+            stopped, all_moved = values[rows] != moved, (movable[rows] == free[rows]).all(axis=1)
+            movable[rows] &= ~stopped
+            # Those that are left may be unable to close the gap, so a last round frees all again.
+            is_through = ~stopped.any(axis=1)
+            movable[rows[is_through]] = free[rows[is_through]]
+            rows = rows[~(is_through & all_moved)]
         table[:, j] = values
         return table
+
+    def take(self, chosen: Bools) -> "Relations":
+        """Return some of the relations, with only the columns that those have."""
+        used = self.coefficients[chosen].any(axis=0)
+        return Relations(
+            self.columns[used],
+            self.shift[used],
+            self.scale[used],
+            self.coefficients[chosen][:, used],
+            self.constants[chosen],
+            self.broken_shares[chosen],
+        )
 
     def determined(self, free: Bools) -> Bools:
         """Tell which of the (n, d) `free` cells follow from the others."""
         own, found = free[:, self.columns], np.zeros_like(free)
+        if not own.size:
+            return found
         shares = np.einsum("ijr,rj->ij", self._gains(own), self.coefficients)
         found[:, self.columns] = own & (shares > 1 - 1e-12)
         return found

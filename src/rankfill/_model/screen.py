@@ -207,11 +207,15 @@ class Screen:
         return suspects.take(stays)
 
     def are_states(self, suspects: Suspects) -> Bools:
-        """Tell which suspects lie in a state of their column, and so are data."""
-        distances = suspects.distances
-        low, high = self.states[suspects.columns, (distances > 0).astype(np.intp)].T
-        inside: Bools = (low <= np.abs(distances)) & (np.abs(distances) <= high)
-        return inside
+        """Tell which suspects are data, because they or their row are in a state of a column."""
+        sizes = np.abs(suspects.distances)
+        low, high = self.states[suspects.columns, (suspects.distances > 0).astype(np.intp)].T
+        inside = (low <= sizes) & (sizes <= high)
+        # The screen's model knows nothing of such a row, so there only far values are wrong.
+        found: Bools = inside | (
+            np.isin(suspects.rows, suspects.rows[inside]) & (sizes < LEAST_LIMIT)
+        )
+        return found
 
     def wrong_cells(self, block: Block, coding: Coding) -> tuple[Ints, Ints]:
         """Return the places in a block, and the columns, of its wrong cells."""

@@ -38,6 +38,9 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
         state["leverage"] = None
     if "predictor" in state:
         state["predictor"] |= {"leverage": None, "floors": None}
+        for curve in filter(None, state["predictor"]["curves"]):
+            ends = store.arrays[curve["surface"]["basis"]["ends"]["array"]]
+            curve["trends"] = stored(np.zeros(ends.shape))
     return header | {"version": 3}
 
 

@@ -163,6 +163,7 @@ _RELATIONS = OrNull(
             "scale": Array("related"),
             "coefficients": Array("relations related"),
             "constants": Array("relations"),
+            "broken_shares": Array("relations"),
         },
     )
 )
@@ -300,7 +301,8 @@ _SURFACE = Apart(
 )
 _CURVE = Record(
     Curve,
-    {"surface": _SURFACE} | dict.fromkeys(["shift", "weight", "usual_distance", "signal"], _NUMBER),
+    {"surface": _SURFACE, "trends": Array("sides coordinates")}
+    | dict.fromkeys(["shift", "weight", "usual_distance", "signal"], _NUMBER),
 )
 _LEVERAGE = OrNull(
     Record(

@@ -81,8 +81,16 @@ class Regression:
     @property
     def held_out(self) -> HeldOutTargets:
         """Its held-out predictions."""
-        figures = self.cv_observed, self.cv_predicted
-        return HeldOutTargets(self.cv_rows, *figures, are_classes=False, dropped=self.dropped)
+        far = self.unusual
+        return HeldOutTargets(
+            self.cv_rows,
+            self.cv_observed,
+            self.cv_predicted,
+            are_classes=False,
+            dropped=self.dropped,
+            far=(Cells(far.rows, far.targets), far.observed - far.predicted),
+            label_effects=self.slopes,
+        )
 
 
 @dataclass(frozen=True, eq=False)

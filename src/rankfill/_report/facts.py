@@ -240,13 +240,14 @@ def _without_unusual(model: Any, target: int) -> str:
     if rmse * unit > _MUCH_LESS * np.atleast_1d(model.cv_rmse_)[target]:
         return ""
     r2 = 1 - rmse**2 / np.var(observed[rest] / unit)
-    return f"; without the {counted(named.size, 'unusual row')} named, {r2:.3f} and {short(rmse * unit)}"
+    rows = counted(named.size, "unusual row")
+    return f"; without the {rows} named, R² {r2:.3f}, RMSE {short(rmse * unit)}"
 
 
 def _negative_amounts(model: Any, target: int) -> list[Fact]:
     observed, predicted = _held_out_pairs(model, target)
     known, name = np.isfinite(observed), model.target_names_[target]
-    count = np.count_nonzero(predicted[known] < 0)
+    count = int(np.sum(predicted[known] < 0))
     if not (count and show_a_sign(known.sum(), observed[known].min())):
         return []
     logs = f"--kind {shlex.quote(f'{name}=log')} or " * bool(observed[known].min() > 0)

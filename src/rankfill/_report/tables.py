@@ -43,9 +43,9 @@ def wrong_cells(wrong: WrongCells, table: Table) -> Grid:
     """The furthest of them."""
     shown = wrong.worst(_MOST_ROWS)
     places = [table.locate(wrong.rows[i], table.numeric[wrong.columns[i]]) for i in shown]
+    fates = {i: "set aside" if wrong.are_set_aside[i] else "used as it is" for i in shown}
     rows = [
-        [str(place.line), place.column, f"{wrong.found[i]:.15g}", expected_text(wrong, i)]
-        + ["set aside" if wrong.are_set_aside[i] else "used as it is"]
+        [str(place.line), place.column, f"{wrong.found[i]:.15g}", expected_text(wrong, i), fates[i]]
         for place, i in zip(places, shown, strict=True)
     ]
     return Grid(

@@ -37,8 +37,9 @@ def unusual_facts(model: Any, labels: Labels = numbers) -> list[Fact]:
         worst = np.argsort(-far.distances, kind="stable")[:_MOST_NAMED]
         details = [
             f"{quoted(label)}: {quoted(model.target_names_[far.targets[i]])} is "
-            f"{far.observed[i]:.12g} and was predicted as {to_within(far.predicted[i], errors[i])}, "
-            f"{short(far.distances[i])} times the usual error away"
+            f"{far.observed[i]:.12g} and was predicted as "
+            f"{to_within(far.predicted[i], errors[i])}, {short(far.distances[i])} times the "
+            "usual error away"
             for i, label in zip(worst, labels(far.rows[worst]), strict=True)
         ]
         text = _text(far.rows.size, "value", "far from what the other rows predict", details)

@@ -48,8 +48,8 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
         )
         if (usual := fill_errors_without_outliers(filler))[0] != error:
             sentences.append(
-                f"That counts the wrong cells too. Without them, the errors are {percent(usual[0])} "
-                f"and {usual[1]:.0%}."
+                "That counts the wrong cells too. Without them, the errors are "
+                f"{percent(usual[0])} and {usual[1]:.0%}."
             )
     elif found.share_missing:
         sentences.append(f"The error of the fills is unknown: {why_unknown(filler)}.")

@@ -10,10 +10,10 @@ from operator import methodcaller
 import numpy as np
 
 from rankfill._factor_fit.sampling import row_sample
-from rankfill._kinds.describe import Described
 from rankfill._model.relations import Relations
-from rankfill._observed import Block, Observed
+from rankfill._observed import Block
 from rankfill._types import Bools, Floats
+from rankfill._wrong_cells.stage import Screened
 
 # The fullest of some sampled rows are used.
 _SAMPLED_ROWS, _MOST_ROWS = 2000, 500
@@ -29,10 +29,14 @@ _MOST_SMOOTH = 8
 # Squared t statistics at which a column enters and leaves.
 _TO_ENTER, _TO_LEAVE = 6.0, 2.0
 _MOST_STEPS = 40
+# Errors may break a relation in this share of the rows. They are dropped in so many rounds, from a
+# regression that leaves less than this share of the variance.
+_MOST_BROKEN, _TRIMMING_ROUNDS, _WORTH_TRIMMING = 0.15, 5, 0.1
 
 
-def exact_relations(table: Observed, described: Described, seed: int) -> Relations | None:
-    """Return those that hold in every row which has their cells, unless the rank is just low."""
+def exact_relations(screened: Screened, seed: int) -> Relations | None:
+    """Return those that hold in all rows but a few with errors, unless the rank is just low."""
+    table, described = screened.table, screened.described
     summary = described.summary
     chosen = described.coding.are_measured & summary.varies(True)
     d, counts = int(chosen.sum()), summary.count[chosen]
@@ -44,18 +48,18 @@ def exact_relations(table: Observed, described: Described, seed: int) -> Relatio
     shift, scale = summary.mean[chosen], summary.spread[chosen]
     sample = cells.exact().take_rows(fullest).standardized(shift, scale).to_dense()
     lines = _lines(sample.values, sample.mask > 0)
-    found = Relations(np.flatnonzero(chosen), shift, scale, lines[:, :-1], -lines[:, -1])
-    if len(lines):
-        lines = lines[table.sum(broken_rows, found) == 0]
-    if not (used := lines[:, :-1].any(axis=0)).any():
+    if not len(lines):
         return None
-    found = Relations(found.columns[used], shift[used], scale[used], lines[:, :-1], -lines[:, -1])
-    return replace(found, coefficients=found.coefficients[:, used])
+    fields = lines[:, :-1], -lines[:, -1], np.zeros(len(lines))
+    found = Relations(np.flatnonzero(chosen), shift, scale, *fields)
+    complete, broken = screened.raw.sum(_checked_rows, found)
+    found = replace(found, broken_shares=broken / complete.clip(min=1))
+    holds = found.broken_shares <= _MOST_BROKEN
+    return found.take(holds) if holds.any() else None
 
 
-def broken_rows(block: Block, relations: Relations) -> Floats:
-    """Return (relations,) the number of rows that break each."""
-    counts: Floats = relations.checks(block)[1].sum(axis=0, dtype=np.float64)
+def _checked_rows(block: Block, relations: Relations) -> Floats:
+    counts: Floats = np.sum(relations.checks(block), axis=1, dtype=np.float64)
     return counts
 
 
@@ -66,7 +70,7 @@ def _lines(values: Floats, seen: Bools) -> Floats:
     for target in _most_predictable(values, seen):
         allowed[target] = False
         terms, residual = _forward_selection(values, seen, target, allowed)
-        line = _exact_line(values, seen, target, terms) if residual < _NEARLY_EXACT else None
+        line = _exact_line(values, seen, target, terms) if residual < _WORTH_TRIMMING else None
         # A column that follows from others is left out from now on, so no relation comes twice.
         allowed[target] = line is None
         lines = lines if line is None else np.vstack([lines, line])
@@ -125,17 +129,26 @@ def _forward_selection(
 
 
 def _exact_line(values: Floats, seen: Bools, target: int, terms: list[int]) -> Floats | None:
-    """Fit again with all digits, and without the terms that have turned out to be idle."""
-    for _ in range(2):
-        rows = seen[:, [target, *terms]].all(axis=1)
+    """Fit again with all digits, without the rows that break it and the terms that are idle."""
+    rows = np.flatnonzero(seen[:, [target, *terms]].all(axis=1))
+    step = int(_MOST_BROKEN * rows.size / _TRIMMING_ROUNDS)
+    for _ in range(1 + _TRIMMING_ROUNDS * bool(step)):
         known, y = (
-            np.column_stack([values[rows][:, terms], np.ones(rows.sum())]),
+            np.column_stack([values[rows][:, terms], np.ones(rows.size)]),
             values[rows, target],
         )
-        slopes = np.linalg.lstsq(known, y)[0]
-        if np.unique(y).size < len(terms) + _SPARE_ROWS or np.var(y - known @ slopes) > _EXACT:
-            return None
-        line = np.zeros(values.shape[1] + 1)
-        line[[*terms, -1]], line[target] = slopes, -1
-        terms = [j for j in terms if line[j] ** 2 > _EXACT]
+        basis = np.linalg.qr(known).Q
+        residuals = y - basis @ (basis.T @ y)
+        if np.var(residuals) <= _EXACT:
+            break
+        # A wrong cell pulls the fit towards itself, so rows go by their leave-one-out residuals.
+        left_out = np.abs(residuals) / (1 - (basis**2).sum(axis=1)).clip(min=1e-9)
+        rows = rows[np.argsort(left_out, kind="stable")[: rows.size - step]]
+    else:
+        return None
+    needed = np.append(np.linalg.lstsq(known, y)[0][:-1] ** 2 > _EXACT, True)
+    if np.unique(y).size < len(terms) + _SPARE_ROWS or needed.sum() < 2:
+        return None
+    line = np.zeros(values.shape[1] + 1)
+    line[np.array([*terms, -1])[needed]], line[target] = np.linalg.lstsq(known[:, needed], y)[0], -1
     return line

@@ -1,6 +1,6 @@
 """A predictor's held-out predictions, and the comparison of two predictors by them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,15 +20,25 @@ class HeldOutTargets:
     """(rows, t) numbers on their working scale, NaN where unknown; or indicators of classes."""
     predicted: Floats
     are_classes: bool
-    dropped: Cells
+    dropped: Cells = field(default_factory=Cells)
     """The rows and the targets that the fit has not learned from."""
+    far: tuple[Cells, Floats] = field(default_factory=lambda: (Cells(), np.empty(0)))
+    """The unusual targets of the whole table, and their residuals."""
+    label_effects: Floats | None = None
+    """(t, expanded) what each class of a category adds to an average row's prediction."""
 
-    @property
-    def units(self) -> Floats:
-        """(t,) a typical error, so that each target counts by the relative change of its own."""
-        if self.are_classes:
-            return np.ones(self.truth.shape[1])
-        return _root_mean_squares(self.truth - self.predicted)
+    def residuals(self) -> tuple[Ints, Floats, Floats]:
+        """Return the sampled and the unusual rows, their (rows, t) residuals, and (t,) units."""
+        (far, misses), own = self.far, self.truth - self.predicted
+        rows = np.union1d(self.rows, far.rows)
+        residuals = np.zeros((rows.size, own.shape[1]))
+        residuals[np.searchsorted(rows, self.rows)] = np.nan_to_num(own)
+        residuals[np.searchsorted(rows, far.rows), far.columns] = misses
+        return (
+            rows,
+            residuals,
+            np.ones(own.shape[1]) if self.are_classes else _root_mean_squares(own),
+        )
 
     def of_target(self, target: int) -> "HeldOutTargets":
         """Return those of one target that is a number."""

@@ -19,23 +19,29 @@ def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: F
     if not (pooling := [each for each in coding.categories if each.are_pooled.any()]):
         return {}
     chosen = np.isin(coding.columns, [category.column for category in pooling])
-    cells = gathered_rows(raw.apply(methodcaller("take_columns", chosen)), held.rows).gather("")
-    residuals = np.nan_to_num((held.truth - held.predicted) / held.units)
-    groups, without = folds.group_of(held.rows), (residuals**2).sum(axis=1)
-    rows, tried, losses = cells.by_row(np.arange(cells.n_rows)), [], []
+    known, residuals, units = held.residuals()
+    cells = gathered_rows(raw.apply(methodcaller("take_columns", chosen)), known).gather("")
+    groups, others = folds.group_of(known), ((residuals / units) ** 2).sum(axis=1)
+    rows, found = cells.by_row(np.arange(cells.n_rows)), {}
     for place, category in enumerate(pooling):
         own = cells.columns == place
         labels = np.searchsorted(coding.values_of(category), cells.values[own])
         repeated = np.bincount(labels, minlength=category.shares.size) > 1
-        for label in np.flatnonzero(category.are_pooled & repeated):
-            members = rows[own][labels == label]
-            tried.append((category.column, label))
-            losses.append(without.copy())
-            losses[-1][members] = _left_out_losses(residuals[members], groups[members])
-    accepted = np.array(tried, np.intp).reshape(-1, 2)[
-        are_accepted(without, np.array(losses), groups)
-    ]
-    return {int(j): accepted[accepted[:, 0] == j, 1] for j in np.unique(accepted[:, 0])}
+        tried, without = np.flatnonzero(category.are_pooled & repeated), others.copy()
+        # A label is measured against an average row, since its effect may have become the pool's.
+        shifted, pooled = residuals.copy(), rows[own][category.are_pooled[labels]]
+        if held.label_effects is not None:
+            shifted += held.label_effects[:, coding.expanded_sources == category.column][:, -1]
+        shifted /= units
+        without[pooled] = (shifted[pooled] ** 2).sum(axis=1)
+        losses = np.tile(without, (tried.size, 1))
+        for loss, members in zip(
+            losses, (rows[own][labels == label] for label in tried), strict=True
+        ):
+            loss[members] = _left_out_losses(shifted[members], groups[members])
+        if (accepted := are_accepted(without, losses, groups)).any():
+            found[category.column] = tried[accepted]
+    return found
 
 
 def _left_out_losses(residuals: Floats, groups: Ints) -> Floats:

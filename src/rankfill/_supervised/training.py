@@ -68,5 +68,7 @@ def train(
     trained = best(screened := screen({}))
     coding, folds = screened.raw_described.coding, trained.fit.validated.models.folds
     if kept := telling_labels(screened.raw, coding, trained.held_out, folds):
-        trained = best(screen(kept))
+        # Labels that differ from an average row may still be alike, and better off pooled.
+        unpooled = best(screen(kept))
+        trained = trained if trained.is_better_than(unpooled) else unpooled
     return trained.chosen()

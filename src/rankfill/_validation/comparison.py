@@ -13,8 +13,8 @@ from scipy import sparse, special
 
 from rankfill._types import Bools, Floats, Ints
 
-# The chance of accepting any of the candidates, if none makes a difference.
-_FALSE_ACCEPTANCE = 0.1
+# The nominal chance of accepting any of the candidates, if none makes a difference.
+_FALSE_ACCEPTANCE = 0.05
 # A smaller share of the loss is not worth a more complicated model.
 _LEAST_GAIN = 0.01
 

@@ -25,6 +25,8 @@ _FALSE_ALARM = 0.005
 # New values of a state may go this factor beyond those that were seen.
 _MARGIN = 1.5
 _FEWEST_COLUMNS = 3
+# In powers of ten: about a quarter either way.
+_NEAR_A_POWER = 0.1
 
 
 def state_ranges(suspects: Suspects, judged: Bools) -> Floats:
@@ -50,25 +52,24 @@ def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level:
     for ratio in _WINDOWS if rising.size > 1 else ():
         counts = np.searchsorted(rising, rising * ratio, side="right") - np.arange(rising.size)
         low, count = rising[counts.argmax()], counts.max()
-        is_set_point = ratio == _WINDOWS[0]
-        if not is_set_point and (count < 3 or 2 * count < rising.size):
+        if count < 2 or (ratio > _WINDOWS[0] and (count < 3 or 2 * count < rising.size)):
             continue
         inside = (sizes >= low) & (sizes <= low * ratio)
-        members = own.take(inside & on_side)
+        members, mirrored = own.take(inside & on_side), np.sum(inside & ~on_side)
         # Rounding can make two errors equal, so no window counts as narrower than a few per cent.
         share = max(np.log(ratio) / np.log(_SPAN), 0.01)
-        background = max(np.sum(~inside) / (2 - 2 * share), _LEAST_BACKGROUND) * share
-        if ratio == _WINDOWS[-1]:
-            background = max(background, np.sum(inside & ~on_side))
+        typical = _in_most_columns(far, members, judged)
+        # Each is a guess at the errors that the window would hold.
+        backgrounds = [
+            share * max(np.sum(~inside) / (2 - 2 * share), typical / 2, _LEAST_BACKGROUND),
+            mirrored if ratio == _WINDOWS[-1] else min(2 * mirrored, typical),
+        ]
+        if ratio > _WINDOWS[0]:
+            alike = (np.abs(far.distances) >= low) & (np.abs(far.distances) <= low * ratio)
+            backgrounds.append(_in_most_columns(far.take(alike), members, judged))
         # The window begins at one of its cells, which is therefore no evidence.
-        if count < 2 or special.pdtrc(count - 2, background) * rising.size / count > level:
-            continue
-        alike = (np.abs(far.distances) >= low) & (np.abs(far.distances) <= low * ratio)
-        elsewhere = max(
-            _in_most_columns(far, members, judged) * share / 2,
-            0.0 if is_set_point else _in_most_columns(far.take(alike), members, judged),
-        )
-        if special.pdtrc(count - 2, elsewhere) <= level and not _are_decimal_slips(members):
+        chance = special.pdtrc(count - 2, max(backgrounds)) * rising.size / count
+        if chance <= level and not _are_decimal_slips(members, far):
             found |= inside & on_side
     return found
 
@@ -82,14 +83,25 @@ def _in_most_columns(cells: Suspects, members: Suspects, judged: Bools) -> float
     return float(np.median(np.bincount(columns, minlength=judged.size)[others]))
 
 
-def _are_decimal_slips(members: Suspects) -> bool:
-    """Tell whether some cells follow what their rows suggest, times a power of ten."""
-    if members.found.size < 3 or not (members.found * np.sign(members.expected) > 0).all():
+def _are_decimal_slips(members: Suspects, far: Suspects) -> bool:
+    """Tell whether some cells are what their rows suggest, times a power of ten.
+
+    A state can lie at such a level by chance. So they must also follow their rows closely, or
+    most far cells of other rows and columns must be of their kind.
+    """
+    if members.found.size < 3 or np.mean((misses := _from_a_power(members)) < _NEAR_A_POWER) < 0.5:
         return False
-    logs = np.log10(np.abs([members.found, members.expected]))
-    powers = logs[0] - logs[1]
-    power = np.round(powers.mean())
-    return bool(power and np.mean((powers - power) ** 2) < logs[0].var() / 2)
+    others = far.take((far.columns != members.columns[0]) & ~np.isin(far.rows, members.rows))
+    if 2 * np.sum(_from_a_power(others) < _NEAR_A_POWER) > max(others.rows.size, _FEWEST_COLUMNS):
+        return True
+    return bool(np.mean(misses**2) < np.var(np.log10(np.abs(members.found) + 1e-300)) / 2)
+
+
+def _from_a_power(cells: Suspects) -> Floats:
+    """Return how far log10(found / expected) is from a whole number other than 0."""
+    with np.errstate(all="ignore"):
+        powers = np.log10(cells.found / cells.expected)
+        return np.where(np.abs(powers) > 0.5, np.abs(powers - np.round(powers)), np.inf)
 
 
 def error_prone(counts: Floats, sizes: Floats) -> Bools:

@@ -82,12 +82,12 @@ class Screened:
         spoilt: Bools = raw.spread > _GROSS**0.5 * cleaned.spread
         return spoilt
 
-    def with_relations(self, relations: Relations, never_broken: Bools) -> Self:
-        """Let exact relations clear their cells, and trust the columns of those `never_broken`."""
+    def with_relations(self, relations: Relations) -> Self:
+        """Let exact relations clear their cells, and trust the columns of any never broken."""
         if self.screen is None:
             return self
         trusted = self.screen.trusted.copy()
-        trusted[relations.columns] = relations.terms[never_broken].any(axis=0)
+        trusted[relations.columns] = relations.terms[relations.broken_shares == 0].any(axis=0)
         return self._with(replace(self.screen, relations=relations, trusted=trusted))
 
     def trusting(self) -> Self:

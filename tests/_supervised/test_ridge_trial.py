@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.preprocessing import scale
+
+from rankfill._supervised.ridge_trial import RidgeTrial
+
+
+@pytest.mark.parametrize("d", [4, 90])
+def test_an_exchange_equals_a_new_fit(d):
+    rng = np.random.default_rng(d)
+    X, new, folds = rng.lognormal(size=(60, d)), rng.standard_t(2, (60, 3)), np.arange(60) % 5
+    y = X[:, :2] + new[:, :2] + rng.standard_normal((60, 2))
+    trial = RidgeTrial(X, y, folds, are_classes=False)
+
+    def losses(features):
+        found = cross_val_predict(
+            Ridge(trial.penalty), scale(features), y, cv=PredefinedSplit(folds)
+        )
+        return ((y - found) ** 2).sum(axis=1)
+
+    tables = [np.column_stack([np.delete(X, j, axis=1), new[:, i]]) for i, j in enumerate([3, 0])]
+    expected = [*map(losses, tables), losses(np.column_stack([X, new[:, 2]]))]
+    assert_allclose(trial.losses, losses(X), rtol=1e-8)
+    assert_allclose(trial.exchanged(np.array([3, 0, -1]), new), expected, rtol=1e-6)
