@@ -23,5 +23,9 @@ def test_an_exchange_equals_a_new_fit(d):
 
     tables = [np.column_stack([np.delete(X, j, axis=1), new[:, i]]) for i, j in enumerate([3, 0])]
     expected = [*map(losses, tables), losses(np.column_stack([X, new[:, 2]]))]
+    ridge, held = Ridge(trial.penalty).fit(scale(X)[folds > 0], y[folds > 0]), folds == 0
+    shifts = rng.standard_normal(X.shape)
+    moved = ridge.predict((scale(X) + shifts / X.std(axis=0))[held])
+    assert_allclose(trial.shifted(shifts)[-1, held], ((y[held] - moved) ** 2).sum(axis=1))
     assert_allclose(trial.losses, losses(X), rtol=1e-8)
     assert_allclose(trial.exchanged(np.array([3, 0, -1]), new), expected, rtol=1e-6)

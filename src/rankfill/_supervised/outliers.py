@@ -2,10 +2,11 @@
 
 A quick regression of a sample starts with every suspect cell replaced by what its row suggests,
 except for a column's states. Each column is then tried as it was observed, and each state as
-replaced. Typos in redundant columns do harm only together, so the columns that stay replaced are
-judged as one step.
+replaced. Of the columns that stay replaced, those are proposed whose suspects the target refutes:
+the held-out rows are predicted worse when they get their observed values back.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +19,7 @@ from rankfill._observed.cells import Cells
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.ridge_trial import RidgeTrial, standardized
 from rankfill._types import Bools, Floats, Ints
-from rankfill._validation.comparison import are_accepted, is_accepted
+from rankfill._validation.comparison import LEAST_GAIN, are_accepted, is_accepted
 from rankfill._validation.folds import Folds
 from rankfill._wrong_cells.stage import Screened
 
@@ -27,6 +28,9 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 200, 2000, 2**20
 _MOST_REGRESSIONS = 5
 # One column's gain can hide another's, so those that are left are tried again.
 _MOST_ROUNDS = 3
+# Errors are widespread if they raise the loss by this factor, and clearly so in this many columns,
+# with as many more for each column whose suspects the target bears out.
+_GROSS, _SEVERAL = 1.5, 2
 
 
 class _Move(NamedTuple):
@@ -38,6 +42,32 @@ class _Move(NamedTuple):
     values: Floats
     releases: bool
     """Whether the column then counts as observed. If not, its states are set aside too."""
+
+
+class _Trials(NamedTuple):
+    """A regression for each set of rows in which some targets are known. Their losses add up."""
+
+    n_rows: int
+    parts: list[tuple[Bools, RidgeTrial]]
+
+    def losses(self) -> Floats:
+        return self._summed(1, lambda trial, _: trial.losses)[0]  # type: ignore[no-any-return]
+
+    def after(self, moves: list[_Move]) -> Floats:
+        places, columns = (
+            np.array([move.place for move in moves]),
+            np.array([m.values for m in moves]).T,
+        )
+        return self._summed(len(moves), lambda trial, rows: trial.exchanged(places, columns[rows]))
+
+    def shifted(self, shifts: Floats) -> Floats:
+        return self._summed(shifts.shape[1] + 1, lambda trial, rows: trial.shifted(shifts[rows]))
+
+    def _summed(self, count: int, losses: Callable[[RidgeTrial, Bools], Floats]) -> Floats:
+        sums = np.zeros((count, self.n_rows))
+        for rows, trial in self.parts:
+            sums[:, rows] += losses(trial, rows)
+        return sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,22 +115,18 @@ class _Sample:
             cells.overlay(repaired.copy()), repaired, *marks, targets, held.are_classes, *split
         )
 
-    def losses(self, features: Floats, moves: list[_Move]) -> tuple[Floats, Floats]:
-        """Return (n,) the held-out losses with these features, and (moves, n) after each move."""
+    def trials(self, features: Floats) -> "_Trials":
+        """Regress the targets on these (n, m) features."""
         patterns, places = np.unique(~np.isnan(self.targets), axis=1, return_inverse=True)
-        losses, moved = np.zeros(len(features)), np.zeros((len(moves), len(features)))
+        found = []
         for pattern in np.argsort(-patterns.sum(axis=0), kind="stable")[:_MOST_REGRESSIONS]:
             rows = patterns[:, pattern]
-            if np.unique(self.folds[rows]).size < 2:
-                continue
-            targets = self.targets[rows][:, places == pattern]
-            targets = targets if self.are_classes else standardized(targets)
-            trial = RidgeTrial(features[rows], targets, self.folds[rows], self.are_classes)
-            losses[rows] += trial.losses
-            if moves:
-                columns = np.column_stack([move.values[rows] for move in moves])
-                moved[:, rows] += trial.exchanged(np.array([m.place for m in moves]), columns)
-        return losses, moved
+            if np.unique(self.folds[rows]).size > 1:
+                targets = self.targets[rows][:, places == pattern]
+                targets = targets if self.are_classes else standardized(targets)
+                trial = RidgeTrial(features[rows], targets, self.folds[rows], self.are_classes)
+                found.append((rows, trial))
+        return _Trials(len(features), found)
 
     def moves(self, j: int, features: Floats, *, curved: bool) -> list[_Move]:
         """List what could be done to a column that is not yet settled."""
@@ -128,15 +154,52 @@ def proposed_screening(
     sample = _Sample.of(screened, y, held, folds)
     if not sample.suspects.any():
         return None
+    features, trials, released, without_states = _best_features(sample, curved=curved)
+    d, losses, coding = released.size, trials.losses(), screened.raw_described.coding
+    shifts = np.zeros(features.shape)
+    shifts[:, :d] = (sample.observed - features[:, :d]) * ~released
+    if not shifts.any():
+        return None
+    shifted = trials.shifted(shifts)
+    harms = shifted.sum(axis=1) / max(losses.sum(), 1e-300) - 1
+    n_clear = sum(is_accepted(own, losses, sample.groups) for own in shifted[:d][harms[:d] > 0])
+    sources = coding.sources[screened.screen.units.modelled]
+
+    def in_table(chosen: Bools) -> Bools:
+        return np.isin(coding.columns, sources[chosen])
+
+    states = np.where(in_table(without_states)[:, None, None], np.nan, screened.screen.states)
+    screened, doubted = (
+        screened.switched_on(states=states),
+        in_table(~released & (harms[:d] > -LEAST_GAIN)),
+    )
+    active = in_table(shifts[:, :d].any(axis=0) & (harms[:d] > 0))
+    if 1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()):
+        active |= screened.error_prone(doubted)
+    # A line cannot refute the gross cells of a column whose effect is a curve.
+    spoilt = screened.spoilt & doubted & curved
+    if spoilt.any() or is_accepted(shifted[-1], losses, sample.groups):
+        return screened.switched_on(active=active | spoilt) if (active | spoilt).any() else None
+    return None
+
+
+def _best_features(sample: _Sample, *, curved: bool) -> tuple[Floats, _Trials, Bools, Bools]:
+    """Also return their fits, the columns that count as observed, and those that lose states."""
     features = np.where(sample.states, sample.observed, sample.repaired)
-    released, without_states = np.zeros((2, features.shape[1]), bool)
-    for left in reversed(range(_MOST_ROUNDS + 1)):
-        unsettled = np.flatnonzero(sample.suspects.any(axis=0) & ~released & (left > 0))
-        moves = [
-            move for j in unsettled.tolist() for move in sample.moves(j, features, curved=curved)
-        ]
-        losses, moved = sample.losses(features, moves)
-        if not (accepted := np.flatnonzero(are_accepted(losses, moved, sample.groups))).size:
+    trials, (released, without_states) = (
+        sample.trials(features),
+        np.zeros((2, features.shape[1]), bool),
+    )
+    for _ in range(_MOST_ROUNDS):
+        unsettled = np.flatnonzero(sample.suspects.any(axis=0) & ~released).tolist()
+        if not (
+            moves := [move for j in unsettled for move in sample.moves(j, features, curved=curved)]
+        ):
+            break
+        moved = trials.after(moves)
+        if not (
+            accepted := np.flatnonzero(are_accepted(trials.losses(), moved, sample.groups))
+        ).size:
             break
         best_last = accepted[np.argsort(-moved[accepted].sum(axis=1), kind="stable")]
         for move in {moves[i].column: moves[i] for i in best_last}.values():
@@ -145,22 +208,8 @@ def proposed_screening(
                 features = np.column_stack([features, move.values])
             else:
                 features[:, move.place] = move.values
-    restored = features.copy()
-    restored[:, np.flatnonzero(~released)] = sample.observed[:, ~released]
-    helps = (restored != features).any() and is_accepted(
-        sample.losses(restored, [])[0], losses, sample.groups
-    )
-    coding, screen = screened.raw_described.coding, screened.screen
-    sources = coding.sources[screen.units.modelled]
-    released, without_states = (
-        np.isin(coding.columns, sources[own]) for own in (released, without_states)
-    )
-    screened = screened.switched_on(
-        states=np.where(without_states[:, None, None], np.nan, screen.states)
-    )
-    screened = screened.switched_on(active=screened.error_prone(~released))
-    # Gross cells also spoil the fills, which this regression does not see.
-    return screened if helps or screened.spoilt.any() else None
+        trials = sample.trials(features)
+    return features, trials, released, without_states
 
 
 def _sampled(

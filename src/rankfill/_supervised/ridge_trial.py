@@ -8,10 +8,16 @@ from rankfill._types import Bools, Floats, Ints
 _PENALTIES = np.geomspace(1e-6, 100, 17)
 
 
+def _spreads(columns: Floats) -> Floats:
+    peaks = np.abs(columns).max(axis=0).clip(min=1e-290)
+    spreads: Floats = (columns / peaks).std(axis=0).clip(min=1e-9) * peaks
+    return spreads
+
+
 def standardized(columns: Floats) -> Floats:
     """Centre and scale the columns of (n, d). A constant one becomes zero."""
-    columns = columns / np.abs(columns).max(axis=0).clip(min=1e-300)
-    found: Floats = (columns - columns.mean(axis=0)) / columns.std(axis=0).clip(min=1e-9)
+    columns = columns / _spreads(columns)
+    found: Floats = columns - columns.mean(axis=0)
     return found
 
 
@@ -21,17 +27,22 @@ class _Fold:
     def __init__(self, features: Floats, held: Bools) -> None:
         self.held = held
         training, held_out = self.split(features)
-        self.left, self.sizes, right = np.linalg.svd(training, full_matrices=False)
-        self.scores = held_out @ right.T
+        self.left, self.sizes, self.right = np.linalg.svd(training, full_matrices=False)
+        self.scores = held_out @ self.right.T
 
     def split(self, columns: Floats) -> tuple[Floats, Floats]:
         centred = columns - columns[~self.held].mean(axis=0)
         return centred[~self.held], centred[self.held]
 
+    def slopes(self, columns: Floats, penalty: float) -> Floats:
+        """Return those of the scores."""
+        shrunk = self.sizes / (self.sizes**2 + penalty)
+        slopes: Floats = self.left.T @ self.split(columns)[0] * shrunk[:, None]
+        return slopes
+
     def residuals(self, columns: Floats, penalty: float) -> tuple[Floats, Floats]:
         """Return those of the training rows, and those of the held-out rows."""
-        training, held_out = self.split(columns)
-        slopes = self.left.T @ training * (self.sizes / (self.sizes**2 + penalty))[:, None]
+        (training, held_out), slopes = self.split(columns), self.slopes(columns, penalty)
         return training - (self.left * self.sizes) @ slopes, held_out - self.scores @ slopes
 
 
@@ -40,6 +51,7 @@ class RidgeTrial:
 
     def __init__(self, features: Floats, targets: Floats, folds: Ints, are_classes: bool) -> None:
         self.features, self.targets, self.are_classes = standardized(features), targets, are_classes
+        self.spreads = _spreads(features)
         self.folds = [_Fold(self.features, folds == fold) for fold in np.unique(folds)]
         tried = [(penalty, self._losses(penalty)) for penalty in _PENALTIES * len(targets)]
         self.penalty, self.losses = min(tried, key=lambda trial: trial[1].sum())
@@ -59,6 +71,21 @@ class RidgeTrial:
             weights = np.linalg.solve(system, training.transpose(2, 0, 1) @ unexplained / penalty)
             for target, truth in enumerate(self.targets[fold.held].T):
                 changes = np.einsum("anm,ma->nm", outside, weights[:, :, target])
+                losses[fold.held] += self._squares(truth[:, None], residuals[:, [target]] - changes)
+        return losses.T
+
+    def shifted(self, shifts: Floats) -> Floats:
+        """Return (d + 1, n) the losses if held-out rows get (n, d) shifts: in each column, and all.
+
+        The fit stays as it is, so this is what new rows with such values would suffer.
+        """
+        losses = np.zeros((len(shifts), shifts.shape[1] + 1))
+        for fold in self.folds:
+            slopes = fold.right.T @ fold.slopes(self.targets, self.penalty)
+            residuals = fold.residuals(self.targets, self.penalty)[1]
+            for target, truth in enumerate(self.targets[fold.held].T):
+                changes = shifts[fold.held] / self.spreads * slopes[:, target]
+                changes = np.column_stack([changes, changes.sum(axis=1)])
                 losses[fold.held] += self._squares(truth[:, None], residuals[:, [target]] - changes)
         return losses.T
 

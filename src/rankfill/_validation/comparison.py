@@ -16,7 +16,7 @@ from rankfill._types import Bools, Floats, Ints
 # The nominal chance of accepting any of the candidates, if none makes a difference.
 _FALSE_ACCEPTANCE = 0.05
 # A smaller share of the loss is not worth a more complicated model.
-_LEAST_GAIN = 0.01
+LEAST_GAIN = 0.01
 
 
 def are_accepted(without: Floats, candidates: Floats, groups: Ints) -> Bools:
@@ -35,7 +35,7 @@ def are_accepted(without: Floats, candidates: Floats, groups: Ints) -> Bools:
         axis=1
     )
     needed = -special.ndtri(_FALSE_ACCEPTANCE / len(candidates)) * np.sqrt(variances)
-    accepted: Bools = gains.sum(axis=1) > np.maximum(needed, _LEAST_GAIN)
+    accepted: Bools = gains.sum(axis=1) > np.maximum(needed, LEAST_GAIN)
     return accepted
 
 
