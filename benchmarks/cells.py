@@ -18,7 +18,7 @@ from benchmarks.ordinary import TARGETS, fill_errors, ordinary_table, some_rows
 from benchmarks.output import print_table
 from benchmarks.peers import r_rrcov, r_zcompositions
 from benchmarks.tables import ames_with_indicators, rank_five, real_table
-from rankfill import PCA, PCR, LowRankImputer, SparsePCA, datasets
+from rankfill import PCA, PCR, LowRankImputer, LowRankRegressor, SparsePCA, datasets
 
 N_SEEDS = 5
 # name: shape, rank, noise
@@ -109,13 +109,15 @@ def regression_case(folder, name, seed):
         return None
     (holed, dirty), cut = holed_and_dirty(truth, seed), len(y) * 3 // 4
 
-    def score(X, **options):
-        return PCR(**options).fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
+    def score(X, kind=PCR, **options):
+        return kind(**options).fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
 
     return {
         "clean": score(holed),
         "clean, robust=False": score(holed, robust=False),
         "dirty": score(dirty),
+        "dirty, LowRankRegressor": score(dirty, LowRankRegressor),
+        "clean, LowRankRegressor": score(holed, LowRankRegressor),
         "dirty, robust=False": score(dirty, robust=False),
     }
 

@@ -174,11 +174,12 @@ def mixed_case(kind, seed):
     }
 
 
-def two_states(share, level, rng, n=1000):
-    """A pump that is off or on, beside columns that say nothing of it; a third of it is hidden."""
+def two_states(share, level, rng, n=1000, effect=0):
+    """A pump that is off or on, and has this effect on another column. A third is hidden."""
     X = datasets.low_rank((n, 6), 2, noise=0.3, random_state=rng)[0]
     is_on = rng.permutation(n) < share * n
     X[:, 0] = np.where(is_on, level(rng, n), rng.normal(1, 0.1, n))
+    X[:, 1] += effect * is_on
     hidden = np.zeros(n, bool)
     hidden[np.argsort(is_on, kind="stable")[1::3]] = True
     return X, hidden
@@ -191,8 +192,8 @@ LEVELS = {
 }
 
 
-def state_case(share, level, seed):
-    X, hidden = two_states(share, level, np.random.default_rng([seed, 23]))
+def state_case(share, level, seed, effect=0):
+    X, hidden = two_states(share, level, np.random.default_rng([seed, 23]), effect=effect)
     holed = X.copy()
     holed[hidden, 0] = np.nan
     ratio = LowRankImputer().fit_transform(holed)[hidden, 0].mean() / X[hidden, 0].mean()
@@ -259,6 +260,13 @@ def states(seeds):
     cases = {
         f"{name} in {share:.0%}": partial(state_case, share, level)
         for name, level in LEVELS.items()
+        for share in (0.02, 0.06, 0.12, 0.3)
+    }
+    cases |= {
+        f"about 45 in {share:.0%}, moving another column by {effect}": partial(
+            state_case, share, LEVELS["about 45"], effect=effect
+        )
+        for effect in (1, 3)
         for share in (0.02, 0.06, 0.12, 0.3)
     }
     print_cases("A column with two states", cases, seeds)

@@ -16,6 +16,9 @@ from rankfill._types import Floats
 from rankfill._warn import warn
 from rankfill._wrong_cells.stage import Screened
 
+# Wrong cells are worth a warning if they raise their column's variance by this factor.
+_GROSS = 1.5
+
 CELL_PARAMETERS = """robust : bool or "auto"
         Whether a cell that contradicts the rest of its row is set aside, in the fit and in new
         rows, with an `OutlierWarning`. Under "auto", PCR, the regressor and the classifier do so
@@ -77,7 +80,7 @@ def _per_column(option: str, given: Any, names: Sequence[Any] | None, d: int) ->
 
 def warn_of_gross_cells(screened: Screened) -> None:
     """Name the columns that wrong cells spoil, in a fit that counts those cells."""
-    if (spoilt := screened.spoilt).any():
+    if (spoilt := screened.spoilt(_GROSS)).any():
         first = np.flatnonzero(spoilt[screened.wrong.columns])
         warn(
             f"Column(s) {listed_columns(screened.raw, spoilt, 5)} have {first.size:,} cell(s) that "

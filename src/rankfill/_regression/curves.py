@@ -33,7 +33,7 @@ from rankfill._validation.score import is_clearly_better
 
 _USUAL_SHARE = 0.95
 # A surface's slope at either end is measured over this share of the values, in so many rows.
-_TAIL_SHARE, _TREND_ROWS = 0.25, 24
+_TAIL_SHARE, _TREND_ROWS = 0.15, 24
 # The quick search learns from this many rows, and holds out this many in as few folds as it can.
 _QUICK_ROWS, _QUICK_HELD, _QUICK_TARGETS = 1500, 500, 3
 # Of the squared error, and in standard errors.

@@ -17,8 +17,9 @@ from rankfill._wrong_cells.stage import Screened
 
 # The fullest of some sampled rows are used.
 _SAMPLED_ROWS, _MOST_ROWS = 2000, 500
-# These bound the time: the columns that are searched, and those that are regressed.
-_MOST_COLUMNS, _MOST_TARGETS = 512, 64
+# These bound the time: the columns that are searched, in a tall table and in any, and those of
+# them that are regressed.
+_MOST_COLUMNS, _FEW_COLUMNS, _MOST_TARGETS = 512, 64, 24
 # Rows and distinct values beyond the number of terms, so that no relation holds by coincidence.
 _SPARE_ROWS = 6
 # Residual variances, as shares of a column's: exact in single precision, as far as the normal
@@ -26,8 +27,8 @@ _SPARE_ROWS = 6
 _EXACT, _NEARLY_EXACT, _SMOOTH = 1e-12, 1e-10, 1e-3
 # With more columns than this whose residual is small, the table has a low rank, as spectra have.
 _MOST_SMOOTH = 8
-# Squared t statistics at which a column enters and leaves.
-_TO_ENTER, _TO_LEAVE = 6.0, 2.0
+# Squared t statistics: by which a column must beat useless ones to enter, and at which it leaves.
+_TO_ENTER, _TO_LEAVE = 3.0, 2.0
 _MOST_STEPS = 40
 # Errors may break a relation in this share of the rows. They are dropped in so many rounds, from a
 # regression that leaves less than this share of the variance.
@@ -40,7 +41,7 @@ def exact_relations(screened: Screened, seed: int) -> Relations | None:
     summary = described.summary
     chosen = described.coding.are_measured & summary.varies(True)
     d, counts = int(chosen.sum()), summary.count[chosen]
-    if not 2 <= d <= min(_MOST_COLUMNS, max(_MOST_TARGETS, table.n_rows // 2)):
+    if not 2 <= d <= min(_MOST_COLUMNS, max(_FEW_COLUMNS, table.n_rows // 2)):
         return None
     n_cells = int(_SAMPLED_ROWS * counts.sum() / table.n_rows) + 1
     cells = row_sample(table.apply(methodcaller("take_columns", chosen)), counts, n_cells, seed)
@@ -67,7 +68,7 @@ def _lines(values: Floats, seen: Bools) -> Floats:
     """Return (relations, d + 1) coefficients, whose product with a row and a 1 is zero."""
     d, n_smooth = values.shape[1], 0
     lines, allowed = np.empty((0, d + 1)), np.ones(d, bool)
-    for target in _most_predictable(values, seen):
+    for target in (targets := _most_predictable(values, seen)):
         allowed[target] = False
         terms, residual = _forward_selection(values, seen, target, allowed)
         line = _exact_line(values, seen, target, terms) if residual < _WORTH_TRIMMING else None
@@ -77,7 +78,11 @@ def _lines(values: Floats, seen: Bools) -> Floats:
         n_smooth += line is None and residual < _SMOOTH
         if n_smooth > _MOST_SMOOTH or len(lines) > max(d / 2, 2):
             return lines[:0] if len(lines) > n_smooth else lines
-    return lines
+    if len(lines) or seen.all(axis=1).sum() < d + _SPARE_ROWS:
+        return lines
+    # In few rows, no single column may stand out enough to be chosen.
+    line = _exact_line(values, seen, targets[0], np.delete(np.arange(d), targets[0]).tolist())
+    return lines if line is None else line[None]
 
 
 def _most_predictable(values: Floats, seen: Bools) -> list[int]:
@@ -122,7 +127,7 @@ def _forward_selection(
         usable[terms] = False
         gains = np.where(usable, shared**2 / np.where(usable, own, 1), 0)
         statistics = gains / np.maximum(left - gains, _EXACT) * spare
-        if statistics.max() < _TO_ENTER:
+        if statistics.max() < _TO_ENTER + 2 * np.log(allowed.size):
             break
         terms.append(int(statistics.argmax()))
     return terms, residual

@@ -31,6 +31,8 @@ _MOST_ROUNDS = 3
 # Errors are widespread if they raise the loss by this factor, and clearly so in this many columns,
 # with as many more for each column whose suspects the target bears out.
 _GROSS, _SEVERAL = 1.5, 2
+# The far values of a true tail seldom raise a column's variance by this factor.
+_BEYOND_A_TAIL = 4.0
 
 
 class _Move(NamedTuple):
@@ -177,7 +179,7 @@ def proposed_screening(
     if 1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()):
         active |= screened.error_prone(doubted)
     # A line cannot refute the gross cells of a column whose effect is a curve.
-    spoilt = screened.spoilt & doubted & curved
+    spoilt = screened.spoilt(_BEYOND_A_TAIL) & doubted & curved
     if spoilt.any() or is_accepted(shifted[-1], losses, sample.groups):
         return screened.switched_on(active=active | spoilt) if (active | spoilt).any() else None
     return None

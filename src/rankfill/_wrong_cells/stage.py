@@ -18,9 +18,6 @@ from rankfill._validation.folds import Folds
 from rankfill._wrong_cells.patterns import error_prone, state_ranges
 from rankfill._wrong_cells.pilot import IN_THE_MAJORITY, Trust, learn_screen
 
-# Wrong cells are gross if they raise their column's variance by this factor.
-_GROSS = 1.5
-
 
 @dataclass(frozen=True, eq=False)
 class Screened:
@@ -75,11 +72,10 @@ class Screened:
         """Its columns."""
         return self.describe(self.table) if self.counts.any() else self.raw_described
 
-    @property
-    def spoilt(self) -> Bools:
-        """(d,) the columns whose wrong cells are gross."""
+    def spoilt(self, factor: float) -> Bools:
+        """Tell in which columns those cells raise the variance by this factor."""
         raw, cleaned = self.raw_described.summary, self.described.summary
-        spoilt: Bools = raw.spread > _GROSS**0.5 * cleaned.spread
+        spoilt: Bools = raw.spread > factor**0.5 * cleaned.spread
         return spoilt
 
     def with_relations(self, relations: Relations) -> Self:
