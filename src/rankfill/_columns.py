@@ -15,7 +15,7 @@ from rankfill._validation.groups import Groups
 from rankfill._validation.replicates import with_replicates
 from rankfill._validation.score import is_clearly_better, log_density
 
-_FEWEST_TO_BE_CONSTANT, _FEWEST_TO_COMPARE = 5, 3
+_FEWEST_TO_BE_CONSTANT, _FEWEST_FOR_A_SPREAD, _FEWEST_TO_COMPARE = 5, 4, 3
 # A column whose mean lies further than this many spreads from the others' is of another kind.
 _FURTHEST = 6
 
@@ -78,8 +78,13 @@ def own_units(summary: ColumnSummary, *, center: bool, scale: bool) -> Units:
     """Return units in which each column has a size of 1; without `scale`, all columns together."""
     modelled = summary.varies(center)
     size = summary.size(center) if scale else np.full(modelled.size, summary.common_size(center))
-    n_equal = summary.count * (summary.count >= _FEWEST_TO_BE_CONSTANT)
-    return Units(summary.shift(center), size, modelled, np.where(modelled, np.inf, n_equal))
+    counts = summary.count
+    n_cells = np.where(
+        modelled,
+        np.where(counts < _FEWEST_FOR_A_SPREAD, counts, np.inf),
+        counts * (counts >= _FEWEST_TO_BE_CONSTANT),
+    )
+    return Units(summary.shift(center), size, modelled, n_cells)
 
 
 def standardize(
@@ -135,7 +140,7 @@ def with_borrowed_units(observed: Observed, columns: Standardized, folds: Folds)
     borrowing, alone = np.sum(by_fold, axis=0)
     if not is_clearly_better(borrowing, alone, 3):
         return columns
-    units = Units(shift, scale, own.modelled | thin, np.where(thin, np.inf, own.n_equal))
+    units = Units(shift, scale, own.modelled | thin, np.where(thin, np.inf, own.n_cells))
     return standardize(observed, summary, units, mean_variance)
 
 

@@ -16,6 +16,7 @@ from rankfill import (
     LowRankImputer,
     LowRankRegressor,
     SparsePCA,
+    datasets,
     load,
     save,
 )
@@ -173,3 +174,15 @@ def test_a_few_equal_values_promise_no_more_than_they_can(n_equal, level, is_kno
     lower, upper = LowRankImputer().fit(X).interval(X, level)
     assert (lower[-1, 3] == upper[-1, 3] == 7) == is_known
     assert np.isinf(upper[-1, 3]) != is_known
+
+
+@pytest.mark.parametrize("n_cells", [2, 3, 4])
+def test_the_interval_of_a_column_with_very_few_cells_holds(n_cells):
+    covered = []
+    for seed in range(30):
+        X = datasets.low_rank((60, 5), 2, noise=0.7, random_state=seed)[0] + 100 * np.arange(5)
+        holed = X.copy()
+        holed[n_cells:, 4] = np.nan
+        lower, upper = LowRankImputer().fit(holed).interval(holed)
+        covered.append(((lower <= X) & (upper >= X))[n_cells:, 4].mean())
+    assert 0.8 < np.mean(covered) < 0.99

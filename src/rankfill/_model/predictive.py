@@ -267,7 +267,7 @@ class PredictiveLaw:
     def interval(self, level: float) -> Floats:
         """Return the two ends of each cell's interval, (n, 2, d); NaN for a category."""
         coding, middle = self.coding, self.means()
-        reach = self.spreads() * self.errors.half_width(level)
+        reach = self.spreads() * self.errors.half_width(level) * self.units.widening(level)
         working = self.units.restore(np.array([middle - reach, middle, middle + reach]))
         unknown = self.units.may_vary(level)
         working[0][:, unknown], working[2][:, unknown] = -np.inf, np.inf

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from rankfill._observed import Block
 from rankfill._types import Bools, Floats, Ints
@@ -16,8 +17,8 @@ class Units:
     scale: Floats
     modelled: Bools
     """False for empty and constant columns, whose value is their `shift`."""
-    n_equal: Floats
-    """How many equal cells show that such a column does not vary; infinite for the others."""
+    n_cells: Floats
+    """Those of a constant column, or of one with too few to show its spread; else infinite."""
 
     @classmethod
     def of_varying(cls, shift: Floats, scale: Floats, modelled: Bools) -> "Units":
@@ -29,7 +30,14 @@ class Units:
 
         After m equal cells, the next one differs with a chance of up to 1/(m + 1).
         """
-        return np.less(self.n_equal + 1e-9, level / (1 - level))
+        return ~self.modelled & np.less(self.n_cells + 1e-9, level / (1 - level))
+
+    def widening(self, level: float) -> Floats:
+        """Return (modelled,) Student's prediction interval for so few cells over the normal one."""
+        counts, upper = self.n_cells[self.modelled], 0.5 + level / 2
+        m = np.where(np.isfinite(counts), counts, 2).clip(min=2)
+        ratios = special.stdtrit(m - 1, upper) / special.ndtri(upper) * np.sqrt((m + 1) / (m - 1))
+        return np.where(np.isfinite(counts), ratios, 1.0)
 
     def standardize(self, block: Block) -> Block:
         """Return the modelled columns, shifted and scaled."""
@@ -40,7 +48,7 @@ class Units:
         """Return the units of applying these, and then `step` to the modelled columns."""
         modelled = self.widen(step.modelled.astype(np.float64)) > 0
         scale = np.where(modelled, self.restore_spreads(step.scale), self.scale)
-        return Units(self.restore(step.shift), scale, modelled, self.n_equal)
+        return Units(self.restore(step.shift), scale, modelled, self.n_cells)
 
     def among_modelled(self, rows: Ints, columns: Ints) -> tuple[Ints, Ints]:
         """Return the places that some cells have after `standardize`, if they have any."""

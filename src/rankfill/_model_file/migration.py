@@ -24,7 +24,7 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     model, screen = state["model"], state["model"]["screen"]
     for units in (part["units"] for part in (model, screen) if part):
         unknown = store.arrays[units.pop("unknown")["array"]]
-        units["n_equal"] = stored(np.where(unknown, 0, np.inf))
+        units["n_cells"] = stored(np.where(unknown, 0, np.inf))
     for category in model["coding"]["categories"] if model["coding"] else ():
         category["has_pool"] = False
     model["relations"] = None

@@ -127,7 +127,7 @@ _CODING = Record(
 )
 _UNITS = Record(
     Units,
-    dict.fromkeys(["shift", "scale", "n_equal"], Array("working"))
+    dict.fromkeys(["shift", "scale", "n_cells"], Array("working"))
     | {"modelled": Array("working", "b")},
 )
 _COVARIANCES = OneOf(
