@@ -155,7 +155,7 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
         calibration=validated.calibration,
         screen=screened.screen,
         screens=screened.is_on,
-        relations=settings.relations,
+        relations=settings.relations and settings.relations.exact(),
     )
     by_column = divisors, columns.counts, yardstick, screened.counts
     return Fit(settings, model, learned, table, validated, *by_column)

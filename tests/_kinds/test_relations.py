@@ -101,3 +101,33 @@ def test_no_relation_is_made_up(name):
     model = LowRankImputer(nonlinear=False).fit(given := holed(X, 0.3, rng))
     lower, upper = model.interval(given)
     assert_array_equal(lower[:, :4] < upper[:, :4], np.isnan(given[:, :4]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_codes_in_a_part_are_set_aside(seed):
+    X = 100 * extremes.with_a_total(500, 0, rng := np.random.default_rng(seed))
+    given, are_codes = holed(X, 0.06, rng), rng.random(500) < 0.06
+    given[are_codes, 1] = -9999
+    model = LowRankImputer().fit(given)
+    assert model.diagnose(given).set_aside[are_codes, 1].all()
+    assert model.transform(given)[np.isnan(given)].max() < X.max() + 1e-6
+
+
+def test_a_new_row_that_cannot_obey_gets_no_certainty():
+    X = 100 * extremes.with_a_total(400, 0, rng := np.random.default_rng(0))
+    model, typical = LowRankImputer().fit(holed(X, 0.1, rng)), np.median(X[:, 1:], axis=0)
+    rows = np.array([[np.nan, -9999, *typical[1:]], [typical[1:].sum() / 2, np.nan, *typical[1:]]])
+    lower, upper = model.interval(rows)
+    assert model.diagnose(rows).set_aside[0, 1]
+    assert (lower < upper)[np.isnan(rows)].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_total_that_is_rounded_or_has_a_given_rank_is_kept_too(seed):
+    X = 100 * extremes.with_a_total(400, 4, rng := np.random.default_rng(seed))
+    given = holed(X, 0.1, rng)
+    lone = np.isnan(given[:, :5]) & (np.isnan(given[:, :5]).sum(axis=1, keepdims=True) == 1)
+    assert_allclose(LowRankImputer(2).fit_transform(given)[:, :5][lone], X[:, :5][lone])
+    assert_allclose(
+        LowRankImputer().fit_transform(given.round(2))[:, :5][lone], X[:, :5][lone], atol=0.05
+    )

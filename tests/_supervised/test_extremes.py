@@ -82,7 +82,7 @@ def test_typos_in_one_column_leave_an_extreme_in_another_as_it_is(seed):
     X[:, 1] += moves((400,), 0.03, rng)
     model = PCR().fit(X, y)
     assert model.robust_columns_ == [1]
-    assert_allclose(model.predict([[8, 0, 0, 0, 0], [1, 60, 0, 0, 0]]), [24, 3], atol=0.6)
+    assert_allclose(model.predict([[8, 0, 0, 0, 0], [1, 60, 0, 0, 0]]), [24, 3], rtol=0.05)
 
 
 def test_scattered_typos_are_expected_in_the_columns_that_had_none():
@@ -233,3 +233,20 @@ def test_r2_in_time_is_the_standard_statistic():
     model = PCR(time="rows").fit(X, y)
     assert_allclose(model.cv_r2_, r2_score(y, model.cv_predicted_))
     assert model.cv_r2_ < -0.05
+
+
+@pytest.mark.parametrize("kind", [PCR, LowRankRegressor])
+def test_a_new_label_does_not_inherit_the_effect_of_a_rare_one(kind):
+    X, y, rng = linear(0)
+    frame = pd.DataFrame(X).add_prefix("x").assign(site=rng.choice(list("xyz"), 400))
+    frame.loc[:3, "site"] = "quarry"
+    model = kind().fit(frame, y + 20 * (frame["site"] == "quarry"))
+    with pytest.warns(UserWarning, match="did not see"):
+        assert np.abs(model.predict(frame[10:30].assign(site="new")) - y[10:30]).mean() < 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_large_targets_that_their_rows_foretell_are_kept(seed):
+    X, _, rng = linear(seed, 300)
+    y = np.exp(X[:, 0] + 0.2 * rng.standard_normal(300))
+    assert_allclose(*(PCR(robust=robust).fit(X, y).coef_ for robust in ("auto", False)))

@@ -67,19 +67,22 @@ def test_a_repeated_value_is_set_aside_only_if_it_looks_like_a_code(value, is_co
 
 
 @pytest.mark.parametrize("fault", ["one column", "one size", "one side", "decimal slips"])
-@pytest.mark.parametrize("seed", range(2))
-def test_errors_that_look_alike_are_no_state(fault, seed):
-    X, rng = table(seed)
-    wrong, sizes = rng.random(X.shape) < 0.02, moves(X.shape, 1, rng)
-    wrong[:, 1:] &= fault != "one column"
-    X += 10
-    shifts = {
-        "one column": sizes,
-        "one size": 15 * np.sign(sizes),
-        "one side": np.abs(sizes),
-        "decimal slips": 9 * X,
-    }
-    assert set_aside(X + wrong * shifts[fault])[wrong].mean() > 0.9
+def test_errors_that_look_alike_are_no_state(fault):
+    shares = []
+    for seed in range(6):
+        X, rng = table(seed)
+        wrong, sizes = rng.random(X.shape) < 0.02, moves(X.shape, 1, rng)
+        wrong[:, 1:] &= fault != "one column"
+        X += 10
+        shifts = {
+            "one column": sizes,
+            "one size": 15 * np.sign(sizes),
+            "one side": np.abs(sizes),
+            "decimal slips": 9 * X,
+        }
+        shares.append(set_aside(X + wrong * shifts[fault])[wrong].mean())
+    # Now and then, errors do make a cluster by chance.
+    assert np.sort(shares)[1] > 0.9
 
 
 def test_after_a_clean_fit_a_value_is_set_aside_only_if_its_row_contradicts_it():
@@ -141,3 +144,19 @@ def test_an_older_model_warns_too(kind, method):
     cells = np.load(SAVED / f"{kind}-outliers-2-answers.npz")["X"]
     [said] = messages(getattr(model, method), pd.DataFrame(cells, columns=model.feature_names_in_))
     assert "'a' (1), 'b' (1)" in said
+
+
+def test_a_few_large_typos_on_one_side_are_seldom_a_state():
+    found = []
+    for seed in range(10):
+        X, rng = table(seed, 400)
+        X[:4, 0] = 10 * 100 ** rng.random(4)
+        found.append(set_aside(X)[:4, 0].all())
+    assert sum(found) >= 9
+
+
+def test_a_predictor_that_is_told_to_screen_keeps_no_state():
+    X, rng = table(0)
+    y = X[:, 0].copy()
+    X[:20, 0] = rng.normal(50, 1, 20)
+    assert PCR(robust=True).fit(X, y).diagnose(X).set_aside[:20, 0].all()

@@ -1,6 +1,7 @@
 """The classifier's fit: a line for the logits, and a curve where held-out rows support one."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,8 +52,14 @@ class Classification:
     held_out: HeldOutClasses
 
 
-Scored = tuple[Classification, float, float]
-"""With its cross-validated accuracy and log loss."""
+class Scored(NamedTuple):
+    """A fit, with its cross-validated scores."""
+
+    classification: Classification
+    accuracy: float
+    log_loss: float
+    of_line: HeldOutTargets | None
+    """The held-out probabilities before a curve was blended in, if one was."""
 
 
 def class_probabilities(law: PredictiveLaw, found: Classification) -> Floats:
@@ -72,6 +79,7 @@ def classify(fit: Fit, raw: Observed, codes: Floats, nonlinear: bool | None) -> 
     labelled, axes = _labelled(fit, codes, room), fit.stretch[0][:, None] * axes
     line, curve = _line(fit, labelled, axes), None
     chances = np.exp(line.held_out)
+    of_line = HeldOutClasses(labelled.rows, labelled.classes, chances)
     fewer = _labelled(fit, codes, min(room, room_for_rows(fit.table.n_columns)))
     if wants_surface(fit.validated.models, fewer.rows, nonlinear):
         linear = chances[np.isin(labelled.rows, fewer.rows)]
@@ -89,7 +97,8 @@ def classify(fit: Fit, raw: Observed, codes: Floats, nonlinear: bool | None) -> 
         curve,
         HeldOutClasses(labelled.rows[kept], classes[kept], chances[kept]),
     )
-    return classification, *_scores(labelled, chances)
+    before = None if curve is None else of_line.as_targets()
+    return Scored(classification, *_scores(labelled, chances), before)
 
 
 def _line(fit: Fit, labelled: Labelled, axes: Floats) -> Logistic:

@@ -138,13 +138,14 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
                 settings = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
                 fit = self._fit_model(screened, settings, rescale=self.scale)
                 scored = classify(fit, self._in_time(observed, fit.model), codes, nonlinear)
-                return Trained(fit, scored, scored[0].held_out.as_targets())
+                held_out = scored.classification.held_out.as_targets()
+                return Trained(fit, scored, held_out, scored.of_line)
 
             settings, curved = self._settings(observed, rank, groups), nonlinear is not False
             trained = self._train(
                 observed, described, settings, learn, codes[:, None], curved=curved
             )
-            found, self.cv_accuracy_, self.cv_log_loss_ = trained.result
+            found, self.cv_accuracy_, self.cv_log_loss_, _ = trained.result
             self._classification, slopes = found, found.slopes - found.slopes.mean(axis=0)
             self.feature_importances_ = importances(self._model, slopes, found.curve)
             self.target_names_, self.n_components_ = target_names(y, 1), rank or self.rank_

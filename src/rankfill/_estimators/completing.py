@@ -178,17 +178,14 @@ class CompletingEstimator(TableEstimator):
         choice("nonlinear", nonlinear, ("auto", True, False))
         if not is_auto(nonlinear):
             return bool(nonlinear)
-        return None if self._is_free else False
-
-    @property
-    def _is_free(self) -> bool:
-        """Whether nothing is said of the model, so that it may be corrected."""
         is_free = is_auto(self.method) and is_auto(self.n_components) and self.center
-        return is_free and self.noise is None and self.max_rank is None
+        return None if is_free and self.noise is None and self.max_rank is None else False
 
     def _complete(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
         """Fit the model, and keep the attributes that describe it."""
-        return self._keep_fit(self._fit_model(screened, settings, rescale=rescale), screened.table)
+        fit = self._keep_fit(self._fit_model(screened, settings, rescale=rescale), screened.table)
+        warn_of_outliers(fit.n_outliers, screened.raw.names)
+        return fit
 
     def _fit_model(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
         """With `rescale`, skewed columns may get a working scale."""
@@ -197,8 +194,7 @@ class CompletingEstimator(TableEstimator):
             raise ValueError("A category has no noise that could be given. Leave the noise out.")
         if described.coding.scales.used.any() and not settings.center:
             warn_of_uncentred_logarithms()
-        is_free = settings.method == "auto" and settings.center and settings.noise is None
-        fit = fit_model(screened, replace(settings, rescale=is_free and rescale))
+        fit = fit_model(screened, replace(settings, rescale=settings.may_rescale and rescale))
         return with_dynamics(fit, screened, causal=self._is_causal)
 
     def _keep_fit(self, fit: Fit, observed: Observed) -> Fit:
@@ -214,7 +210,6 @@ class CompletingEstimator(TableEstimator):
         self._unusual_rows = fit.validated.unusual
         self.unusual_rows_ = fit.validated.unusual.rows
         self.n_iter_, self.converged_ = max(fit.learned.n_iter, 1), fit.learned.converged
-        warn_of_outliers(fit.n_outliers, observed.names)
         return fit
 
     def _means_and_scales(self, fit: Fit) -> tuple[Floats, Floats]:

@@ -53,7 +53,7 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
         if date := text.date_among(own):
             raise ValueError(
                 f"Column {name} of X holds dates or times, such as {date!r}. Drop it, turn it into "
-                "numbers, or name it as time if the rows are a series."
+                'numbers, or name it as time. If they are labels, give it the kind "category".'
             )
         if numeral := text.numeral_among(own):
             raise ValueError(

@@ -124,7 +124,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             described, rank = self._describe_for(observed)
             nonlinear = self._corrects_fills(self.nonlinear)
             screened, settings = self._prepare(observed, described, rank, groups, robust=True)
-            if self._is_free and not settings.holes_are_low:
+            if settings.may_rescale and not settings.holes_are_low:
                 screened, settings = with_relations(screened, settings)
             if screened.is_on and is_auto(self.robust):
                 screened = screened.trusting()

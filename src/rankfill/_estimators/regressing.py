@@ -1,7 +1,6 @@
 """What PCR and the regressor share: targets that are numbers."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -30,7 +29,7 @@ from rankfill._regression.targets import (
     scored_in_own_units,
 )
 from rankfill._scaling import binary_unit
-from rankfill._warn import OutlierWarning, warn
+from rankfill._warn import warn
 
 # Bounds need every fill, which in a sparser table would cost many times as much as all the rest.
 _DENSE_SHARE = 0.1
@@ -84,16 +83,6 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
     ) -> None:
         if self._predicts_logs:
             regression = scored_in_own_units(regression, summary.count)
-        if (dropped := regression.dropped.columns).size:
-            names = ", ".join(
-                f"{self.target_names_[t]!r} ({n:,})" for t, n in Counter(dropped.tolist()).items()
-            )
-            warn(
-                f"The slopes are learned without {dropped.size:,} value(s) of the target(s) "
-                f"{names}, which are far from what their rows predict. They are among the unusual "
-                "targets, and the scores count them. Use robust=False to learn from all.",
-                OutlierWarning,
-            )
         self.cv_r2_, self.cv_rmse_ = regression.cv_r2[targets], regression.cv_rmse[targets]
         self._cv_rows = regression.cv_rows
         self.cv_observed_ = regression.cv_observed[:, targets]

@@ -149,7 +149,7 @@ class LowRankRegressor(RegressingEstimator):
                 regression = self._regress(with_surface, table, fit, targets)
                 if not self._predicts_logs:
                     regression = never_negative(regression, targets)
-                return Trained(fit, regression, regression.held_out)
+                return Trained(fit, regression, regression.held_out, regression.of_line)
 
             def learn(screened: Screened, settings: Settings) -> Trained[Regression]:
                 corrected = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))

@@ -38,6 +38,11 @@ class Settings:
     seed: int
     groups: Groups = field(default_factory=Groups)
 
+    @property
+    def may_rescale(self) -> bool:
+        """Whether the model that is asked for leaves the columns' scales to us."""
+        return self.method == "auto" and self.center and self.noise is None
+
 
 @dataclass(frozen=True, eq=False)
 class Learned:

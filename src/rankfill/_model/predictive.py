@@ -16,10 +16,11 @@ from rankfill._model.local import blended_variances, exact_rows
 from rankfill._model.low_rank import LowRankModel
 from rankfill._model.mixtures import HoleMoments
 from rankfill._model.posterior import Posterior
+from rankfill._model.relations import Relations
 from rankfill._model.row_noise import contradicting
 from rankfill._model.timed import MEAN, ROW_WEIGHT, SPREAD
 from rankfill._model.truncated import TruncatedCells, held_to_limits, within_limits
-from rankfill._observed import Block, SparseBlock
+from rankfill._observed import Block, DenseBlock, SparseBlock
 from rankfill._types import Bools, Floats, Ints
 
 _MOST_CELLS = 2**22
@@ -285,12 +286,20 @@ class PredictiveLaw:
             middle = self.denoised()
         if relations:
             lower, upper = np.minimum(lower, middle), np.maximum(upper, middle)
-            is_known = relations.take(relations.broken_shares <= 1 - level).determined(self.holes())
+            is_known = self._deduced(relations.take(relations.broken_shares <= 1 - level), middle)
             lower[is_known] = upper[is_known] = middle[is_known]
         lower, upper = coding.support.ends(lower, middle, upper, coding.columns)
         ends = np.stack([within_limits(end, self.known) for end in (lower, upper)], axis=1)
         ends[:, :, coding.are_categories] = np.nan
         return ends
+
+    def _deduced(self, relations: Relations, fills: Floats) -> Bools:
+        """Tell which holes follow from the other cells, in rows that then obey the relations."""
+        holes = self.holes()
+        rows = DenseBlock.from_array(
+            np.where(holes, fills, self.block.zero_filled()), self.block.rows
+        )
+        return relations.determined(holes) & ~relations.checks(rows)[1].any(axis=1, keepdims=True)
 
     def linear(self, slopes: Floats, at_mean: Floats | float = 0.0) -> Floats:
         """Return (n, t) linear functions of the filled rows, with these (t, expanded) slopes."""

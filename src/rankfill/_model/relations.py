@@ -11,6 +11,8 @@ from rankfill._types import Bools, Floats, Ints
 
 # As a share of the size of a relation's terms. Single precision is exact to this.
 _TOLERANCE = 1e-5
+# In standard deviations: no sum of a few rounding errors is larger.
+_ROUNDING = 5.0
 # Enough for several cells to reach their bounds. A row whose observed cells disagree takes all.
 _MOST_ROUNDS = 12
 
@@ -25,6 +27,8 @@ class Relations:
     coefficients: Floats
     """(relations, columns)"""
     constants: Floats
+    noise: Floats
+    """(relations,) the size of the gaps that rounding leaves; 0 if there are none."""
     broken_shares: Floats
     """(relations,) of the fit's rows that have all the cells of each."""
 
@@ -43,20 +47,23 @@ class Relations:
         with np.errstate(over="ignore", invalid="ignore"):
             z = (cells.values - self.shift) / self.scale * cells.mask
             sizes = (np.abs(z) + 1) @ np.abs(self.coefficients.T)
-            holds = np.abs(z @ self.coefficients.T - self.constants) <= _TOLERANCE * sizes
+            holds = (
+                np.abs(z @ self.coefficients.T - self.constants)
+                <= _TOLERANCE * sizes + _ROUNDING * self.noise
+            )
         complete = (1 - cells.mask) @ self.terms.T == 0
         return complete, complete & ~holds
 
     def clear(self, block: Block, places: Ints, columns: Ints, trusted: Bools) -> Bools:
         """Tell which of some cells are right, because of a relation that they are in.
 
-        One that their row obeys shows that. In a `trusted` column, it is enough to break none.
+        One that their row obeys shows that. For a `trusted` cell, it is enough to break none.
         """
         related = np.isin(columns, self.columns)
         complete, broken = self.checks(block.take_rows(places[related]))
         own = self.terms.T[np.searchsorted(self.columns, columns[related])] > 0
         is_shown = (complete & ~broken & own).any(axis=1)
-        related[related] = is_shown | (trusted[columns[related]] & ~(broken & own).any(axis=1))
+        related[related] = is_shown | (trusted[related] & ~(broken & own).any(axis=1))
         return related
 
     def reconciled(self, table: Floats, free: Bools, support: Support) -> Floats:
@@ -92,8 +99,13 @@ class Relations:
             self.scale[used],
             self.coefficients[chosen][:, used],
             self.constants[chosen],
+            self.noise[chosen],
             self.broken_shares[chosen],
         )
+
+    def exact(self) -> "Relations | None":
+        """Return those without noise. The factor model knows best what to make of the others."""
+        return None if self.noise.all() else self.take(self.noise == 0)
 
     def determined(self, free: Bools) -> Bools:
         """Tell which of the (n, d) `free` cells follow from the others."""

@@ -201,9 +201,12 @@ class Screen:
         )
         stays = surprise.wrong(self.limits, self.row_limit, self.trusted[coding.sources[kept]])
         stays = stays[wrong]
-        stays[~stays] = look_like_codes(found[~stays])
         if self.relations is not None:
-            stays &= ~self.relations.clear(block, rows, columns, self.trusted)
+            is_possible = found >= coding.support.low[columns]
+            stays &= ~self.relations.clear(
+                block, rows, columns, self.trusted[columns] & is_possible
+            )
+        stays[~stays] = look_like_codes(found[~stays])
         return suspects.take(stays)
 
     def are_states(self, suspects: Suspects) -> Bools:

@@ -16,18 +16,19 @@ from rankfill._warn import OutlierWarning, warn
 _MOST_NAMED = 10
 
 
-def warn_of_outliers(counts: Floats, names: Sequence[Any] | None) -> None:
-    """Name the columns with (d,) `counts` of cells that are set aside, the fullest first."""
-    if not (columns := np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]).size:
+def warn_of_outliers(counts: Floats, names: Sequence[Any] | None, of_targets: str = "") -> None:
+    """Name the columns with (d,) `counts` of cells that are set aside, after any targets."""
+    columns = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+    if not (columns or of_targets):
         return
-    named = [f"{column_name(names, j)} ({counts[j]:,.0f})" for j in columns[:_MOST_NAMED].tolist()]
-    rest = f" and {columns.size - _MOST_NAMED:,} more" * (columns.size > _MOST_NAMED)
-    warn(
-        f"{counts.sum():,.0f} cell(s) are set aside as outliers, in column(s) {', '.join(named)}"
-        f"{rest}. The model takes them for holes. Check them against their source, and use "
-        "robust=False if they are right.",
-        OutlierWarning,
+    named = ", ".join(f"{column_name(names, j)} ({counts[j]:,.0f})" for j in columns[:_MOST_NAMED])
+    rest = f" and {len(columns) - _MOST_NAMED:,} more" * (len(columns) > _MOST_NAMED)
+    of_cells = (
+        f"{counts.sum():,.0f} cell(s) are set aside as outliers, in column(s) {named}{rest}. The "
+        "model takes them for holes. "
     )
+    cure = "Check them against their source, and use robust=False if they are right."
+    warn(of_targets + of_cells * bool(columns) + cure, OutlierWarning)
 
 
 def with_outliers_named(table: Observed, model: LowRankModel) -> Observed:

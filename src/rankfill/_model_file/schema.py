@@ -155,16 +155,20 @@ _LABEL_LAW = Record(
     ),
 )
 _RELATIONS = OrNull(
-    Record(
-        Relations,
-        {
-            "columns": Array("related", "i"),
-            "shift": Array("related"),
-            "scale": Array("related"),
-            "coefficients": Array("relations related"),
-            "constants": Array("relations"),
-            "broken_shares": Array("relations"),
-        },
+    Apart(
+        Record(
+            Relations,
+            {
+                "columns": Array("related", "i"),
+                "shift": Array("related"),
+                "scale": Array("related"),
+                "coefficients": Array("relations related"),
+                "constants": Array("relations"),
+                "noise": Array("relations"),
+                "broken_shares": Array("relations"),
+            },
+        ),
+        "related relations",
     )
 )
 _SCREEN = Record(

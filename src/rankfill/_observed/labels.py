@@ -88,7 +88,8 @@ def is_categorical(dtype: Any) -> bool:
 def numeric_categoricals(table: Any, texts: Collection[int]) -> dict[int, bool]:
     """Return a frame's categoricals but the `texts`, and whether their order is the numbers'."""
     return {
-        j: has_order(dtype) and dtype.categories.is_monotonic_increasing
+        j: has_order(dtype)
+        and (dtype.categories.is_monotonic_increasing or dtype.categories.is_monotonic_decreasing)
         for j, dtype in enumerate(getattr(table, "dtypes", ()))
         if j not in texts and type(dtype).__name__ == "CategoricalDtype"
     }

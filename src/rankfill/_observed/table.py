@@ -40,7 +40,7 @@ class Observed(ABC):
     names: Sequence[Any] | None
     labels: Labels = field(default_factory=dict, kw_only=True)
     categoricals: dict[int, bool] = field(default_factory=dict, kw_only=True)
-    """The columns whose type makes labels of numbers, and whether those rise in its order."""
+    """The columns whose type makes labels of numbers, and whether it orders those by size."""
     has_bounds: bool = field(default=False, kw_only=True)
     """Whether any cell is only bounded. A fit sets it, once a pass has shown that."""
     timeline: Timeline | None = field(default=None, kw_only=True)

@@ -99,6 +99,7 @@ def with_curves(
         cv_observed=np.where(np.isnan(predicted), np.nan, linear.cv_observed),
         cv_predicted=predicted * unit + shift,
         cv_from_holes=from_holes,
+        of_line=linear.held_out,
         cv_spreads=np.sqrt(bases + rises * from_holes) * unit,
         cv_distances=(observed - predicted) / np.sqrt(limits[0] + from_holes),
         unusual=UnusualTargets.of(far, shift, unit),

@@ -25,6 +25,8 @@ from rankfill._wrong_cells.limits import cell_limits
 
 # A gross target can hide a lesser one.
 _MOST_ROUNDS = 3
+# A target is a true extreme on a curve if its row foretells this share of its way from the median.
+_FORETOLD = 0.1
 
 
 def regress_robustly(
@@ -57,7 +59,11 @@ def _wrong_targets(regression: Regression) -> UnusualTargets:
         return far
     seen = np.isfinite(distances)
     limits = cell_limits(distances[seen], np.nonzero(seen)[1], seen.sum(axis=0))
-    return far.take(far.distances > limits[(far.observed > far.predicted) * 1, far.targets])
+    targets, places = np.unique(far.targets, return_inverse=True)
+    middles = np.nanmedian(regression.cv_observed[:, targets], axis=0)[places]
+    is_foretold = (far.predicted - middles) / (far.observed - middles + 1e-300) > _FORETOLD
+    is_far = far.distances > limits[(far.observed > far.predicted) * 1, far.targets]
+    return far.take(is_far & ~is_foretold)
 
 
 def _on_all_rows(

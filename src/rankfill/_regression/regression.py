@@ -68,6 +68,8 @@ class Regression:
     curves: list[Curve | None]
     leverage: Leverage
     floors: Floats | None = None
+    of_line: HeldOutTargets | None = None
+    """The held-out predictions before any curve was blended in."""
     dropped: Cells = field(default_factory=Cells)
     """The rows and the targets that the slopes were not learned from."""
 

@@ -12,19 +12,19 @@ import numpy as np
 from rankfill._factor_fit.sampling import row_sample
 from rankfill._model.relations import Relations
 from rankfill._observed import Block
-from rankfill._types import Bools, Floats
+from rankfill._types import Bools, Floats, Ints
 from rankfill._wrong_cells.stage import Screened
 
 # The fullest of some sampled rows are used.
 _SAMPLED_ROWS, _MOST_ROWS = 2000, 500
 # These bound the time: the columns that are searched, in a tall table and in any, and those of
 # them that are regressed.
-_MOST_COLUMNS, _FEW_COLUMNS, _MOST_TARGETS = 512, 64, 24
+_MOST_COLUMNS, _FEW_COLUMNS, _MOST_TARGETS = 512, 128, 24
 # Rows and distinct values beyond the number of terms, so that no relation holds by coincidence.
 _SPARE_ROWS = 6
 # Residual variances, as shares of a column's: exact in single precision, as far as the normal
-# equations can tell, and small.
-_EXACT, _NEARLY_EXACT, _SMOOTH = 1e-12, 1e-10, 1e-3
+# equations can tell, up to rounding, and small.
+_EXACT, _NEARLY_EXACT, _ROUNDED, _SMOOTH = 1e-12, 1e-10, 1e-4, 1e-3
 # With more columns than this whose residual is small, the table has a low rank, as spectra have.
 _MOST_SMOOTH = 8
 # Squared t statistics: by which a column must beat useless ones to enter, and at which it leaves.
@@ -41,7 +41,7 @@ def exact_relations(screened: Screened, seed: int) -> Relations | None:
     summary = described.summary
     chosen = described.coding.are_measured & summary.varies(True)
     d, counts = int(chosen.sum()), summary.count[chosen]
-    if not 2 <= d <= min(_MOST_COLUMNS, max(_FEW_COLUMNS, table.n_rows // 2)):
+    if not 2 <= d <= min(_MOST_COLUMNS, max(_FEW_COLUMNS, table.n_rows)):
         return None
     n_cells = int(_SAMPLED_ROWS * counts.sum() / table.n_rows) + 1
     cells = row_sample(table.apply(methodcaller("take_columns", chosen)), counts, n_cells, seed)
@@ -51,7 +51,7 @@ def exact_relations(screened: Screened, seed: int) -> Relations | None:
     lines = _lines(sample.values, sample.mask > 0)
     if not len(lines):
         return None
-    fields = lines[:, :-1], -lines[:, -1], np.zeros(len(lines))
+    fields = lines[:, :-2], -lines[:, -2], lines[:, -1], np.zeros(len(lines))
     found = Relations(np.flatnonzero(chosen), shift, scale, *fields)
     complete, broken = screened.raw.sum(_checked_rows, found)
     found = replace(found, broken_shares=broken / complete.clip(min=1))
@@ -65,9 +65,9 @@ def _checked_rows(block: Block, relations: Relations) -> Floats:
 
 
 def _lines(values: Floats, seen: Bools) -> Floats:
-    """Return (relations, d + 1) coefficients, whose product with a row and a 1 is zero."""
+    """Return (relations, d + 2) the coefficients of a row and of a 1, and the noise."""
     d, n_smooth = values.shape[1], 0
-    lines, allowed = np.empty((0, d + 1)), np.ones(d, bool)
+    lines, allowed = np.empty((0, d + 2)), np.ones(d, bool)
     for target in (targets := _most_predictable(values, seen)):
         allowed[target] = False
         terms, residual = _forward_selection(values, seen, target, allowed)
@@ -75,9 +75,11 @@ def _lines(values: Floats, seen: Bools) -> Floats:
         # A column that follows from others is left out from now on, so no relation comes twice.
         allowed[target] = line is None
         lines = lines if line is None else np.vstack([lines, line])
-        n_smooth += line is None and residual < _SMOOTH
-        if n_smooth > _MOST_SMOOTH or len(lines) > max(d / 2, 2):
-            return lines[:0] if len(lines) > n_smooth else lines
+        n_smooth += (line is None or line[-1] > 0) and residual < _SMOOTH
+        if len(lines) > max(d / 2, 2):
+            return lines[:0]
+        if n_smooth > _MOST_SMOOTH:
+            return lines.compress(lines[:, -1] == 0, axis=0)
     if len(lines) or seen.all(axis=1).sum() < d + _SPARE_ROWS:
         return lines
     # In few rows, no single column may stand out enough to be chosen.
@@ -134,26 +136,32 @@ def _forward_selection(
 
 
 def _exact_line(values: Floats, seen: Bools, target: int, terms: list[int]) -> Floats | None:
-    """Fit again with all digits, without the rows that break it and the terms that are idle."""
+    """Fit again with all digits: exactly, without any rows that break it, or up to rounding."""
     rows = np.flatnonzero(seen[:, [target, *terms]].all(axis=1))
-    step = int(_MOST_BROKEN * rows.size / _TRIMMING_ROUNDS)
+    known, y = np.column_stack([values[rows][:, terms], np.ones(rows.size)]), values[rows, target]
+    obeying, noise = _obeying_rows(known, y), 0.0
+    if obeying is not None:
+        known, y = known[obeying], y[obeying]
+    slopes = np.linalg.lstsq(known, y)[0]
+    if obeying is None:
+        noise = float(np.linalg.norm(y - known @ slopes)) / max(y.size - slopes.size, 1) ** 0.5
+    needed = np.append(slopes[:-1] ** 2 > max(_EXACT, noise**2), True)
+    if noise**2 > _ROUNDED or np.unique(y).size < len(terms) + _SPARE_ROWS or needed.sum() < 2:
+        return None
+    line = np.append(np.zeros(values.shape[1] + 1), noise)
+    line[np.array([*terms, -2])[needed]], line[target] = np.linalg.lstsq(known[:, needed], y)[0], -1
+    return line
+
+
+def _obeying_rows(known: Floats, y: Floats) -> Ints | None:
+    """Return the rows in which a regression is exact, if those are nearly all."""
+    rows, step = np.arange(y.size), int(_MOST_BROKEN * y.size / _TRIMMING_ROUNDS)
     for _ in range(1 + _TRIMMING_ROUNDS * bool(step)):
-        known, y = (
-            np.column_stack([values[rows][:, terms], np.ones(rows.size)]),
-            values[rows, target],
-        )
-        basis = np.linalg.qr(known).Q
-        residuals = y - basis @ (basis.T @ y)
+        basis = np.linalg.qr(known[rows]).Q
+        residuals = y[rows] - basis @ (basis.T @ y[rows])
         if np.var(residuals) <= _EXACT:
-            break
+            return rows
         # A wrong cell pulls the fit towards itself, so rows go by their leave-one-out residuals.
         left_out = np.abs(residuals) / (1 - (basis**2).sum(axis=1)).clip(min=1e-9)
         rows = rows[np.argsort(left_out, kind="stable")[: rows.size - step]]
-    else:
-        return None
-    needed = np.append(np.linalg.lstsq(known, y)[0][:-1] ** 2 > _EXACT, True)
-    if np.unique(y).size < len(terms) + _SPARE_ROWS or needed.sum() < 2:
-        return None
-    line = np.zeros(values.shape[1] + 1)
-    line[np.array([*terms, -1])[needed]], line[target] = np.linalg.lstsq(known[:, needed], y)[0], -1
-    return line
+    return None

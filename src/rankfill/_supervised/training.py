@@ -22,6 +22,8 @@ class Trained(Generic[Result]):
     fit: Fit
     result: Result
     held_out: HeldOutTargets
+    of_line: HeldOutTargets | None = None
+    """The same of its linear part, if it has a curve too."""
     warnings: Held = field(default_factory=list)
 
     def is_better_than(self, other: "Trained[Result]") -> bool:
@@ -56,7 +58,8 @@ def train(
 
     def best(screened: Screened) -> Trained[Result]:
         if not chooses_columns:
-            return candidate(learn, screened)
+            # To insist on a screen is to take recurring far values for errors too.
+            return candidate(learn, screened.without_states())
         plain = candidate(learn, replace(screened, is_on=False))
         folds = plain.fit.validated.models.folds
         proposed = proposed_screening(screened, y, plain.held_out, folds, curved=curved)
@@ -67,7 +70,9 @@ def train(
 
     trained = best(screened := screen({}))
     coding, folds = screened.raw_described.coding, trained.fit.validated.models.folds
-    if kept := telling_labels(screened.raw, coding, trained.held_out, folds):
+    # A curve can take up the effect of a pool's labels, and would then give it to any new label.
+    kept = telling_labels(screened.raw, coding, trained.of_line, folds) if trained.of_line else {}
+    if kept := kept | telling_labels(screened.raw, coding, trained.held_out, folds):
         # Labels that differ from an average row may still be alike, and better off pooled.
         unpooled = best(screen(kept))
         trained = trained if trained.is_better_than(unpooled) else unpooled

@@ -14,14 +14,16 @@ from rankfill._types import Bools, Floats
 
 # In spreads. A nearer cell is wrong only for its row, so it belongs to no second state.
 _FAR = 3.0
-# The ratios of the ends of the windows: for a set point, a steady level and a varying one.
-_WINDOWS = 1.001, 1.5, 6.0
+# The ratios of the ends of the windows, from a set point to a varying level, each with the number
+# of cells that a few errors would seldom put into it.
+_SET_POINT, _WIDEST = 1.001, 6.0
+_WINDOWS = {_SET_POINT: 2, 1.4: 3, 2.0: 4, 3.0: 5, _WIDEST: 7}
 # Errors are taken to spread evenly over at least this ratio of sizes.
 _SPAN = 20.0
 # The errors that are expected on a side of a column, where no other suspect shows any.
 _LEAST_BACKGROUND = 0.1
 # The chance of finding a state among errors.
-_FALSE_ALARM = 0.005
+_FALSE_ALARM = 0.01
 # New values of a state may go this factor beyond those that were seen.
 _MARGIN = 1.5
 _FEWEST_COLUMNS = 3
@@ -34,7 +36,8 @@ def state_ranges(suspects: Suspects, judged: Bools) -> Floats:
     far = suspects.take((np.abs(suspects.distances) > _FAR) & ~look_like_codes(suspects.found))
     sides = 2 * far.columns + (far.distances > 0)
     tried = np.flatnonzero(np.bincount(sides) > 1)
-    states, level = np.full((2 * judged.size, 2), np.nan), _FALSE_ALARM / max(tried.size, 1)
+    states = np.full((2 * judged.size, 2), np.nan)
+    level = _FALSE_ALARM / max(tried.size, 1) / len(_WINDOWS)
     for side in tried:
         left = far.take(far.columns == side // 2)
         while (members := _cluster(left, bool(side % 2), far, judged, level)).any():
@@ -49,22 +52,25 @@ def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level:
     """Tell which of one column's far cells make a cluster on one side, if any do."""
     on_side, sizes = (own.distances > 0) == is_above, np.abs(own.distances)
     rising, found = np.sort(sizes[on_side]), np.zeros(sizes.size, bool)
-    for ratio in _WINDOWS if rising.size > 1 else ():
+    for ratio, fewest in _WINDOWS.items() if rising.size > 1 else ():
         counts = np.searchsorted(rising, rising * ratio, side="right") - np.arange(rising.size)
         low, count = rising[counts.argmax()], counts.max()
-        if count < 2 or (ratio > _WINDOWS[0] and (count < 3 or 2 * count < rising.size)):
+        if count < fewest or (ratio > _SET_POINT and 2 * count < rising.size):
             continue
         inside = (sizes >= low) & (sizes <= low * ratio)
         members, mirrored = own.take(inside & on_side), np.sum(inside & ~on_side)
         # Rounding can make two errors equal, so no window counts as narrower than a few per cent.
         share = max(np.log(ratio) / np.log(_SPAN), 0.01)
-        typical = _in_most_columns(far, members, judged)
+        typical, outside = _in_most_columns(far, members, judged), np.sum(~inside)
+        # The fullest window leaves few cells outside, so a standard error is added to them.
+        outside += outside**0.5
+        on_this_side = _in_most_columns(far.take((far.distances > 0) == is_above), members, judged)
         # Each is a guess at the errors that the window would hold.
         backgrounds = [
-            share * max(np.sum(~inside) / (2 - 2 * share), typical / 2, _LEAST_BACKGROUND),
-            mirrored if ratio == _WINDOWS[-1] else min(2 * mirrored, typical),
+            share * max(outside / (2 - 2 * share), on_this_side, _LEAST_BACKGROUND),
+            mirrored if ratio == _WIDEST else min(2 * mirrored, typical),
         ]
-        if ratio > _WINDOWS[0]:
+        if ratio > _SET_POINT:
             alike = (np.abs(far.distances) >= low) & (np.abs(far.distances) <= low * ratio)
             backgrounds.append(_in_most_columns(far.take(alike), members, judged))
         # The window begins at one of its cells, which is therefore no evidence.

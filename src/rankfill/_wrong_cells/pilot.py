@@ -24,6 +24,7 @@ from rankfill._model.screen import (
     with_exact_weights,
 )
 from rankfill._observed import Observed, SparseBlock, stack
+from rankfill._observed.codes import look_like_codes
 from rankfill._observed.columns import summarize_block
 from rankfill._observed.inputs import reblocked
 from rankfill._progress import report
@@ -175,6 +176,8 @@ def learn_screen(
     halves = _Halves(cells, in_first, judged, least_noise, folds.seed, trust)
     # No judge learns from a doubted row. One that got in would make room for its like.
     wrong, doubted = halves.first_suspects()
+    # A pile of codes would otherwise pass for its column's tail.
+    doubted |= _far_codes(cells, coding, units)
     left_out = wrong | doubted
     is_stale = trust.core < 1 or left_out.mean() > _SETTLED
     for _ in range(_MOST_ROUNDS):
@@ -188,6 +191,15 @@ def learn_screen(
             break
     model = halves.fitted(cells.keep(~left_out), halves.models[True])
     return Screen.of(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
+
+
+def _far_codes(cells: SparseBlock, coding: Coding, units: Units) -> Bools:
+    """Tell which of a screen's cells are far out, and look like a code for a hole."""
+    found = np.abs(cells.values) > _CLIPPED
+    j = np.flatnonzero(units.modelled)[cells.columns[found]]
+    working = cells.values[found] * units.scale[j] + units.shift[j]
+    found[found] = look_like_codes(coding.scales.back(working, coding.sources[j]))
+    return found
 
 
 def _columns(

@@ -86,6 +86,11 @@ class Screened:
         trusted[relations.columns] = relations.terms[relations.broken_shares == 0].any(axis=0)
         return self._with(replace(self.screen, relations=relations, trusted=trusted))
 
+    def without_states(self) -> Self:
+        """Let no column have a second state."""
+        screen = self.screen and replace(self.screen, states=self.screen.states * np.nan)
+        return replace(self, screen=screen)
+
     def trusting(self) -> Self:
         """Trust the columns in which the table gives no reason to expect errors."""
         if self.screen is None:
