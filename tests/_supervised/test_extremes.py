@@ -13,6 +13,7 @@ from benchmarks import extremes
 from benchmarks.cells import moves
 from benchmarks.tables import to_cells
 from rankfill import PCR, LowRankClassifier, LowRankRegressor, OutlierWarning, load, save
+from rankfill._validation.folds import Folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankfill.OutlierWarning")
 
@@ -122,7 +123,9 @@ def test_a_mistyped_target_spoils_no_prediction_and_still_counts(kind, size):
     with pytest.warns(OutlierWarning, match=r"without 1 value.*'y' \(1\)"):
         model = kind().fit(X[:400], typed[:400])
     lower, upper = model.predict_interval(X[400:])
-    assert model.score(X[400:], y[400:]) > 0.985
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*negative")
+        assert model.score(X[400:], y[400:]) > 0.985
     assert np.median(upper - lower) < 1.2
     assert_allclose(model.cv_observed_, typed[:400])
     assert_allclose(model.cv_r2_, r2_score(typed[:400] / size, model.cv_predicted_ / size))
@@ -172,6 +175,26 @@ def test_a_rare_label_is_kept_only_for_a_clear_effect(n):
     assert_allclose(model.predict(frame[:9]), y[:9], atol=1.2)
 
 
+@pytest.mark.parametrize("kind", [PCR, LowRankRegressor])
+def test_a_rare_label_keeps_its_effect_when_its_rows_share_a_fold(kind):
+    X, y, rng = linear(0)
+    frame = pd.DataFrame(X).add_prefix("x").assign(site=rng.choice(["east", "west"], 400))
+    rows = np.flatnonzero(Folds(400, seed=0).assign(np.arange(400)) == 0)[:4]
+    frame.loc[rows, "site"], y[rows] = "quarry", y[rows] + 30
+    model = kind(random_state=0).fit(frame, y)
+    assert (y - model.cv_predicted_)[rows].min() > 25
+    assert_allclose(model.predict(frame.loc[rows]), y[rows], atol=2)
+
+
+def test_the_logits_of_a_curve_go_on_beyond_the_data():
+    X, _, rng = linear(0)
+    model = LowRankClassifier(nonlinear=True).fit(X, X[:, 0] + np.abs(X[:, 1]) > 2.5)
+    far = rng.standard_normal((50, 5)) + 12 * np.eye(5)[0]
+    near, further = (model.predict_proba(far + k * np.eye(5)[0])[:, 0] for k in (0, 3))
+    assert (near < 0.05).all()
+    assert (further <= near).all()
+
+
 def test_a_rare_label_keeps_its_class():
     X, y, rng = linear(0)
     frame = pd.DataFrame(X).add_prefix("x").assign(site=rng.choice(["east", "west"], 400))
@@ -194,6 +217,8 @@ def test_the_regressor_predicts_no_negative_amount_and_pcr_says_when_it_does(tmp
         assert_allclose(model.cv_r2_, r2_score(amounts, model.cv_predicted_))
     with pytest.warns(UserWarning, match='1 prediction.* negative.*target_kind="log"'):
         assert PCR().fit(X, amounts).predict(far) < 0
+    with pytest.warns(UserWarning, match="in the fit. Use LowRankRegressor"):
+        PCR().fit(X, np.maximum(y, 0)).predict(far)
     assert LowRankRegressor().fit(X, y).predict(far) < -11
 
 

@@ -39,6 +39,11 @@ def test_the_imputed_mean_of_two_states_is_right(level, share):
     assert extremes.state_case(share, extremes.LEVELS[level], 0)["its error"] < 0.2
 
 
+def test_two_states_are_not_put_on_a_logarithmic_scale():
+    X = extremes.two_states(0.3, extremes.LEVELS["about 45"], np.random.default_rng(0))[0]
+    assert not LowRankImputer().fit(X)._model.coding.scales.used.any()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_state_is_data_among_typos_even_in_its_own_column(seed):
     X, rng = table(seed)
@@ -160,3 +165,12 @@ def test_a_predictor_that_is_told_to_screen_keeps_no_state():
     y = X[:, 0].copy()
     X[:20, 0] = rng.normal(50, 1, 20)
     assert PCR(robust=True).fit(X, y).diagnose(X).set_aside[:20, 0].all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_typos_in_a_short_row_do_not_excuse_each_other(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((300, 1)) + 0.3 * rng.standard_normal((300, 3))
+    X += moves(X.shape, 0.03, rng)
+    rows = np.array([[60, -1, 30], [np.nan, -30, 30], [-12, 10, 1]])
+    assert (LowRankImputer().fit(X).diagnose(rows).set_aside == (np.abs(rows) > 5)).all()

@@ -7,6 +7,7 @@ import numpy as np
 from rankfill._classification.confidence import Confidence
 from rankfill._classification.penalties import Labelled, cross_validated
 from rankfill._local.fold_features import BLENDS, chosen_blend, fold_features, held_out_blends
+from rankfill._local.trends import trends_of
 from rankfill._model import PredictiveLaw
 from rankfill._model.surface import Points, Surface
 from rankfill._observed import Observed
@@ -24,11 +25,14 @@ class ClassCurve:
     surface: Surface
     confidence: Confidence
     weight: float
+    trends: Floats
+    """For `Surface.continued`."""
 
     def probabilities(self, law: PredictiveLaw) -> Floats:
         """Return its own, (n, classes)."""
         surface, points = self.surface, self.surface.points(law)
-        return np.exp(self.confidence.logits(surface.values(points), _variances(surface, points)))
+        logits = surface.continued(points, self.trends)
+        return np.exp(self.confidence.logits(logits, _variances(surface, points)))
 
 
 def class_curve(
@@ -55,7 +59,8 @@ def class_curve(
         return None
     coefficients = _centred(logistic.coefficients)
     surface = found[-1].features.surface(coefficients[:-1], coefficients[-1])
-    curve = ClassCurve(surface, logistic.confidence, float(BLENDS[best]))
+    trends = trends_of(surface, found[-1].features.examples)
+    curve = ClassCurve(surface, logistic.confidence, float(BLENDS[best]), trends)
     return curve, linear + held_out_blends(losses, folds)[:, None] * steps
 
 

@@ -9,14 +9,13 @@ from rankfill._components import as_components
 from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.regressing import RegressingEstimator
 from rankfill._factor_fit.settings import Settings
-from rankfill._kinds.auto import show_a_sign
-from rankfill._observed import Observed
 from rankfill._options import is_auto, number
 from rankfill._pipeline import Fit
 from rankfill._regression.curves import clearly_curved
 from rankfill._regression.leverage import Leverage
 from rankfill._regression.predictor import Predictor
 from rankfill._regression.regression import Regression, regress
+from rankfill._regression.targets import least_amount
 from rankfill._supervised.training import Trained
 from rankfill._types import Floats
 from rankfill._warn import warn
@@ -155,7 +154,7 @@ class PCR(RegressingEstimator, LinearEstimator):
                 fit = self._with_targets(self._fit_model(screened, settings, rescale=False), table)
                 shrinkage = alpha and alpha / fit.stretch[1] / fit.stretch[1]
                 line = partial(regress, count=count, alpha=shrinkage)
-                regression = self._regress(line, table, fit, targets)
+                regression = self._regress(line, table, fit, targets, screened)
                 return Trained(fit, regression, regression.held_out)
 
             settings = self._settings(observed, rank, groups)
@@ -178,24 +177,17 @@ class PCR(RegressingEstimator, LinearEstimator):
         self._leverage = regression.leverage
         self.n_components_ = regression.n_components
 
-    def _outputs(self, observed: Observed) -> Any:
-        values = super()._outputs(observed)
-        if isinstance(values, np.ndarray) and (values < 0).any():
-            self._warn_of_negative_amounts(values)
-        return values
-
-    def _warn_of_negative_amounts(self, predicted: Floats) -> None:
+    def _check_predictions(self, predicted: Floats) -> None:
         """A formula cannot keep to a bound, so say what can."""
-        known = self.cv_observed_.reshape(len(self.cv_observed_), -1)
-        lows = np.fmin.reduce(known, initial=np.inf)
-        counts = (predicted < 0).sum(axis=0) * show_a_sign(np.isfinite(known).sum(axis=0), lows)
-        for target in np.flatnonzero(counts).tolist():
-            name = self.target_names_[target]
-            logs = 'Fit with target_kind="log", or use' if lows[target] > 0 else "Use"
-            warn(
-                f"{counts[target]:,} prediction(s) of {name!r} are negative, although it never was "
-                f"in the fit. {logs} LowRankRegressor, which gives none."
-            )
+        for target in np.flatnonzero((predicted < 0).any(axis=0)).tolist():
+            least = least_amount(self.cv_observed_.reshape(len(self.cv_observed_), -1)[:, target])
+            if least is not None:
+                warn(
+                    f"{np.sum(predicted[:, target] < 0):,} prediction(s) of "
+                    f"{self.target_names_[target]!r} are negative. It never was in the fit. "
+                    + ('Fit with target_kind="log", or use' if least else "Use")
+                    + " LowRankRegressor, which gives none."
+                )
 
     def _as_predictor(self) -> Predictor:
         slopes = np.atleast_2d(self.coef_)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from rankfill._estimators.completing import warn_of_uncentred_logarithms
 from rankfill._estimators.predicting import PredictingEstimator
 from rankfill._model import ask
 from rankfill._observed import ColumnSummary, Observed
+from rankfill._observed.numbers import is_lazy
 from rankfill._observed.targets import target_names, target_table
 from rankfill._options import choice, is_auto, share
 from rankfill._pipeline import Fit
@@ -29,7 +31,10 @@ from rankfill._regression.targets import (
     scored_in_own_units,
 )
 from rankfill._scaling import binary_unit
+from rankfill._supervised.rare_labels import rows_of_far_labels
+from rankfill._types import Floats
 from rankfill._warn import warn
+from rankfill._wrong_cells.stage import Screened
 
 # Bounds need every fill, which in a sparser table would cost many times as much as all the rest.
 _DENSE_SHARE = 0.1
@@ -73,9 +78,12 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         table: Any,
         fit: Fit,
         targets: ColumnSummary,
+        screened: Screened,
     ) -> Regression:
         if self.robust and (self.method == "auto" or not is_auto(self.robust)):
-            return regress_robustly(regress, table, fit, targets)
+            return regress_robustly(
+                regress, table, fit, targets, partial(rows_of_far_labels, screened)
+            )
         return regress(fit, targets)
 
     def _keep_scores(
@@ -98,6 +106,9 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         )
         return observed.rowwise(ask, predictor.at_mean.shape, self._model, law, predictor)
 
+    def _check_predictions(self, predicted: Floats) -> None:
+        """Warn of (n, t) predictions that cannot be right, if the model can give such."""
+
     def predict(self, X: Any) -> Any:
         """Predict each row from its own observed cells.
 
@@ -111,6 +122,8 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         """
         with self._reading(X) as observed:
             values = self._outputs(observed)
+        if not is_lazy(values):
+            self._check_predictions(values)
         return values[:, 0] if self.cv_observed_.ndim == 1 else values
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:

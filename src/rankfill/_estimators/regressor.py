@@ -146,7 +146,7 @@ class LowRankRegressor(RegressingEstimator):
                 fit = self._with_targets(
                     self._fit_model(screened, settings, rescale=rescale), table
                 )
-                regression = self._regress(with_surface, table, fit, targets)
+                regression = self._regress(with_surface, table, fit, targets, screened)
                 if not self._predicts_logs:
                     regression = never_negative(regression, targets)
                 return Trained(fit, regression, regression.held_out, regression.of_line)

@@ -77,7 +77,9 @@ class Surprise(NamedTuple):
         )
         others = (counts - 1).clip(min=0) * (counts > 1)
         squares = (_PRIOR_CELLS + others * (sizes / _NORMAL_MEDIAN) ** 2) / (_PRIOR_CELLS + others)
-        ratios /= cells.by_row(np.sqrt(np.maximum(squares, 1)))
+        # A short row cannot be wrong throughout, so two wrong cells must not excuse each other.
+        most = np.where(counts < _FEWEST_FOR_A_ROW, LEAST_ROW_LIMIT**2, np.inf)
+        ratios /= cells.by_row(np.sqrt(squares.clip(1, most)))
         large = cells.by_row(typical > LEAST_ROW_LIMIT)
         at_odds = are_at_odds(cells.keep(large), errors[large], model)
         values = cells.values

@@ -115,6 +115,12 @@ class Surface:
         """Return (n, outputs)."""
         return self.basis.values(points) @ self.coefficients + self.intercepts
 
+    def continued(self, points: Points, trends: Floats) -> Floats:
+        """Return `values`, with (2, coordinates, outputs) slopes below and above the ends."""
+        beyond = points.means - np.clip(points.means, *self.basis.ends)
+        added: Floats = np.minimum(beyond, 0) @ trends[0] + np.maximum(beyond, 0) @ trends[1]
+        return self.values(points) + added
+
     def hole_variances(self, points: Points) -> Floats:
         """Return (n,) roughly the variance that the holes give to the outputs, in sum."""
         return points.variances @ self.steepness

@@ -36,11 +36,16 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
         state["rmse_without_outliers"] = None
     if "target_errors" in state:
         state["leverage"] = None
+    curves = [state["classification"]["curve"]] if "classification" in state else []
     if "predictor" in state:
         state["predictor"] |= {"leverage": None, "floors": None}
-        for curve in filter(None, state["predictor"]["curves"]):
-            ends = store.arrays[curve["surface"]["basis"]["ends"]["array"]]
-            curve["trends"] = stored(np.zeros(ends.shape))
+        curves += state["predictor"]["curves"]
+    for curve in filter(None, curves):
+        surface = curve["surface"]
+        ends, levels = (
+            store.arrays[own["array"]] for own in (surface["basis"]["ends"], surface["intercepts"])
+        )
+        curve["trends"] = stored(np.zeros(ends.shape + levels.shape))
     return header | {"version": 3}
 
 

@@ -303,10 +303,10 @@ _SURFACE = Apart(
     ),
     "chosen summaries coordinates landmarks functions",
 )
+_CONTINUED = {"surface": _SURFACE, "trends": Array("sides coordinates outputs")}
 _CURVE = Record(
     Curve,
-    {"surface": _SURFACE, "trends": Array("sides coordinates")}
-    | dict.fromkeys(["shift", "weight", "usual_distance", "signal"], _NUMBER),
+    _CONTINUED | dict.fromkeys(["shift", "weight", "usual_distance", "signal"], _NUMBER),
 )
 _LEVERAGE = OrNull(
     Record(
@@ -340,7 +340,7 @@ _CLASSIFICATION = Record(
         "at_mean": Array("classes"),
         "confidence": _CONFIDENCE,
         "curve": OrNull(
-            Record(ClassCurve, {"surface": _SURFACE, "confidence": _CONFIDENCE, "weight": _NUMBER})
+            Record(ClassCurve, _CONTINUED | {"confidence": _CONFIDENCE, "weight": _NUMBER})
         ),
         "held_out": Record(
             HeldOutClasses,

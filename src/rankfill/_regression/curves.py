@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._local.features import MARGIN, RIDGES
+from rankfill._local.features import RIDGES
 from rankfill._local.fold_features import (
     BLENDS,
     FoldFeatures,
@@ -14,8 +14,8 @@ from rankfill._local.fold_features import (
     room_for_rows,
     wants_surface,
 )
+from rankfill._local.trends import trends_of
 from rankfill._model import LowRankModel, ask
-from rankfill._model.surface import Points, Surface
 from rankfill._observed import Block, ColumnSummary, Observed, uniform_hash
 from rankfill._pipeline import Fit
 from rankfill._regression.errors import error_model
@@ -32,8 +32,6 @@ from rankfill._types import Floats, Ints
 from rankfill._validation.score import is_clearly_better
 
 _USUAL_SHARE = 0.95
-# A surface's slope at either end is measured over this share of the values, in so many rows.
-_TAIL_SHARE, _TREND_ROWS = 0.15, 24
 # The quick search learns from this many rows, and holds out this many in as few folds as it can.
 _QUICK_ROWS, _QUICK_HELD, _QUICK_TARGETS = 1500, 500, 3
 # Of the squared error, and in standard errors.
@@ -82,7 +80,7 @@ def with_curves(
             errors[target] = error_model(misses, from_holes[theirs, target], groups, unit[target])
         usual, signal = np.quantile(held.distances, _USUAL_SHARE), predicted[theirs, target].var()
         figures = float(shift[target]), weight, float(usual), float(signal)
-        curves[target] = Curve(surface, *figures, _trends(surface, whole.examples))
+        curves[target] = Curve(surface, *figures, trends_of(surface, whole.examples))
     curved = replace(linear, curves=curves, errors=errors)
     if not curved.predictor.is_curved:
         return curved
@@ -132,29 +130,6 @@ def clearly_curved(
         if is_large and is_clearly_better(straight, blended, _CLEAR_LEAD):
             curved.append(target)
     return curved
-
-
-def _trends(surface: Surface, examples: Points) -> Floats:
-    """Return `Curve.trends`, from the partial dependence on each coordinate.
-
-    A trend goes on as far as the slope at that end and the overall slope agree: the lesser of the
-    two, or none if their signs differ. So a line stays a line, and a plateau stays flat.
-    """
-    low, high = surface.basis.ends + np.array([[MARGIN], [-MARGIN]])
-    places = np.array(
-        [low, *np.quantile(examples.means, [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=0), high]
-    )
-    few = examples.take(slice(None, None, -(-len(examples.means) // _TREND_ROWS)))
-    means = np.empty(places.shape)
-    for level, j in np.ndindex(places.shape):
-        moved = Points(few.means.copy(), few.variances.copy())
-        moved.means[:, j], moved.variances[:, j] = places[level, j], 0
-        means[level, j] = surface.values(moved).mean()
-    rises, runs = (own[[1, 3, 3]] - own[[0, 2, 0]] for own in (means, places))
-    slopes = np.divide(rises, runs, out=np.zeros(runs.shape), where=runs > 0)
-    ends, overall = slopes[:2], slopes[2]
-    trends: Floats = np.sign(overall) * np.clip(ends * np.sign(overall), 0, np.abs(overall))
-    return trends
 
 
 def _features(

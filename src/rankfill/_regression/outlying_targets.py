@@ -19,7 +19,7 @@ from rankfill._regression.regression import Regression
 from rankfill._regression.scores import rescored
 from rankfill._regression.unusual import UnusualTargets
 from rankfill._scaling import binary_unit
-from rankfill._types import Bools, Floats
+from rankfill._types import Bools, Floats, Ints
 from rankfill._validation.folds import Folds
 from rankfill._wrong_cells.limits import cell_limits
 
@@ -30,14 +30,22 @@ _FORETOLD = 0.1
 
 
 def regress_robustly(
-    regress: Callable[[Fit, ColumnSummary], Regression], y: Any, fit: Fit, targets: ColumnSummary
+    regress: Callable[[Fit, ColumnSummary], Regression],
+    y: Any,
+    fit: Fit,
+    targets: ColumnSummary,
+    explained: Callable[[Ints], Ints],
 ) -> Regression:
-    """Regress, and again without the targets that look wrong, while that is accepted."""
+    """Regress, and again without the targets that look wrong, while that is accepted.
+
+    Of some rows with such targets, `explained` returns those that are known to be right.
+    """
     best = latest = regress(fit, targets)
     dropped, is_open = UnusualTargets(), np.ones(targets.count.size, bool)
     folds, center = fit.validated.models.folds, fit.settings.center
     for _ in range(_MOST_ROUNDS):
         wrong = _wrong_targets(latest)
+        wrong = wrong.take(~np.isin(wrong.rows, explained(np.unique(wrong.rows))))
         if not (wrong := wrong.take(is_open[wrong.targets])).rows.size:
             break
         fewer, tried = np.array(y, dtype=np.float64), dropped.joined(wrong)

@@ -25,14 +25,7 @@ class Curve:
     signal: float
     """The variance of the held-out predictions."""
     trends: Floats
-    """(2, coordinates) its slopes below and above the ends of the basis, which is flat there."""
-
-    def values(self, points: Points) -> Floats:
-        """Return (n,)."""
-        beyond = points.means - np.clip(points.means, *self.surface.basis.ends)
-        continued = np.minimum(beyond, 0) @ self.trends[0] + np.maximum(beyond, 0) @ self.trends[1]
-        values: Floats = self.surface.values(points)[:, 0] + continued
-        return values
+    """For `Surface.continued`."""
 
     def far_variances(self, points: Points) -> Floats:
         """Return (n,) what may have become of the relation, over the distance beyond the usual.
@@ -81,7 +74,7 @@ def figures(law: PredictiveLaw, predictor: Predictor) -> Floats:
             from_holes += evidence[:, SPREAD] ** 2 @ (right[:, target] / known.unit) ** 2
         if curve:
             points = curve.surface.points(law)
-            curved = curve.values(points) * known.unit + curve.shift
+            curved = curve.surface.continued(points, curve.trends)[:, 0] * known.unit + curve.shift
             middle += curve.weight * (curved - middle)
             from_holes += curve.weight * (curve.surface.hole_variances(points) - from_holes)
             from_distance += curve.far_variances(points)

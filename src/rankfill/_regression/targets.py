@@ -67,6 +67,16 @@ def scored_in_own_units(regression: Regression, counts: Floats) -> Regression:
     )
 
 
+def least_amount(observed: Floats) -> float | None:
+    """Return the least of a target's `cv_observed`, if they show that it is never negative."""
+    known = observed[~np.isnan(observed)]
+    # They have been standardised and restored, so a zero is only nearly that.
+    size = np.quantile(np.abs(known), 0.9) if known.size else 0
+    known = np.where(np.abs(known) < 1e-12 * size, 0, known)
+    least = known.min(initial=np.inf)
+    return float(least) if show_a_sign(np.array(known.size), least) else None
+
+
 def never_negative(regression: Regression, targets: ColumnSummary) -> Regression:
     """Keep the predictions of amounts to the bounds that the fills of such a column have."""
     if not (are_amounts := show_a_sign(targets.count, targets.low)).any():

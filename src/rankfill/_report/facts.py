@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankfill._io.names import counted, listed, quoted
-from rankfill._kinds.auto import show_a_sign
+from rankfill._regression.targets import least_amount
 from rankfill._report.kinds import kind_counts
 from rankfill._report.survey import percent
 from rankfill._types import Floats
 
+# An error below this share of the first one is worth a second figure.
 _MUCH_LESS = 0.9
 
 
@@ -246,11 +247,10 @@ def _without_unusual(model: Any, target: int) -> str:
 
 def _negative_amounts(model: Any, target: int) -> list[Fact]:
     observed, predicted = _held_out_pairs(model, target)
-    known, name = np.isfinite(observed), model.target_names_[target]
-    count = int(np.sum(predicted[known] < 0))
-    if not (count and show_a_sign(known.sum(), observed[known].min())):
+    name, least = model.target_names_[target], least_amount(observed)
+    if least is None or not (count := int(np.sum(predicted[np.isfinite(observed)] < 0))):
         return []
-    logs = f"--kind {shlex.quote(f'{name}=log')} or " * bool(observed[known].min() > 0)
+    logs = f"--kind {shlex.quote(f'{name}=log')} or " * bool(least)
     text = f"{counted(count, 'held-out prediction')}, although {quoted(name)} never is"
     return [Fact("Negative", f"{text}; {logs}--flexible gives none", {})]
 

@@ -17,9 +17,6 @@ from rankfill._validation.folds import Folds
 _MILD = 0.5
 # At a near tie in squared error a scale wins, since its intervals suit the column's shape.
 _TIE = 0.01
-# Beyond this a column is far from normal on its scale, as one with two states is, and the means
-# that are turned back from it would be biased.
-_MOST_SMEARING = 4 / 3
 
 
 def chosen_scales(
@@ -32,7 +29,7 @@ def chosen_scales(
     if not full.used.any():
         return none
     trials = Trials.of(columns, full.used, folds, settings)
-    suits = trials.smearings(full) < _MOST_SMEARING
+    suits = trials.suited(full)
     full, mild = full.where(suits, none), mild.where(suits, none)
     if not (trials.are_possible and full.used.any()):
         return none

@@ -21,6 +21,9 @@ from rankfill._validation.folds import Folds
 from rankfill._validation.score import left_out_errors
 
 _CELLS_PER_ROW, _CELLS_PER_COLUMN, _FEWEST_CELLS = 128, 300, 2**16
+_MOST_SMEARING = 4 / 3
+# Sarle's coefficient is 1/3 for a normal law, 5/9 for a uniform one, and 1 for two points.
+_MOST_BIMODALITY = 3 / 4
 
 
 class Errors(NamedTuple):
@@ -63,12 +66,21 @@ class Trials:
         """Whether both halves have cells."""
         return all(self.cells.row_counts[self.in_first == first].any() for first in (True, False))
 
-    def smearings(self, scales: Scales) -> Floats:
-        """Return (d,) the `smearing` that the columns need on these scales; 1 if not sampled."""
-        own, found = scales.take(self.kept), np.ones(self.kept.size)
-        mean, working = summarize_block(self.cells).mean, summarize_block(own.applied(self.cells))
-        found[self.kept] = own.smeared(mean, working.mean, working.spread).smearing
-        return found
+    def suited(self, scales: Scales) -> Bools:
+        """Tell which columns are so nearly normal on these scales that means can be turned back.
+
+        One with two states is not. Those that are not in the sample pass.
+        """
+        own, suited = scales.take(self.kept), np.ones(self.kept.size, bool)
+        summary = summarize_block(working := own.applied(self.cells))
+        smeared = own.smeared(summarize_block(self.cells).mean, summary.mean, summary.spread)
+        z = working.standardized(summary.mean, summary.size(True)).exact()
+        skewness, kurtosis = (
+            z.column_sums(z.values**k) / z.column_counts.clip(min=1) for k in (3, 4)
+        )
+        is_bimodal = skewness**2 + 1 > _MOST_BIMODALITY * kurtosis
+        suited[self.kept] = (smeared.smearing < _MOST_SMEARING) & ~is_bimodal
+        return suited
 
     def errors(self, scales: Scales) -> Errors:
         """Fill each cell of the sample from the rest of its row."""

@@ -58,20 +58,18 @@ class HeldOutTargets:
         # raise the total, unless both refute it. In the rule, it counts by the gap between the two.
         dropped = self._are_dropped[ours], other._are_dropped[theirs]
         nearest = truth.clip(both.min(axis=0), both.max(axis=0))
-        totals = _squared_errors(np.where(dropped[0] & dropped[1], nearest, truth), both).sum(
-            axis=1
+        by_both, by_either = (
+            np.where(of(*dropped), nearest, truth) for of in (np.logical_and, np.logical_or)
         )
-        without, with_step = _squared_errors(
-            np.where(dropped[0] | dropped[1], nearest, truth), both
-        )
+        totals = _squared_errors(by_both, both).sum(axis=1)
+        without, with_step = _squared_errors(by_either, both)
         return bool(totals[1] < totals[0]) and is_accepted(without, with_step, groups)
 
     @property
     def _are_dropped(self) -> Bools:
         marks, here = np.zeros(self.truth.shape, bool), np.isin(self.dropped.rows, self.rows)
-        marks[np.searchsorted(self.rows, self.dropped.rows[here]), self.dropped.columns[here]] = (
-            True
-        )
+        places = np.searchsorted(self.rows, self.dropped.rows[here])
+        marks[places, self.dropped.columns[here]] = True
         return marks
 
 

@@ -56,10 +56,8 @@ class _Trials(NamedTuple):
         return self._summed(1, lambda trial, _: trial.losses)[0]  # type: ignore[no-any-return]
 
     def after(self, moves: list[_Move]) -> Floats:
-        places, columns = (
-            np.array([move.place for move in moves]),
-            np.array([m.values for m in moves]).T,
-        )
+        places = np.array([move.place for move in moves])
+        columns = np.column_stack([move.values for move in moves])
         return self._summed(len(moves), lambda trial, rows: trial.exchanged(places, columns[rows]))
 
     def shifted(self, shifts: Floats) -> Floats:
@@ -93,10 +91,8 @@ class _Sample:
         """Half of the room is for rows with a suspect."""
         screen, suspects, table = screened.screen, screened.suspects, screened.raw.with_targets(y)
         assert screen is not None
-        coding, rows = (
-            replace(screened.raw_described.coding, scales=screen.scales),
-            np.unique(suspects.rows),
-        )
+        coding = replace(screened.raw_described.coding, scales=screen.scales)
+        rows = np.unique(suspects.rows)
         half = np.clip(_MOST_CELLS / coding.sources.size, _FEWEST_ROWS, _MOST_ROWS) / 2
         parts = table.sum(_sampled, rows, half / rows.size, half / table.n_rows, folds.seed)
         cells = screened_columns(stack(parts).to_dense(), coding, screen.units)
@@ -171,10 +167,8 @@ def proposed_screening(
         return np.isin(coding.columns, sources[chosen])
 
     states = np.where(in_table(without_states)[:, None, None], np.nan, screened.screen.states)
-    screened, doubted = (
-        screened.switched_on(states=states),
-        in_table(~released & (harms[:d] > -LEAST_GAIN)),
-    )
+    screened = screened.switched_on(states=states)
+    doubted = in_table(~released & (harms[:d] > -LEAST_GAIN))
     active = in_table(shifts[:, :d].any(axis=0) & (harms[:d] > 0))
     if 1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()):
         active |= screened.error_prone(doubted)
@@ -188,20 +182,16 @@ def proposed_screening(
 def _best_features(sample: _Sample, *, curved: bool) -> tuple[Floats, _Trials, Bools, Bools]:
     """Also return their fits, the columns that count as observed, and those that lose states."""
     features = np.where(sample.states, sample.observed, sample.repaired)
-    trials, (released, without_states) = (
-        sample.trials(features),
-        np.zeros((2, features.shape[1]), bool),
-    )
+    trials = sample.trials(features)
+    released, without_states = np.zeros((2, features.shape[1]), bool)
     for _ in range(_MOST_ROUNDS):
         unsettled = np.flatnonzero(sample.suspects.any(axis=0) & ~released).tolist()
-        if not (
-            moves := [move for j in unsettled for move in sample.moves(j, features, curved=curved)]
-        ):
+        moves = [move for j in unsettled for move in sample.moves(j, features, curved=curved)]
+        if not moves:
             break
         moved = trials.after(moves)
-        if not (
-            accepted := np.flatnonzero(are_accepted(trials.losses(), moved, sample.groups))
-        ).size:
+        accepted = np.flatnonzero(are_accepted(trials.losses(), moved, sample.groups))
+        if not accepted.size:
             break
         best_last = accepted[np.argsort(-moved[accepted].sum(axis=1), kind="stable")]
         for move in {moves[i].column: moves[i] for i in best_last}.values():

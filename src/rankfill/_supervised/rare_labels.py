@@ -12,6 +12,7 @@ from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._types import Floats, Ints
 from rankfill._validation.comparison import are_accepted
 from rankfill._validation.folds import Folds
+from rankfill._wrong_cells.stage import Screened
 
 
 def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: Folds) -> KeptLabels:
@@ -42,6 +43,25 @@ def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: F
         if (accepted := are_accepted(without, losses, groups)).any():
             found[category.column] = tried[accepted]
     return found
+
+
+def rows_of_far_labels(screened: Screened, rows: Ints) -> Ints:
+    """Of some rising rows with far targets, return those that make up most of a label's rows.
+
+    They show its effect. If they share a fold, no held-out prediction could have foretold it.
+    """
+    coding, counts = screened.raw_described.coding, screened.raw_described.summary.count
+    if not (coding.categories and rows.size):
+        return rows[:0]
+    cells = gathered_rows(screened.raw, rows).gather("")
+    of_cells, found = cells.by_row(rows), []
+    for category in coding.categories:
+        own = cells.columns == category.column
+        labels = np.searchsorted(coding.values_of(category), cells.values[own])
+        n_far = np.bincount(labels, minlength=category.shares.size)
+        is_far = 2 * n_far > category.shares * counts[category.column]
+        found.append(of_cells[own][(is_far & ~category.are_pooled)[labels]])
+    return np.concatenate(found)
 
 
 def _left_out_losses(residuals: Floats, groups: Ints) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
 from rankfill._kinds.describe import KeptLabels
+from rankfill._observed.cells import Cells
 from rankfill._pipeline import Fit
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.outliers import proposed_screening
@@ -75,5 +76,7 @@ def train(
     if kept := kept | telling_labels(screened.raw, coding, trained.held_out, folds):
         # Labels that differ from an average row may still be alike, and better off pooled.
         unpooled = best(screen(kept))
-        trained = trained if trained.is_better_than(unpooled) else unpooled
+        # Their targets count as true here, even if the pooled fit has dropped them.
+        old, new = (replace(own.held_out, dropped=Cells()) for own in (trained, unpooled))
+        trained = trained if old.is_better_than(new, folds) else unpooled
     return trained.chosen()

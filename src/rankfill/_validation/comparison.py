@@ -31,9 +31,8 @@ def are_accepted(without: Floats, candidates: Floats, groups: Ints) -> Bools:
     unit = max(without.sum(), 1e-300)
     gains = ((without - candidates) / unit) @ by_group
     # Where a step touches only a few rows, none may be harmed by luck. One more row stands in.
-    variances = 2 * (np.minimum(gains, 0) ** 2).sum(axis=1) + ((candidates / unit) ** 2).mean(
-        axis=1
-    )
+    of_one_row = ((candidates / unit) ** 2).mean(axis=1)
+    variances = 2 * (np.minimum(gains, 0) ** 2).sum(axis=1) + of_one_row
     needed = -special.ndtri(_FALSE_ACCEPTANCE / len(candidates)) * np.sqrt(variances)
     accepted: Bools = gains.sum(axis=1) > np.maximum(needed, LEAST_GAIN)
     return accepted
