@@ -275,9 +275,20 @@ def speed(folder, seeds):
         tables[name] = holed_and_dirty(table(folder, name, seeds[0])[0], seeds[0])[0]
     rows = []
     for name, X in tables.items():
-        on, off = (best_of(5, LowRankImputer(robust=r).fit_transform, X)[1] for r in (True, False))
+        on, off = (
+            best_of(5, LowRankImputer(robust=r).fit_transform, X)[1] for r in ("auto", False)
+        )
         rows.append([name, on, on / off])
     print_table("Clean tables", ["table", "seconds", "over robust=False"], rows)
+    rows = []
+    for name in ("tecator", "auto", "college", "concrete", "saratoga"):
+        truth, y = table(folder, name, seeds[0])
+        times = [
+            [best_of(3, PCR(robust=r).fit, X, y)[1] for r in ("auto", False)]
+            for X in holed_and_dirty(truth, seeds[0])
+        ]
+        rows.append([name, *(on / off for on, off in times)])
+    print_table("PCR's time over robust=False", ["table", "clean", "dirty"], rows)
 
 
 def main():
