@@ -81,9 +81,8 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         screened: Screened,
     ) -> Regression:
         if self.robust and (self.method == "auto" or not is_auto(self.robust)):
-            return regress_robustly(
-                regress, table, fit, targets, partial(rows_of_far_labels, screened)
-            )
+            explained = partial(rows_of_far_labels, screened)
+            return regress_robustly(regress, table, fit, targets, explained)
         return regress(fit, targets)
 
     def _keep_scores(

@@ -94,7 +94,8 @@ def _on_all_rows(
     by_fold, shifts = by_fold * keeps_mean, sums.sum(axis=0) / counts * keeps_mean
     predicted, errors = trial.cv_predicted + by_fold[folds.assign(rows)], list(trial.errors)
     for target in np.unique(dropped.targets):
-        ratios = ((observed - predicted) / trial.cv_spreads.clip(min=1e-300))[:, target]
+        misses = observed[:, target] - predicted[:, target]
+        ratios = misses / trial.cv_spreads[:, target].clip(min=1e-300)
         seen, usual = np.isfinite(ratios), errors[target].law.rms
         law = ErrorLaw.of(ratios[seen].clip(-1e100, 1e100), groups[seen], usual_rms=usual)
         errors[target] = replace(

@@ -24,9 +24,7 @@ def rescored(regression: Regression, counts: Floats) -> Regression:
         weights = np.append(weights, np.ones(own.rows.size)) / count
         both = np.hstack([[observed[usual], predicted[usual]], [own.observed, own.predicted]])
         truth, guesses = both / (unit := binary_unit(np.abs(both[0]).max(initial=0)))
-        square, variance = (
-            weights @ (truth - guesses) ** 2,
-            weights @ (truth - weights @ truth) ** 2,
-        )
+        square = weights @ (truth - guesses) ** 2
+        variance = weights @ (truth - weights @ truth) ** 2
         scores[:, target] = square**0.5 * unit, 1 - square / variance if np.ptp(truth) else np.nan
     return replace(regression, cv_rmse=scores[0], cv_r2=scores[1])

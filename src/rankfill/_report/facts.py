@@ -222,9 +222,8 @@ def _accuracy(model: Any) -> list[Fact]:
 
 def _held_out_pairs(model: Any, target: int) -> tuple[Floats, Floats]:
     n = len(model.cv_observed_)
-    return model.cv_observed_.reshape(n, -1)[:, target], model.cv_predicted_.reshape(n, -1)[
-        :, target
-    ]
+    observed, predicted = model.cv_observed_.reshape(n, -1), model.cv_predicted_.reshape(n, -1)
+    return observed[:, target], predicted[:, target]
 
 
 def _without_unusual(model: Any, target: int) -> str:

@@ -1,10 +1,12 @@
 """Find the rare labels whose effect on the target is too clear to be pooled away."""
 
+from collections.abc import Iterator, Sequence
 from operator import methodcaller
 
 import numpy as np
 
 from rankfill._kinds import Coding
+from rankfill._kinds.category import Category
 from rankfill._kinds.describe import KeptLabels
 from rankfill._observed import Observed
 from rankfill._observed.inputs import gathered_rows
@@ -19,26 +21,21 @@ def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: F
     """Try each pooled label: add to its rows' predictions the mean residual of its other groups."""
     if not (pooling := [each for each in coding.categories if each.are_pooled.any()]):
         return {}
-    chosen = np.isin(coding.columns, [category.column for category in pooling])
     known, residuals, units = held.residuals()
-    cells = gathered_rows(raw.apply(methodcaller("take_columns", chosen)), known).gather("")
     groups, others = folds.group_of(known), ((residuals / units) ** 2).sum(axis=1)
-    rows, found = cells.by_row(np.arange(cells.n_rows)), {}
-    for place, category in enumerate(pooling):
-        own = cells.columns == place
-        labels = np.searchsorted(coding.values_of(category), cells.values[own])
+    found = {}
+    for category, rows, labels in _labels_in(raw, known, coding, pooling):
         repeated = np.bincount(labels, minlength=category.shares.size) > 1
         tried, without = np.flatnonzero(category.are_pooled & repeated), others.copy()
         # A label is measured against an average row, since its effect may have become the pool's.
-        shifted, pooled = residuals.copy(), rows[own][category.are_pooled[labels]]
+        shifted, pooled = residuals.copy(), rows[category.are_pooled[labels]]
         if held.label_effects is not None:
             shifted += held.label_effects[:, coding.expanded_sources == category.column][:, -1]
         shifted /= units
         without[pooled] = (shifted[pooled] ** 2).sum(axis=1)
         losses = np.tile(without, (tried.size, 1))
-        for loss, members in zip(
-            losses, (rows[own][labels == label] for label in tried), strict=True
-        ):
+        for loss, label in zip(losses, tried, strict=True):
+            members = rows[labels == label]
             loss[members] = _left_out_losses(shifted[members], groups[members])
         if (accepted := are_accepted(without, losses, groups)).any():
             found[category.column] = tried[accepted]
@@ -53,15 +50,24 @@ def rows_of_far_labels(screened: Screened, rows: Ints) -> Ints:
     coding, counts = screened.raw_described.coding, screened.raw_described.summary.count
     if not (coding.categories and rows.size):
         return rows[:0]
-    cells = gathered_rows(screened.raw, rows).gather("")
-    of_cells, found = cells.by_row(rows), []
-    for category in coding.categories:
-        own = cells.columns == category.column
-        labels = np.searchsorted(coding.values_of(category), cells.values[own])
+    found = []
+    for category, places, labels in _labels_in(screened.raw, rows, coding, coding.categories):
         n_far = np.bincount(labels, minlength=category.shares.size)
         is_far = 2 * n_far > category.shares * counts[category.column]
-        found.append(of_cells[own][(is_far & ~category.are_pooled)[labels]])
+        found.append(rows[places][(is_far & ~category.are_pooled)[labels]])
     return np.concatenate(found)
+
+
+def _labels_in(
+    raw: Observed, rows: Ints, coding: Coding, categories: Sequence[Category]
+) -> Iterator[tuple[Category, Ints, Ints]]:
+    """Yield each category, the places among some rising rows that have it, and their labels."""
+    chosen = np.isin(coding.columns, [category.column for category in categories])
+    cells = gathered_rows(raw.apply(methodcaller("take_columns", chosen)), rows).gather("")
+    places = cells.by_row(np.arange(cells.n_rows))
+    for column, category in enumerate(categories):
+        own = cells.columns == column
+        yield category, places[own], np.searchsorted(coding.values_of(category), cells.values[own])
 
 
 def _left_out_losses(residuals: Floats, groups: Ints) -> Floats:

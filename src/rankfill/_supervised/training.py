@@ -27,10 +27,6 @@ class Trained(Generic[Result]):
     """The same of its linear part, if it has a curve too."""
     warnings: Held = field(default_factory=list)
 
-    def is_better_than(self, other: "Trained[Result]") -> bool:
-        """Tell whether held-out targets accept this one in the other's place."""
-        return self.held_out.is_better_than(other.held_out, other.fit.validated.models.folds)
-
     def chosen(self) -> "Trained[Result]":
         """Give the warnings that were held back while it was only a candidate."""
         for warning in self.warnings:
@@ -67,7 +63,7 @@ def train(
         if proposed is None:
             return plain
         robust = candidate(learn, proposed)
-        return robust if robust.is_better_than(plain) else plain
+        return robust if robust.held_out.is_better_than(plain.held_out, folds) else plain
 
     trained = best(screened := screen({}))
     coding, folds = screened.raw_described.coding, trained.fit.validated.models.folds
