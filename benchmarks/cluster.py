@@ -19,8 +19,8 @@ from distributed import Client, LocalCluster
 from benchmarks.measure import best_of, machine, peak_mib
 from benchmarks.output import print_table
 from rankfill import PCR
-from rankfill._factor_fit.full import statistics
-from rankfill._observed import observe
+from rankfill._factor.fit.full import statistics
+from rankfill._table import observe
 
 COLUMNS, RANK, ROWS_PER_FILE = 100, 10, 25_000
 WORKER_MIB = 768

@@ -30,13 +30,13 @@ from benchmarks.tables import (
     sparse_problem,
 )
 from rankfill import PCR, LowRankImputer, completion
-from rankfill._factor_fit.full import statistics
+from rankfill._factor.fit.full import statistics
+from rankfill._factor.model import FactorModel
 from rankfill._kernels import cells as cell_loops
 from rankfill._kernels import descent, packed, threads
-from rankfill._model import FactorModel
-from rankfill._observed import observe
-from rankfill._solvers.descent import FactoredLoss
-from rankfill._solvers.slack import Slack
+from rankfill._numerics.solvers.descent import FactoredLoss
+from rankfill._numerics.solvers.slack import Slack
+from rankfill._table import observe
 
 NOISE = 0.05
 SMALL = semi_random(30, 2, 0.5, seed=1)[0]

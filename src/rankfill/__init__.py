@@ -18,27 +18,27 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from rankfill._base.warn import OutlierWarning
     from rankfill._estimators.classifier import LowRankClassifier
     from rankfill._estimators.imputer import LowRankImputer
     from rankfill._estimators.pca import PCA
     from rankfill._estimators.pcr import PCR
     from rankfill._estimators.regressor import LowRankRegressor
     from rankfill._estimators.sparse_pca import SparsePCA
+    from rankfill._inference.pooling import pool
     from rankfill._model_file.archive import load, save
-    from rankfill._pooling import pool
-    from rankfill._warn import OutlierWarning
 
 # Names load on first use, so that `rankfill --help` starts without NumPy or Numba.
 _HOMES = {
     "LowRankClassifier": "_estimators.classifier",
     "LowRankImputer": "_estimators.imputer",
     "LowRankRegressor": "_estimators.regressor",
-    "OutlierWarning": "_warn",
+    "OutlierWarning": "_base.warn",
     "PCA": "_estimators.pca",
     "PCR": "_estimators.pcr",
     "SparsePCA": "_estimators.sparse_pca",
     "load": "_model_file.archive",
-    "pool": "_pooling",
+    "pool": "_inference.pooling",
     "save": "_model_file.archive",
 }
 _SUBMODULES = ("completion", "covariance", "datasets", "plot", "sketch", "sparse_pca")

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankfill._eigen import fix_signs, top_eigenpairs
-from rankfill._model import FactorModel, infer
-from rankfill._model.filled_rows import FillBounds, FilledRows
-from rankfill._observed import Block
+from rankfill._base.types import Floats
+from rankfill._base.warn import warn
+from rankfill._distribution.filled_rows import FillBounds, FilledRows
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._numerics.eigen import fix_signs, top_eigenpairs
 from rankfill._pipeline import Fit, expected_squares
-from rankfill._types import Floats
-from rankfill._warn import warn
+from rankfill._table import Block
 
 # Regression looks at every axis of a table with at most this many rows or columns.
 _ALL_AXES = 512

@@ -6,8 +6,37 @@ from operator import attrgetter
 
 import numpy as np
 
-from rankfill._cautions import warn_of_weak_fills
-from rankfill._columns import (
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.local import LocalCorrection
+from rankfill._distribution.model import LowRankModel
+from rankfill._distribution.neighbours import with_neighbours
+from rankfill._distribution.screen import FURTHEST
+from rankfill._factor.fit.paper import learn_by_paper
+from rankfill._factor.fit.refit import learn_by_refit
+from rankfill._factor.fit.settings import Learned, Settings
+from rankfill._factor.fit.support import supported
+from rankfill._factor.fit.uncertainty import parameter_posterior
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._factor.parameters import FactorUncertainty, NormalPosterior
+from rankfill._stages.missingness import with_low_holes
+from rankfill._stages.mixtures.fit import FoldMixtures
+from rankfill._stages.mixtures.stage import wants_mixtures
+from rankfill._stages.outliers.stage import Screened
+from rankfill._stages.relations import exact_relations
+from rankfill._stages.time.stage import error_in_gaps, learn_dynamics
+from rankfill._stages.transforms.choice import chosen_scales, in_table_units
+from rankfill._stages.transforms.common import common_logarithms
+from rankfill._table import Block, Observed
+from rankfill._table.cells import Cells
+from rankfill._table.columns import check_columns, summarize_block
+from rankfill._table.folds import Folds
+from rankfill._table.groups import Groups, with_weights
+from rankfill._table.kinds import Coding, Transforms
+from rankfill._table.kinds.describe import Described
+from rankfill._table.overlap import find_overlap
+from rankfill._validation.cautions import warn_of_weak_fills
+from rankfill._validation.columns import (
     Standardized,
     encode,
     own_units,
@@ -15,38 +44,11 @@ from rankfill._columns import (
     standardize,
     with_borrowed_units,
 )
-from rankfill._factor_fit.paper import learn_by_paper
-from rankfill._factor_fit.refit import learn_by_refit
-from rankfill._factor_fit.settings import Learned, Settings
-from rankfill._factor_fit.support import supported
-from rankfill._factor_fit.uncertainty import parameter_posterior
-from rankfill._kinds import Coding, Scales
-from rankfill._kinds.describe import Described
-from rankfill._links import find_links
-from rankfill._local.mixture_fit import FoldMixtures
-from rankfill._local.need import wants_mixtures
-from rankfill._low_holes import with_low_holes
-from rankfill._model import FactorModel, LowRankModel, infer
-from rankfill._model.local import LocalCorrection
-from rankfill._model.neighbours import with_neighbours
-from rankfill._model.parameters import FactorUncertainty, NormalPosterior
-from rankfill._model.screen import FURTHEST
-from rankfill._observed import Block, Observed
-from rankfill._observed.cells import Cells
-from rankfill._observed.columns import check_columns, summarize_block
-from rankfill._skew.choice import chosen_scales, in_table_units
-from rankfill._skew.common import common_logarithms
-from rankfill._skew.relations import exact_relations
-from rankfill._time.stage import error_in_gaps, learn_dynamics
-from rankfill._types import Floats, Ints
-from rankfill._validation.fill_error import FillError, Outliers, Yardstick
+from rankfill._validation.fill_error import ErrorMetric, FillError, Outliers
 from rankfill._validation.fold_models import FoldModels
-from rankfill._validation.folds import Folds
-from rankfill._validation.groups import Groups, with_weights
 from rankfill._validation.hidden_labels import label_law
 from rankfill._validation.stage import Validated, validate
 from rankfill._validation.unusual import Unscreened
-from rankfill._wrong_cells.stage import Screened
 
 METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
 
@@ -65,9 +67,35 @@ class Fit:
     """(working,) what `scale` asks for: each number's size, or 1."""
     counts: Floats
     """The observed cells of each modelled column."""
-    yardstick: Yardstick
+    yardstick: ErrorMetric
     n_outliers: Floats
     """(d,) the cells of each of the table's columns that are set aside."""
+    raw: Observed
+    """The table as it was given."""
+    described: Described
+
+    @property
+    def models(self) -> FoldModels:
+        """The factor models of the folds."""
+        return self.validated.models
+
+    @property
+    def folds(self) -> Folds:
+        """The folds that every stage uses."""
+        return self.models.folds
+
+    def model_without(self, fold: int) -> LowRankModel:
+        """Return the whole model, as it is learned without the rows of a fold."""
+        factors, local = self.models.without(fold), self.model.local
+        if local and self.models.mixtures:
+            local = replace(local, mixtures=self.models.mixtures(fold, factors))
+        return replace(self.model, factors=factors, local=local)
+
+    def as_new_rows(self) -> Observed:
+        """Return `raw` as `ask` takes it."""
+        if self.model.dynamics is None or self.raw.timeline is None:
+            return self.raw
+        return with_neighbours(self.raw, self.raw.timeline, self.model)
 
     @property
     def has_holes(self) -> bool:
@@ -120,7 +148,7 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
 
     table, model = columns.table, LowRankModel(coding, units, learned.factors, hole_curve=curve)
     models = FoldModels(table, folds, columns.counts.sum(), learned.factors, learned.relearn)
-    yardstick, mixtures = Yardstick(coding, units, own, columns.counts, columns.spreads), None
+    yardstick, mixtures = ErrorMetric(coding, units, own, columns.counts, columns.spreads), None
     if wants_mixtures(models, learned, settings):
         mixtures = FoldMixtures.of(models, ~yardstick.are_numbers, learned.row_weights)
         models = replace(models, mixtures=mixtures.without)
@@ -157,7 +185,14 @@ def fit_model(screened: Screened, settings: Settings) -> Fit:
         screens=screened.is_on,
         relations=settings.relations and settings.relations.exact(),
     )
-    by_column = divisors, columns.counts, yardstick, screened.counts
+    by_column = (
+        divisors,
+        columns.counts,
+        yardstick,
+        screened.counts,
+        screened.raw,
+        screened.raw_described,
+    )
     return Fit(settings, model, learned, table, validated, *by_column)
 
 
@@ -167,7 +202,7 @@ def with_dynamics(fit: Fit, screened: Screened, *, causal: bool) -> Fit:
     if timeline is None or not model.units.modelled.any():
         return fit
 
-    models = fit.validated.models
+    models = fit.models
 
     def blind(rows: Ints, columns: Ints) -> LowRankModel:
         """Return the model as it would be without these cells."""
@@ -234,7 +269,7 @@ def _standardized(
 
 
 def _on_scales(
-    scales: Scales | None,
+    scales: Transforms | None,
     screened: Screened,
     working: Observed,
     columns: Standardized,
@@ -255,7 +290,7 @@ def _on_scales(
 
 def _working_scales(
     columns: Standardized, described: Described, folds: Folds, settings: Settings
-) -> Scales | None:
+) -> Transforms | None:
     """Return the scales of all the table's columns, if any column is better off with a new one."""
     coding, units = described.coding, columns.units
     allowed = described.may_rescale
@@ -267,7 +302,7 @@ def _working_scales(
     ):
         return None
     found = in_table_units(found, units.shift[units.modelled], units.scale[units.modelled])
-    wide = Scales(*(coding.numbers(units.widen(field)) for field in vars(found).values()))
+    wide = Transforms(*(coding.numbers(units.widen(field)) for field in vars(found).values()))
     return wide.where(wide.used, coding.scales)
 
 
@@ -316,7 +351,7 @@ def learn_factors(columns: Standardized, settings: Settings) -> Learned:
         return supported(learned, columns.table, columns.counts)
     learned, links = (
         learn_by_paper(columns.table, settings),
-        find_links(columns.table, columns.counts),
+        find_overlap(columns.table, columns.counts),
     )
     return replace(learned, row_weights=settings.groups.weights(0), links=links)
 

@@ -4,10 +4,10 @@ The program numbers are those of Bhaskara, Ruwanpathirana and Wijewardena, "Prin
 Regression with Semirandom Observations via Matrix Completion", AISTATS 2021.
 """
 
-from rankfill._solvers.factorized import factorized
-from rankfill._solvers.hsvt import hsvt
-from rankfill._solvers.result import Completion
-from rankfill._solvers.sdp import sdp
-from rankfill._solvers.soft_impute import soft_impute
+from rankfill._numerics.solvers.factorized import factorized
+from rankfill._numerics.solvers.hsvt import hsvt
+from rankfill._numerics.solvers.result import Completion
+from rankfill._numerics.solvers.sdp import sdp
+from rankfill._numerics.solvers.soft_impute import soft_impute
 
 __all__ = ["Completion", "factorized", "hsvt", "sdp", "soft_impute"]

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._covariance.estimates import Tally, debiased, pairwise
+from rankfill._base.options import choice, number
 from rankfill._kernels import threads
-from rankfill._observed import Block, Observed, observe, summarize
-from rankfill._observed.numbers import is_lazy
-from rankfill._options import choice, number
+from rankfill._numerics.covariance.estimates import Tally, debiased, pairwise
+from rankfill._table import Block, Observed, observe, summarize
+from rankfill._table.numbers import is_lazy
 
 __all__ = ["debiased_covariance", "pairwise_covariance"]
 
@@ -72,7 +72,7 @@ def _tally(X: Any, center: bool) -> Tally:
     choice("center", center, (True, False))
     observed: Observed
     if is_lazy(X):
-        from rankfill._distributed import observe_collection
+        from rankfill._table.distributed import observe_collection
 
         observed = observe_collection(X, count_rows=True, absent="missing")
     else:

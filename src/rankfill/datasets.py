@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rankfill._options import number, rank_within, whole_number
-from rankfill._types import Bools, Floats
+from rankfill._base.options import number, rank_within, whole_number
+from rankfill._base.types import Bools, Floats
 
 __all__ = ["diagonal_blocks_mask", "largest_values_mask", "low_rank", "rate_mask", "uneven_mask"]
 

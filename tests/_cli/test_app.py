@@ -10,7 +10,7 @@ import pytest
 
 import rankfill
 from rankfill import _cli
-from rankfill._io.output import Output
+from rankfill._files.output import Output
 
 HEAVY = {"numpy", "scipy", "sklearn", "numba", "pandas", "matplotlib", "dask", "jinja2", "pyarrow"}
 

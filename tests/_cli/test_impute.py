@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rankfill import LowRankImputer
-from rankfill._io.options import ReadOptions
-from rankfill._io.reader import read_table
+from rankfill._files.options import ReadOptions
+from rankfill._files.reader import read_table
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])

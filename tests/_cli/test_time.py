@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from benchmarks.timed import gaps, plant
 from rankfill import PCR, load, save
-from rankfill._io.times import read_times
+from rankfill._files.times import read_times
 
 OUTAGE = Path(__file__).parents[1] / "cases" / "sensor-outage.csv"
 

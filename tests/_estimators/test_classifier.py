@@ -9,8 +9,8 @@ from sklearn.metrics import log_loss
 
 from benchmarks.tables import to_cells
 from rankfill import LowRankClassifier
-from rankfill._classification import classification
-from rankfill._classification.logistic import Examples
+from rankfill._supervised.classification import classification
+from rankfill._supervised.classification.logistic import Examples
 
 NAMES = np.array(["ash", "birch", "oak"])
 

@@ -13,7 +13,7 @@ from benchmarks import extremes
 from benchmarks.cells import moves
 from benchmarks.tables import to_cells
 from rankfill import PCR, LowRankClassifier, LowRankRegressor, OutlierWarning, load, save
-from rankfill._validation.folds import Folds
+from rankfill._table.folds import Folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::rankfill.OutlierWarning")
 

@@ -7,10 +7,10 @@ from benchmarks import extremes, situations
 from benchmarks.situations import factor_table, holed
 from benchmarks.tables import real_table, to_cells
 from rankfill import PCA, PCR, LowRankImputer
-from rankfill._model import FactorModel
-from rankfill._observed import observe
+from rankfill._factor.model import FactorModel
+from rankfill._table import observe
+from rankfill._table.folds import Folds
 from rankfill._validation.fold_models import FoldModels
-from rankfill._validation.folds import Folds
 from rankfill._validation.noise_floor import noise_factor
 
 

@@ -8,12 +8,12 @@ from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from rankfill import datasets
-from rankfill._solvers import spectrum
-from rankfill._solvers.box import BoxProblem
-from rankfill._solvers.input import unit_cells
-from rankfill._solvers.sdp import certificate
-from rankfill._solvers.sdp_dense import solve_dense
-from rankfill._solvers.sdp_factored import FactoredRoute
+from rankfill._numerics.solvers import spectrum
+from rankfill._numerics.solvers.box import BoxProblem
+from rankfill._numerics.solvers.input import unit_cells
+from rankfill._numerics.solvers.sdp import certificate
+from rankfill._numerics.solvers.sdp_dense import solve_dense
+from rankfill._numerics.solvers.sdp_factored import FactoredRoute
 from rankfill.completion import sdp, soft_impute
 
 

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from rankfill import LowRankImputer, datasets
-from rankfill._solvers.box import BoxProblem
-from rankfill._solvers.input import unit_boxes
-from rankfill._solvers.sdp import certificate
-from rankfill._solvers.sdp_dense import solve_dense
-from rankfill._solvers.sdp_factored import FactoredRoute
+from rankfill._numerics.solvers.box import BoxProblem
+from rankfill._numerics.solvers.input import unit_boxes
+from rankfill._numerics.solvers.sdp import certificate
+from rankfill._numerics.solvers.sdp_dense import solve_dense
+from rankfill._numerics.solvers.sdp_factored import FactoredRoute
 from rankfill.completion import hsvt, sdp
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from rankfill._covariance.operators import Dense, Factored, Wrapped, project_out
+from rankfill._numerics.covariance.operators import Dense, Factored, Wrapped, project_out
 
 
 def operators(size):

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from rankfill._covariance.operators import Dense
+from rankfill._numerics.covariance.operators import Dense
 from rankfill._sparse_pca.exact import Prover
 from rankfill._sparse_pca.search import on_support
 from rankfill.covariance import debiased_covariance, pairwise_covariance

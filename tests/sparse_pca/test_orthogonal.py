@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from rankfill._covariance.operators import Dense, Factored
+from rankfill._numerics.covariance.operators import Dense, Factored
 from rankfill._sparse_pca.orthogonal import adjusted_variances, components
 
 

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from rankfill import __version__
 from rankfill._cli.console import command
 from rankfill._cli.options import ClusterOptions, ModelOptions
-from rankfill._io.options import ReadOptions
+from rankfill._files.options import ReadOptions
 
 app = typer.Typer(
     add_completion=False,

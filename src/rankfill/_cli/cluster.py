@@ -13,20 +13,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rankfill._base.warn import outliers_unnamed
 from rankfill._cli.console import Summary, note
 from rankfill._cli.fitting import fit_and_seek_curves, summarise
 from rankfill._cli.options import ClusterOptions
 from rankfill._cli.results import free_names, match_columns, result_names, row_results
-from rankfill._io import parts
-from rankfill._io.folders import part_path
-from rankfill._io.names import NameIndex, counted, listed
-from rankfill._io.options import ReadOptions
-from rankfill._io.parquet import write_parquet
-from rankfill._io.stored import Kept, Stored
+from rankfill._files import parts
+from rankfill._files.folders import part_path
+from rankfill._files.names import NameIndex, counted, listed
+from rankfill._files.options import ReadOptions
+from rankfill._files.parquet import write_parquet
+from rankfill._files.stored import Kept, Stored
 from rankfill._model_file.habits import FileHabits
 from rankfill._report.cells import by_number, wrong_facts
 from rankfill._report.facts import curve_facts
-from rankfill._warn import outliers_unnamed
 
 Columns = dict[str, Stored]
 

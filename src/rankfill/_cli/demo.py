@@ -15,14 +15,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import rankfill
+from rankfill._base.types import Floats
 from rankfill._cli import files, fit, predict
 from rankfill._cli.console import Summary, working
 from rankfill._cli.options import ClusterOptions, ModelOptions
-from rankfill._io.options import ReadOptions
-from rankfill._io.output import Output
-from rankfill._io.reader import read_table
-from rankfill._io.writer import write_table
-from rankfill._types import Floats
+from rankfill._files.options import ReadOptions
+from rankfill._files.output import Output
+from rankfill._files.reader import read_table
+from rankfill._files.writer import write_table
 from rankfill.datasets import uneven_mask
 
 _TARGET = "worst concave points"

@@ -6,9 +6,9 @@ import numpy as np
 
 from rankfill._cli.console import note
 from rankfill._cli.results import beside, class_names, prediction_names, target_names
-from rankfill._io.output import Output
-from rankfill._io.stored import Kept
-from rankfill._io.table import Cells, Table, text_array
+from rankfill._files.output import Output
+from rankfill._files.stored import Kept
+from rankfill._files.table import Cells, Table, text_array
 
 
 def coefficients(model: Any) -> Output:

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rankfill._cli.console import note
-from rankfill._io.options import ReadOptions
-from rankfill._io.reader import read_table
-from rankfill._io.table import Table
-from rankfill._io.writer import output_format
+from rankfill._files.options import ReadOptions
+from rankfill._files.reader import read_table
+from rankfill._files.table import Table
+from rankfill._files.writer import output_format
 from rankfill._report.survey import suspicions
 
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rankfill._base.types import Bools, Floats, Ints
 from rankfill._cli.results import free_names
-from rankfill._io.long import long_label
-from rankfill._io.names import quoted
-from rankfill._io.options import ReadOptions
-from rankfill._io.output import Output
-from rankfill._io.reader import read_table
-from rankfill._io.stored import Kept, Stored, joined
-from rankfill._io.table import Cells, Table, text_array, with_nan
-from rankfill._model.wrong_cells import WrongCells
-from rankfill._types import Bools, Floats, Ints
+from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._files.long import long_label
+from rankfill._files.names import quoted
+from rankfill._files.options import ReadOptions
+from rankfill._files.output import Output
+from rankfill._files.reader import read_table
+from rankfill._files.stored import Kept, Stored, joined
+from rankfill._files.table import Cells, Table, text_array, with_nan
 
 MAX_LISTED_CELLS = 20_000_000
 _CELLS_PER_PASS = 5_000_000
@@ -30,7 +30,7 @@ class Filling:
 
     model: Any
     table: Table
-    wrong: WrongCells | None
+    wrong: CellOutliers | None
     # Of a long table: the cells to write.
     chosen: Chosen | None = None
     repair: bool = False
@@ -106,9 +106,9 @@ class Filling:
         is_known: Bools = ~np.isin(text_array(table.numeric), list(self.empty))
         return np.asarray(is_hole & is_known[columns])
 
-    def _repairs(self) -> WrongCells:
+    def _repairs(self) -> CellOutliers:
         """The wrong cells, with the values that they are written with as the expected ones."""
-        wrong = self.wrong or WrongCells.none()
+        wrong = self.wrong or CellOutliers.none()
         return wrong if self.repair else replace(wrong, expected=wrong.found)
 
     def _wide(self, complete: Any) -> Output:

@@ -11,11 +11,11 @@ from rankfill._cli import exports, files
 from rankfill._cli.console import Summary, note, working
 from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
-from rankfill._io.grid import cell_text
-from rankfill._io.names import NameIndex, counted, listed, quoted
-from rankfill._io.options import ReadOptions
-from rankfill._io.table import Table
-from rankfill._io.writer import write_tables
+from rankfill._files.grid import cell_text
+from rankfill._files.names import NameIndex, counted, listed, quoted
+from rankfill._files.options import ReadOptions
+from rankfill._files.table import Table
+from rankfill._files.writer import write_tables
 
 
 def run(

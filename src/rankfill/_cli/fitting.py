@@ -12,10 +12,10 @@ import numpy as np
 import rankfill
 from rankfill._cli.console import Summary, note
 from rankfill._cli.kinds import kinds_of, limits_of
-from rankfill._io.atomic import replacing
-from rankfill._io.names import listed
-from rankfill._io.options import ReadOptions
-from rankfill._io.table import Table, text_array
+from rankfill._files.atomic import replacing
+from rankfill._files.names import listed
+from rankfill._files.options import ReadOptions
+from rankfill._files.table import Table, text_array
 from rankfill._model_file.habits import FileHabits
 from rankfill._report.cells import hole_facts, limit_facts, wrong_facts
 from rankfill._report.facts import Fact, curve_facts, model_facts, table_facts

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import rankfill
+from rankfill._base.options import share
 from rankfill._cli import files
 from rankfill._cli.console import Summary, working
 from rankfill._cli.filled import Filling, chosen_cells, count_filled, stacked
 from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
-from rankfill._io.folders import check_replaceable, replacing_folder
-from rankfill._io.names import counted
-from rankfill._io.options import ReadOptions
-from rankfill._io.writer import write_tables
-from rankfill._options import share
+from rankfill._files.folders import check_replaceable, replacing_folder
+from rankfill._files.names import counted
+from rankfill._files.options import ReadOptions
+from rankfill._files.writer import write_tables
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,17 +10,17 @@ import numpy as np
 
 from rankfill._cli.console import Summary, working
 from rankfill._cli.kinds import kinds_of
-from rankfill._holes import missing_shares
-from rankfill._io.names import counted, listed, quoted
-from rankfill._io.options import ReadOptions
-from rankfill._io.reader import read_table
-from rankfill._io.table import Table
-from rankfill._kinds.asked import asked_kinds
-from rankfill._kinds.describe import describe
-from rankfill._observed import observe
+from rankfill._files.names import counted, listed, quoted
+from rankfill._files.options import ReadOptions
+from rankfill._files.reader import read_table
+from rankfill._files.table import Table
 from rankfill._report.cells import limit_facts
 from rankfill._report.kinds import kind_text
 from rankfill._report.survey import Survey, percent, survey, suspicions
+from rankfill._table import observe
+from rankfill._table.kinds.asked import asked_kinds
+from rankfill._table.kinds.describe import describe
+from rankfill._table.patterns import missing_shares
 
 _MAP_ROWS, _MAP_COLUMNS = 12, 64
 _WIDTH, _MOST_NAMED = 88, 60

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from rankfill._io.table import Table
-from rankfill._kinds.levels import whole_values
-from rankfill._observed import observe
-from rankfill._observed.columns import summarize_block
+from rankfill._files.table import Table
+from rankfill._table import observe
+from rankfill._table.columns import summarize_block
+from rankfill._table.kinds.levels import whole_values
 
 
 def kinds_of(table: Table) -> Any:

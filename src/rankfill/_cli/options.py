@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from rankfill._io.options import ReadOptions
+from rankfill._files.options import ReadOptions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,12 +14,12 @@ from rankfill._cli.console import Summary, note, working
 from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._cli.results import beside, component_names, row_results
-from rankfill._io.folders import check_replaceable, replacing_folder
-from rankfill._io.names import NameIndex
-from rankfill._io.options import ReadOptions
-from rankfill._io.output import Output
-from rankfill._io.table import Table, text_array
-from rankfill._io.writer import output_format, write_tables
+from rankfill._files.folders import check_replaceable, replacing_folder
+from rankfill._files.names import NameIndex
+from rankfill._files.options import ReadOptions
+from rankfill._files.output import Output
+from rankfill._files.table import Table, text_array
+from rankfill._files.writer import output_format, write_tables
 from rankfill._report.verdict import correlated_scores, dominance
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import rankfill
+from rankfill._base.options import share
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
 from rankfill._cli.filled import Filling, chosen_cells, count_filled
@@ -22,18 +23,17 @@ from rankfill._cli.results import (
     row_results,
     target_names,
 )
-from rankfill._io.atomic import replacing
-from rankfill._io.folders import check_replaceable, replacing_folder
-from rankfill._io.names import NameIndex, counted, listed
-from rankfill._io.options import ReadOptions
-from rankfill._io.table import Table, with_nan
-from rankfill._io.writer import write_tables
+from rankfill._files.atomic import replacing
+from rankfill._files.folders import check_replaceable, replacing_folder
+from rankfill._files.names import NameIndex, counted, listed
+from rankfill._files.options import ReadOptions
+from rankfill._files.table import Table, with_nan
+from rankfill._files.writer import write_tables
 from rankfill._model_file.habits import FileHabits
-from rankfill._observed import observe
-from rankfill._options import share
 from rankfill._report.agreement import Agreement, ClassAgreement
 from rankfill._report.cells import wrong_facts
 from rankfill._report.survey import survey
+from rankfill._table import observe
 
 
 def run(

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rankfill._cli.console import note
-from rankfill._io.grid import cell_text
-from rankfill._io.names import NameIndex, counted, listed, quoted
-from rankfill._io.output import Output
-from rankfill._io.table import Cells, Table, text_array
+from rankfill._files.grid import cell_text
+from rankfill._files.names import NameIndex, counted, listed, quoted
+from rankfill._files.output import Output
+from rankfill._files.table import Cells, Table, text_array
 
 _PREDICTED = ("prediction", "lower", "upper")
 

@@ -11,6 +11,13 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from rankfill._base.options import choice, is_auto
+from rankfill._base.progress import printing
+from rankfill._base.warn import outliers_unnamed
+from rankfill._distribution.model import LowRankModel
+from rankfill._distribution.neighbours import with_neighbours
+from rankfill._distribution.set_aside import with_outliers_named
+from rankfill._distribution.wrong_cells import CellOutliers
 from rankfill._estimators.cell_options import (
     CELL_PARAMETERS,
     asked_limits,
@@ -19,31 +26,26 @@ from rankfill._estimators.cell_options import (
 )
 from rankfill._estimators.frames import labels_to_fit
 from rankfill._estimators.labels import as_labels, as_text, check_labels
+from rankfill._estimators.options import TableOptions
 from rankfill._estimators.times import TIME_PARAMETER, timeline_of, without_times
-from rankfill._factor_fit.settings import Settings
+from rankfill._factor.fit.settings import Settings
 from rankfill._kernels import threads
-from rankfill._kinds.asked import asked_kinds
-from rankfill._kinds.describe import Described, KeptLabels, describe
-from rankfill._kinds.new_rows import checked
-from rankfill._model import LowRankModel
-from rankfill._model.neighbours import with_neighbours
-from rankfill._model.set_aside import with_outliers_named
-from rankfill._model.wrong_cells import WrongCells
-from rankfill._observed import Observed, observe
-from rankfill._observed.labels import Labels, numeric_categoricals
-from rankfill._observed.limits import Limits
-from rankfill._observed.numbers import is_frame, is_lazy
-from rankfill._options import choice, is_auto
-from rankfill._progress import printing
-from rankfill._validation.folds import Folds
-from rankfill._warn import outliers_unnamed
-from rankfill._wrong_cells.pilot import IN_ALL, Trust, has_far_cells
-from rankfill._wrong_cells.stage import Screened
+from rankfill._stages.outliers.pilot import IN_ALL, Trust, has_far_cells
+from rankfill._stages.outliers.stage import Screened
+from rankfill._table import Observed, observe
+from rankfill._table.folds import Folds
+from rankfill._table.kinds.asked import asked_kinds
+from rankfill._table.kinds.describe import Described, KeptLabels, describe
+from rankfill._table.kinds.new_rows import checked
+from rankfill._table.labels import Labels, numeric_categoricals
+from rankfill._table.limits import Limits
+from rankfill._table.numbers import is_frame, is_lazy
+from rankfill._validation.comparison import Step
 
 _OPTIONAL_STATE = ("_column_labels", "_limits", "_file", "_rmse_without_outliers")
 
 
-class TableEstimator(BaseEstimator):  # type: ignore[misc]
+class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     """An estimator of tables with holes."""
 
     # Without a request, scikit-learn would refuse to route groups to a splitter past us.
@@ -51,15 +53,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     _shared_docs: ClassVar[dict[str, str]] = {}
     _trust: ClassVar[Trust] = IN_ALL
 
-    absent: str
-    n_jobs: int | None
-    verbose: bool
-    kinds: Any
-    robust: bool | str
-    censored_below: Any
-    censored_above: Any
-    holes: str
     time: Any = None
+    _steps: list[Step]
     n_features_in_: int
     _limits: Limits | None = None
     _model: LowRankModel
@@ -88,6 +83,15 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         return [
             keys[j] for j in np.flatnonzero(model.screen.active & model.screen.judged(model.coding))
         ]
+
+    @property
+    def steps_(self) -> Any:
+        """A frame of the automatic steps: each `step`, its held-out `gain`, and if it is `kept`."""
+        from pandas import DataFrame
+
+        rows = [(step.name, step.gain, step.kept) for step in self._steps]
+        frame = DataFrame(rows, columns=["step", "gain", "kept"])
+        return frame.astype({"step": str, "gain": float, "kept": bool})
 
     @property
     def kinds_(self) -> dict[Any, str | tuple[float, float]]:
@@ -154,12 +158,12 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         warn_of_gross_cells(searched.switched_on())
         return searched
 
-    def _wrong_cells(self, X: Any) -> WrongCells | None:
+    def _wrong_cells(self, X: Any) -> CellOutliers | None:
         """List a table's wrong cells, if the fit has learned a screen."""
         if self._model.screen is None:
             return None
         with self._reading(X, numbered=True, judging=True) as observed:
-            return WrongCells.of(observed, self._model)
+            return CellOutliers.of(observed, self._model)
 
     def _holes_are_low(self) -> bool:
         choice("holes", self.holes, ("random", "low"))
@@ -199,6 +203,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
                 for name in earlier:
                     if name.endswith("_") or name in _OPTIONAL_STATE:
                         delattr(self, name)
+                self._steps = []
             with threads(self.n_jobs), printing(self.verbose):
                 observed = self._observe_in_order(X, fitting, numbered)
                 if not (fitting or (judging and self._is_causal)):
@@ -245,7 +250,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             limits = self._asked_limits(names, len(names)) if names else None
         labels = self._labels_of(X, fitting, limits)
         if is_lazy(X):
-            from rankfill._distributed import header_of, observe_collection
+            from rankfill._table.distributed import header_of, observe_collection
 
             observed = observe_collection(
                 X, count_rows=numbered, absent=self.absent, labels=labels, limits=limits

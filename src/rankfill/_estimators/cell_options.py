@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._kinds.asked import Asked
-from rankfill._kinds.category import CATEGORY
-from rankfill._observed.columns import listed_columns
-from rankfill._observed.limits import Limits
-from rankfill._observed.table import column_name
-from rankfill._options import by_position
-from rankfill._types import Floats
-from rankfill._warn import warn
-from rankfill._wrong_cells.stage import Screened
+from rankfill._base.options import by_position
+from rankfill._base.types import Floats
+from rankfill._base.warn import warn
+from rankfill._stages.outliers.stage import Screened
+from rankfill._table.columns import listed_columns
+from rankfill._table.kinds.asked import Asked
+from rankfill._table.kinds.category import CATEGORY
+from rankfill._table.limits import Limits
+from rankfill._table.table import column_name
 
 # Wrong cells are worth a warning if they raise their column's variance by this factor.
 _GROSS = 1.5

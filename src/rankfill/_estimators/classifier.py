@@ -1,29 +1,29 @@
 """The classifier."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from rankfill._classification.classes import class_codes
-from rankfill._classification.classification import Scored, class_probabilities, classify
+from rankfill._base.types import Floats
+from rankfill._distribution.predictive import ask
 from rankfill._estimators.predicting import PredictingEstimator
-from rankfill._factor_fit.settings import Settings
-from rankfill._kinds.category import are_ids
-from rankfill._local.importances import importances
-from rankfill._model import ask
-from rankfill._observed import Observed
-from rankfill._observed.numbers import is_lazy
-from rankfill._observed.targets import target_names
+from rankfill._pipeline import Fit
+from rankfill._supervised.classification.classes import class_codes
+from rankfill._supervised.classification.classification import Scored, class_probabilities, classify
+from rankfill._supervised.kernel.importances import importances
 from rankfill._supervised.training import Trained
-from rankfill._types import Floats
-from rankfill._wrong_cells.stage import Screened
+from rankfill._table import Observed
+from rankfill._table.kinds.category import are_ids
+from rankfill._table.numbers import is_lazy
+from rankfill._table.targets import target_names
 
 # With no more rows than this, classes of one row each may be meant.
 _FEW_ROWS = 20
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[misc]
     """Predict classes from a table with holes.
 
@@ -60,50 +60,8 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     {attributes}
     """
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        method: str = "auto",
-        kinds: Any = "auto",
-        robust: bool | str = "auto",
-        censored_below: Any = None,
-        censored_above: Any = None,
-        holes: str = "random",
-        time: str | None = None,
-        nonlinear: bool | str = "auto",
-        noise: Any = None,
-        center: bool = True,
-        scale: bool = True,
-        penalty: float | str = "auto",
-        max_rank: int | None = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-        absent: str = "missing",
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.kinds = kinds
-        self.robust = robust
-        self.censored_below = censored_below
-        self.censored_above = censored_above
-        self.holes = holes
-        self.time = time
-        self.nonlinear = nonlinear
-        self.noise = noise
-        self.center = center
-        self.scale = scale
-        self.penalty = penalty
-        self.max_rank = max_rank
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.absent = absent
+    time: str | None = None
+    nonlinear: bool | str = "auto"
 
     @property
     def nonlinear_(self) -> bool:
@@ -134,16 +92,20 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
                 self._curves(self.nonlinear),
             )
 
-            def learn(screened: Screened, settings: Settings) -> Trained[Scored]:
-                settings = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
-                fit = self._fit_model(screened, settings, rescale=self.scale)
-                scored = classify(fit, self._in_time(observed, fit.model), codes, nonlinear)
+            def learn(fit: Fit) -> Trained[Scored]:
+                scored = classify(fit, fit.as_new_rows(), codes, nonlinear)
                 held_out = scored.classification.held_out.as_targets()
                 return Trained(fit, scored, held_out, scored.of_line)
 
-            settings, curved = self._settings(observed, rank, groups), nonlinear is not False
             trained = self._train(
-                observed, described, settings, learn, codes[:, None], curved=curved
+                observed,
+                described,
+                rank,
+                groups,
+                learn,
+                codes[:, None],
+                nonlinear=nonlinear,
+                rescale=self.scale,
             )
             found, self.cv_accuracy_, self.cv_log_loss_, _ = trained.result
             self._classification, slopes = found, found.slopes - found.slopes.mean(axis=0)

@@ -5,16 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rankfill._estimators.base import TableEstimator
-from rankfill._factor_fit.priors import REFUTING_RATIO
-from rankfill._factor_fit.settings import Settings
-from rankfill._kinds.describe import Described
-from rankfill._model import NOISE_FLOOR
-from rankfill._model.diagnostics import Diagnostics, diagnose
-from rankfill._model.set_aside import warn_of_outliers
-from rankfill._observed import Observed
-from rankfill._observed.columns import listed_columns
-from rankfill._options import (
+from rankfill._base.options import (
     choice,
     is_auto,
     number,
@@ -24,11 +15,21 @@ from rankfill._options import (
     share,
     whole_number,
 )
+from rankfill._base.types import Floats
+from rankfill._base.warn import warn
+from rankfill._distribution.diagnostics import Diagnostics, diagnose
+from rankfill._distribution.set_aside import warn_of_outliers
+from rankfill._estimators.base import TableEstimator
+from rankfill._estimators.options import CompletionOptions
+from rankfill._factor.fit.priors import REFUTING_RATIO
+from rankfill._factor.fit.settings import Settings
+from rankfill._factor.model import NOISE_FLOOR
 from rankfill._pipeline import METHODS, Fit, fit_model, with_dynamics
-from rankfill._types import Floats
-from rankfill._validation.groups import GroupCounts, Groups, given_groups
-from rankfill._warn import warn
-from rankfill._wrong_cells.stage import Screened
+from rankfill._stages.outliers.stage import Screened
+from rankfill._table import Observed
+from rankfill._table.columns import listed_columns
+from rankfill._table.groups import GroupCounts, Groups, given_groups
+from rankfill._table.kinds.describe import Described
 
 _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
         What the columns hold: "auto", "real", "positive", a range, "log", "count", "ordinal" or
@@ -93,19 +94,8 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
         Only after a fit on a frame whose column names are text."""
 
 
-class CompletingEstimator(TableEstimator):
+class CompletingEstimator(CompletionOptions, TableEstimator):
     """An estimator that ends in a `LowRankModel`."""
-
-    n_components: int | str
-    method: str
-    noise: Any
-    penalty: float | str
-    max_rank: int | None
-    center: bool
-    scale: bool
-    tol: float
-    max_iter: int
-    random_state: Any
 
     _shared_docs: ClassVar = {"parameters": _SHARED_PARAMETERS, "attributes": _SHARED_ATTRIBUTES}
 

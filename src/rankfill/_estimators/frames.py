@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._base.types import Bools, Floats
 from rankfill._estimators.times import without_times
-from rankfill._kinds import Coding
-from rankfill._kinds.asked import AUTO, Asked
-from rankfill._kinds.category import CATEGORY
-from rankfill._kinds.ordinal import ORDINAL
-from rankfill._observed import Block
-from rankfill._observed import labels as text
-from rankfill._observed.limits import Limits, are_limited_numbers
-from rankfill._observed.numbers import is_lazy
-from rankfill._observed.table import column_name
-from rankfill._types import Bools, Floats
+from rankfill._table import Block
+from rankfill._table import labels as text
+from rankfill._table.kinds import Coding
+from rankfill._table.kinds.asked import AUTO, Asked
+from rankfill._table.kinds.category import CATEGORY
+from rankfill._table.kinds.ordinal import ORDINAL
+from rankfill._table.limits import Limits, are_limited_numbers
+from rankfill._table.numbers import is_lazy
+from rankfill._table.table import column_name
 
 
 def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
     """Return the labels of a frame's text columns, unless their kind is one for numbers."""
     if is_lazy(X):
-        from rankfill._distributed import collected_labels
+        from rankfill._table.distributed import collected_labels
 
         found = collected_labels(X)
     else:
@@ -68,7 +68,7 @@ def like(X: Any, rows: Any, coding: Coding) -> Any:
     if not coding.labels:
         return rows
     if is_lazy(X):
-        from rankfill._distributed import mapped_with_parts
+        from rankfill._table.distributed import mapped_with_parts
 
         return mapped_with_parts(partial(_pandas, coding=coding), rows, X)
     return (_polars if hasattr(X, "get_columns") else _pandas)(rows, X, coding)
@@ -77,7 +77,7 @@ def like(X: Any, rows: Any, coding: Coding) -> Any:
 def like_with_times(X: Any, rows: Any, coding: Coding, time: Any, is_a_feature: bool) -> Any:
     """Return (n, d) results as a frame of X's type, with its column of times as it was."""
     if is_lazy(X):
-        from rankfill._distributed import mapped_with_parts
+        from rankfill._table.distributed import mapped_with_parts
 
         return mapped_with_parts(
             lambda own, part: like_with_times(part, own, coding, time, is_a_feature), rows, X

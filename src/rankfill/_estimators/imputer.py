@@ -1,7 +1,7 @@
 """The imputer."""
 
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, Self
 
@@ -10,20 +10,20 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 
+from rankfill._base.options import cell_positions, is_auto, seed_from, share, whole_number
+from rankfill._distribution.draws import draw_parameters, drawn_rows
+from rankfill._distribution.predictive import Predictive, ask, chosen_cells
 from rankfill._estimators.base import Transformer
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._estimators.frames import integer_columns, like, like_with_times, with_all_digits
 from rankfill._estimators.times import time_column, without_times
-from rankfill._model import PredictiveLaw, ask
-from rankfill._model.draws import draw_parameters, drawn_rows
-from rankfill._model.predictive import chosen_cells
-from rankfill._observed import InMemory, Observed
-from rankfill._observed.labels import cells_of, series_of, spelled
-from rankfill._observed.numbers import is_lazy
-from rankfill._options import cell_positions, is_auto, seed_from, share, whole_number
 from rankfill._pipeline import uncertainty_of, with_relations
+from rankfill._table import InMemory, Observed
+from rankfill._table.labels import cells_of, series_of, spelled
+from rankfill._table.numbers import is_lazy
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  # type: ignore[misc]
     """Fill the holes of a table from a low-rank model of it.
 
@@ -55,50 +55,8 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
     {attributes}
     """
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        method: str = "auto",
-        kinds: Any = "auto",
-        robust: bool | str = "auto",
-        censored_below: Any = None,
-        censored_above: Any = None,
-        holes: str = "random",
-        time: str | None = None,
-        nonlinear: bool | str = "auto",
-        noise: Any = None,
-        center: bool = True,
-        scale: bool = True,
-        penalty: float | str = "auto",
-        max_rank: int | None = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-        absent: str = "missing",
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.kinds = kinds
-        self.robust = robust
-        self.censored_below = censored_below
-        self.censored_above = censored_above
-        self.holes = holes
-        self.time = time
-        self.nonlinear = nonlinear
-        self.noise = noise
-        self.center = center
-        self.scale = scale
-        self.penalty = penalty
-        self.max_rank = max_rank
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.absent = absent
+    time: str | None = None
+    nonlinear: bool | str = "auto"
 
     @property
     def nonlinear_(self) -> bool:
@@ -152,7 +110,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             With text columns, a frame of the type of X.
         """
         self._keep_lazy(X)
-        return self._like(X, self._cellwise(X, PredictiveLaw.filled))
+        return self._like(X, self._cellwise(X, Predictive.filled))
 
     def denoise(self, X: Any) -> Any:
         """Return the model's value for every cell, observed or not.
@@ -166,7 +124,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         ndarray of shape (n, d)
             With text columns, a frame of the type of X.
         """
-        return self._like(X, self._cellwise(X, PredictiveLaw.denoised))
+        return self._like(X, self._cellwise(X, Predictive.denoised))
 
     def label_probabilities(self, X: Any, column: Any) -> Any:
         """Return the probability of each label of a category.
@@ -191,7 +149,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
                     f'Column {column!r} does not have the kind "category", as {list(known)} do. '
                     "Name one of those, or fit with that kind for it."
                 )
-            law = PredictiveLaw.label_probabilities, known[column]
+            law = Predictive.label_probabilities, known[column]
             return observed.rowwise(ask, known[column].shares.shape, self._model, *law)
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
@@ -211,7 +169,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             column's range, which may be infinite. In a category they are NaN, and for ordinal text
             they are positions in `categories_`.
         """
-        ends = self._cellwise(X, PredictiveLaw.interval, share("level", level), layers=(2,))
+        ends = self._cellwise(X, Predictive.interval, share("level", level), layers=(2,))
         if self.time in self._keys():
             ends = ends + np.where([key == self.time for key in self._keys()], np.nan, 0)
         return ends[:, 0], ends[:, 1]

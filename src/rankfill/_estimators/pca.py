@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,14 +8,15 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from rankfill._components import as_components, principal_axes, total_squares, variances_of
+from rankfill._distribution.predictive import Predictive, ask
 from rankfill._estimators.base import Transformer
 from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.frames import from_expanded
-from rankfill._model import PredictiveLaw, ask
-from rankfill._observed.numbers import is_lazy, unwrapped
-from rankfill._wrong_cells.pilot import IN_THE_MAJORITY
+from rankfill._stages.outliers.pilot import IN_THE_MAJORITY
+from rankfill._table.numbers import is_lazy, unwrapped
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # type: ignore[misc]
     """Principal components of a table with holes.
 
@@ -46,46 +48,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
     # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
     _trust = IN_THE_MAJORITY
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        method: str = "auto",
-        kinds: Any = "auto",
-        robust: bool | str = "auto",
-        censored_below: Any = None,
-        censored_above: Any = None,
-        holes: str = "random",
-        noise: Any = None,
-        center: bool = True,
-        scale: bool = False,
-        penalty: float | str = "auto",
-        max_rank: int | None = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-        absent: str = "missing",
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.kinds = kinds
-        self.robust = robust
-        self.censored_below = censored_below
-        self.censored_above = censored_above
-        self.holes = holes
-        self.noise = noise
-        self.center = center
-        self.scale = scale
-        self.penalty = penalty
-        self.max_rank = max_rank
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.absent = absent
+    scale: bool = False
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Find the components.
@@ -133,7 +96,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
         """
         self._keep_lazy(X)
         with self._reading(X) as observed:
-            law = PredictiveLaw.linear, self.components_ / self.scale_
+            law = Predictive.linear, self.components_ / self.scale_
             return observed.rowwise(ask, (self.n_components_,), self._model, *law)
 
     def inverse_transform(self, X: Any) -> Any:

@@ -1,27 +1,26 @@
 """Principal component regression."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from rankfill._base.options import is_auto, number
+from rankfill._base.types import Floats
+from rankfill._base.warn import warn
 from rankfill._components import as_components
 from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.regressing import RegressingEstimator
-from rankfill._factor_fit.settings import Settings
-from rankfill._options import is_auto, number
 from rankfill._pipeline import Fit
-from rankfill._regression.curves import clearly_curved
-from rankfill._regression.leverage import Leverage
-from rankfill._regression.predictor import Predictor
-from rankfill._regression.regression import Regression, regress
-from rankfill._regression.targets import least_amount
+from rankfill._supervised.regression.curves import clearly_curved
+from rankfill._supervised.regression.predictor import Predictor
+from rankfill._supervised.regression.regression import Regression, regress
+from rankfill._supervised.regression.targets import least_amount
 from rankfill._supervised.training import Trained
-from rankfill._types import Floats
-from rankfill._warn import warn
-from rankfill._wrong_cells.stage import Screened
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PCR(RegressingEstimator, LinearEstimator):
     """Regression on the principal components of a table with holes.
 
@@ -71,54 +70,9 @@ class PCR(RegressingEstimator, LinearEstimator):
     {attributes}
     """
 
-    _leverage: Leverage | None = None
-
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        method: str = "auto",
-        kinds: Any = "auto",
-        robust: bool | str = "auto",
-        censored_below: Any = None,
-        censored_above: Any = None,
-        holes: str = "random",
-        time: str | None = None,
-        noise: Any = None,
-        center: bool = True,
-        scale: bool = True,
-        alpha: float | str = "auto",
-        target_kind: str = "real",
-        penalty: float | str = "auto",
-        max_rank: int | None = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-        absent: str = "missing",
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.kinds = kinds
-        self.robust = robust
-        self.censored_below = censored_below
-        self.censored_above = censored_above
-        self.holes = holes
-        self.time = time
-        self.noise = noise
-        self.center = center
-        self.scale = scale
-        self.alpha = alpha
-        self.target_kind = target_kind
-        self.penalty = penalty
-        self.max_rank = max_rank
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.absent = absent
+    time: str | None = None
+    alpha: float | str = "auto"
+    target_kind: str = "real"
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Complete the table and fit the regression.
@@ -150,19 +104,20 @@ class PCR(RegressingEstimator, LinearEstimator):
             table, targets, index = self._targets(observed, y)
             rank = None if self.method == "auto" else count
 
-            def learn(screened: Screened, settings: Settings) -> Trained[Regression]:
-                fit = self._with_targets(self._fit_model(screened, settings, rescale=False), table)
+            def learn(fit: Fit) -> Trained[Regression]:
+                fit = self._with_targets(fit, table)
                 shrinkage = alpha and alpha / fit.stretch[1] / fit.stretch[1]
                 line = partial(regress, count=count, alpha=shrinkage)
-                regression = self._regress(line, table, fit, targets, screened)
+                regression = self._regress(line, table, fit, targets)
                 return Trained(fit, regression, regression.held_out)
 
-            settings = self._settings(observed, rank, groups)
-            trained = self._train(observed, described, settings, learn, table, curved=False)
+            trained = self._train(
+                observed, described, rank, groups, learn, table, nonlinear=False, rescale=False
+            )
             fit, regression = trained.fit, trained.result
             self._keep(fit, regression, index)
             self._keep_scores(regression, targets, index)
-            raw = self._in_time(observed, fit.model) if seeks_curves else None
+            raw = fit.as_new_rows() if seeks_curves else None
             curved = clearly_curved(regression, fit, raw, targets) if raw else []
         return [self.target_names_[target] for target in curved]
 
@@ -192,4 +147,6 @@ class PCR(RegressingEstimator, LinearEstimator):
     def _as_predictor(self) -> Predictor:
         slopes = np.atleast_2d(self.coef_)
         at_mean = self.intercept_ + slopes @ self.mean_
-        return Predictor(slopes, at_mean, self._errors, [None] * len(slopes), self._leverage)
+        return Predictor(
+            slopes, at_mean, self._errors, [None] * len(slopes), getattr(self, "_leverage", None)
+        )

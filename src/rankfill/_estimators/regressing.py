@@ -10,19 +10,20 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
+from rankfill._base.options import choice, is_auto, share
+from rankfill._base.scaling import binary_unit
+from rankfill._base.types import Floats
+from rankfill._base.warn import warn
+from rankfill._distribution.predictive import ask
 from rankfill._estimators.completing import warn_of_uncentred_logarithms
 from rankfill._estimators.predicting import PredictingEstimator
-from rankfill._model import ask
-from rankfill._observed import ColumnSummary, Observed
-from rankfill._observed.numbers import is_lazy
-from rankfill._observed.targets import target_names, target_table
-from rankfill._options import choice, is_auto, share
 from rankfill._pipeline import Fit
-from rankfill._regression.design import summarize_targets
-from rankfill._regression.outlying_targets import regress_robustly
-from rankfill._regression.predictor import Predictor, middles
-from rankfill._regression.regression import Regression
-from rankfill._regression.targets import (
+from rankfill._supervised.rare_labels import rows_of_far_labels
+from rankfill._supervised.regression.design import summarize_targets
+from rankfill._supervised.regression.outlying_targets import regress_robustly
+from rankfill._supervised.regression.predictor import Predictor, middles
+from rankfill._supervised.regression.regression import Regression
+from rankfill._supervised.regression.targets import (
     TARGET_KINDS,
     exponential,
     intervals,
@@ -30,11 +31,9 @@ from rankfill._regression.targets import (
     refuse_unless_positive,
     scored_in_own_units,
 )
-from rankfill._scaling import binary_unit
-from rankfill._supervised.rare_labels import rows_of_far_labels
-from rankfill._types import Floats
-from rankfill._warn import warn
-from rankfill._wrong_cells.stage import Screened
+from rankfill._table import ColumnSummary, Observed
+from rankfill._table.numbers import is_lazy
+from rankfill._table.targets import target_names, target_table
 
 # Bounds need every fill, which in a sparser table would cost many times as much as all the rest.
 _DENSE_SHARE = 0.1
@@ -78,10 +77,9 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         table: Any,
         fit: Fit,
         targets: ColumnSummary,
-        screened: Screened,
     ) -> Regression:
         if self.robust and (self.method == "auto" or not is_auto(self.robust)):
-            explained = partial(rows_of_far_labels, screened)
+            explained = partial(rows_of_far_labels, fit)
             return regress_robustly(regress, table, fit, targets, explained)
         return regress(fit, targets)
 

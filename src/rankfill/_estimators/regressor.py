@@ -1,23 +1,22 @@
 """The regressor with curves."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from rankfill._estimators.regressing import RegressingEstimator
-from rankfill._factor_fit.settings import Settings
-from rankfill._local.importances import importances
-from rankfill._observed import ColumnSummary
 from rankfill._pipeline import Fit
-from rankfill._regression.curves import with_curves
-from rankfill._regression.predictor import Predictor
-from rankfill._regression.regression import Regression, regress
-from rankfill._regression.targets import never_negative
-from rankfill._supervised.training import Trained, candidate
-from rankfill._wrong_cells.stage import Screened
+from rankfill._supervised.kernel.importances import importances
+from rankfill._supervised.regression.curves import with_curves
+from rankfill._supervised.regression.predictor import Predictor
+from rankfill._supervised.regression.regression import Regression, regress
+from rankfill._supervised.regression.targets import never_negative
+from rankfill._supervised.training import Trained
+from rankfill._table import ColumnSummary
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LowRankRegressor(RegressingEstimator):
     """Predict numbers from a table with holes, with curves and interactions.
 
@@ -60,52 +59,9 @@ class LowRankRegressor(RegressingEstimator):
     {attributes}
     """
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        method: str = "auto",
-        kinds: Any = "auto",
-        robust: bool | str = "auto",
-        censored_below: Any = None,
-        censored_above: Any = None,
-        holes: str = "random",
-        time: str | None = None,
-        nonlinear: bool | str = "auto",
-        noise: Any = None,
-        center: bool = True,
-        scale: bool = True,
-        target_kind: str = "real",
-        penalty: float | str = "auto",
-        max_rank: int | None = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-        absent: str = "missing",
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.kinds = kinds
-        self.robust = robust
-        self.censored_below = censored_below
-        self.censored_above = censored_above
-        self.holes = holes
-        self.time = time
-        self.nonlinear = nonlinear
-        self.noise = noise
-        self.center = center
-        self.scale = scale
-        self.target_kind = target_kind
-        self.penalty = penalty
-        self.max_rank = max_rank
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.absent = absent
+    time: str | None = None
+    nonlinear: bool | str = "auto"
+    target_kind: str = "real"
 
     @property
     def nonlinear_(self) -> bool:
@@ -137,35 +93,24 @@ class LowRankRegressor(RegressingEstimator):
 
             def with_surface(fit: Fit, targets: ColumnSummary) -> Regression:
                 linear = regress(fit, targets, None, None)
-                raw = self._in_time(observed, fit.model)
-                return with_curves(linear, fit, raw, targets, nonlinear)
+                return with_curves(linear, fit, fit.as_new_rows(), targets, nonlinear)
 
-            def attempt(
-                screened: Screened, settings: Settings, rescale: bool
-            ) -> Trained[Regression]:
-                fit = self._with_targets(
-                    self._fit_model(screened, settings, rescale=rescale), table
-                )
-                regression = self._regress(with_surface, table, fit, targets, screened)
+            def learn(fit: Fit) -> Trained[Regression]:
+                fit = self._with_targets(fit, table)
+                regression = self._regress(with_surface, table, fit, targets)
                 if not self._predicts_logs:
                     regression = never_negative(regression, targets)
                 return Trained(fit, regression, regression.held_out, regression.of_line)
 
-            def learn(screened: Screened, settings: Settings) -> Trained[Regression]:
-                corrected = replace(settings, nonlinear=self._corrects_fills_for(nonlinear))
-                best = candidate(
-                    attempt, screened, corrected, self.scale and nonlinear is not False
-                )
-                # A target can be linear in skewed columns as they are, as a total is in its parts.
-                if (best.fit.model.coding.scales.used != described.coding.scales.used).any():
-                    plain = candidate(attempt, screened, settings, False)
-                    if np.prod(plain.result.cv_rmse / best.result.cv_rmse.clip(min=1e-300)) <= 1:
-                        best = plain
-                return best.chosen()
-
-            settings, curved = self._settings(observed, rank, groups), nonlinear is not False
             regression = self._train(
-                observed, described, settings, learn, table, curved=curved
+                observed,
+                described,
+                rank,
+                groups,
+                learn,
+                table,
+                nonlinear=nonlinear,
+                rescale=self.scale and nonlinear is not False,
             ).result
             self._predictor = regression.predictor
             self._keep_scores(regression, targets, index)

@@ -1,7 +1,7 @@
 """Sparse PCA on a table with holes."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,26 +9,27 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rankfill._covariance.estimates import stored_cells
+from rankfill._base.options import choice, is_auto, number, rank_within, seed_from, whole_number
+from rankfill._base.types import Floats
+from rankfill._distribution.predictive import Predictive, ask
+from rankfill._distribution.set_aside import warn_of_outliers
 from rankfill._estimators.base import TableEstimator, Transformer
 from rankfill._estimators.frames import from_expanded
-from rankfill._factor_fit.settings import Settings
-from rankfill._kinds.describe import Described
-from rankfill._model import PredictiveLaw, ask
-from rankfill._model.set_aside import warn_of_outliers
-from rankfill._observed import Block, Observed
-from rankfill._observed.inputs import check_absent, check_shape
-from rankfill._observed.numbers import dense_numbers, sparse_numbers
-from rankfill._options import choice, is_auto, number, rank_within, seed_from, whole_number
+from rankfill._factor.fit.settings import Settings
+from rankfill._numerics.covariance.estimates import stored_cells
 from rankfill._sparse_pca.fit import Request, SparseFit, fit_components
 from rankfill._sparse_pca.screened import fit_screened
 from rankfill._sparse_pca.table import Table
-from rankfill._types import Floats
-from rankfill._validation.groups import Groups, given_groups
-from rankfill._wrong_cells.pilot import IN_THE_MAJORITY
+from rankfill._stages.outliers.pilot import IN_THE_MAJORITY
+from rankfill._table import Block, Observed
+from rankfill._table.groups import Groups, given_groups
+from rankfill._table.inputs import check_absent, check_shape
+from rankfill._table.kinds.describe import Described
+from rankfill._table.numbers import dense_numbers, sparse_numbers
 from rankfill.sketch import Sketch
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  # type: ignore[misc]
     """Orthonormal components that each use few columns, from a table with holes.
 
@@ -105,46 +106,11 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
     # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
     _trust = IN_THE_MAJORITY
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        n_nonzero: int | Sequence[int] | str = "auto",
-        method: str = "auto",
-        kinds: Any = "auto",
-        robust: bool | str = "auto",
-        censored_below: Any = None,
-        censored_above: Any = None,
-        holes: str = "random",
-        penalty: float | str | None = None,
-        objective: str = "trace",
-        center: bool = True,
-        scale: bool = False,
-        absent: str = "missing",
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-        verbose: bool = False,
-    ) -> None:
-        self.n_components = n_components
-        self.n_nonzero = n_nonzero
-        self.method = method
-        self.kinds = kinds
-        self.robust = robust
-        self.censored_below = censored_below
-        self.censored_above = censored_above
-        self.holes = holes
-        self.penalty = penalty
-        self.objective = objective
-        self.center = center
-        self.scale = scale
-        self.absent = absent
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    n_components: int = field(default=1, kw_only=False)
+    n_nonzero: int | Sequence[int] | str = "auto"
+    penalty: float | str | None = None
+    objective: str = "trace"
+    scale: bool = False
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Find the components.
@@ -223,7 +189,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
                         "Pass a dense table."
                     )
                 return observed.rowwise(_linear_scores, shape, slopes, slopes @ self.mean_)
-            return observed.rowwise(ask, shape, self._model, PredictiveLaw.linear, slopes)
+            return observed.rowwise(ask, shape, self._model, Predictive.linear, slopes)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, (n, d), that the scores `X`, (n, k), stand for."""

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rankfill._observed.numbers import is_frame, is_lazy
-from rankfill._observed.timeline import RepeatedTimeError, Timeline, as_numbers
-from rankfill._types import Floats
+from rankfill._base.types import Floats
+from rankfill._table.numbers import is_frame, is_lazy
+from rankfill._table.timeline import RepeatedTimeError, Timeline, as_numbers
 
 TIME_PARAMETER = """time : str, optional
         For rows in time order: the name of a frame's column of dates or numbers, or "index", or

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rankfill._base.types import Floats, Indices, Ints
 from rankfill._kernels.compiling import inlined, kernel
 from rankfill._kernels.simd import Vector, add, fill4, fill8, load4, load8, multiply, store, total
-from rankfill._types import Floats, Indices, Ints
 
 
 @inlined

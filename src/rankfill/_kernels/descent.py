@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rankfill._base.types import Floats, Indices, Ints
 from rankfill._kernels.compiling import kernel
 from rankfill._kernels.simd import add, fill4, load4, multiply, store, total
-from rankfill._types import Floats, Indices, Ints
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rankfill._base.types import Floats
 from rankfill._kernels.compiling import kernel
-from rankfill._types import Floats
 
 
 @kernel

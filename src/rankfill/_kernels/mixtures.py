@@ -8,9 +8,9 @@ one of `starts` to the next, and `offsets` holds ln(share) + ln det(Q)/2 for eac
 
 import numpy as np
 
+from rankfill._base.types import Floats, Ints
 from rankfill._kernels.compiling import kernel
 from rankfill._kernels.simd import add, fill8, load8, multiply, store, subtract
-from rankfill._types import Floats, Ints
 
 LANES = 8
 # A row with a smaller chance than this adds nothing to a law's sums.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rankfill._base.types import Floats, Ints
 from rankfill._kernels.compiling import kernel
-from rankfill._types import Floats, Ints
 
 
 @kernel

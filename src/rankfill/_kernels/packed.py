@@ -8,10 +8,10 @@ from math import isqrt
 
 import numpy as np
 
+from rankfill._base.types import Floats, Ints
 from rankfill._kernels.compiling import inlined, kernel
 from rankfill._kernels.pool import in_parts
 from rankfill._kernels.simd import Vector, add, fill8, load8, multiply, store, subtract
-from rankfill._types import Floats, Ints
 
 _BATCH = 8
 

@@ -8,8 +8,8 @@ from math import erfc, exp, log, pi, sqrt
 
 import numpy as np
 
+from rankfill._base.types import Bools, Floats, Indices, Ints
 from rankfill._kernels.compiling import inlined, kernel
-from rankfill._types import Bools, Floats, Indices, Ints
 
 _MOST_PASSES = 12
 # The passes end when no cell's mean moves by more than this many standard deviations.

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
+from rankfill._base.types import Floats, Indices
 from rankfill._kernels.compiling import inlined, kernel
-from rankfill._types import Floats, Indices
 
 # Errors count as Student's, so that a few jumps do not make a smooth series rough.
 _DOF = 8.0

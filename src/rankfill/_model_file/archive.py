@@ -14,17 +14,17 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from rankfill import __version__
+from rankfill._base.warn import warn
 from rankfill._estimators.classifier import LowRankClassifier
 from rankfill._estimators.imputer import LowRankImputer
 from rankfill._estimators.pca import PCA
 from rankfill._estimators.pcr import PCR
 from rankfill._estimators.regressor import LowRankRegressor
 from rankfill._estimators.sparse_pca import SparsePCA
-from rankfill._io.atomic import replacing
+from rankfill._files.atomic import replacing
 from rankfill._model_file.migration import migrated
 from rankfill._model_file.schema import SCHEMAS, VERSION
 from rankfill._model_file.types import Store, UnknownStateError
-from rankfill._warn import warn
 
 _FORMAT = "rankfill model"
 _CLASSES = {
@@ -113,6 +113,7 @@ def _rebuild(header: dict[str, Any], store: Store) -> Any:
     state = schema.state.read(header["state"], store)
     coding, units = state["_model"].coding, state["_model"].units
     sizes = {"columns": len(coding.kinds), "modelled": units.modelled.sum()}
+    sizes["working"] = coding.sources.size
     sizes["expanded"] = coding.expanded_sources.size
     if sizes["columns"] != state["n_features_in_"] or store.sizes | sizes != sizes | store.sizes:
         raise ValueError("The numbers of columns differ")

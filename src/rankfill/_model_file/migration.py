@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._model_file.types import Array, Store
+from rankfill._model_file.predictors import rewrite_predictor
+from rankfill._model_file.types import Store, type_of
+from rankfill._table.kinds import Coding
 
 
 def migrated(header: dict[str, Any], store: Store) -> dict[str, Any]:
@@ -16,37 +18,41 @@ def migrated(header: dict[str, Any], store: Store) -> dict[str, Any]:
 
 def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     """Every key that version 3 adds gets the value that version 2 implied."""
-
-    def stored(array: Any) -> Any:
-        return Array("").write(array, store)
-
     state = header["state"]
-    model, screen = state["model"], state["model"]["screen"]
-    for units in (part["units"] for part in (model, screen) if part):
-        unknown = store.arrays[units.pop("unknown")["array"]]
-        units["n_cells"] = stored(np.where(unknown, 0, np.inf))
-    for category in model["coding"]["categories"] if model["coding"] else ():
-        category["has_pool"] = False
-    model["relations"] = None
-    if screen:
-        none = np.zeros(state["n_features_in_"], bool)
-        screen["states"] = stored(np.full((none.size, 2, 2), np.nan))
-        screen |= {"trusted": stored(none), "active": stored(~none), "relations": None}
+    model, d = state["model"], state["n_features_in_"]
+    model["coding"] = model["coding"] or type_of(Coding).write(Coding.real(d), store)
+    for category in model["coding"]["categories"]:
+        category |= {"has_pool": False, "classes": store.put(np.array(category["classes"]))}
+    _rewrite_columns(model, store)
+    model["relations"], state["steps"] = None, []
+    if screen := model["screen"]:
+        _rewrite_columns(screen, store)
+        none = np.zeros(d, bool)
+        screen["states"] = store.put(np.full((d, 2, 2), np.nan))
+        screen |= {"trusted": store.put(none), "active": store.put(~none), "relations": None}
     if "rank_" in state:
         state["rmse_without_outliers"] = None
-    if "target_errors" in state:
-        state["leverage"] = None
-    curves = [state["classification"]["curve"]] if "classification" in state else []
-    if "predictor" in state:
-        state["predictor"] |= {"leverage": None, "floors": None}
-        curves += state["predictor"]["curves"]
-    for curve in filter(None, curves):
-        surface = curve["surface"]
-        ends, levels = (
-            store.arrays[own["array"]] for own in (surface["basis"]["ends"], surface["intercepts"])
-        )
-        curve["trends"] = stored(np.zeros(ends.shape + levels.shape))
+    if uncertainty := state.get("uncertainty"):
+        _rename(uncertainty, factors="FactorUncertainty", normal="NormalPosterior")
+    rewrite_predictor(state, store)
     return header | {"version": 3}
+
+
+def _rewrite_columns(model: dict[str, Any], store: Store) -> None:
+    """Rewrite the units and the factors, whose scores were always standard."""
+    units, factors = model["units"], model["factors"]
+    units["n_cells"] = store.put(np.where(store.get(units.pop("unknown")), 0, np.inf))
+    d, size = store.get(factors["weights"]).shape
+    exact = {"full": {"lower": store.put(np.zeros((d, size * (size + 1) // 2)))}}
+    covariances = factors.setdefault("covariances", exact)
+    _rename(covariances, full="FullCovariances", diagonal="DiagonalCovariances")
+    factors["score_mean"] = store.put(np.zeros(size - 1))
+    factors["score_covariance"] = store.put(np.eye(size - 1))
+
+
+def _rename(record: dict[str, Any], **names: str) -> None:
+    for old in names.keys() & record.keys():
+        record[names[old]] = record.pop(old)
 
 
 def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """The types in which the schema is written. Each writes, reads and checks a value."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
 from math import isfinite
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -20,6 +22,19 @@ class Store:
     arrays: Any
     sizes: dict[str, int] = field(default_factory=dict)
 
+    def put(self, array: Any) -> dict[str, str]:
+        """Add an array, and return the data that refer to it."""
+        self.arrays[key := f"array{len(self.arrays)}"] = np.asarray(array)
+        return {"array": key}
+
+    def get(self, data: dict[str, str]) -> Any:
+        """Undo `put`."""
+        return self.arrays[data["array"]]
+
+    def nested(self, sizes: dict[str, int]) -> "Store":
+        """Return a store that starts from these sizes, and keeps further ones to itself."""
+        return Store(self.arrays, dict(sizes))
+
 
 class Type(ABC):
     """`read` raises ValueError, TypeError or KeyError if the data are not of this type."""
@@ -31,6 +46,10 @@ class Type(ABC):
     @abstractmethod
     def read(self, data: Any, store: Store) -> Any:
         """Undo `write`."""
+
+
+Fields = dict[str, Type | tuple[str, Type]]
+"""By their keys in a file. An attribute with another name is given before its type."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +86,10 @@ class Array(Type):
     kind: str = "f"
 
     def write(self, value: Any, store: Store) -> Any:
-        if np.ndim(value) == 0:
-            return Number().write(value, store)
-        key = f"array{len(store.arrays)}"
-        store.arrays[key] = np.asarray(value)
-        return {"array": key}
+        return store.put(value) if np.ndim(value) else Number().write(value, store)
 
     def read(self, data: Any, store: Store) -> Any:
-        array = store.arrays[data["array"]] if isinstance(data, dict) else np.float64(data)
+        array = store.get(data) if isinstance(data, dict) else np.float64(data)
         axes = self.axes.split()
         if array.ndim < len(axes):
             axes = [axis for axis in axes if not axis.endswith("?")]
@@ -88,7 +103,7 @@ class Array(Type):
 
 @dataclass(frozen=True)
 class ListOf(Type):
-    """Values of one type, which `build` collects."""
+    """Values of one type, which `build` collects. An axis that only they have may differ."""
 
     item: Type
     build: Callable[[list[Any]], Any] = list
@@ -97,23 +112,21 @@ class ListOf(Type):
         return [self.item.write(item, store) for item in value]
 
     def read(self, data: Any, store: Store) -> Any:
-        return self.build([self.item.read(item, store) for item in Plain(list).read(data, store)])
+        items = Plain(list).read(data, store)
+        return self.build([self.item.read(item, store.nested(store.sizes)) for item in items])
 
 
 @dataclass(frozen=True)
 class Apart(Type):
-    """A value with some axes of its own, so that the items of a list can differ in size."""
+    """A value whose axes have nothing to do with those of the same name elsewhere."""
 
     item: Type
-    axes: str
 
     def write(self, value: Any, store: Store) -> Any:
         return self.item.write(value, store)
 
     def read(self, data: Any, store: Store) -> Any:
-        for axis in self.axes.split():
-            store.sizes.pop(axis, None)
-        return self.item.read(data, store)
+        return self.item.read(data, store.nested({}))
 
 
 @dataclass(frozen=True)
@@ -148,8 +161,7 @@ class Record(Type):
     """Named values, which `build` takes as keywords."""
 
     build: Callable[..., Any]
-    fields: Mapping[str, Type | tuple[str, Type]]
-    """By their keys in a file. An attribute with another name is given before its type."""
+    fields: Fields
 
     def items(self) -> list[tuple[str, str, Type]]:
         """Return each field's key, attribute and type."""
@@ -164,24 +176,59 @@ class Record(Type):
     def read(self, data: Any, store: Store) -> Any:
         if unknown := Plain(dict).read(data, store).keys() - self.fields.keys():
             raise UnknownStateError(", ".join(sorted(unknown)))
-        return self.build(**{name: kind.read(data[key], store) for key, name, kind in self.items()})
+        value = self.build(
+            **{name: kind.read(data[key], store) for key, name, kind in self.items()}
+        )
+        # Kernels do not check their indices, so a record says what its axes cannot.
+        if not getattr(value, "is_consistent", True):
+            raise ValueError(f"The fields of {type(value).__name__} do not fit each other")
+        return value
 
 
 @dataclass(frozen=True)
 class OneOf(Type):
-    """One of several records, under its name."""
+    """An instance of one of some dataclasses or their subclasses, under its class's name."""
 
-    records: Mapping[str, Record]
+    bases: tuple[type, ...]
 
     def write(self, value: Any, store: Store) -> Any:
-        name = next(name for name, record in self.records.items() if record.build is type(value))
-        return {name: self.records[name].write(value, store)}
+        return {type(value).__name__: type_of(value.__class__).write(value, store)}
 
     def read(self, data: Any, store: Store) -> Any:
-        [(name, fields)] = Plain(dict).read(data, store).items()
-        if name not in self.records:
-            raise UnknownStateError(name)
-        return self.records[name].read(fields, store)
+        [(name, record)], classes = Plain(dict).read(data, store).items(), list(self.bases)
+        for candidate in classes:
+            if candidate.__name__ == name and is_dataclass(candidate):
+                return type_of(candidate).read(record, store)
+            classes += candidate.__subclasses__()
+        raise UnknownStateError(name)
+
+
+@cache
+def type_of(annotation: Any) -> Type:
+    """Return the type that an annotation stands for. A dataclass is a record of its fields.
+
+    An array is annotated with the names of its axes, and a record with "apart" if its are its own.
+    """
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin is Annotated and args[1] == "apart":
+        return Apart(type_of(args[0]))
+    if origin is Annotated:
+        return Array(args[1], np.dtype(get_args(get_args(args[0])[-1])[0]).kind)
+    if origin in (Union, UnionType):
+        present = tuple(arg for arg in args if arg is not NoneType)
+        item = type_of(present[0]) if len(present) == 1 else OneOf(present)
+        return OrNull(item) if NoneType in args else item
+    if origin is dict:
+        return ByPosition(type_of(args[1]))
+    if origin in (list, Sequence):
+        return ListOf(type_of(args[0]))
+    if annotation in (bool, int, float, str):
+        return Number() if annotation is float else Plain(annotation)
+    if not is_dataclass(annotation):
+        return OneOf((annotation,))
+    hints: Any = get_type_hints(annotation, include_extras=True)
+    types = {each.name: type_of(hints[each.name]) for each in fields(annotation)}
+    return Record(annotation, types)  # type: ignore[arg-type]
 
 
 class Option(Type):

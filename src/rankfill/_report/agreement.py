@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rankfill._io.grid import cell_text
-from rankfill._io.labels import LabelColumn
-from rankfill._io.names import counted
-from rankfill._io.numbers import Holes
-from rankfill._io.table import Cells, text_array
+from rankfill._base.types import Floats, Ints
+from rankfill._files.grid import cell_text
+from rankfill._files.labels import LabelColumn
+from rankfill._files.names import counted
+from rankfill._files.numbers import Holes
+from rankfill._files.table import Cells, text_array
 from rankfill._report.facts import Fact, short
-from rankfill._types import Floats, Ints
 
 
 @dataclass(frozen=True)

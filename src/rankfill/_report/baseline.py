@@ -10,10 +10,10 @@ from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from rankfill._io.table import with_nan
-from rankfill._kinds import Coding
-from rankfill._observed import Observed
-from rankfill._types import Floats, Ints
+from rankfill._base.types import Floats, Ints
+from rankfill._files.table import with_nan
+from rankfill._table import Observed
+from rankfill._table.kinds import Coding
 
 _FOLDS = 5
 _MOST_CELLS = 4_000_000

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._io.names import counted, listed, quoted
-from rankfill._io.table import Place, Table
-from rankfill._model.wrong_cells import WrongCells
+from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._files.names import counted, listed, quoted
+from rankfill._files.table import Place, Table
 from rankfill._report.facts import Fact, to_within
 from rankfill._report.survey import percent
 
@@ -21,13 +21,13 @@ def by_number(row: int, name: str) -> Place:
     return Place("row", row + 1, name)
 
 
-def expected_text(wrong: WrongCells, i: int) -> str:
+def expected_text(wrong: CellOutliers, i: int) -> str:
     """A cell's expected value, to well within its column's noise and its distance from the cell."""
     gap = abs(wrong.expected[i] / 2 - wrong.found[i] / 2) * 2
     return to_within(wrong.expected[i], gap / max(wrong.distances[i], 1))
 
 
-def fate_of(model: Any, wrong: WrongCells) -> str:
+def fate_of(model: Any, wrong: CellOutliers) -> str:
     """What a model does with these cells."""
     if wrong.are_set_aside.all():
         return "set aside by the model"
@@ -38,7 +38,9 @@ def fate_of(model: Any, wrong: WrongCells) -> str:
     return f"set aside by the model in {columns}, and counted all the same elsewhere"
 
 
-def wrong_facts(model: Any, wrong: WrongCells | None, locate: Locate, fate: str = "") -> list[Fact]:
+def wrong_facts(
+    model: Any, wrong: CellOutliers | None, locate: Locate, fate: str = ""
+) -> list[Fact]:
     """One fact, if the model has looked for wrong cells."""
     if wrong is None:
         return []

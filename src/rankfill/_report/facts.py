@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankfill._io.names import counted, listed, quoted
-from rankfill._regression.targets import least_amount
+from rankfill._base.types import Floats
+from rankfill._files.names import counted, listed, quoted
 from rankfill._report.kinds import kind_counts
 from rankfill._report.survey import percent
-from rankfill._types import Floats
+from rankfill._supervised.regression.targets import least_amount
 
 # An error below this share of the first one is worth a second figure.
 _MUCH_LESS = 0.9

@@ -14,7 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from rankfill import plot
-from rankfill._io.table import Table
+from rankfill._files.table import Table
 from rankfill._report.order import series_plans
 from rankfill._report.survey import Survey
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from rankfill._io.grid import number_text
-from rankfill._observed.codes import NINES
-from rankfill._types import Floats
+from rankfill._base.types import Floats
+from rankfill._files.grid import number_text
+from rankfill._table.codes import NINES
 
 _FEWEST_REPEATS, _FEWEST_OTHERS, _NEARBY_STEPS = 3, 5, 10
 # In units of asinh, this is a factor of about a thousand.

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from rankfill import plot
-from rankfill._io.names import counted, listed, quoted
+from rankfill._base.types import Ints
+from rankfill._files.names import counted, listed, quoted
 from rankfill._report.agreement import Agreement, ClassAgreement
 from rankfill._report.facts import short
 from rankfill._report.figures import Plan, drawn
@@ -17,7 +18,6 @@ from rankfill._report.order import series_plans
 from rankfill._report.page import as_page
 from rankfill._report.survey import Survey, percent, suspicions
 from rankfill._report.tables import Grid, confusion, wrong_cells
-from rankfill._types import Ints
 
 # How seldom chance alone may raise a doubt.
 _CHANCE = 0.01

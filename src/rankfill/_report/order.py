@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._io.names import quoted
-from rankfill._io.table import Table
-from rankfill._io.times import read_times
-from rankfill._model.dynamics import gap_lengths
-from rankfill._types import Floats, Ints
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.dynamics import gap_lengths
+from rankfill._files.names import quoted
+from rankfill._files.table import Table
+from rankfill._files.times import read_times
 
 _ROWS_TRIED, _FEWEST_ROWS, _COLUMNS_TRIED = 2000, 20, 100
 # The median correlation of a cell with the next row's.

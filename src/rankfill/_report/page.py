@@ -8,8 +8,8 @@ from typing import Any
 import jinja2
 
 import rankfill
-from rankfill._io.names import listed, quoted
-from rankfill._io.table import Table, text_array
+from rankfill._files.names import listed, quoted
+from rankfill._files.table import Table, text_array
 from rankfill._report import verdict
 from rankfill._report.cells import hole_facts, limit_facts
 from rankfill._report.facts import model_facts, table_facts

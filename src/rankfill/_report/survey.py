@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rankfill._holes import observed_pattern
-from rankfill._io.grid import number_text
-from rankfill._io.names import counted, listed
-from rankfill._io.table import Table
+from rankfill._base.types import Ints
+from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._files.grid import number_text
+from rankfill._files.names import counted, listed
+from rankfill._files.table import Table
 from rankfill._kernels.cells import link_columns
-from rankfill._links import Links, find_links
-from rankfill._low_holes import falls_with_level
-from rankfill._model.wrong_cells import WrongCells
-from rankfill._observed.inputs import in_blocks
 from rankfill._report.hole_codes import hole_codes
 from rankfill._report.order import time_advice
-from rankfill._types import Ints
+from rankfill._stages.missingness import falls_with_level
+from rankfill._table.inputs import in_blocks
+from rankfill._table.overlap import Overlap, find_overlap
+from rankfill._table.patterns import observed_pattern
 
 # Thin: under this share of the typical count, or under a count that is too few for any fit.
 _THIN_SHARE = 0.25
@@ -39,7 +39,7 @@ class Survey:
     pattern: Any
     row_counts: Ints
     column_counts: Ints
-    wrong: WrongCells | None = None
+    wrong: CellOutliers | None = None
     """As a model that was fitted to the table finds them, if it looks."""
     curved_targets: list[str] = field(default_factory=list)
     """Those that a linear regression was found to serve badly."""
@@ -87,12 +87,12 @@ class Survey:
         return list(members.values())
 
     @cached_property
-    def links(self) -> Links | None:
+    def links(self) -> Overlap | None:
         """Of the columns that have values, if some are seldom or never seen together."""
         kept = self.column_counts > 0
         counts = self.column_counts[kept].astype(np.float64)
         cells = self.pattern[:, kept].astype(np.float64)
-        return find_links(in_blocks(cells, None, "missing"), counts) if kept.any() else None
+        return find_overlap(in_blocks(cells, None, "missing"), counts) if kept.any() else None
 
     def weak_groups(self) -> list[list[str]]:
         """Sets of columns that only other columns, or very few rows, link to each other."""

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._io.names import quoted
-from rankfill._io.table import Table
-from rankfill._model.wrong_cells import WrongCells
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._files.names import quoted
+from rankfill._files.table import Table
 from rankfill._report.cells import expected_text
 from rankfill._report.facts import short
 from rankfill._report.survey import Survey, percent
-from rankfill._types import Floats, Ints
 
 _MOST_ROWS, _MOST_CLASSES = 30, 20
 
@@ -39,7 +39,7 @@ def grids(model: Any, found: Survey) -> Iterator[Grid]:
         yield from (_target_effects(model, target) for target in range(len(model.target_names_)))
 
 
-def wrong_cells(wrong: WrongCells, table: Table) -> Grid:
+def wrong_cells(wrong: CellOutliers, table: Table) -> Grid:
     """The furthest of them."""
     shown = wrong.worst(_MOST_ROWS)
     places = [table.locate(wrong.rows[i], table.numeric[wrong.columns[i]]) for i in shown]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._io.names import counted, listed, quoted
+from rankfill._files.names import counted, listed, quoted
 from rankfill._report.facts import Fact, short, to_within
 
 _MOST_NAMED = 10

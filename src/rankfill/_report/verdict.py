@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._io.grid import cell_text
-from rankfill._io.names import counted, listed, quoted
-from rankfill._io.table import Table
+from rankfill._files.grid import cell_text
+from rankfill._files.names import counted, listed, quoted
+from rankfill._files.table import Table
 from rankfill._pipeline import groups_of
 from rankfill._report.baseline import as_modelled, mean_filling_r2
 from rankfill._report.cells import fate_of
 from rankfill._report.facts import curve_facts, fill_errors_without_outliers, short, why_unknown
 from rankfill._report.survey import Survey, percent, suspicions
 from rankfill._report.unusual import unusual_facts
-from rankfill._validation.folds import FOLDS
+from rankfill._table.folds import FOLDS
 
 _WEAK_R2 = 0.5
 _WEAK_FILL = 0.8

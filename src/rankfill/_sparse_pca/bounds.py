@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from rankfill._covariance.operators import Factored, Symmetric
-from rankfill._types import Floats
+from rankfill._base.types import Floats
+from rankfill._numerics.covariance.operators import Factored, Symmetric
 
 # The largest matrix whose whole spectrum is computed. An iterative estimate is no bound.
 _SPECTRUM_LIMIT = 2500

@@ -8,8 +8,8 @@ of at least 1.
 
 import numpy as np
 
+from rankfill._base.types import Floats, Ints
 from rankfill._kernels import kernel
-from rankfill._types import Floats, Ints
 
 CLOSED, BRANCH, BEATEN = range(3)
 

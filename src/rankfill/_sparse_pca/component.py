@@ -7,17 +7,17 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from rankfill._covariance.operators import Dense, Symmetric, Wrapped
-from rankfill._eigen import fix_signs
+from rankfill._base.options import number, whole_number
+from rankfill._base.scaling import binary_unit
+from rankfill._base.types import Floats
 from rankfill._kernels import threads
-from rankfill._observed.numbers import dense_numbers
-from rankfill._options import number, whole_number
-from rankfill._scaling import binary_unit
+from rankfill._numerics.covariance.operators import Dense, Symmetric, Wrapped
+from rankfill._numerics.eigen import fix_signs
 from rankfill._sparse_pca.bounds import upper_bounds
 from rankfill._sparse_pca.exact import Prover
 from rankfill._sparse_pca.penalised import search_penalised
 from rankfill._sparse_pca.search import search
-from rankfill._types import Floats
+from rankfill._table.numbers import dense_numbers
 
 _RELATIVE_TOLERANCE = 1e-9
 _EXACT_LIMIT = 10_000

@@ -4,7 +4,7 @@ from time import monotonic
 
 import numpy as np
 
-from rankfill._covariance.operators import Symmetric
+from rankfill._numerics.covariance.operators import Symmetric
 from rankfill._sparse_pca.branching import BEATEN, BRANCH, examine
 from rankfill._sparse_pca.penalised import objective
 from rankfill._sparse_pca.search import Candidate, best_of, on_support, polish

@@ -4,18 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rankfill._base.progress import report
+from rankfill._base.types import Floats
 from rankfill._components import variances_of
-from rankfill._covariance.operators import Dense, Symmetric
-from rankfill._eigen import fix_signs
-from rankfill._factor_fit.settings import Settings
-from rankfill._model import FactorModel, LowRankModel
-from rankfill._progress import report
+from rankfill._distribution.model import LowRankModel
+from rankfill._factor.fit.settings import Settings
+from rankfill._factor.model import FactorModel
+from rankfill._numerics.covariance.operators import Dense, Symmetric
+from rankfill._numerics.eigen import fix_signs
 from rankfill._sparse_pca.orthogonal import adjusted_variances, components
 from rankfill._sparse_pca.penalised import lounici_penalty
 from rankfill._sparse_pca.refit import LocalFit, describe, refit
 from rankfill._sparse_pca.sparsity import sizes_by_holding_out, sizes_by_penalty
 from rankfill._sparse_pca.table import Table
-from rankfill._types import Floats
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rankfill._covariance.operators import Symmetric
+from rankfill._base.types import Floats, Ints
+from rankfill._numerics.covariance.operators import Symmetric
 from rankfill._sparse_pca.search import Candidate, best_of, largest, on_support
-from rankfill._types import Floats, Ints
 
 _PIVOTS = 12
 # Each of so many weakest members is tried against each of so many strongest outsiders.

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rankfill._covariance.operators import SMALL, Symmetric
+from rankfill._base.types import Floats
+from rankfill._numerics.covariance.operators import SMALL, Symmetric
 from rankfill._sparse_pca.search import largest, truncate
-from rankfill._types import Floats
 
 _MOST_COMPONENTS = 24
 _WORK = 2**18

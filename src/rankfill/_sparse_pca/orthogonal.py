@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rankfill._covariance.operators import SMALL, Deflated, Symmetric, leading_dense, project_out
+from rankfill._base.types import Floats, Ints
+from rankfill._numerics.covariance.operators import (
+    SMALL,
+    Deflated,
+    Symmetric,
+    leading_dense,
+    project_out,
+)
 from rankfill._sparse_pca.grouped import search_groups
 from rankfill._sparse_pca.joint import joint_candidates
 from rankfill._sparse_pca.search import (
@@ -16,7 +23,6 @@ from rankfill._sparse_pca.search import (
     polish,
     search,
 )
-from rankfill._types import Floats, Ints
 
 # The trace is blind to rotations, which mix the components and correlate their scores. So those
 # found in turn give way only to a set that gains this share.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankfill._covariance.operators import Symmetric
+from rankfill._numerics.covariance.operators import Symmetric
 from rankfill._sparse_pca.search import Candidate, Scout, polish, search
 
 # The theory leaves this constant open; `benchmarks/sparse_pca_penalty.py` shows its calibration.

@@ -10,21 +10,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._columns import Standardized
+from rankfill._base.progress import report
+from rankfill._base.types import Floats, Ints
 from rankfill._components import scatter_times
-from rankfill._covariance.estimates import held, held_if_cheap, zero_filled
-from rankfill._covariance.operators import SMALL, Dense, Factored, Symmetric
-from rankfill._covariance.sums import some_columns
-from rankfill._eigen import orthonormal, ritz_pairs, subspace_iteration
-from rankfill._factor_fit.settings import Settings
-from rankfill._model import FactorModel, infer
-from rankfill._observed import Block
+from rankfill._factor.fit.settings import Settings
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._numerics.covariance.estimates import held, held_if_cheap, zero_filled
+from rankfill._numerics.covariance.operators import SMALL, Dense, Factored, Symmetric
+from rankfill._numerics.covariance.sums import some_columns
+from rankfill._numerics.eigen import orthonormal, ritz_pairs, subspace_iteration
 from rankfill._pipeline import learn_factors
-from rankfill._progress import report
 from rankfill._sparse_pca.orthogonal import components
 from rankfill._sparse_pca.search import largest
 from rankfill._sparse_pca.table import Table
-from rankfill._types import Floats, Ints
+from rankfill._table import Block
+from rankfill._validation.columns import Standardized
 
 _SPARE_FACTORS = 8
 _SPARE_COLUMNS = 30

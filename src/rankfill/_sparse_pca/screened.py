@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankfill._kinds.describe import Described
-from rankfill._model import LowRankModel, infer
-from rankfill._observed import Block
-from rankfill._observed.columns import summarize_block
+from rankfill._distribution.model import LowRankModel
+from rankfill._factor.inference import infer
 from rankfill._pipeline import fit_model
 from rankfill._sparse_pca.fit import Request, SparseFit, fit_components
 from rankfill._sparse_pca.table import Table
-from rankfill._wrong_cells.stage import Screened
+from rankfill._stages.outliers.stage import Screened
+from rankfill._table import Block
+from rankfill._table.columns import summarize_block
+from rankfill._table.kinds.describe import Described
 
 
 def fit_screened(screened: Screened, request: Request) -> SparseFit:

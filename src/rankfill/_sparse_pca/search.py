@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from rankfill._covariance.operators import (
+from rankfill._base.types import Floats, Ints
+from rankfill._numerics.covariance.operators import (
     SMALL,
     Deflated,
     Symmetric,
     leading_dense,
     project_out,
 )
-from rankfill._types import Floats, Ints
 
 # Above this many non-zeros one column matters too little for swaps or many starts to pay.
 FEW = 100

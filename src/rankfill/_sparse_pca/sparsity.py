@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rankfill._covariance.operators import Symmetric
+from rankfill._base.types import Floats, Ints
+from rankfill._numerics.covariance.operators import Symmetric
 from rankfill._sparse_pca.grouped import group_path
 from rankfill._sparse_pca.orthogonal import deflate
 from rankfill._sparse_pca.penalised import search_penalised
 from rankfill._sparse_pca.search import Scout, best_of, polish, search, truncate
-from rankfill._types import Floats, Ints
 
 MOST_NONZEROS = 256
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._columns import Standardized, encode, own_units, replicates_of, standardize
-from rankfill._covariance.estimates import (
+from rankfill._base.types import Floats, Ints
+from rankfill._numerics.covariance.estimates import (
     Tally,
     debiased,
     held,
@@ -13,15 +13,15 @@ from rankfill._covariance.estimates import (
     pairwise,
     zero_filled,
 )
-from rankfill._covariance.operators import Symmetric
-from rankfill._kinds import Coding
-from rankfill._kinds.describe import Described
-from rankfill._model import Units
-from rankfill._observed import ColumnSummary, Observed
-from rankfill._observed.columns import check_columns, summarize_block
-from rankfill._types import Floats, Ints
-from rankfill._validation.folds import Folds
-from rankfill._validation.groups import Groups
+from rankfill._numerics.covariance.operators import Symmetric
+from rankfill._table import ColumnSummary, Observed
+from rankfill._table.columns import check_columns, summarize_block
+from rankfill._table.folds import Folds
+from rankfill._table.groups import Groups
+from rankfill._table.kinds import Coding
+from rankfill._table.kinds.describe import Described
+from rankfill._table.units import Units
+from rankfill._validation.columns import Standardized, encode, own_units, replicates_of, standardize
 
 # The default start trusts a pair of columns by half when they share this many rows.
 _CAUTION = 8.0

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rankfill._observed.cells import Cells
-from rankfill._scaling import binary_unit
-from rankfill._types import Bools, Floats, Ints
+from rankfill._base.scaling import binary_unit
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._table.cells import Cells
+from rankfill._table.folds import Folds
 from rankfill._validation.comparison import is_accepted
-from rankfill._validation.folds import Folds
 
 
 @dataclass(frozen=True, eq=False)

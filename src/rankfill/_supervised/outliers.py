@@ -12,16 +12,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rankfill._model.score_side import ScorePosterior
-from rankfill._model.screen import screened_columns
-from rankfill._observed import Block, stack, uniform_hash
-from rankfill._observed.cells import Cells
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._distribution.screen import screened_columns
+from rankfill._factor.score_side import ScorePosterior
+from rankfill._stages.outliers.stage import Screened
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.ridge_trial import RidgeTrial, standardized
-from rankfill._types import Bools, Floats, Ints
+from rankfill._table import Block, stack, uniform_hash
+from rankfill._table.cells import Cells
+from rankfill._table.folds import Folds
 from rankfill._validation.comparison import LEAST_GAIN, are_accepted, is_accepted
-from rankfill._validation.folds import Folds
-from rankfill._wrong_cells.stage import Screened
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 200, 2000, 2**20
 # Targets that are known in different rows need a regression each.

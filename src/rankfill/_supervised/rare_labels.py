@@ -5,16 +5,16 @@ from operator import methodcaller
 
 import numpy as np
 
-from rankfill._kinds import Coding
-from rankfill._kinds.category import Category
-from rankfill._kinds.describe import KeptLabels
-from rankfill._observed import Observed
-from rankfill._observed.inputs import gathered_rows
+from rankfill._base.types import Floats, Ints
+from rankfill._pipeline import Fit
 from rankfill._supervised.held_out import HeldOutTargets
-from rankfill._types import Floats, Ints
+from rankfill._table import Observed
+from rankfill._table.folds import Folds
+from rankfill._table.inputs import gathered_rows
+from rankfill._table.kinds import Coding
+from rankfill._table.kinds.category import Category
+from rankfill._table.kinds.describe import KeptLabels
 from rankfill._validation.comparison import are_accepted
-from rankfill._validation.folds import Folds
-from rankfill._wrong_cells.stage import Screened
 
 
 def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: Folds) -> KeptLabels:
@@ -42,16 +42,16 @@ def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: F
     return found
 
 
-def rows_of_far_labels(screened: Screened, rows: Ints) -> Ints:
+def rows_of_far_labels(fit: Fit, rows: Ints) -> Ints:
     """Of some rising rows with far targets, return those that make up most of a label's rows.
 
     They show its effect. If they share a fold, no held-out prediction could have foretold it.
     """
-    coding, counts = screened.raw_described.coding, screened.raw_described.summary.count
+    coding, counts = fit.described.coding, fit.described.summary.count
     if not (coding.categories and rows.size):
         return rows[:0]
     found = []
-    for category, places, labels in _labels_in(screened.raw, rows, coding, coding.categories):
+    for category, places, labels in _labels_in(fit.raw, rows, coding, coding.categories):
         n_far = np.bincount(labels, minlength=category.shares.size)
         is_far = 2 * n_far > category.shares * counts[category.column]
         found.append(rows[places][(is_far & ~category.are_pooled)[labels]])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rankfill._types import Bools, Floats, Ints
+from rankfill._base.types import Bools, Floats, Ints
 
 # For each row, on standardised columns. A smaller one would cancel the digits of an exchange.
 _PENALTIES = np.geomspace(1e-6, 100, 17)

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-from rankfill._kinds.describe import KeptLabels
-from rankfill._observed.cells import Cells
+from rankfill._base.warn import Held, held_back, warn
 from rankfill._pipeline import Fit
+from rankfill._stages.outliers.stage import Screened
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.outliers import proposed_screening
 from rankfill._supervised.rare_labels import telling_labels
-from rankfill._warn import Held, held_back, warn
-from rankfill._wrong_cells.stage import Screened
+from rankfill._table.cells import Cells
+from rankfill._table.kinds.describe import KeptLabels
+from rankfill._validation.comparison import Step
 
 Result = TypeVar("Result")
 
@@ -25,6 +26,8 @@ class Trained(Generic[Result]):
     held_out: HeldOutTargets
     of_line: HeldOutTargets | None = None
     """The same of its linear part, if it has a curve too."""
+    steps: list[Step] = field(default_factory=list)
+    """Those that the learner has tried."""
     warnings: Held = field(default_factory=list)
 
     def chosen(self) -> "Trained[Result]":
@@ -58,7 +61,7 @@ def train(
             # To insist on a screen is to take recurring far values for errors too.
             return candidate(learn, screened.without_states())
         plain = candidate(learn, replace(screened, is_on=False))
-        folds = plain.fit.validated.models.folds
+        folds = plain.fit.folds
         proposed = proposed_screening(screened, y, plain.held_out, folds, curved=curved)
         if proposed is None:
             return plain
@@ -66,7 +69,7 @@ def train(
         return robust if robust.held_out.is_better_than(plain.held_out, folds) else plain
 
     trained = best(screened := screen({}))
-    coding, folds = screened.raw_described.coding, trained.fit.validated.models.folds
+    coding, folds = screened.raw_described.coding, trained.fit.folds
     # A curve can take up the effect of a pool's labels, and would then give it to any new label.
     kept = telling_labels(screened.raw, coding, trained.of_line, folds) if trained.of_line else {}
     if kept := kept | telling_labels(screened.raw, coding, trained.held_out, folds):

@@ -5,9 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from rankfill._model import NOISE_FLOOR, Calibration, ErrorLaw
-from rankfill._types import Floats
-from rankfill._validation.folds import Folds
+from rankfill._base.types import Floats
+from rankfill._distribution.calibration import Calibration, ErrorDistribution
+from rankfill._factor.model import NOISE_FLOOR
+from rankfill._table.folds import Folds
 from rankfill._validation.hidden_cells import FEWEST_ERRORS, Errors, HiddenCells
 
 _ROW_EFFECTS, _GROWTHS = (0.0, 0.25, 0.5, 0.75, 0.9), (0.0, 0.1, 0.2, 0.35, 0.5)
@@ -38,7 +39,7 @@ def calibrate(hidden: HiddenCells, folds: Folds) -> Calibration:
     candidates = (Calibration(row_effect=a, growth=b) for a, b in product(_ROW_EFFECTS, _GROWTHS))
     best = min(candidates, key=loss)
     ratios = cells.error / np.sqrt(_expected(best, cells))
-    law = ErrorLaw.of(ratios, folds.group_of(cells.row.astype(np.intp)), weights)
+    law = ErrorDistribution.of(ratios, folds.group_of(cells.row.astype(np.intp)), weights)
     return replace(best, cells=law, blind_factor=min(max(law.rms, 0.1), 1.0) ** -2)
 
 

@@ -8,15 +8,33 @@ made no difference, gains would be like those losses. The usual standard error w
 few large gains as noise, and so refuse the steps that matter most to a few extreme rows.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import sparse, special
 
-from rankfill._types import Bools, Floats, Ints
+from rankfill._base.types import Bools, Floats, Ints
 
 # The nominal chance of accepting any of the candidates, if none makes a difference.
 _FALSE_ACCEPTANCE = 0.05
 # A smaller share of the loss is not worth a more complicated model.
 LEAST_GAIN = 0.01
+
+
+@dataclass(frozen=True)
+class Step:
+    """An automatic step that a fit has tried."""
+
+    name: str
+    gain: float
+    """The share of the held-out loss that it removes; NaN if no held-out loss can judge it."""
+    kept: bool
+
+
+def compare(name: str, without: Floats, with_step: Floats, groups: Ints) -> Step:
+    """Judge a step by the (n,) held-out losses without it and with it."""
+    gain = 1 - with_step.sum() / without.sum() if without.any() else 0.0
+    return Step(name, float(gain), is_accepted(without, with_step, groups))
 
 
 def are_accepted(without: Floats, candidates: Floats, groups: Ints) -> Bools:

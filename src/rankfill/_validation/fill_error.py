@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._kinds import Coding
-from rankfill._model import FactorModel, Units, infer
-from rankfill._model.screen import Suspects
-from rankfill._observed import ColumnSummary
-from rankfill._types import Bools, Floats, Ints
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._distribution.screen import Suspects
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._table import ColumnSummary
+from rankfill._table.kinds import Coding
+from rankfill._table.units import Units
 from rankfill._validation.hidden_cells import FEWEST_ERRORS, SCATTERED, Errors, HiddenCells
 
 # A hole is unlike the scattered ones if its variance is this many times the hardest of theirs.
@@ -19,7 +21,7 @@ _MOST_UNKNOWN = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
+class ErrorMetric:
     """Measures the fills of the modelled columns in the table's own units."""
 
     coding: Coding
@@ -83,7 +85,9 @@ class Outliers:
     """Of the table with them."""
     n_rows: int
 
-    def counted(self, measure: Callable[[Yardstick], FillError], columns: Yardstick) -> FillError:
+    def counted(
+        self, measure: Callable[[ErrorMetric], FillError], columns: ErrorMetric
+    ) -> FillError:
         """Return the error over all cells, from a `measure` of that over the others."""
         others = measure(columns)
         if not (self.cells.rows.size and np.isfinite(others.rmse)):
@@ -103,7 +107,7 @@ class Outliers:
 
 
 def fill_error(
-    hidden: HiddenCells, model: FactorModel, columns: Yardstick, *, are_apart: bool
+    hidden: HiddenCells, model: FactorModel, columns: ErrorMetric, *, are_apart: bool
 ) -> FillError:
     """Add up the errors of the holes that were imitated, and of the rest.
 

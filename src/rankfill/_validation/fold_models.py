@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from rankfill._base.progress import report
+from rankfill._base.types import Ints
+from rankfill._distribution.mixtures import Mixtures
+from rankfill._factor.model import FactorModel
 from rankfill._kernels import run_in_order
-from rankfill._model import FactorModel
-from rankfill._model.mixtures import Mixtures
-from rankfill._observed import Block, Observed, stack, uniform_hash
-from rankfill._observed.inputs import reblocked
-from rankfill._progress import report
-from rankfill._types import Ints
-from rankfill._validation.folds import Folds
+from rankfill._table import Block, Observed, stack, uniform_hash
+from rankfill._table.folds import Folds
+from rankfill._table.inputs import reblocked
 
 # With fewer weights per observed cell than this, a model fits its own rows no better than new ones.
 _NEGLIGIBLE_LEVERAGE = 0.005

@@ -5,15 +5,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rankfill._model import FactorModel, infer
-from rankfill._model.local import exact_rows
-from rankfill._model.mixtures import Mixtures
-from rankfill._model.posterior import Posterior
-from rankfill._model.row_noise import contradicting
-from rankfill._observed import Block, uniform_hash
-from rankfill._types import Bools, Floats, Ints
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._distribution.local import exact_rows
+from rankfill._distribution.mixtures import Mixtures
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._factor.posterior import Posterior
+from rankfill._factor.row_noise import contradicting
+from rankfill._table import Block, uniform_hash
 from rankfill._validation.fold_models import FoldModels
-from rankfill._validation.imitation import Lenders
+from rankfill._validation.imitation import DonorPatterns
 
 _HIDDEN_SHARE = 0.1
 _ENOUGH_ERRORS, _MOST_ERRORS = 3000, 50_000
@@ -47,7 +48,7 @@ class HiddenCells:
     """The errors on cells that are hidden at random, and under the holes of lenders."""
 
     errors: Errors
-    lenders: Lenders
+    lenders: DonorPatterns
     imitated: Bools
     """(lenders, d) the lenders' holes that enough rows could borrow, and some did."""
 
@@ -58,7 +59,7 @@ class HiddenCells:
         The last three are (d,). Columns of one source are hidden together.
         """
         table, folds, share = models.table, models.folds, models.row_share
-        lenders = Lenders.of(models.sample, scored, folds.seed)
+        lenders = DonorPatterns.of(models.sample, scored, folds.seed)
         reach = models.sample.sum(lenders.reach)
         imitated, borrowers = lenders.imitated(reach), reach.max(axis=1, initial=0)
         used = models.enough
@@ -95,7 +96,7 @@ class _Plan:
     hidden_share: float
     rounds: int
     """Each round hides other cells of the same rows."""
-    lenders: Lenders
+    lenders: DonorPatterns
     chances: Floats
     """(lenders,) that a row which is able to borrow its holes does so."""
     sources: Ints

@@ -5,13 +5,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from rankfill._kinds import Category, Coding
-from rankfill._model import FactorModel, Units, infer
-from rankfill._model.labels import LabelLaw, label_evidence
-from rankfill._model.local import exact_rows
-from rankfill._model.mixtures import Mixtures
-from rankfill._observed import Block, uniform_hash
-from rankfill._types import Floats, Ints
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.labels import LabelBlend, label_evidence
+from rankfill._distribution.local import exact_rows
+from rankfill._distribution.mixtures import Mixtures
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._table import Block, uniform_hash
+from rankfill._table.kinds import Category, Coding
+from rankfill._table.units import Units
 from rankfill._validation.fold_models import FoldModels
 from rankfill._validation.hidden_cells import FEWEST_ERRORS
 
@@ -23,20 +25,20 @@ _Hidden = tuple[Category, Floats, Ints]
 """The evidence for some cells of a category, and their true classes."""
 
 
-def label_law(models: FoldModels, coding: Coding, units: Units) -> LabelLaw:
+def label_law(models: FoldModels, coding: Coding, units: Units) -> LabelBlend:
     """Return the blend under which the hidden labels are most likely, and its error."""
     categories = [each for each in coding.categories if units.modelled[coding.span(each)].all()]
     if not categories or models.folds.count < 2:
-        return LabelLaw()
+        return LabelBlend()
     count = min(models.folds.count, 2 * models.enough)
     n_rows = models.table.n_rows * models.row_share * count / models.folds.count
     chance = _ENOUGH_LABELS / (n_rows * len(categories))
     args = categories, coding, units, chance, models.folds.seed
     found: list[_Hidden] = models.measured_locally(_hidden, *args, count=count)
     if sum(classes.size for *_, classes in found) < FEWEST_ERRORS:
-        return LabelLaw()
+        return LabelBlend()
     # The prior is worth a few labels.
-    start = np.array([LabelLaw.discriminant, LabelLaw.linear, LabelLaw.local])
+    start = np.array([LabelBlend.discriminant, LabelBlend.linear, LabelBlend.local])
     fits = [
         optimize.minimize(
             _loss, start, (found, start), jac=True, bounds=[(0, 3), (0, 3), (0, most)]
@@ -44,7 +46,7 @@ def label_law(models: FoldModels, coding: Coding, units: Units) -> LabelLaw:
         for most in (0, 3)[: 1 + bool(models.mixtures)]
     ]
     best = fits[-1] if fits[-1].fun < fits[0].fun - _CLEAR_GAIN else fits[0]
-    law, wrong = LabelLaw(*best.x.tolist()), []
+    law, wrong = LabelBlend(*best.x.tolist()), []
     for category, evidence, classes in found:
         guesses = category.classes[law.probabilities(category, evidence).argmax(axis=1)]
         wrong.append([guesses != classes, category.classes[category.shares.argmax()] != classes])

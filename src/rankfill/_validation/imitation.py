@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from rankfill._observed import Block, Observed, stack, uniform_hash
-from rankfill._types import Bools, Floats, Ints
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._table import Block, Observed, stack, uniform_hash
 
 _LENDERS = 64
 # A row can stand in for a lender only if it has nearly all the cells that the lender has.
@@ -18,7 +18,7 @@ _FEWEST_BORROWERS = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Lenders:
+class DonorPatterns:
     """A sample of the rows that are neither complete nor empty."""
 
     block: Block

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from rankfill._model import FactorModel
-from rankfill._model.local import blended_variances
-from rankfill._types import Floats
-from rankfill._validation.folds import Folds
+from rankfill._base.types import Floats
+from rankfill._distribution.local import blended_variances
+from rankfill._factor.fit.score import is_clearly_better
+from rankfill._factor.model import FactorModel
+from rankfill._table.folds import Folds
 from rankfill._validation.hidden_cells import FEWEST_ERRORS, Errors, HiddenCells
-from rankfill._validation.score import is_clearly_better
 
 # How much the columns' best weights are taken to differ, and the lead that is not chance.
 _SPREAD, _CLEAR_LEAD = 0.25, 1.5

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankfill._model import FactorModel, infer
-from rankfill._observed import Block
-from rankfill._types import Floats
+from rankfill._base.types import Floats
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._table import Block
 from rankfill._validation.fold_models import FoldModels
 
 

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from rankfill._model import Calibration
-from rankfill._types import Floats
+from rankfill._base.types import Floats
+from rankfill._distribution.calibration import Calibration
+from rankfill._table.groups import LEAST_WEIGHT
 from rankfill._validation.calibrate import calibrate
-from rankfill._validation.fill_error import FillError, Outliers, Yardstick, fill_error
+from rankfill._validation.fill_error import ErrorMetric, FillError, Outliers, fill_error
 from rankfill._validation.fold_models import FoldModels
-from rankfill._validation.groups import LEAST_WEIGHT
 from rankfill._validation.hidden_cells import HiddenCells
 from rankfill._validation.local_weights import corrected, local_weights
 from rankfill._validation.noise_floor import noise_factor, with_noise_at_least, with_noise_times
@@ -32,7 +32,7 @@ class Validated:
 
 def validate(
     models: FoldModels,
-    columns: Yardstick,
+    columns: ErrorMetric,
     outliers: Outliers,
     unscreened: Unscreened | None,
     *,

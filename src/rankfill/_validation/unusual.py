@@ -6,17 +6,20 @@ seen none of them, and against limits that a few faulty rows cannot stretch.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from rankfill._model import FactorModel, LowRankModel, PredictiveLaw, RatioLaw, infer
-from rankfill._model.diagnostics import Statistic, residual_parts, row_statistics, t2_parts
-from rankfill._model.inference import infer_scores
-from rankfill._observed import Block, Observed
-from rankfill._types import Floats, Ints
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.calibration import ScaledF
+from rankfill._distribution.diagnostics import Statistic, residual_parts, row_statistics, t2_parts
+from rankfill._distribution.model import LowRankModel
+from rankfill._distribution.predictive import Predictive
+from rankfill._factor.inference import infer, infer_scores
+from rankfill._factor.model import FactorModel
+from rankfill._table import Block, Observed
+from rankfill._table.folds import Folds
 from rankfill._validation.fold_models import FoldModels
-from rankfill._validation.folds import Folds
 
 _FEWEST_GROUPS = 10
 _SUSPECT_LEVEL, _MOST_SUSPECT_SHARE, _MOST_SUSPECTS = 0.97, 0.15, 10_000
@@ -36,12 +39,16 @@ _COLUMNS_NAMED = 3
 class UnusualRows:
     """Some rows, in their order in the table."""
 
-    rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-    excess: Floats = field(default_factory=lambda: np.empty((0, 2)))
-    """(rows, 2) T² and the squared residual, over their limits."""
-    columns: Ints = field(default_factory=lambda: np.empty((0, _COLUMNS_NAMED), np.intp))
-    """(rows, 3) those that add most to the larger of the two, or −1."""
-    laws: list[RatioLaw] = field(default_factory=lambda: [RatioLaw(), RatioLaw()])
+    rows: Annotated[Ints, "unusual"] = field(default_factory=lambda: np.empty(0, np.intp))
+    excess: Annotated[Floats, "unusual statistics"] = field(
+        default_factory=lambda: np.empty((0, 2))
+    )
+    """T² and the squared residual, over their limits."""
+    columns: Annotated[Ints, "unusual named"] = field(
+        default_factory=lambda: np.empty((0, _COLUMNS_NAMED), np.intp)
+    )
+    """Those that add most to the larger of the two, or −1."""
+    laws: list[ScaledF] = field(default_factory=lambda: [ScaledF(), ScaledF()])
     """Of the two statistics, in ordinary rows."""
 
     def excess_of(self, table: Observed, model: LowRankModel) -> Floats:
@@ -71,16 +78,16 @@ class HeldOutRows(NamedTuple):
         both = np.concatenate(models.measured(_statistics), axis=2)
         return cls(*(Statistic(*fields) for fields in both))
 
-    def laws(self, *, robust: bool = False) -> list[RatioLaw]:
+    def laws(self, *, robust: bool = False) -> list[ScaledF]:
         """Return their laws: of all rows, or of the ordinary ones."""
-        fit = RatioLaw.of_most if robust else RatioLaw.of
+        fit = ScaledF.of_most if robust else ScaledF.of
         return [
             fit(value[mean > 0.5] / mean[mean > 0.5], dof[mean > 0.5]) for value, mean, dof in self
         ]
 
 
 def unusual_rows(
-    models: FoldModels, laws: list[RatioLaw], sources: Ints, unscreened: Unscreened | None
+    models: FoldModels, laws: list[ScaledF], sources: Ints, unscreened: Unscreened | None
 ) -> UnusualRows:
     """Judge every row. `sources` are the table's columns that the modelled ones come from."""
     table, folds = models.table, models.folds
@@ -116,20 +123,20 @@ def _level(table: Observed) -> float:
     return 1 - _FALSE_ALARMS / table.n_rows
 
 
-def _own_excess(block: Block, model: LowRankModel, laws: list[RatioLaw], level: float) -> Floats:
-    return _excess(row_statistics(PredictiveLaw(block, model).posterior()), laws, level)
+def _own_excess(block: Block, model: LowRankModel, laws: list[ScaledF], level: float) -> Floats:
+    return _excess(row_statistics(Predictive(block, model).posterior()), laws, level)
 
 
 def _statistics(block: Block, model: FactorModel) -> list[Floats]:
     return [np.array(row_statistics(infer(block, model)))]
 
 
-def _excess(statistics: Sequence[Statistic], laws: list[RatioLaw], level: float) -> Floats:
+def _excess(statistics: Sequence[Statistic], laws: list[ScaledF], level: float) -> Floats:
     """Return (n, 2) each statistic over its limit."""
     ratios = []
     for (value, mean, dof), law in zip(statistics, laws, strict=True):
         # Chance is allowed for at any level, but the rows' own differences only as far as known.
-        by_chance = RatioLaw(law.scale).limit(np.ones(1), _DOFS, level)
+        by_chance = ScaledF(law.scale).limit(np.ones(1), _DOFS, level)
         limits = np.maximum(by_chance, law.limit(np.ones(1), _DOFS, min(level, _KNOWN_LEVEL)))
         limits = np.maximum(limits, _LEAST_LIMIT * law.scale)
         ratios.append(value / mean.clip(min=0.5) / np.interp(dof, _DOFS, limits))
@@ -137,7 +144,7 @@ def _excess(statistics: Sequence[Statistic], laws: list[RatioLaw], level: float)
 
 
 def _suspects(
-    block: Block, folds: Folds, judges: list[FactorModel], laws: list[RatioLaw], level: float
+    block: Block, folds: Folds, judges: list[FactorModel], laws: list[ScaledF], level: float
 ) -> list[Floats]:
     """Return (2, suspects) rows, and their excess. The last judge takes all further folds."""
     turns, found = np.minimum(folds.assign(block.rows), len(judges) - 1), []
@@ -159,7 +166,7 @@ def _judged(
     block: Block,
     suspects: Ints,
     model: FactorModel,
-    laws: list[RatioLaw],
+    laws: list[ScaledF],
     level: float,
     firsts: Ints,
 ) -> list[tuple[Ints, Floats, Ints]]:

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from rankfill._holes import observed_pattern
-from rankfill._model.wrong_cells import WrongCells
+from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._table.patterns import observed_pattern
 from rankfill.plot._holes import label_map
 from rankfill.plot._style import BLUE, GREY, RED, axes, dots, fitted
 
@@ -30,7 +30,7 @@ def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """
     reading = fitted(model, "_reading", "estimator of rankfill")
     with reading(X, numbered=True, judging=True) as observed:
-        wrong, n_rows = WrongCells.of(observed, model._model), observed.n_rows
+        wrong, n_rows = CellOutliers.of(observed, model._model), observed.n_rows
     ax, is_high, names = axes(ax), wrong.found > wrong.expected, list(model.kinds_)
     for own, marker, colour, label in [(is_high, "^", RED, "high"), (~is_high, "v", BLUE, "low")]:
         ax.scatter(

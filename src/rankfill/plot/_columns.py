@@ -7,8 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from rankfill._options import choice
-from rankfill._types import Floats, Ints
+from rankfill._base.options import choice
+from rankfill._base.types import Floats, Ints
 from rankfill.plot import _style as style
 from rankfill.plot._style import BLUE, COLOURS, GREY, PALE_BLUE
 

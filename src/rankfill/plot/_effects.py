@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from rankfill._kinds import Coding
-from rankfill._model import PredictiveLaw, ask
-from rankfill._observed import Block, observe
-from rankfill._observed.inputs import gathered_rows
-from rankfill._types import Floats, Ints
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.predictive import Predictive, ask
+from rankfill._table import Block, observe
+from rankfill._table.inputs import gathered_rows
+from rankfill._table.kinds import Coding
 from rankfill.plot import _style as style
 from rankfill.plot._style import COLOURS, GREY
 
@@ -91,7 +91,7 @@ def _varied(model: Any, X: Any, j: int) -> tuple[Floats, Outputs]:
             raise ValueError(f"Column {list(model.kinds_)[j]!r} is empty in X. Give other rows.")
         most = np.clip(_MOST_CELLS // observed.n_columns, 1, _MOST_ROWS)
         some = gathered_rows(observed, np.sort(np.random.default_rng(0).permutation(rows)[:most]))
-        filled = some.rowwise(ask, (some.n_columns,), model._model, PredictiveLaw.filled)
+        filled = some.rowwise(ask, (some.n_columns,), model._model, Predictive.filled)
     trusting = copy(model)
     # A value that was moved is no wrong cell.
     trusting._model = replace(model._model, screens=False)

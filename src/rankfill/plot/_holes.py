@@ -9,7 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from rankfill._holes import missing_shares, observed_pattern
+from rankfill._table.patterns import missing_shares, observed_pattern
 from rankfill.plot._style import RED, axes, plain
 
 _SEEN = "#DCE6EE"

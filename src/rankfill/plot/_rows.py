@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator
 from numpy.typing import ArrayLike, NDArray
 
-from rankfill._types import Floats
+from rankfill._base.types import Floats
 from rankfill.plot import _style as style
 from rankfill.plot._classes import calibration
 from rankfill.plot._style import BLUE, COLOURS, GREY, RED

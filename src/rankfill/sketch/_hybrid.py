@@ -9,10 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize_scalar
 
+from rankfill._base.options import is_auto, number, seed_from, share
+from rankfill._base.types import Floats
 from rankfill._kernels import threads
-from rankfill._observed import Block
-from rankfill._options import is_auto, number, seed_from, share
-from rankfill._types import Floats
+from rankfill._table import Block
 from rankfill.sketch._sketch import Sketch, kept_cells
 from rankfill.sketch._source import Source
 

@@ -9,13 +9,13 @@ from scipy import sparse
 from scipy.linalg import eigvalsh
 from scipy.sparse.linalg import aslinearoperator
 
-from rankfill._covariance.estimates import stored_cells
-from rankfill._covariance.operators import SMALL, Wrapped
-from rankfill._covariance.sums import gram_rows
+from rankfill._base.options import whole_number
+from rankfill._base.types import Bools, Floats
 from rankfill._kernels import threads
-from rankfill._observed import Block, SparseBlock
-from rankfill._options import whole_number
-from rankfill._types import Bools, Floats
+from rankfill._numerics.covariance.estimates import stored_cells
+from rankfill._numerics.covariance.operators import SMALL, Wrapped
+from rankfill._numerics.covariance.sums import gram_rows
+from rankfill._table import Block, SparseBlock
 from rankfill.sketch._source import Source
 
 

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from rankfill._covariance.operators import Symmetric, Wrapped
-from rankfill._covariance.sums import gram_times
-from rankfill._observed import Block, DenseBlock, InMemory, SparseBlock
-from rankfill._observed.inputs import check_shape
-from rankfill._observed.numbers import dense_numbers, is_frame, is_lazy, sparse_numbers
-from rankfill._observed.table import column_name
-from rankfill._options import number
-from rankfill._scaling import binary_unit
-from rankfill._types import Floats
+from rankfill._base.options import number
+from rankfill._base.scaling import binary_unit
+from rankfill._base.types import Floats
+from rankfill._numerics.covariance.operators import Symmetric, Wrapped
+from rankfill._numerics.covariance.sums import gram_times
+from rankfill._table import Block, DenseBlock, InMemory, SparseBlock
+from rankfill._table.inputs import check_shape
+from rankfill._table.numbers import dense_numbers, is_frame, is_lazy, sparse_numbers
+from rankfill._table.table import column_name
 
 _BLOCK_CELLS = 2**16
 

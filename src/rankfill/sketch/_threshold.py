@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from rankfill._base.options import number
+from rankfill._base.types import Floats
 from rankfill._kernels import threads
-from rankfill._observed import Block
-from rankfill._options import number
-from rankfill._types import Floats
+from rankfill._table import Block
 from rankfill.sketch._sketch import Sketch, kept_cells
 from rankfill.sketch._source import Source
 

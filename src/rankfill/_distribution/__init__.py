@@ -1,0 +1,1 @@
+"""The fitted model, and the predictive distribution that it gives to any rows."""

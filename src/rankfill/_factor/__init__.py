@@ -1,0 +1,1 @@
+"""The Gaussian factor model, its posterior and its fit."""

@@ -1,0 +1,62 @@
+"""The held-out score: the log predictive density of cells that a model has not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rankfill._base.types import Floats
+from rankfill._factor.inference import infer
+from rankfill._factor.model import FactorModel
+from rankfill._factor.row_noise import contradicting
+from rankfill._table import Block, Observed
+
+# Leaving a cell out of its row cancels as many digits as its noise is small.
+_LEAST_NOISE = 1e-8
+
+
+def log_density(errors: Floats, variances: Floats) -> Floats:
+    """Return the normal log density of each error, less a constant."""
+    return -0.5 * (np.log(variances) + errors**2 / variances)
+
+
+def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> float:
+    """Return the mean over the cells of some rows, each given the rest of its row; NaN if none.
+
+    The variances are moved halfway to their mean, and get the one factor that suits them best.
+    Half of the weight follows the columns' `hole_shares`, since that is where fills are needed.
+    """
+    model = replace(model, noise=np.maximum(model.noise, _LEAST_NOISE))
+    importance = hole_shares + hole_shares.mean() + 1e-12
+    errors, variances, weights = np.hstack(held.sum(_left_out, model, importance))
+    if not errors.size:
+        return np.nan
+    # Otherwise the cells that an exact relation fixes would decide everything.
+    variances += variances.mean()
+    scale = np.average(errors**2 / variances, weights=weights) + 1e-100
+    return float(np.average(log_density(errors, variances * scale), weights=weights))
+
+
+def _left_out(block: Block, model: FactorModel, importance: Floats) -> list[Floats]:
+    exact = block.exact()
+    weights = (exact.mask * exact.by_column(importance))[exact.mask > 0]
+    return [np.vstack([left_out_errors(block, model), weights])]
+
+
+def left_out_errors(block: Block, model: FactorModel) -> Floats:
+    """Return (2, cells) each exact cell's error given the rest of its row, and its variance."""
+    posterior = infer(block, model)
+    block, seen = posterior.block, posterior.block.mask > 0
+    figures: Floats = np.array([cells[seen] for cells in posterior.leave_one_out()])
+    # As in a prediction. Otherwise one row with a rare label or value could decide everything.
+    for rows, own in contradicting(posterior):
+        places = np.broadcast_to(block.by_row(np.arange(block.n_rows)), seen.shape)[seen]
+        figures[:, np.isin(places, rows)] = np.array(own.leave_one_out())[:, own.block.mask > 0]
+    return figures
+
+
+def is_clearly_better(scores: Floats, others: Floats, standard_errors: float = 1.0) -> bool:
+    """Tell whether some scores beat their counterparts by more than chance explains."""
+    leads = scores - others
+    if leads.size < 2:
+        return False
+    return bool(leads.mean() > standard_errors * leads.std(ddof=1) / np.sqrt(leads.size))

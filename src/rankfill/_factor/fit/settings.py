@@ -1,0 +1,70 @@
+"""What is asked of a completion, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from rankfill._base.types import Bools, Floats
+from rankfill._factor.model import FactorModel
+from rankfill._numerics.solvers.factors import Factors
+from rankfill._table import Observed
+from rankfill._table.groups import Groups
+from rankfill._table.overlap import Overlap
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    """Checked options. None stands for "find it"."""
+
+    method: str = "auto"
+    rank: int | None = None
+    max_rank: int | None = None
+    noise: Floats | None = None
+    """(d,) standard deviations."""
+    penalty: float | None = None
+    center: bool
+    scale: bool
+    rescale: bool = False
+    """Whether skewed columns may get a working scale."""
+    relations: Any = None
+    """The exact ones that fills are to obey."""
+    holes_are_low: bool = False
+    nonlinear: bool | None = False
+    """Whether fills get a local correction."""
+    fills_labels: bool = False
+    """Whether the holes of categories are to get labels, and not only means."""
+    tol: float
+    max_iter: int
+    seed: int
+    groups: Groups = field(default_factory=Groups)
+
+    @property
+    def may_rescale(self) -> bool:
+        """Whether the model that is asked for leaves the columns' scales to us."""
+        return self.method == "auto" and self.center and self.noise is None
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """A model of a standardised table."""
+
+    factors: FactorModel
+    relearn: Callable[[Observed], FactorModel]
+    """Gives the model that the same method finds from only some of the rows."""
+    n_iter: int
+    converged: bool
+    solution: Factors | None = None
+    """For the paper's methods, Z less its means and cut to rank: white scores and loadings."""
+    row_weights: Floats | None = None
+    """(n,) how much each row counts, if some are alike."""
+    links: Overlap | None = None
+    """Of columns that are apart."""
+    rare: Bools | None = None
+    """(d,) the columns that only the same few rows have."""
+    tied_rank: int | None = None
+    """The rank that was found, if untying those columns has changed it."""
+
+    @property
+    def rank(self) -> int:
+        """The rank of the completion."""
+        return self.tied_rank or self.factors.rank

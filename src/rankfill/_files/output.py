@@ -1,0 +1,64 @@
+"""A table on its way to a file."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rankfill._files.grid import Sideways
+from rankfill._files.stored import Kept, Stored, objects
+from rankfill._files.table import Cells
+
+_CELLS_PER_CHUNK = 200_000
+
+
+@dataclass
+class Output:
+    """Named columns to write, and for some of them which cells were filled in, or wrong."""
+
+    names: list[str]
+    columns: list[Kept]
+    filled: dict[int, Cells] = field(default_factory=dict)
+    wrong: dict[int, Cells] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Kept]) -> "Output":
+        """From columns by name."""
+        return cls(list(columns), list(columns.values()))
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows under the header."""
+        return len(self.columns[0])
+
+    def transposed(self, file: Sideways | None) -> "Output":
+        """With the samples in columns, each where the `file` had it among its annotation.
+
+        The first column names the samples, unless the table was a bare matrix and has no `file`.
+        """
+        first, annotation = (0, {}) if file is None else (1, file.annotation)
+        samples = dict.fromkeys(range(self.n_rows)) if file is None else file.samples
+        ids = self.columns[0].tolist() if file else [f"x{i + 1}" for i in range(self.n_rows)]
+        rows = self.columns[first:]
+        if all(column.dtype != object for column in rows):
+            cells = np.array(rows, np.float64)
+        else:
+            cells = np.array([objects(column.tolist()) for column in rows])
+        columns = dict(annotation)
+        for (place, stored), name, own in zip(samples.items(), ids, cells.T, strict=True):
+            is_typed = isinstance(stored, Stored) and own.dtype != object
+            columns[place] = name, stored.holding(own) if stored is not None and is_typed else own
+        order = {place: j for j, place in enumerate(sorted(columns))}
+
+        def turned(marks: dict[int, Cells]) -> dict[int, Cells]:
+            none = np.zeros(self.n_rows, bool)
+            by_sample = np.array([marks.get(j + first, none) for j in range(len(rows))]).T
+            return {order[place]: own for place, own in zip(samples, by_sample, strict=True)}
+
+        names, placed = zip(*(columns[place] for place in order), strict=True)
+        return Output(list(names), list(placed), turned(self.filled), turned(self.wrong))
+
+    def chunks(self) -> Iterator[slice]:
+        """Slices of rows that are small enough to hold as Python objects."""
+        step = max(_CELLS_PER_CHUNK // len(self.columns), 16)
+        return (slice(start, start + step) for start in range(0, self.n_rows, step))

@@ -1,0 +1,188 @@
+"""Parquet files, and the index that pandas keeps in their metadata."""
+
+import datetime
+import io
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from rankfill._files.grid import Column, Grid, cell_text
+from rankfill._files.layout import gather
+from rankfill._files.names import clean
+from rankfill._files.options import ReadOptions, check_bytes, check_shape
+from rankfill._files.stored import Kept, Stored
+
+_UNNAMED_INDEX = ("__index_level_0__", "__null_dask_index__")
+
+
+def pyarrow() -> ModuleType:
+    """The pyarrow package with its Parquet module, or an error that says how to get it."""
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise ValueError("Parquet files need pyarrow. Run: pip install pyarrow") from None
+    module: ModuleType = pyarrow
+    return module
+
+
+def read_parquet(source: Path | bytes, options: ReadOptions) -> Grid:
+    """Read one Parquet file."""
+    arrow = pyarrow()
+    try:
+        table = _load(io.BytesIO(source) if type(source) is bytes else source, options, arrow)
+    except (arrow.ArrowException, OSError) as error:
+        raise ValueError(f"It is a damaged Parquet file ({error}). Write it again.") from None
+    if not table.num_rows:
+        raise ValueError("The table has a header and no rows under it.")
+    stored = stored_columns(table)
+    names = [shown_name(column) for column in stored]
+    if options.transpose:
+        rows = enumerate([names, *zip(*(column.tolist() for column in stored), strict=True)])
+        turning = ReadOptions(
+            transpose=True, drop=options.drop, columns=options.columns, na=options.na, skip=(-1,)
+        )
+        grid = gather(rows, turning, None, header=0)
+        grid.decisions[0] = "Parquet"
+        assert grid.sideways is not None
+        if len(grid.names) <= table.num_rows:  # Some rows were blank.
+            stored = [column[np.array(grid.lines[1:]) - 1] for column in stored]
+        annotation, samples = grid.sideways.annotation, grid.sideways.samples
+        annotation |= {p: (name, stored[p]) for p, (name, _) in annotation.items()}
+        samples |= {p: stored[p] for p in samples}
+        return grid
+    return Grid(
+        names,
+        [_as_column(column, arrow) for column in stored],
+        table.num_rows,
+        range(1, table.num_rows + 1),
+        index=[j for j, column in enumerate(stored) if column.index],
+        decisions=["Parquet"],
+    )
+
+
+def _load(source: Any, options: ReadOptions, arrow: ModuleType) -> Any:
+    file = arrow.parquet.ParquetFile(source)
+    metadata, schema = file.metadata, file.schema_arrow
+    check_shape(metadata.num_rows, len(schema), transposed=options.transpose)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(i) for group in groups for i in range(group.num_columns))
+    check_bytes(sum(c.total_uncompressed_size for c in chunks if c.physical_type == "BYTE_ARRAY"))
+    # Repeated text is stored once, so it is measured again before it is spelled out.
+    texts = [
+        f.name for f in schema if f.type in ("string", "large_string", "binary", "large_binary")
+    ]
+    table = arrow.parquet.ParquetFile(source, read_dictionary=texts).read()
+    check_bytes(sum(_text_size(c, arrow) for column in table.columns for c in column.chunks))
+    pairs = zip(table.columns, schema.types, strict=True)
+    return arrow.table([c if c.type == own else c.cast(own) for c, own in pairs], schema=schema)
+
+
+def _text_size(chunk: Any, arrow: ModuleType) -> int:
+    if not arrow.types.is_dictionary(chunk.type):
+        return 0
+    sizes = arrow.array([len(str(text)) for text in chunk.dictionary.to_pylist()], "int64")
+    return int(sizes.take(chunk.indices).sum().as_py() or 0)
+
+
+def stored_columns(
+    table: Any, rows: range | None = None, *, keeps_any_range: bool | None = None
+) -> list[Stored]:
+    """An Arrow table's columns, with the index first. It holds these `rows` of its file.
+
+    An unnamed index of 0, 1, 2 says nothing, unless it is continued in the other files of a folder.
+    """
+    arrow, metadata = pyarrow(), table.schema.metadata or {}
+    pandas = table.schema.pandas_metadata or {}
+    entries = {entry.get("field_name"): entry for entry in pandas.get("columns", [])}
+    index = pandas.get("index_columns", [])
+    columns = [
+        Stored(array, f, metadata, entries.get(f.name), f.name if f.name in index else None)
+        for array, f in zip(table.columns, table.schema, strict=True)
+    ]
+    for span in (level for level in index if isinstance(level, dict)):
+        ids = range(span["start"], span["stop"], span["step"])
+        ids = ids if rows is None else ids[rows.start : rows.stop]
+        name = _UNNAMED_INDEX[0] if span["name"] is None else str(span["name"])
+        is_default = (span["name"], span["start"], span["step"]) == (None, 0, 1)
+        is_kept = not is_default if keeps_any_range is None else keeps_any_range
+        if len(ids) == table.num_rows and is_kept and name not in table.column_names:
+            array = arrow.array(np.arange(ids.start, ids.stop, ids.step))
+            entry = {"name": span["name"], "field_name": name, "metadata": None}
+            entry |= {"pandas_type": "int64", "numpy_type": "int64"}
+            level = span if rows is None else name
+            columns.append(Stored(array, arrow.field(name, array.type), metadata, entry, level))
+    return sorted(columns, key=lambda column: not column.index)
+
+
+def shown_name(column: Stored) -> str:
+    """A column's name, which is empty for an index that has none."""
+    name: str = column.arrow_field.name
+    return "" if name in _UNNAMED_INDEX else name
+
+
+def _as_column(stored: Stored, arrow: ModuleType) -> Column:
+    kinds, array = arrow.types, stored.array
+    if kinds.is_decimal(array.type):
+        array = array.cast("string").cast("float64")
+    if kinds.is_floating(array.type) or (kinds.is_integer(array.type) and not array.null_count):
+        return Column.of_array(array.to_numpy()).keeping(stored)
+    return Column.of_cells(array.to_pylist()).keeping(stored)
+
+
+def write_parquet(names: Sequence[str], columns: Sequence[Kept], path: Path) -> None:
+    """Write columns with the types that they came with."""
+    arrow = pyarrow()
+    fields, arrays, entries, index = [], [], [], []
+    metadata: dict[bytes, bytes] = {}
+    # pandas stores its index last.
+    pairs = sorted(zip(names, columns, strict=True), key=lambda p: bool(getattr(p[1], "index", 0)))
+    for name, column in pairs:
+        if not isinstance(column, Stored):
+            arrays.append(_inferred(column, arrow))
+            fields.append(arrow.field(name, arrays[-1].type))
+            continue
+        metadata = column.file_metadata
+        is_renamed = name != clean(shown_name(column))
+        own = column.arrow_field.with_name(name) if is_renamed else column.arrow_field
+        if isinstance(column.index, dict) and not is_renamed:
+            index.append(column.index)
+            continue
+        index += [own.name] * bool(column.index)
+        if column.pandas_entry:
+            entries.append(
+                column.pandas_entry | {"name": name, "field_name": name}
+                if is_renamed
+                else column.pandas_entry
+            )
+        fields.append(own)
+        arrays.append(column.array)
+    if b"pandas" in metadata:
+        pandas = json.loads(metadata[b"pandas"]) | {"columns": entries, "index_columns": index}
+        if len(entries) < len(fields):
+            # New columns have text for names, whatever the old ones had.
+            pandas["column_indexes"] = []
+        metadata = metadata | {b"pandas": json.dumps(pandas).encode()}
+    # Spark trusts its own copy of the schema, which would be out of date.
+    metadata = {key: value for key, value in metadata.items() if b"spark.sql" not in key}
+    arrow.parquet.write_table(arrow.table(arrays, schema=arrow.schema(fields, metadata)), path)
+
+
+def _inferred(column: Any, arrow: ModuleType) -> Any:
+    """Cells of one type keep it, and a mix is text."""
+    if column.dtype != object:
+        return arrow.array(column, from_pandas=True)
+    cells = [None if cell == "" or cell != cell else cell for cell in column.tolist()]
+    types = {float if isinstance(c, float) else type(c) for c in cells if c is not None}
+    if types == {datetime.date, datetime.datetime}:
+        # A sheet gives midnight as a date.
+        midnight = datetime.time()
+        cells = [
+            datetime.datetime.combine(c, midnight) if type(c) is datetime.date else c for c in cells
+        ]
+    elif not types or types == {str} or (len(types) > 1 and types != {int, float}):
+        return arrow.array([cell_text(cell) or None for cell in column.tolist()], "string")
+    return arrow.array(cells)

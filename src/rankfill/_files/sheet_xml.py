@@ -1,0 +1,158 @@
+"""What the XML of an xlsx or ods sheet tells, and the workbook library does not."""
+
+import io
+import posixpath
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import IO
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
+
+from rankfill._files.options import MAX_SHEET_CELLS
+
+# A row and a column, from 0.
+Cell = tuple[int, int]
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
+
+
+@dataclass
+class Markup:
+    """What was found in one sheet."""
+
+    # Texts like #DIV/0!, which the library reads as empty.
+    errors: dict[Cell, str] = field(default_factory=dict)
+    # The addresses of formulas that a program wrote without their values.
+    uncalculated: list[str] = field(default_factory=list)
+    merged: list[tuple[Cell, Cell]] = field(default_factory=list)
+    hidden_rows: list[range] = field(default_factory=list)
+    hidden_columns: list[range] = field(default_factory=list)
+    corner: Cell = (0, 0)
+
+    def reach(self, row: int, column: int) -> None:
+        """Refuse before loading: a sheet is held as the full rectangle around its cells."""
+        row, column = self.corner = max(row, self.corner[0]), max(column, self.corner[1])
+        if (row + 1) * (column + 1) > MAX_SHEET_CELLS:
+            raise ValueError(
+                f"The sheet reaches to {xl_rowcol_to_cell(row, column)}, past the limit of "
+                f"{MAX_SHEET_CELLS:,} cells. Delete any stray cells far from the table, or save it "
+                "as CSV."
+            )
+
+
+def read_markup(data: bytes, name: str) -> Markup | None:
+    """Go through the named sheet. The binary formats, xls and xlsb, give None."""
+    if not data.startswith(b"PK"):
+        return None
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "content.xml" in archive.namelist():
+            return _of_ods(archive.open("content.xml"), name)
+        if "xl/workbook.xml" not in archive.namelist():
+            return None
+        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        keys = {v for s in sheets if s.get("name") == name for k, v in s.items() if "}id" in k}
+        for link in ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels")):
+            if link.get("Id") in keys:
+                path = posixpath.join("xl", link.get("Target", "")).lstrip("/")
+                return _of_xlsx(archive.open(path))
+    return None
+
+
+def _of_xlsx(xml: IO[bytes]) -> Markup:
+    found, row = Markup(), -1
+    for _, element in ElementTree.iterparse(xml):
+        tag = element.tag
+        if tag.endswith(("}c", "}v")):
+            continue
+        is_hidden = element.get("hidden") in ("1", "true")
+        if tag.endswith("}row"):
+            row = int(element.get("r", row + 2)) - 1
+            found.hidden_rows += [range(row, row + 1)] * is_hidden
+            _xlsx_row(element, row, found)
+            element.clear()
+        elif tag.endswith("}col") and is_hidden:
+            found.hidden_columns.append(
+                range(int(element.attrib["min"]) - 1, int(element.attrib["max"]))
+            )
+        elif tag.endswith("}mergeCell"):
+            ends = [xl_cell_to_rowcol(end) for end in element.attrib["ref"].split(":")]
+            found.merged.append((ends[0], ends[-1]))
+    return found
+
+
+def _xlsx_row(cells: Element, row: int, found: Markup) -> None:
+    def column_of(place: int) -> int:
+        # A cell without an address follows the one before it.
+        known = next((j for j in range(place, -1, -1) if cells[j].get("r")), None)
+        return (
+            place if known is None else xl_cell_to_rowcol(cells[known].get("r"))[1] + place - known
+        )
+
+    space, last = cells.tag.removesuffix("row"), None
+    for place, cell in enumerate(cells):
+        if not len(cell):
+            continue  # It has only a format.
+        last, kind = place, cell.get("t")
+        if kind == "e":
+            found.errors[row, column_of(place)] = cell.findtext(f"{space}v") or "#ERROR"
+        # A formula that gives empty text has the type "str".
+        elif cell[0].tag == f"{space}f" and kind != "str" and not cell.findtext(f"{space}v"):
+            found.uncalculated.append(xl_rowcol_to_cell(row, column_of(place)))
+    if last is not None:
+        found.reach(row, column_of(last))
+
+
+def _of_ods(xml: IO[bytes], name: str) -> Markup:
+    found, n_rows, n_columns = Markup(), 0, 0
+    for element in _ods_lines(xml, name):
+        is_hidden = element.get(f"{_TABLE}visibility", "visible") != "visible"
+        if element.tag == f"{_TABLE}table-column":
+            columns = range(n_columns, n_columns := n_columns + _count(element, "columns-repeated"))
+            found.hidden_columns += [columns] * is_hidden
+        else:
+            rows = range(n_rows, n_rows := n_rows + _count(element, "rows-repeated"))
+            found.hidden_rows += [rows] * is_hidden
+            _ods_row(element, rows, found)
+    return found
+
+
+def _ods_lines(xml: IO[bytes], name: str) -> Iterator[Element]:
+    """The columns and the rows of one sheet."""
+    is_inside = False
+    for event, element in ElementTree.iterparse(xml, ("start", "end")):
+        if element.tag == f"{_TABLE}table":
+            if is_inside and event == "end":
+                return
+            is_inside = element.get(f"{_TABLE}name") == name
+        elif event == "end" and element.tag in (f"{_TABLE}table-row", f"{_TABLE}table-column"):
+            if is_inside:
+                yield element
+            element.clear()
+
+
+def _count(element: Element, what: str) -> int:
+    return int(element.get(f"{_TABLE}number-{what}", 1))
+
+
+def _ods_row(cells: Element, rows: range, found: Markup) -> None:
+    end = 0
+    for cell in cells:
+        columns = range(end, end := end + _count(cell, "columns-repeated"))
+        first, has_value = (rows[0], columns[0]), f"{_OFFICE}value-type" in cell.attrib
+        is_formula, text = f"{_TABLE}formula" in cell.attrib, "".join(cell.itertext()).strip()
+        if has_value or text:
+            found.reach(rows[-1], columns[-1])
+        if cell.get(f"{_CALC}value-type") == "error" or (
+            is_formula and text.startswith(("#", "Err:"))
+        ):
+            found.errors |= {(i, j): text or "#ERROR" for i in rows for j in columns}
+        elif is_formula and not has_value and not len(cell):
+            found.uncalculated.append(xl_rowcol_to_cell(*first))
+        down, across = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
+        if down * across > 1:
+            found.merged += [((rows[0], j), (rows[0] + down - 1, j + across - 1)) for j in columns]

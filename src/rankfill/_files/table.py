@@ -1,0 +1,186 @@
+"""A table as the commands see it: numbers for the model, and the columns that ride along."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankfill._files.grid import Sideways
+from rankfill._files.kinds import TypedKind
+from rankfill._files.limits import TypedLimits
+from rankfill._files.stored import Kept, Stored
+from rankfill._files.times import Order
+from rankfill._table.limits import Limits
+
+# Numbers with NaN for holes, or text as an array of Python strings.
+Cells = NDArray[Any]
+
+
+def text_array(cells: Any) -> Cells:
+    """Text as a column."""
+    return np.array(cells, dtype=object)
+
+
+def with_nan(values: Any) -> Cells:
+    """A small piece of a table as a dense array, with NaN where a sparse one stores nothing."""
+    if isinstance(values, np.ndarray):
+        return values
+    cells = values.tocoo()
+    dense = np.full(values.shape, np.nan)
+    dense[cells.row, cells.col] = cells.data
+    return dense
+
+
+def _positions(codes: Any) -> Cells:
+    return np.asarray(np.nan_to_num(codes, nan=-1), np.intp)
+
+
+class Place(NamedTuple):
+    """Where a cell is in its file."""
+
+    line_word: str
+    line: int
+    column: str
+
+
+@dataclass
+class Table:
+    """A table that has been read.
+
+    Attributes
+    ----------
+    source : str
+        The file's name, for messages.
+    names : list of str
+        Every column, in the file's order.
+    numeric : list of str
+        The names of the columns of `values`, which are those to be modelled.
+    values : ndarray or sparse array of shape (n_rows, len(numeric))
+        NaN is a hole. A long file gives a CSR array, where an absent entry is a hole.
+    carried : dict of str to ndarray of shape (n_rows,)
+        The other columns: ids, text, and whatever was left out of the model.
+    ids : list of str
+        Those of `carried` that name the rows.
+    locate : callable
+        Gives the `Place` of a row's cell in a named column.
+    decisions, notes : list of str
+        How the file was read, and what the user should know about it.
+    original : callable
+        Gives a named column as the file had it, to be written back; or None for plain numbers.
+    """
+
+    source: str
+    names: list[str]
+    numeric: list[str]
+    values: Any
+    carried: dict[str, Cells]
+    ids: list[str]
+    locate: Callable[[int, str], Place]
+    decisions: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    original: Callable[[str], Kept | None] = field(kw_only=True)
+    transposed: bool = False
+    sideways: Sideways | None = None
+    # The names of the row, column and value columns of a long file.
+    long: tuple[str, str, str] | None = None
+    # And the names of its columns, with the types that the file gave them.
+    column_ids: Kept | None = None
+    # The column that --group names, and each row's group by that and by the ids.
+    group: str | None = None
+    groups: Cells | None = None
+    order: Order | None = None
+    # Of the text columns in `values`, where a cell is its label's position.
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    # What --kind and --categories ask for, and the text columns that only the latter would add.
+    kinds: dict[str, TypedKind] = field(default_factory=dict)
+    ordinals: bool = False
+    possible_categories: list[str] = field(default_factory=list)
+    # The limits of whole columns, and the side of each cell whose value is a limit of its own.
+    limits: TypedLimits = field(default_factory=TypedLimits)
+    own_sides: dict[str, Cells] = field(default_factory=dict)
+
+    @property
+    def n_rows(self) -> int:
+        """The number of samples."""
+        return int(self.values.shape[0])
+
+    def row_labels(self, rows: Any) -> list[str]:
+        """What a user calls the given rows: their id, or else their number from 1."""
+        for name in self.ids or [name for name, c in self.carried.items() if c.dtype == object]:
+            cells = self.carried[name]
+            if self.ids or 2 * len(set(cells[:1000])) > len(cells[:1000]):
+                return [cells[row] or f"row {row + 1}" for row in rows]
+        # A first column of distinct whole numbers is a running number.
+        first = self.carried.get(self.names[0], np.array([]))
+        if first.dtype.kind == "f" and 0 < len(first) == len(np.unique(first[first % 1 == 0])):
+            return [f"{self.names[0]} {first[row]:.0f}" for row in rows]
+        return [f"row {row + 1}" for row in rows]
+
+    def column(self, name: str) -> Cells:
+        """Any one column; a sparse one gets NaN in its holes."""
+        if name in self.carried:
+            return self.carried[name]
+        values = with_nan(self.values[:, [self.numeric.index(name)]])[:, 0]
+        if name in self.labels:
+            return text_array([*self.labels[name], ""])[_positions(values)]
+        return values
+
+    def passing(self, name: str) -> Kept:
+        """A column that is written out unchanged."""
+        found = self.original(name)
+        if found is None or len(found) == self.n_rows:
+            return self.column(name) if found is None else found
+        assert isinstance(found, Stored)
+        return found.holding(self.column(name))
+
+    @property
+    def limited(self) -> list[str]:
+        """The modelled columns that have limits of either sort."""
+        names = {*self.own_sides, *self.limits.below, *self.limits.above} - self.labels.keys()
+        return [name for name in self.numeric if name in names]
+
+    def sides(self, name: str) -> Cells:
+        """For a modelled column, −1 where a cell is below a limit, 1 above, and else 0."""
+        own = self.own_sides.get(name, 0)
+        return np.where(own, own, self.limits.sides(name, self.column(name))).astype(np.int8)
+
+    def column_limits(self) -> Limits:
+        """The limits of the modelled columns."""
+        ends = (self.limits.below, self.limits.above)
+        limits = np.array([[end.get(name, np.nan) for name in self.numeric] for end in ends])
+        return Limits(*np.where([name in self.labels for name in self.numeric], np.nan, limits))
+
+    def carrying(self, names: list[str]) -> "Table":
+        """The table with these numeric columns moved out of `values`, to be carried."""
+        kept = [name for name in self.numeric if name not in names]
+        carried = self.carried | {name: self.column(name) for name in names}
+        return replace(self, numeric=kept, values=self.numbers(kept), carried=carried)
+
+    def matrix(self, rows: Any = slice(None)) -> Any:
+        """`values` as the estimators take it: a frame with names, or the sparse array."""
+        limited = [name for name in self.numeric if name in self.own_sides]
+        if self.long and not limited:
+            return self.values[rows]
+        import pandas as pd
+
+        frame = pd.DataFrame(with_nan(self.values[rows]), columns=self.numeric, copy=False)
+        for name in limited:
+            cells, sides = frame[name].to_numpy(object), self.own_sides[name][rows]
+            pairs = zip(sides[sides != 0].tolist(), cells[sides != 0], strict=True)
+            cells[sides != 0] = [f"{'<>'[side > 0]}{limit!r}" for side, limit in pairs]
+            frame[name] = cells
+        if self.long:
+            # As in the sparse array, the columns are known by their positions.
+            return frame.set_axis(range(len(self.numeric)), axis=1)
+        for name in self.labels.keys() & set(self.numeric):
+            frame[name] = pd.Categorical.from_codes(_positions(frame[name]), self.labels[name])
+        return frame if self.order is None else frame.set_axis(self.order.index(rows))
+
+    def numbers(self, names: list[str]) -> Any:
+        """The given numeric columns, in the given order."""
+        if names == self.numeric:
+            return self.values
+        position = {name: j for j, name in enumerate(self.numeric)}
+        return self.values[:, [position[name] for name in names]]

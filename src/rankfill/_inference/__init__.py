@@ -1,0 +1,1 @@
+"""Inference from multiply imputed tables."""

@@ -1,0 +1,1 @@
+"""Eigensolvers, covariance estimates and the convex solvers."""

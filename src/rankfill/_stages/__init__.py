@@ -1,0 +1,1 @@
+"""The automatic steps of a fit. None imports another."""

@@ -1,0 +1,1 @@
+"""Gaussian mixtures, for tables with clusters and curves."""

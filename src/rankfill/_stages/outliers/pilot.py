@@ -1,0 +1,228 @@
+"""The fit of a screen. Each half of a sample's rows is judged by a rough model of the other half.
+
+A model of all rows would bend to a wrong cell, or spend a component on a wrong row, and so hide it.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from rankfill._base.progress import report
+from rankfill._base.types import Bools, Floats
+from rankfill._distribution.screen import (
+    LEAST_NOISE,
+    Detector,
+    Surprise,
+    are_at_odds,
+    screened_columns,
+    with_exact_weights,
+)
+from rankfill._factor.fit.refit import pilot_model
+from rankfill._factor.model import FactorModel
+from rankfill._factor.score_side import ScorePosterior
+from rankfill._stages.outliers.limits import cell_limits, row_limit
+from rankfill._stages.outliers.quantiles import Bulk, scales_by_tails
+from rankfill._table import Observed, SparseBlock, stack
+from rankfill._table.codes import look_like_codes
+from rankfill._table.columns import summarize_block
+from rankfill._table.folds import Folds
+from rankfill._table.inputs import reblocked
+from rankfill._table.kinds import Coding
+from rankfill._table.kinds.describe import Described
+from rankfill._table.sampling import row_sample
+from rankfill._table.units import Units
+
+_CELLS_PER_COLUMN, _FEWEST_CELLS = 100, 2**15
+_FEWEST_TO_JUDGE = 8
+# The first fits see no cell further out than this many spreads.
+_CLIPPED = 4.0
+# In spreads: a cell that could be gross, and the median cell of a row that could be wrong.
+_FAR, _FAR_ROW = 7.0, 1.5
+_LEAST_LABEL_NOISE = 0.3
+# The rounds end when they change less than this share of the cells.
+_MOST_ROUNDS, _SETTLED = 3, 1e-3
+
+
+class Trust(NamedTuple):
+    """How much a screen believes of a table."""
+
+    tail: float
+    """The share of a column, at either end, that has no say in its scale."""
+    core: float
+    """The share of the rows, from the middle outwards, that the first fit sees."""
+    row_deviations: float
+    """How far above the others' a row's errors may be."""
+    rescales: bool = True
+    """Whether a skewed column is judged on a logarithm."""
+    widest_limit: float = np.inf
+    """In standard deviations of a whole column."""
+
+
+IN_ALL, IN_THE_MAJORITY = Trust(0.1, 1.0, 4.0), Trust(0.2, 0.75, 2.5)
+# A predictor takes a value as it stands, and one that is far out in a long tail can outweigh all
+# other rows. Such a tail earns no wider limit here, since the targets will tell if it is real.
+FOR_PREDICTION = IN_ALL._replace(rescales=False, widest_limit=7.0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Halves:
+    """A sample in a screen's units."""
+
+    cells: SparseBlock
+    in_first: Bools
+    """(n,)"""
+    judged: Bools
+    least_noise: Floats
+    seed: int
+    trust: Trust
+    models: dict[bool, FactorModel] = field(default_factory=dict)
+
+    def fitted(self, cells: SparseBlock, start: FactorModel | None) -> FactorModel:
+        return pilot_model(reblocked(cells), self.least_noise, start, self.seed)
+
+    def learn(self, cells: SparseBlock) -> None:
+        """Fit the judge of each half to the other half of these cells."""
+        for first in (True, False):
+            own = cells.take_rows(self.in_first != first)
+            # A sweep learns the weights afresh, so the other judge's will do as a start.
+            start = self.models.get(first) or self.models.get(not first)
+            self.models[first] = self.fitted(own, start)
+
+    def posterior(self, cells: SparseBlock, first: bool) -> ScorePosterior:
+        model = with_exact_weights(self.models[first], self.least_noise)
+        return ScorePosterior(cells.take_rows(self.in_first == first), model)
+
+    def first_suspects(self) -> tuple[Bools, Bools]:
+        """Return the cells that are far out although nothing foretells it, and such whole rows."""
+        cells, judged = self.cells, self.cells.by_column(self.judged)
+        is_far = (np.abs(cells.values) > _CLIPPED) & judged
+        clipped = cells.with_values(
+            np.where(is_far, _CLIPPED * np.sign(cells.values), cells.values)
+        )
+        numbers = clipped.keep(judged)
+        sizes = numbers.row_sums(numbers.values**2) / numbers.row_counts.clip(min=1)
+        outer = cells.by_row(sizes > np.quantile(sizes, self.trust.core))
+        self.learn(clipped.keep(~outer))
+        n_far = numbers.row_sums(np.where(np.abs(numbers.values) > _FAR_ROW, 1.0, 0.0))
+        in_far_row = judged & (outer | cells.by_row(n_far > numbers.row_counts / 2))
+        errors = np.zeros(is_far.size)
+        for first in (True, False) if (is_far | in_far_row).any() else ():
+            errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
+        foretold = (clipped.values - errors) * np.sign(cells.values)
+        is_far &= foretold < np.maximum(_CLIPPED / 2, np.abs(cells.values) / _CLIPPED)
+        at_odds = are_at_odds(clipped.keep(in_far_row), errors[in_far_row], self.models[True])
+        return is_far, in_far_row & cells.by_row(at_odds)
+
+    def verdict(self, doubted: Bools) -> tuple[Bools, Floats, float]:
+        """Return the wrong cells, and the limits for cells and for rows."""
+        cells, found, parts = self.cells, np.zeros(self.cells.values.size, bool), []
+        for first in (True, False):
+            posterior = self.posterior(cells, first)
+            parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.judged))
+        own = [self._own(first) & cells.by_column(self.judged) for first in (True, False)]
+        most = row_limit(
+            np.concatenate([part.row_sizes for part in parts]), self.trust.row_deviations
+        )
+        # The dry days of a column of rain say nothing of its tail.
+        telling = stack(
+            [
+                part.cells.keep(
+                    ((cells.values != 0) & ~doubted)[places] & ~part.wrong_throughout(most)
+                )
+                for part, places in zip(parts, own, strict=True)
+            ]
+        )
+        limits = cell_limits(telling.values, telling.columns.astype(np.intp), cells.column_counts)
+        model = with_exact_weights(self.models[True], self.least_noise)
+        limits = limits.clip(
+            max=self.trust.widest_limit * np.sqrt(model.marginal_variance / model.noise)
+        )
+        limits[:, ~self.judged] = np.inf
+        for part, places in zip(parts, own, strict=True):
+            found[places] = part.wrong(limits, most)
+        return found, limits, most
+
+    def _own(self, first: bool) -> Bools:
+        return self.cells.by_row(np.equal(self.in_first, first))
+
+
+def has_far_cells(table: Observed, described: Described, seed: int) -> bool:
+    """Tell whether any cell is so far from its column's bulk that it could be gross."""
+    summary = described.summary
+    bulk = Bulk.of(_sample(table, summary.count, seed), IN_ALL.tail)
+    reach = np.maximum(summary.high / 2 - bulk.median / 2, bulk.median / 2 - summary.low / 2)
+    judged = described.coding.are_measured & (bulk.n_different >= _FEWEST_TO_JUDGE)
+    # The spread of a short column is itself uncertain, as a variance from half its cells would be.
+    by_chance = -special.stdtrit(summary.count.clip(min=2) / 2, 0.01 / summary.count.sum())
+    return bool((judged & (reach / bulk.spread > np.maximum(_FAR, by_chance) / 2)).any())
+
+
+def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
+    n_cells = max(_FEWEST_CELLS, _CELLS_PER_COLUMN * counts.size)
+    return row_sample(table, counts, n_cells, seed)
+
+
+def learn_screen(
+    table: Observed, described: Described, folds: Folds, trust: Trust
+) -> Detector | None:
+    """Return a screen for a table in its own units, unless it is too small to judge."""
+    sample = _sample(table, described.summary.count, folds.seed)
+    coding, units, judged, least_noise = _columns(sample, described.coding, trust)
+    cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
+    if not (judged.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
+        return None
+    report("Looking for wrong cells")
+    halves = _Halves(cells, in_first, judged, least_noise, folds.seed, trust)
+    # No judge learns from a doubted row. One that got in would make room for its like.
+    wrong, doubted = halves.first_suspects()
+    # A pile of codes would otherwise pass for its column's tail.
+    doubted |= _far_codes(cells, coding, units)
+    left_out = wrong | doubted
+    is_stale = trust.core < 1 or left_out.mean() > _SETTLED
+    for _ in range(_MOST_ROUNDS):
+        if is_stale:
+            halves.learn(cells.keep(~left_out))
+        earlier, (wrong, limits, most) = wrong, halves.verdict(doubted)
+        is_stale = np.mean((wrong != earlier) & ~doubted) > _SETTLED
+        # A cell must be cleared twice, or one spoilt judge would spoil the other.
+        left_out = wrong | doubted | (earlier & is_stale)
+        if not is_stale:
+            break
+    model = halves.fitted(cells.keep(~left_out), halves.models[True])
+    return Detector.of(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
+
+
+def _far_codes(cells: SparseBlock, coding: Coding, units: Units) -> Bools:
+    """Tell which of a screen's cells are far out, and look like a code for a hole."""
+    found = np.abs(cells.values) > _CLIPPED
+    j = np.flatnonzero(units.modelled)[cells.columns[found]]
+    working = cells.values[found] * units.scale[j] + units.shift[j]
+    found[found] = look_like_codes(coding.scales.back(working, coding.sources[j]))
+    return found
+
+
+def _columns(
+    sample: SparseBlock, coding: Coding, trust: Trust
+) -> tuple[Coding, Units, Bools, Floats]:
+    """Return a screen's coding and units, which columns it judges, and their least noise."""
+    scales = scales_by_tails(
+        sample, coding.are_measured & ~coding.scales.used & trust.rescales, trust.tail
+    )
+    coding = replace(coding, scales=scales.where(scales.used, coding.scales))
+    with np.errstate(over="ignore"):
+        working = coding.encode(sample).to_sparse()
+    bulk = Bulk.of(working, trust.tail, lambda values: coding.scales.back(values, coding.sources))
+    labels = summarize_block(working.keep(_are_labels(working, coding)))
+    judged = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_JUDGE)
+    modelled = judged | labels.varies(True)
+    shift, scale = np.where(judged, [bulk.median, bulk.spread], [labels.mean, labels.size(True)])
+    # A value that many cells share shows how coarse the column is.
+    least = np.where(judged, np.maximum(bulk.share_at_median, LEAST_NOISE), _LEAST_LABEL_NOISE)
+    units = Units.of_varying(shift, scale, modelled)
+    return coding, units, judged[modelled], least[modelled] ** 2
+
+
+def _are_labels(working: SparseBlock, coding: Coding) -> Bools:
+    return working.by_column(~coding.are_measured[coding.sources])

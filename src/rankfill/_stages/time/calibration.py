@@ -1,0 +1,86 @@
+"""Weigh the three estimates of a hole, and size their intervals, by held-out gaps."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._distribution.calibration import ErrorDistribution
+from rankfill._distribution.dynamics import GAP_CLASSES, Dynamics, Estimates
+
+# What all columns show counts as so many gaps of one.
+_PRIOR_GAPS = 6
+_LEVEL = 0.9
+
+
+class HeldOut(NamedTuple):
+    """Hidden cells, which are along the last axis of each field."""
+
+    means: Floats
+    variances: Floats
+    truth: Floats
+    columns: Ints
+    classes: Ints
+    gaps: Ints
+    """A number for each gap, since the errors in one are alike."""
+    are_copies: Bools
+
+
+def calibrated(dynamics: Dynamics, held: HeldOut) -> tuple[Dynamics, Floats, Floats]:
+    """Return the dynamics with their factors, and the held-out means and variances under those."""
+    d, by_column, by_gap, scales = dynamics.by_column.shape[1], [], [], []
+    for ratios in (held.truth - held.means) ** 2 / held.variances:
+        of_columns, first = _factors(ratios, held.columns, held.gaps, d)
+        of_gaps, second = _factors(ratios / first, held.classes, held.gaps, len(GAP_CLASSES) + 1)
+        by_column.append(of_columns)
+        by_gap.append(of_gaps)
+        scales.append(first * second)
+    _, means, variances = Estimates(held.means, held.variances).blended(np.array(scales))
+    squares = (held.truth - means) ** 2
+    of_columns, first = _factors(squares / variances, held.columns, held.gaps, d)
+    of_gaps = _by_quantile(squares / (variances * first), held)
+    variances = variances * first * of_gaps[held.classes]
+    found = replace(
+        dynamics,
+        by_column=np.array([*by_column, of_columns]),
+        by_gap=np.array([*by_gap, of_gaps]),
+        errors=ErrorDistribution.of(np.sqrt(squares / variances), held.gaps),
+    )
+    return found, means, variances
+
+
+def _count_gaps(labels: Ints, gaps: Ints, count: int) -> Ints:
+    return np.bincount(labels[np.unique(gaps, return_index=True)[1]], minlength=count)
+
+
+def _shrunk(logs: Floats, overall: float, n_gaps: Ints) -> Floats:
+    return np.asarray(np.exp((n_gaps * logs + _PRIOR_GAPS * overall) / (n_gaps + _PRIOR_GAPS)))
+
+
+def _factors(ratios: Floats, labels: Ints, gaps: Ints, count: int) -> tuple[Floats, Floats]:
+    """The size of the ratios under each label, by a mean that one wild error does not decide.
+
+    Also return each cell's factor without its own gap, which would flatter what is measured next.
+    """
+
+    def log_size(total: Any, cells: Ints) -> Floats:
+        return np.asarray(2 * np.log(total.clip(min=0) / cells.clip(min=1) + 1e-3))
+
+    roots, n_gaps = np.sqrt(ratios * np.pi / 2), _count_gaps(labels, gaps, count)
+    totals, sizes = np.bincount(labels, roots, count), np.bincount(labels, minlength=count)
+    overall = float(np.average(log_size(totals, sizes), weights=sizes > 0))
+    others = log_size(
+        totals[labels] - np.bincount(gaps, roots)[gaps], sizes[labels] - np.bincount(gaps)[gaps]
+    )
+    return _shrunk(log_size(totals, sizes), overall, n_gaps), _shrunk(
+        others, overall, n_gaps[labels] - 1
+    )
+
+
+def _by_quantile(ratios: Floats, held: HeldOut) -> Floats:
+    """Errors in short gaps have longer tails, so the classes are matched where intervals end."""
+    overall, logs = np.quantile(ratios, _LEVEL) + 1e-12, np.zeros(len(GAP_CLASSES) + 1)
+    for own in np.unique(held.classes):
+        logs[own] = np.log((np.quantile(ratios[held.classes == own], _LEVEL) + 1e-12) / overall)
+    return _shrunk(logs, 0.0, _count_gaps(held.classes, held.gaps, logs.size))

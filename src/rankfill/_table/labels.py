@@ -1,0 +1,153 @@
+"""The text columns of a frame. In a block, a label is its position among its column's labels."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankfill._base.types import Floats
+from rankfill._base.warn import warn
+
+Labels = dict[int, list[str]]
+"""The labels of each text column, by the column's position."""
+
+# More different numerals than this are measurements that were read as text.
+_MOST_NUMERALS = 12
+_MONTH = r"(?:0?[1-9]|1[0-2]|[a-z]{3,9})"
+_DATE = re.compile(
+    rf"(?:[12]\d{{3}}([-/.]){_MONTH}\1[0-3]?\d"
+    rf"|[0-3]?\d([-/. ])(?:[0-3]\d|{_MONTH})\2[12]\d{{3}}"
+    r"|[12]\d{3}-(?:0[1-9]|1[0-2]))"
+    r"(?:[T ]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+
+
+class OpenLabels(list[str]):
+    """Labels beside which others are expected, because the rare ones are not listed."""
+
+
+def series_of(frame: Any) -> list[Any]:
+    """Return the columns of a pandas or Polars frame."""
+    if hasattr(frame, "get_columns"):
+        return list(frame.get_columns())
+    return [frame.iloc[:, j] for j in range(frame.shape[1])]
+
+
+def cells_of(column: Any) -> NDArray[Any]:
+    """Return a column as an array. The bins of `pandas.cut` become text."""
+    if not are_bins(dtype := getattr(column, "dtype", None)):
+        return np.asarray(column.to_numpy())
+    texts = np.array([*map(str, declared_labels(dtype)), None], dtype=object)
+    return np.asarray(texts.take(getattr(column, "cat", column).codes))
+
+
+def are_bins(dtype: Any) -> bool:
+    """Tell whether a type's labels are intervals."""
+    return any(type(label).__name__ == "Interval" for label in declared_labels(dtype)[:1])
+
+
+def found_labels(frame: Any) -> dict[int, set[str]]:
+    """Return the labels of the columns that hold text and nothing else."""
+    import pandas as pd
+
+    found = {}
+    if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(frame.dtypes)):
+        return {}
+    for j, column in enumerate(series_of(frame)):
+        cells = cells_of(column)
+        if (
+            cells.dtype.kind in "OU"
+            and pd.api.types.infer_dtype(cells[~pd.isna(cells)]) == "string"
+        ):
+            found[j] = {label for label in pd.factorize(cells)[1] if label.strip()}
+    return found
+
+
+def in_order(found: dict[int, set[str]], dtypes: Sequence[Any]) -> Labels:
+    """Put labels in the order of their categorical type, or else sort them."""
+    labels = {}
+    for j, own in sorted(found.items()):
+        declared = {str(label): place for place, label in enumerate(declared_labels(dtypes[j]))}
+        labels[j] = sorted(map(str, own), key=lambda label: (declared.get(label, 0), label))
+    return labels
+
+
+def declared_labels(dtype: Any) -> list[Any]:
+    """Return the labels that a pandas categorical or a Polars Enum lists."""
+    return list(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else []
+
+
+def is_categorical(dtype: Any) -> bool:
+    """Tell whether a pandas or Polars type says that its values are labels."""
+    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
+
+
+def numeric_categoricals(table: Any, texts: Collection[int]) -> dict[int, bool]:
+    """Return a frame's categoricals but the `texts`, and whether their order is the numbers'."""
+    return {
+        j: has_order(dtype)
+        and (dtype.categories.is_monotonic_increasing or dtype.categories.is_monotonic_decreasing)
+        for j, dtype in enumerate(getattr(table, "dtypes", ()))
+        if j not in texts and type(dtype).__name__ == "CategoricalDtype"
+    }
+
+
+def date_among(labels: Collection[str]) -> str | None:
+    """Return one of the labels, if they are mostly dates that are written as text."""
+    dates = [label for label in labels if _DATE.fullmatch(label.strip())]
+    return dates[0] if len(dates) > len(labels) / 2 else None
+
+
+def has_order(dtype: Any) -> bool:
+    """Tell whether a type says in which order its labels come."""
+    return type(dtype).__name__ == "Enum" or bool(getattr(dtype, "ordered", False))
+
+
+def numeral_among(labels: Collection[str]) -> str | None:
+    """Return one of the labels, if they are mostly numbers that are written as text."""
+    import pandas as pd
+
+    texts = pd.Series(list(labels), dtype=object)
+    numerals = texts[pd.to_numeric(texts.str.replace(",", "."), errors="coerce").notna()]
+    return str(numerals.iloc[0]) if len(numerals) > max(len(texts) / 2, _MOST_NUMERALS) else None
+
+
+def coded(cells: NDArray[Any], labels: list[str], name: str) -> Floats:
+    """Return the cells' positions among the labels, and NaN for a hole.
+
+    Any other label gets −1 less the first row that has it, so that it can be written back.
+    """
+    import pandas as pd
+
+    places, distinct = pd.factorize(cells)
+    codes = pd.Index(labels, dtype=object).get_indexer(distinct.astype(object)).astype(np.float64)
+    if (others := np.flatnonzero(codes < 0)).size:
+        found, firsts = np.unique(places, return_index=True)
+        are_blank = np.array([not str(label).strip() for label in distinct[others]])
+        codes[others] = np.where(are_blank, np.nan, -1 - firsts[found >= 0][others])
+        if not isinstance(labels, OpenLabels):
+            warn_of_unseen(distinct[others[~are_blank]].tolist(), name)
+    known: Floats = np.append(codes, np.nan)[places]
+    return known
+
+
+def spelled(codes: Floats, labels: list[str], column: Any) -> NDArray[Any]:
+    """Undo `coded` for a frame's `column`. One that had no label in the fit stays empty."""
+    places = codes.astype(np.intp)
+    texts: NDArray[Any] = np.array([*labels, None], dtype=object)[places.clip(min=0)]
+    if (others := places < 0).any():
+        texts[others] = cells_of(column)[-1 - places[others]]
+    return texts
+
+
+def warn_of_unseen(labels: list[Any], name: str) -> None:
+    """Name the labels of a column that the fit did not see, if there are any."""
+    if labels:
+        shown = ", ".join(map(repr, labels[:5])) + ", ..." * (len(labels) > 5)
+        warn(
+            f"Column {name} has labels that the fit did not see, which count as holes: {shown}. "
+            "Check their spelling, or fit again with rows that have them."
+        )

@@ -1,0 +1,147 @@
+"""Turn what a user passes into a numeric array or a CSR matrix, or say what is wrong with it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from rankfill._base.warn import warn
+from rankfill._table.labels import Labels, cells_of, coded, series_of
+from rankfill._table.limits import Limits, limited_numbers
+from rankfill._table.table import column_name
+
+
+def is_frame(table: Any) -> bool:
+    """Tell whether this is a pandas or Polars frame."""
+    return hasattr(table, "columns") and hasattr(table, "to_numpy")
+
+
+def is_lazy(table: Any) -> bool:
+    """Tell whether this is a Dask collection, without importing Dask."""
+    return hasattr(unwrapped(table), "__dask_graph__")
+
+
+def unwrapped(table: Any) -> Any:
+    """Take the array out of an xarray DataArray, which looks like Dask's whatever it holds."""
+    return table.data if hasattr(type(table), "dims") else table
+
+
+def dense_cells(
+    table: Any, labels: Labels | None, limits: Limits | None
+) -> tuple[NDArray[Any], NDArray[np.int8] | None]:
+    """Return X as `dense_numbers` does, and each cell's side if some are texts such as "<0.5".
+
+    A frame's columns that have `labels` may hold any text.
+    """
+    labels = labels or {}
+    if not is_frame(table) or (not labels and _holds_plain_numbers(table)):
+        return dense_numbers(table), None
+    names, numbers, sides = list(table.columns), np.empty(table.shape, order="F"), None
+    for j, column in enumerate(series_of(table)):
+        name = column_name(names, j)
+        if j in labels:
+            numbers[:, j] = coded(cells_of(column), labels[j], name)
+            continue
+        if (cells := column.to_numpy()).dtype.kind in "OU":
+            limit = limits.below[j] if limits and j < limits.below.size else np.nan
+            cells, own = limited_numbers(cells, limit, f"Column {name} of X")
+            if own.any():
+                sides = np.zeros(table.shape, np.int8) if sides is None else sides
+                sides[:, j] = own
+        numbers[:, j] = _column_numbers(cells, "X", name)
+    return numbers, sides
+
+
+def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
+    """Return a real array with NaN in the holes. Numeric arrays are not copied."""
+    if is_frame(table) and not _holds_plain_numbers(table):
+        names, numbers = list(table.columns), np.empty(table.shape, order="F")
+        for j, column in enumerate(series_of(table)):
+            numbers[:, j] = _column_numbers(column.to_numpy(), label, column_name(names, j))
+        return numbers
+    if isinstance(table, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(table), np.nan, dense_numbers(table.filled(0), label))
+    try:
+        array = np.asarray(table)
+    except ValueError as error:
+        raise ValueError(f"The rows of {label} differ in length. Pad them with NaN.") from error
+    if array.dtype.kind in "fiub" or array.ndim not in (1, 2) or array.size == 0:
+        return array
+    if array.dtype.kind in "US" and isinstance(table, list | tuple):
+        # NumPy has made text of the numbers too, which would hide the column at fault.
+        array = np.array(table, dtype=object)
+    columns = array.reshape(len(array), -1).T
+    converted = [_column_numbers(column, label, str(j)) for j, column in enumerate(columns)]
+    return np.column_stack(converted).reshape(array.shape)
+
+
+def sparse_numbers(matrix: Any, names: Sequence[Any] | None, absent: str) -> Any:
+    """Return a CSR matrix with sorted columns, with its stored zeros kept."""
+    if matrix.dtype.kind == "c":
+        raise ValueError("Complex data not supported. Pass the real part or the magnitude of X.")
+    if matrix.format == "csr" and matrix.has_canonical_format:
+        compressed = sparse.csr_array(matrix)
+    else:
+        cells = matrix.tocoo(copy=True)
+        compressed = sparse.csr_array(cells)
+        compressed.sum_duplicates()
+        if compressed.nnz < cells.nnz:
+            places = np.sort(cells.row.astype(np.int64) * matrix.shape[1] + cells.col)
+            row, column = divmod(int(places[1:][np.diff(places) == 0][0]), matrix.shape[1])
+            raise ValueError(
+                f"X stores the cell in row {row}, column {column_name(names, column)} twice. "
+                "Keep one value, or their mean, for each cell."
+            )
+    values = compressed.data
+    if absent == "missing" and values.size > 1 and values.min() == values.max():
+        warn(
+            f"All stored values of the sparse X equal {values[0]}, and its absent entries count as "
+            'holes. If they mean zero, as after one-hot encoding, pass absent="zero".',
+        )
+    return compressed
+
+
+def _holds_plain_numbers(frame: Any) -> bool:
+    return all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in set(frame.dtypes))
+
+
+def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]:
+    where = f"Column {name} of {label}"
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported. {where} is complex: pass its real part.")
+    if column.dtype.kind in "mM":
+        raise ValueError(f"{where} holds dates or times. Drop it, or turn it into numbers.")
+    if column.dtype.kind in "fiub":
+        return column
+    from pandas import isna
+
+    cells = np.where(isna(column), np.nan, column.astype(object))
+    for row, cell in enumerate(cells):
+        if isinstance(cell, str | bytes):
+            cure = (
+                "For classes, use LowRankClassifier."
+                if label == "y"
+                else "Drop the column, or turn it into numbers with NaN for the holes. A category "
+                "is a column of a frame that holds only text."
+            )
+            raise ValueError(f"{where} holds text, such as {cell!r} in row {row}. {cure}")
+    try:
+        return cells.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        row, cell = next(pair for pair in enumerate(cells) if not _is_number(pair[1]))
+        # scikit-learn asks for a TypeError in its own words where a cell is a container.
+        kind = TypeError if isinstance(cell, dict | list | set) else ValueError
+        raise kind(
+            f"{where} holds a value of type {type(cell).__name__}, {cell} in row {row} ({error}). "
+            "Drop the column, or turn it into numbers or text."
+        ) from None
+
+
+def _is_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,301 @@
+"""Workbooks, Parquet, .npy and long files, and the limits on size."""
+
+import datetime
+import decimal
+import gzip
+import io
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xlsxwriter
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from rankfill._files import options
+from rankfill._files.reader import read_table
+from rankfill._files.table import with_nan
+
+nan = np.nan
+
+
+def saved(write):
+    file = io.BytesIO()
+    write(file)
+    return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return saved(book.save)
+
+
+SHEET = [
+    [],
+    [None, "NIR export"],
+    [],
+    [None, "id", "day", 900, 902.5, " fat "],
+    [None, "007", datetime.datetime(2024, 1, 5), 1.234, "NA", 7],
+    [],
+    [None, "008", datetime.datetime(2024, 1, 6, 8, 30), None, 2.5, "8"],
+]
+
+
+def test_sheet_with_a_title_offsets_dates_and_numbers_stored_as_text(read):
+    table = read(workbook(empty=[], data=SHEET))
+    assert table.numeric == ["900", "902.5", "fat"]
+    assert_array_equal(table.values, [[1.234, nan, 7], [nan, 2.5, 8]])
+    assert list(table.carried["id"]) == ["007", "008"]
+    assert list(table.carried["day"]) == ["2024-01-05", "2024-01-06 08:30:00"]
+    assert table.decisions[0] == "sheet 'data'"
+
+
+def test_choice_of_sheet(read):
+    book = workbook(First=[["a", "b"], [1, 2]], Second=[["c", "d"], [3, 4]])
+    assert "'Second'" in read(book).notes[0]
+    assert read(book, sheet="second").names == read(book, sheet="2").names == ["c", "d"]
+    with pytest.raises(ValueError, match=r"no sheet 'Third'.*'First', 'Second'"):
+        read(book, sheet="Third")
+
+
+def test_cover_page_is_passed_over(read):
+    table = read(workbook(About=[["Exported by the lab"], ["Ask Ann"]], Data=[["a"], [1], [2]]))
+    assert (table.numeric, table.decisions[0]) == (["a"], "sheet 'Data'")
+    with pytest.raises(ValueError, match=r"no rows.*'Data'; choose with --sheet"):
+        read(workbook(About=[["Version", 2]], Data=[["a"], [1], [2]]))
+
+
+def test_errors_in_a_sheet_are_words_as_in_its_csv_export(read):
+    def write(file):
+        with xlsxwriter.Workbook(file) as book:
+            book.add_worksheet("empty")
+            sheet = book.add_worksheet("R&D")
+            for index, row in enumerate([["a", "b"], [1, 2], [3, 4], [5, 6], [7, 8]]):
+                sheet.write_row(index + 1, 1, row)
+            sheet.write_formula("B4", "=NA()", None, "#N/A")
+            sheet.write_formula("C5", "=1/0", None, "#DIV/0!")
+
+    with pytest.raises(ValueError, match=r"'#DIV/0!' in row 5, column 'b'.*--na '#DIV/0!'"):
+        read(saved(write))
+    table = read(saved(write), na=("#DIV/0!",))
+    assert_array_equal(table.values, [[1, 2], [nan, 4], [5, nan], [7, 8]])
+    assert not any("Formulas" in note for note in table.notes)
+
+
+def test_formulas_without_values_are_named(read):
+    table = read(workbook(data=[["a", "b"], [1, "=A2*2"], [2, 4]]))
+    assert_array_equal(table.values, [[1, nan], [2, 4]])
+    assert "'B2'" in table.notes[0]
+
+
+def test_text_in_a_sheet_does_not_change_its_typed_numbers(read):
+    book = workbook(data=[["a", "b"], [1.234, "0,5"], [-999, "1.234"]])
+    assert_array_equal(read(book, na=("-999",)).values, [[1.234, 0.5], [nan, 1234]])
+    with pytest.raises(ValueError, match="--decimal"):
+        read(workbook(data=[["a", "b"], [0.5, "1,234"]]))
+
+
+def test_stray_word_in_a_sheet_is_named_by_its_row(read):
+    with pytest.raises(ValueError, match="'<LOD' in row 8, column 'fat'"):
+        read(workbook(data=[*SHEET, [None, "009", None, 1, 2, "<LOD"]]))
+
+
+def test_remark_beside_a_sheets_table_is_not_taken_for_the_header(read):
+    table = read(workbook(data=[["a", "b", "c"], [1, 2, 3], [4, 5, 6, None, "rerun"], [7, 8, 9]]))
+    assert (table.numeric, table.n_rows) == (["a", "b", "c"], 3)
+
+
+def test_transposed_sheet(read):
+    table = read(workbook(data=[["nm", 1, 2], [900, 0.5, 0.25], [902, None, 4]]), transpose=True)
+    assert (table.numeric, list(table.carried["nm"])) == (["900", "902"], ["1", "2"])
+    assert_array_equal(table.values, [[0.5, nan], [0.25, 4]])
+
+
+def test_parquet_types(read):
+    columns = {
+        "id": ["007", None],
+        "barcode": [2**60, 1],
+        "count": [1, None],
+        "small": pa.array([0.5, None], pa.float32()),
+        "price": [decimal.Decimal("1.10"), None],
+        "typed": ["2.5", "NA"],
+        "flag": [True, False],
+    }
+    table = read(saved(lambda file: pq.write_table(pa.table(columns), file)))
+    assert table.numeric == ["count", "small", "price", "typed"]
+    assert_array_equal(table.values, [[1, 0.5, 1.1, 2.5], [nan] * 4])
+    assert list(table.carried["barcode"]) == [str(2**60), "1"]
+
+
+def test_parquet_index_is_an_id_and_can_be_transposed(read):
+    frame = pd.DataFrame({"a": [1.5, nan, 3], "b": [2, 3, 4]}, index=[5, 3, 9])
+    table = read(saved(frame.to_parquet))
+    assert (table.numeric, list(table.carried[""])) == (["a", "b"], ["5", "3", "9"])
+    turned = read(saved(frame.to_parquet), transpose=True)
+    assert turned.numeric == ["5", "3", "9"]
+    assert_array_equal(turned.values, frame.T)
+
+
+def test_npy(read):
+    array = np.array([[1, nan, 3], [4, 5, 6]], np.float32)
+    data = saved(lambda file: np.save(file, array))
+    assert read(data).numeric == ["x1", "x2", "x3"]
+    assert_array_equal(read(data).values, array)
+    assert_array_equal(read(gzip.compress(data), transpose=True).values, array.T)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (saved(lambda file: np.save(file, np.array([[{}, 1]]))), "Python objects"),
+        (saved(lambda file: np.save(file, np.ones(3))), r"shape \(3,\)"),
+        (saved(lambda file: np.save(file, np.ones((2, 2), complex))), "real numbers"),
+        (saved(lambda file: np.save(file, np.ones((9, 9))))[:-9], "damaged"),
+        (saved(lambda file: np.save(file, [[1, np.inf]])), "row 1, column 'x2' is infinite"),
+        (saved(pd.DataFrame({"a": [1]}).to_parquet)[:-9], "damaged Parquet"),
+        (workbook(data=SHEET)[:-99], "not a workbook that can be read"),
+        (workbook(data=[]), "nothing in the sheets"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_binary_files(read, data, message):
+    with pytest.raises(ValueError, match=message):
+        read(data)
+
+
+def test_missing_file_and_folder(tmp_path):
+    with pytest.raises(ValueError, match=r"gone\.csv: There is no such file"):
+        read_table(tmp_path / "gone.csv")
+    with pytest.raises(ValueError, match="--workers"):
+        read_table(tmp_path)
+
+
+LONG = "unit;Sample;Test;Result\nmg;01;pH;7,5\nmg;02;Fe;0\nmg;01;Fe;NA\nmg;03;pH;\nmg;02;pH;6,5\n"
+
+
+def test_long_file_is_sparse_and_keeps_zeros(read):
+    table = read(LONG, long="sample,test,result")
+    assert sparse.issparse(table.values)
+    assert (table.numeric, list(table.carried["Sample"])) == (["pH", "Fe"], ["01", "02", "03"])
+    assert_array_equal(with_nan(table.values), [[7.5, nan], [6.5, 0], [nan, nan]])
+    assert_array_equal(table.column("Fe"), [nan, 0, nan])
+    assert "'unit'" in table.notes[0]
+    assert read(LONG, long="sample,test,result", drop=("ph",)).values.nnz == 1
+
+
+def test_long_file_merges_spacing_and_points_out_case(read):
+    table = read("s,t,v\n1,Fe  total,1\n2,Fe\u00a0total,2\n1,pH,7\n2,PH,8\n", long="s,t,v")
+    assert table.numeric == ["Fe total", "pH", "PH"]
+    assert "'pH', 'PH'" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "long", "message"),
+    [
+        (LONG + "mg;01;pH;7\n", "sample,test,result", "Lines 2 and 7 both give 'pH' of '01'"),
+        (LONG + "mg;;pH;7\n", "sample,test,result", "line 7, column 'Sample' is empty"),
+        (LONG + "mg;04;pH;high\n", "sample,test,result", "'high' in line 7"),
+        (LONG, "sample,result", "ROW,COLUMN,VALUE"),
+        (LONG, "sample,sample,result", "three different"),
+        (LONG, "sample,assay,result", "no column 'assay' for --long"),
+    ],
+    ids=range(6),
+)
+def test_bad_long_files(read, text, long, message):
+    with pytest.raises(ValueError, match=message):
+        read(text, long=long)
+
+
+def zipped(content):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", content)
+    return file.getvalue()
+
+
+def as_repeated_text(content):
+    table = pa.table({"text": [content[:1024].decode()] * (len(content) // 1024)})
+    return saved(lambda file: pq.write_table(table, file))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zipped, as_repeated_text])
+def test_limit_on_bytes_counts_what_is_unpacked(read, monkeypatch, pack):
+    monkeypatch.setattr(options, "MAX_BYTES", 2**20)
+    with pytest.raises(ValueError, match="more than 1 MiB when unpacked"):
+        read(pack(b"1,2\n" * 2**19))
+
+
+def test_limits_on_shape(read, monkeypatch):
+    monkeypatch.setattr(options, "MAX_ROWS", 100)
+    monkeypatch.setattr(options, "MAX_COLUMNS", 10)
+    with pytest.raises(ValueError, match="rows, and the limit is 100"):
+        read("a,b\n" + "1,2\n" * 200)
+    with pytest.raises(ValueError, match="rows, and the limit is 100"):
+        read(saved(pd.DataFrame({"a": range(200)}).to_parquet))
+    with pytest.raises(ValueError, match="columns, and the limit is 10"):
+        read(saved(lambda file: np.save(file, np.ones((2, 20)))))
+
+
+def test_stray_cell_far_from_the_table_is_refused_before_loading(read):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "a", 1
+    with pytest.raises(ValueError, match="reaches to XFD1048576"):
+        read(saved(book.save))
+
+
+def ods(rows):
+    spaces = {
+        "office": "urn:oasis:names:tc:opendocument:xmlns:office:1.0",
+        "table": "urn:oasis:names:tc:opendocument:xmlns:table:1.0",
+        "text": "urn:oasis:names:tc:opendocument:xmlns:text:1.0",
+    }
+    declared = " ".join(f'xmlns:{name}="{address}"' for name, address in spaces.items())
+
+    def cell(value, more=""):
+        if value is None:
+            return "<table:covered-table-cell/>"
+        if isinstance(value, tuple):
+            return cell(*value)
+        kind = '"string" office:string-value=""' if more else '"string"'
+        kind = f'"float" office:value="{value}"' if isinstance(value, int) else kind
+        text = f"<text:p>{value}</text:p>"
+        return f"<table:table-cell {more} office:value-type={kind}>{text}</table:table-cell>"
+
+    body = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in rows)
+
+    def write(file):
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest/>")
+            archive.writestr(
+                "content.xml",
+                f"<office:document-content {declared}><office:body><office:spreadsheet>"
+                f'<table:table table:name="S">{body}</table:table>'
+                "</office:spreadsheet></office:body></office:document-content>",
+            )
+
+    return saved(write)
+
+
+def test_ods_errors_are_named_and_merged_cells_filled(read):
+    rows = [["a", "b"], [(1, 'table:number-rows-spanned="2"'), 2], [None, 3]]
+    assert read(ods(rows)).values.tolist() == [[1, 2], [1, 3]]
+    with pytest.raises(ValueError, match="'#DIV/0!' in row 4, column 'b'"):
+        read(ods([*rows, [4, ("#DIV/0!", 'table:formula="of:=1/0"')]]))
+
+
+@pytest.mark.parametrize("error", ["#SPILL!", "#CALC!"])
+def test_newer_errors_are_named_too(read, error):
+    book = openpyxl.load_workbook(io.BytesIO(workbook(S=[["a", "b"], [1, 2], [3, error], [5, 6]])))
+    book.active["B3"].data_type = "e"
+    with pytest.raises(ValueError, match=f"'{error}' in row 3, column 'b'"):
+        read(saved(book.save))
