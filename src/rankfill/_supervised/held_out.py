@@ -8,7 +8,7 @@ from rankfill._base.scaling import binary_unit
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._table.cells import Cells
 from rankfill._table.folds import Folds
-from rankfill._validation.comparison import is_accepted
+from rankfill._validation.comparison import Step, compare
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +47,17 @@ class HeldOutTargets:
         return replace(self, truth=self.truth[own], predicted=self.predicted[own], dropped=dropped)
 
     def is_better_than(self, other: "HeldOutTargets", folds: Folds) -> bool:
+        """Tell whether the step from `other` to these is accepted."""
+        return self.compared_with("", other, folds).kept
+
+    def compared_with(self, name: str, other: "HeldOutTargets", folds: Folds) -> Step:
         """Compare the log losses or the squared errors of the rows that both have."""
         rows, ours, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)
         truth, both = self.truth[ours], np.array([other.predicted[theirs], self.predicted[ours]])
         groups = folds.group_of(rows)
         if self.are_classes:
             without, with_step = -np.log((both * truth).sum(axis=2).clip(min=1e-300))
-            return is_accepted(without, with_step, groups)
+            return compare(name, without, with_step, groups)
         # A target that a fit refutes is far from both, and would dwarf the other rows. It must not
         # raise the total, unless both refute it. In the rule, it counts by the gap between the two.
         dropped = self._are_dropped[ours], other._are_dropped[theirs]
@@ -63,7 +67,8 @@ class HeldOutTargets:
         )
         totals = _squared_errors(by_both, both).sum(axis=1)
         without, with_step = _squared_errors(by_either, both)
-        return bool(totals[1] < totals[0]) and is_accepted(without, with_step, groups)
+        step = compare(name, without, with_step, groups)
+        return replace(step, kept=step.kept and bool(totals[1] < totals[0]))
 
     @property
     def _are_dropped(self) -> Bools:
