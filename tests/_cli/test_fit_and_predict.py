@@ -120,3 +120,12 @@ def test_gasoline_with_uneven_holes(run, real_data):
     run("fit train.csv --target octane -o model")
     run("predict model new.csv -o out.csv")
     assert r2_score(table.octane[::4], read("out.csv").prediction) > 0.9
+
+
+def test_what_a_model_knows_of_its_file_survives_python(run, table, X):
+    table.to_csv("coded.csv", index=False, na_rep="-999")
+    run("fit coded.csv -t y --na -999 -o model")
+    save(load("model"), "again")
+    assert "these are holes: '-999'" in run("predict again coded.csv -o out.csv").stderr
+    save(load("model").fit(X, table.y), "refitted")
+    assert "these are holes" not in run("predict refitted new.csv -o out.csv").stderr

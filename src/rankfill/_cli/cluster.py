@@ -15,9 +15,11 @@ import pandas as pd
 
 from rankfill._base.warn import outliers_unnamed
 from rankfill._cli.console import Summary, note
-from rankfill._cli.fitting import fit_and_seek_curves, summarise
+from rankfill._cli.fitting import summarise
 from rankfill._cli.options import ClusterOptions
-from rankfill._cli.results import free_names, match_columns, result_names, row_results
+from rankfill._cli.results import free_names, match_columns, outliers_of, result_names, row_results
+from rankfill._estimators.inspection import fit_and_seek_curves
+from rankfill._estimators.summary import summary_of
 from rankfill._files import parts
 from rankfill._files.folders import part_path
 from rankfill._files.names import NameIndex, counted, listed
@@ -111,7 +113,7 @@ class Folder:
     table: parts.Parts
     reading: ReadOptions
 
-    def fit(self, model: Any, typed_targets: list[str] | None = None) -> Summary:
+    def fit(self, model: Any, typed_targets: list[str] | None = None) -> tuple[Summary, FileHabits]:
         """Fit `model` to the numeric columns."""
         numeric = self.table.numeric
         texts = NameIndex(self.table.not_numeric)
@@ -137,12 +139,18 @@ class Folder:
         n_rows, counts = sum(len(part.rows) for part in self.table.parts), X.count().compute()
         if empty := counts.index[counts == 0].tolist():
             note(f"Warning: No values, so nothing can be filled, in {listed(empty)}.")
-        model._file = FileHabits(self.reading.na, False, empty)
-        facts += wrong_facts(model, model._wrong_cells(X), by_number)
-        return summarise(model, n_rows, 1 - counts.sum() / (n_rows * len(names)), facts)
+        habits = FileHabits(self.reading.na, False, empty)
+        facts += wrong_facts(model, outliers_of(model, X), by_number)
+        return summarise(model, n_rows, 1 - counts.sum() / (n_rows * len(names)), facts), habits
 
     def write_filled(
-        self, model: Any, folder: Path, *, repair: bool = False, allow_absent: bool = False
+        self,
+        model: Any,
+        folder: Path,
+        habits: FileHabits,
+        *,
+        repair: bool = False,
+        allow_absent: bool = False,
     ) -> int:
         """Write the table with its holes filled, and count its rows."""
         inputs, table = self._inputs(model, allow_absent), self.table
@@ -150,7 +158,7 @@ class Folder:
         whole = [] if repair else [name for name in inputs if name in table.integers]
         lacking = table.frame(whole).isna().any().compute() if whole else {}
         unchanged = {name for name in whole if not lacking[name]}
-        empty = getattr(model, "_file", FileHabits()).empty_columns
+        empty = habits.empty_columns
         unchanged |= {
             own for name, own in zip(model.kinds_, inputs, strict=True) if own and name in empty
         }
@@ -170,7 +178,7 @@ class Folder:
 
     def _inputs(self, model: Any, allow_absent: bool) -> list[str | None]:
         """The folder's name for each of the model's columns, or None."""
-        if model._model.coding.labels:
+        if summary_of(model).texts:
             raise ValueError(
                 "The model has text columns, and on a folder only numbers are read. Predict file "
                 "by file, or give the model a Dask frame in Python."

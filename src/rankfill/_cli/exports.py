@@ -6,6 +6,7 @@ import numpy as np
 
 from rankfill._cli.console import note
 from rankfill._cli.results import beside, class_names, prediction_names, target_names
+from rankfill._estimators.summary import summary_of
 from rankfill._files.output import Output
 from rankfill._files.stored import Kept
 from rankfill._files.table import Cells, Table, text_array
@@ -46,18 +47,22 @@ def _is_known(cells: Cells) -> Cells:
 
 
 def _classes(model: Any, table: Table) -> dict[str, Cells]:
-    held, (names,) = model._classification.held_out, prediction_names(model).values()
+    fit, (names,) = summary_of(model), prediction_names(model).values()
+    held = fit.classes
+    assert held is not None
     classes = np.full(table.n_rows, "", object)
     chances = np.full((table.n_rows, len(model.classes_)), np.nan)
-    classes[held.rows] = text_array(class_names(model))[held.probabilities.argmax(axis=1)]
-    chances[held.rows] = held.probabilities
+    classes[fit.cv_rows] = text_array(class_names(model))[held.probabilities.argmax(axis=1)]
+    chances[fit.cv_rows] = held.probabilities
     return dict(zip(names, [classes, *chances.T], strict=True))
 
 
 def _numbers(model: Any, table: Table) -> dict[str, Cells]:
-    names, far = prediction_names(model), model._unusual_targets
+    names, fit = prediction_names(model), summary_of(model)
+    far = fit.unusual_targets
+    assert far is not None
     predicted = np.full((table.n_rows, len(names)), np.nan)
-    predicted[model._cv_rows] = model.cv_predicted_.reshape(-1, len(names))
+    predicted[fit.cv_rows] = model.cv_predicted_.reshape(-1, len(names))
     # Of a large table, the unusual targets are known beside the sample.
     known = predicted[far.rows, far.targets]
     predicted[far.rows, far.targets] = np.where(np.isnan(known), far.predicted, known)

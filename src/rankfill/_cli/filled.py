@@ -9,7 +9,7 @@ import pandas as pd
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._cli.results import free_names
-from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._estimators.inspection import OutlyingCells
 from rankfill._files.long import long_label
 from rankfill._files.names import quoted
 from rankfill._files.options import ReadOptions
@@ -30,7 +30,7 @@ class Filling:
 
     model: Any
     table: Table
-    wrong: CellOutliers | None
+    wrong: OutlyingCells | None
     # Of a long table: the cells to write.
     chosen: Chosen | None = None
     repair: bool = False
@@ -106,10 +106,10 @@ class Filling:
         is_known: Bools = ~np.isin(text_array(table.numeric), list(self.empty))
         return np.asarray(is_hole & is_known[columns])
 
-    def _repairs(self) -> CellOutliers:
+    def _repairs(self) -> OutlyingCells:
         """The wrong cells, with the values that they are written with as the expected ones."""
-        wrong = self.wrong or CellOutliers.none()
-        return wrong if self.repair else replace(wrong, expected=wrong.found)
+        wrong = self.wrong or OutlyingCells()
+        return wrong if self.repair else replace(wrong, expected=wrong.observed)
 
     def _wide(self, complete: Any) -> Output:
         """The input's rows, columns and header, the same way round."""

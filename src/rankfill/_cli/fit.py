@@ -9,7 +9,7 @@ import pandas as pd
 import rankfill
 from rankfill._cli import exports, files
 from rankfill._cli.console import Summary, note, working
-from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
+from rankfill._cli.fitting import fit_table, habits_in, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._files.grid import cell_text
 from rankfill._files.names import NameIndex, counted, listed, quoted
@@ -45,7 +45,7 @@ def run(
 
             model = regressor(**options.given())
             with open_folder(source, reading, cluster, report=report) as folder:
-                summary = folder.fit(model, typed_targets)
+                summary, habits = folder.fit(model, typed_targets)
         else:
             table = files.read(source, reading, targets=typed_targets)
             positions = NameIndex(table.numeric).find_all(typed_targets, "--target")
@@ -58,13 +58,13 @@ def run(
                 reading,
                 _target_values(table, targets, hasattr(model, "predict_proba")),
             )
-            summary = summarise_table(model, found)
+            summary, habits = summarise_table(model, found), habits_in(found, reading)
             write_report(report, outputs, model, found, warnings)
             if cv_predictions:
                 write_tables({cv_predictions: exports.cv_predictions(model, table)}, outputs)
         if coefficients:
             write_tables({coefficients: exports.coefficients(model)}, outputs)
-        write_model(output, outputs, model)
+        write_model(output, outputs, model, habits)
     summary.wrote(output, coefficients, cv_predictions, report)
     return summary
 

@@ -9,13 +9,15 @@ from warnings import catch_warnings, filterwarnings
 
 import numpy as np
 
-import rankfill
 from rankfill._cli.console import Summary, note
 from rankfill._cli.kinds import kinds_of, limits_of
+from rankfill._cli.results import outliers_of
+from rankfill._estimators.inspection import fit_and_seek_curves
 from rankfill._files.atomic import replacing
 from rankfill._files.names import listed
 from rankfill._files.options import ReadOptions
 from rankfill._files.table import Table, text_array
+from rankfill._model_file.archive import save_with_habits
 from rankfill._model_file.habits import FileHabits
 from rankfill._report.cells import hole_facts, limit_facts, wrong_facts
 from rankfill._report.facts import Fact, curve_facts, model_facts, table_facts
@@ -49,22 +51,17 @@ def fit_table(model: Any, table: Table, reading: ReadOptions, y: Any = None) -> 
         if table.order is not None:
             model.set_params(time=table.order.name)
         curved = fit_and_seek_curves(model, X, y, table.groups)
-    found = replace(found, wrong=model._wrong_cells(X), curved_targets=curved)
+    found = replace(found, wrong=outliers_of(model, X), curved_targets=curved)
     if table.long:
         _name_columns(model, table.numeric)
-    empty = found.names(np.flatnonzero(found.column_counts == 0))
-    model._file = FileHabits(
-        reading.na, reading.empty_is_censored, empty, table.group if table.order else None
-    )
     return found
 
 
-def fit_and_seek_curves(model: Any, X: Any, y: Any, groups: Any) -> list[str]:
-    """Fit `model`, and name the targets for which it should have been the flexible one."""
-    if isinstance(model, rankfill.PCR):
-        return model._fit(X, y, groups, seeks_curves=model.method == "auto")
-    model.fit(X, y, groups=groups)
-    return []
+def habits_in(found: Survey, reading: ReadOptions) -> FileHabits:
+    """What a model file keeps of the table's file."""
+    empty, table = found.names(np.flatnonzero(found.column_counts == 0)), found.table
+    series = table.group if table.order else None
+    return FileHabits(reading.na, reading.empty_is_censored, empty, series)
 
 
 def _name_columns(model: Any, names: list[str]) -> None:
@@ -110,10 +107,10 @@ def summarise_table(model: Any, found: Survey, fate: str = "") -> Summary:
     return summary
 
 
-def write_model(path: Path | None, outputs: ExitStack, model: Any) -> None:
+def write_model(path: Path | None, outputs: ExitStack, model: Any, habits: FileHabits) -> None:
     """Write the model, if it is wanted. It takes its place when `outputs` closes."""
     if path is not None:
-        rankfill.save(model, outputs.enter_context(replacing(path)))
+        save_with_habits(model, outputs.enter_context(replacing(path)), habits)
 
 
 def write_report(

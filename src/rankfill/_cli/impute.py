@@ -10,12 +10,13 @@ from rankfill._base.options import share
 from rankfill._cli import files
 from rankfill._cli.console import Summary, working
 from rankfill._cli.filled import Filling, chosen_cells, count_filled, stacked
-from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
+from rankfill._cli.fitting import fit_table, habits_in, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._files.folders import check_replaceable, replacing_folder
 from rankfill._files.names import counted
 from rankfill._files.options import ReadOptions
 from rankfill._files.writer import write_tables
+from rankfill._model_file.habits import FileHabits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,11 +56,11 @@ def run(
             files.check_outputs([request.save], [source, request.output])
             new = outputs.enter_context(replacing_folder(request.output))
             with open_folder(source, reading, cluster, report=request.report) as folder:
-                summary = folder.fit(model)
-                folder.write_filled(model, new, repair=request.repair)
+                summary, habits = folder.fit(model)
+                folder.write_filled(model, new, habits, repair=request.repair)
         else:
-            summary = _fill_file(model, source, request, reading, outputs, warnings)
-        write_model(request.save, outputs, model)
+            summary, habits = _fill_file(model, source, request, reading, outputs, warnings)
+        write_model(request.save, outputs, model, habits)
     summary.wrote(request.output, request.intervals, request.save, request.report)
     return summary
 
@@ -87,14 +88,15 @@ def _fill_file(
     reading: ReadOptions,
     outputs: ExitStack,
     warnings: list[str],
-) -> Summary:
+) -> tuple[Summary, FileHabits]:
     files.check_outputs(
         [request.report, request.save], [source, request.cells], [request.output, request.intervals]
     )
     table = files.read(source, reading)
     chosen = chosen_cells(table, request.cells, reading) if table.long else None
     found = fit_table(model, table, reading)
-    filling = Filling(model, table, found.wrong, chosen, request.repair, model._file.empty_columns)
+    habits = habits_in(found, reading)
+    filling = Filling(model, table, found.wrong, chosen, request.repair, habits.empty_columns)
     seed = model.random_state or 0
     tables = filling.draws(request.draws, seed) if request.draws else [filling.best()]
     fate = " and replaced" if request.repair else "; --repair would replace them"
@@ -107,4 +109,4 @@ def _fill_file(
     if request.intervals:
         write_tables({request.intervals: filling.intervals(request.level)}, outputs)
     write_tables({request.output: stacked(tables) if request.draws else tables[0]}, outputs)
-    return summary
+    return summary, habits

@@ -11,7 +11,7 @@ import numpy as np
 import rankfill
 from rankfill._cli import files
 from rankfill._cli.console import Summary, note, working
-from rankfill._cli.fitting import fit_table, summarise_table, write_model, write_report
+from rankfill._cli.fitting import fit_table, habits_in, summarise_table, write_model, write_report
 from rankfill._cli.options import ClusterOptions, ModelOptions
 from rankfill._cli.results import beside, component_names, row_results
 from rankfill._files.folders import check_replaceable, replacing_folder
@@ -63,12 +63,12 @@ def run(
             if request.label:
                 reading = replace(reading, drop=(*reading.drop, request.label))
             with open_folder(source, reading, cluster, report=request.report) as folder:
-                summary = folder.fit(model)
+                summary, habits = folder.fit(model)
                 folder.write_results(model, new)
         else:
             table, label = _read(source, reading, request.label)
             found = fit_table(model, table, reading)
-            summary = summarise_table(model, found)
+            summary, habits = summarise_table(model, found), habits_in(found, reading)
             for sentence in dominance(model) + correlated_scores(model, table):
                 note(f"Note: {sentence}")
             results = row_results(model, table.matrix())
@@ -78,7 +78,7 @@ def run(
             write_tables({scores: beside(table, results)}, outputs)
             write_report(request.report, outputs, model, found, warnings, label)
         write_tables({loadings: _loadings(model), variance: _variance(model)}, outputs)
-        write_model(saved, outputs, model)
+        write_model(saved, outputs, model, habits)
     summary.wrote(scores, loadings, variance, saved, request.report)
     return summary
 

@@ -19,17 +19,19 @@ from rankfill._cli.results import (
     beside,
     class_names,
     match_columns,
+    outliers_of,
     prediction_names,
     row_results,
     target_names,
 )
+from rankfill._estimators.summary import summary_of
 from rankfill._files.atomic import replacing
 from rankfill._files.folders import check_replaceable, replacing_folder
 from rankfill._files.names import NameIndex, counted, listed
 from rankfill._files.options import ReadOptions
 from rankfill._files.table import Table, with_nan
 from rankfill._files.writer import write_tables
-from rankfill._model_file.habits import FileHabits
+from rankfill._model_file.habits import FileHabits, habits_of
 from rankfill._report.agreement import Agreement, ClassAgreement
 from rankfill._report.cells import wrong_facts
 from rankfill._report.survey import survey
@@ -50,7 +52,7 @@ def run(
     """Write a row of results for each row of a table or, with an imputer, the filled table."""
     share("level", level)
     model = rankfill.load(model_path)
-    habits = getattr(model, "_file", FileHabits())
+    habits = habits_of(model)
     reading = _as_in_the_fit(model, habits, reading, cluster)
     summary = Summary()
     with working() as warnings, ExitStack() as outputs:
@@ -61,7 +63,7 @@ def run(
             new = outputs.enter_context(replacing_folder(output))
             with open_folder(source, reading, cluster, report=report) as folder:
                 if isinstance(model, rankfill.LowRankImputer):
-                    n_rows = folder.write_filled(model, new, allow_absent=allow_absent)
+                    n_rows = folder.write_filled(model, new, habits, allow_absent=allow_absent)
                 else:
                     n_rows = folder.write_results(
                         model, new, level=level, allow_absent=allow_absent
@@ -72,7 +74,7 @@ def run(
             table, in_file = _read_for(model, source, reading, allow_absent)
             if table.order is not None:
                 table = replace(table, order=replace(table.order, name=model.time))
-            wrong = model._wrong_cells(X := table.matrix())
+            wrong = outliers_of(model, X := table.matrix())
             summary.add("Rows", f"{table.n_rows:,}", rows=table.n_rows)
             if isinstance(model, rankfill.LowRankImputer):
                 chosen = chosen_cells(table, None, reading) if table.long else None
@@ -131,10 +133,11 @@ def _read_for(
         match_columns(model, table.numeric, table.source, allow_absent)
         return table, {}
     wanted = [str(name) for name in model.feature_names_in_]
-    texts = [wanted[j] for j in model._model.coding.labels]
+    fit = summary_of(model)
+    texts = [wanted[j] for j in fit.texts]
     if texts and reading.long:
         raise ValueError(f"A --long file holds only numbers, and the model needs {listed(texts)}.")
-    lower = {} if model._limits is None else dict(zip(wanted, model._limits.below, strict=True))
+    lower = {} if fit.lower_limits is None else dict(zip(wanted, fit.lower_limits, strict=True))
     needed = [name for name in wanted if name != model.time]
     table = files.read(source, reading, features=needed, texts=texts, known_limits=lower)
     table = _with_own_limits(table)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._cli.console import note
+from rankfill._estimators.inspection import OutlyingCells, has_detector, outlying_cells
 from rankfill._files.grid import cell_text
 from rankfill._files.names import NameIndex, counted, listed, quoted
 from rankfill._files.output import Output
@@ -104,10 +105,15 @@ def row_results(model: Any, X: Any, level: float = 0.9) -> dict[str, Cells]:
     return dict(zip(result_names(model), columns, strict=True))
 
 
+def outliers_of(model: Any, X: Any) -> OutlyingCells | None:
+    """A table's cellwise outliers, if the fit has looked for such."""
+    return outlying_cells(model, X)[0] if has_detector(model) else None
+
+
 def _set_aside(model: Any, X: Any) -> Cells:
     """For each row, the names of the columns whose cells the model has taken for holes."""
     names, texts = [str(key) for key in model.kinds_], np.full(X.shape[0], "", object)
-    if (wrong := model._wrong_cells(X)) is not None:
+    if (wrong := outliers_of(model, X)) is not None:
         for row, j in zip(
             *(own[wrong.are_set_aside] for own in (wrong.rows, wrong.columns)), strict=True
         ):

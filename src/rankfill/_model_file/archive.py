@@ -22,6 +22,7 @@ from rankfill._estimators.pcr import PCR
 from rankfill._estimators.regressor import LowRankRegressor
 from rankfill._estimators.sparse_pca import SparsePCA
 from rankfill._files.atomic import replacing
+from rankfill._model_file.habits import FileHabits
 from rankfill._model_file.migration import migrated
 from rankfill._model_file.schema import SCHEMAS, VERSION
 from rankfill._model_file.types import Store, UnknownStateError
@@ -44,6 +45,13 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     path : str or path
         Used as it is; no extension is added.
     """
+    save_with_habits(estimator, path, getattr(estimator, "_file", None))
+
+
+def save_with_habits(
+    estimator: Any, path: str | os.PathLike[str], habits: FileHabits | None
+) -> None:
+    """Do as `save`, for an estimator that was fitted to a file with these habits."""
     kind = type(estimator).__name__
     if type(estimator) is not _CLASSES.get(kind):
         raise ValueError(f"Cannot save a {kind}. Give a fitted {', '.join(_CLASSES)}.")
@@ -52,7 +60,7 @@ def save(estimator: Any, path: str | os.PathLike[str]) -> None:
     known = {name: None for record in schema for _, name, _ in record.items()}
     if lost := [name for name in attributes if name not in known and _is_fitted_state(name)]:
         warn(f"A model file has no place for {', '.join(lost)}. Keep that some other way.")
-    whole = SimpleNamespace(**known | attributes)
+    whole = SimpleNamespace(**known | attributes | {"_file": habits})
     header = {
         "format": _FORMAT,
         "version": VERSION,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -13,3 +14,8 @@ class FileHabits:
     empty_columns: Sequence[str] = ()
     series: str | None = None
     """The column that names the series of a panel."""
+
+
+def habits_of(estimator: Any) -> FileHabits:
+    """Return those that were saved with a loaded estimator. A new fit forgets them."""
+    return getattr(estimator, "_file", FileHabits())

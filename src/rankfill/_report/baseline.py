@@ -12,17 +12,9 @@ from sklearn.preprocessing import StandardScaler
 
 from rankfill._base.types import Floats, Ints
 from rankfill._files.table import with_nan
-from rankfill._table import Observed
-from rankfill._table.kinds import Coding
 
 _FOLDS = 5
 _MOST_CELLS = 4_000_000
-
-
-def as_modelled(table: Observed, coding: Coding) -> Any:
-    """The columns with the model's logarithms and categories, so that the rival has them too."""
-    cells = table.apply(coding.encode).gather("The report")
-    return cells.to_csr(cells.values)
 
 
 def mean_filling_r2(

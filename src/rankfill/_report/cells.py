@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._estimators.inspection import OutlyingCells
+from rankfill._estimators.summary import summary_of
 from rankfill._files.names import counted, listed, quoted
 from rankfill._files.table import Place, Table
 from rankfill._report.facts import Fact, to_within
@@ -21,13 +22,13 @@ def by_number(row: int, name: str) -> Place:
     return Place("row", row + 1, name)
 
 
-def expected_text(wrong: CellOutliers, i: int) -> str:
+def expected_text(wrong: OutlyingCells, i: int) -> str:
     """A cell's expected value, to well within its column's noise and its distance from the cell."""
-    gap = abs(wrong.expected[i] / 2 - wrong.found[i] / 2) * 2
+    gap = abs(wrong.expected[i] / 2 - wrong.observed[i] / 2) * 2
     return to_within(wrong.expected[i], gap / max(wrong.distances[i], 1))
 
 
-def fate_of(model: Any, wrong: CellOutliers) -> str:
+def fate_of(model: Any, wrong: OutlyingCells) -> str:
     """What a model does with these cells."""
     if wrong.are_set_aside.all():
         return "set aside by the model"
@@ -39,14 +40,14 @@ def fate_of(model: Any, wrong: CellOutliers) -> str:
 
 
 def wrong_facts(
-    model: Any, wrong: CellOutliers | None, locate: Locate, fate: str = ""
+    model: Any, wrong: OutlyingCells | None, locate: Locate, fate: str = ""
 ) -> list[Fact]:
     """One fact, if the model has looked for wrong cells."""
     if wrong is None:
         return []
     names = [str(key) for key in model.kinds_]
     places = [locate(i, names[j]) for i, j in zip(wrong.rows.tolist(), wrong.columns, strict=True)]
-    fields = zip(places, wrong.found, wrong.expected, wrong.are_set_aside, strict=True)
+    fields = zip(places, wrong.observed, wrong.expected, wrong.are_set_aside, strict=True)
     listing = [
         {
             "line": at.line,
@@ -59,7 +60,7 @@ def wrong_facts(
     ]
     lines = [
         f"{places[i].line_word} {places[i].line}, column {quoted(places[i].column)}: found "
-        f"{wrong.found[i]:.15g}, expected {expected_text(wrong, i)}"
+        f"{wrong.observed[i]:.15g}, expected {expected_text(wrong, i)}"
         for i in wrong.worst(_MOST_NAMED)
     ]
     if len(places) > len(lines):
@@ -91,7 +92,7 @@ def hole_facts(model: Any) -> list[Fact]:
     """One fact, if the holes were allowed to hide low values."""
     if model.holes != "low":
         return []
-    curve, text = model._model.hole_curve, "no sign that they hide low values"
+    curve, text = summary_of(model).missingness, "no sign that they hide low values"
     if curve is not None:
         text = (
             f"more likely the lower the value; {percent(curve.floor)} of high values are lost too"

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankfill._base.types import Floats
+from rankfill._estimators.summary import FitSummary, summary_of
 from rankfill._files.names import counted, listed, quoted
 from rankfill._report.kinds import kind_counts
 from rankfill._report.survey import percent
-from rankfill._supervised.regression.targets import least_amount
 
 # An error below this share of the first one is worth a second figure.
 _MUCH_LESS = 0.9
@@ -49,7 +49,8 @@ def table_facts(n_rows: int, n_columns: int, share_missing: float) -> list[Fact]
 
 def model_facts(model: Any, has_holes: bool = True) -> list[Fact]:
     """Whatever applies to this kind of model. A fact without text is only for programs."""
-    facts = [_kinds(model)]
+    fit = summary_of(model)
+    facts = [_kinds(model, fit)]
     if hasattr(model, "rank_"):
         meaning = ": the patterns that fill holes and tell signal from noise"
         text = f"{model.rank_}{meaning * hasattr(model, 'components_')}"
@@ -57,23 +58,23 @@ def model_facts(model: Any, has_holes: bool = True) -> list[Fact]:
     if hasattr(model, "noise_"):
         facts.append(_noise(model))
     if model.time is not None:
-        rows = "earlier rows" if model._is_causal else "earlier and later rows"
+        rows = "earlier rows" if fit.is_causal else "earlier and later rows"
         facts.append(
             Fact("Time", f"by {quoted(model.time)}; fills also use {rows}", {"time": model.time})
         )
     if hasattr(model, "heldout_rmse_"):
         error = _fill_error(model)
         facts += [_held_out(model), error if has_holes else error._replace(text="")]
-    if np.isfinite(model._model.labels.wrong_share):
-        facts.append(_label_error(model._model.labels))
+    if np.isfinite(fit.label_error):
+        facts.append(_label_error(fit))
     if hasattr(model, "nonlinear_"):
         facts.append(_shape(model))
     if hasattr(model, "components_"):
         facts += _components(model)
     if hasattr(model, "cv_r2_"):
         facts += _accuracy(model)
-    elif hasattr(model, "classes_"):
-        facts += _classes(model)
+    elif fit.classes:
+        facts += _classes(model, fit.classes.shares)
     elif hasattr(model, "explained_variance_ratio_"):
         facts += _variance(model)
     if model.converged_:
@@ -83,13 +84,9 @@ def model_facts(model: Any, has_holes: bool = True) -> list[Fact]:
     return facts
 
 
-def _kinds(model: Any) -> Fact:
-    kinds, scales = model.kinds_, model._model.coding.scales
-    rescaled = [
-        name
-        for name, is_so in zip(kinds, scales.used & ~scales.are_logarithms, strict=True)
-        if is_so
-    ]
+def _kinds(model: Any, fit: FitSummary) -> Fact:
+    kinds = model.kinds_
+    rescaled = [name for name, is_so in zip(kinds, fit.are_transformed, strict=True) if is_so]
     text = kind_counts(kinds.values())
     if rescaled:
         text += f"; skewed, so modelled on a working scale: {listed(rescaled, 4)}"
@@ -125,8 +122,8 @@ def curve_facts(curved_targets: list[str]) -> list[Fact]:
     return [Fact("Curves", text, {"curved_targets": curved_targets})]
 
 
-def _label_error(law: Any) -> Fact:
-    ours, theirs = law.wrong_share, law.baseline_wrong_share
+def _label_error(fit: FitSummary) -> Fact:
+    ours, theirs = fit.label_error, fit.baseline_label_error
     return Fact(
         "Label error",
         f"{percent(ours)} wrong on held-out labels (the commonest label: {percent(theirs)})",
@@ -134,8 +131,8 @@ def _label_error(law: Any) -> Fact:
     )
 
 
-def _classes(model: Any) -> list[Fact]:
-    classes, shares = model.classes_.tolist(), model._classification.confidence.shares
+def _classes(model: Any, shares: Floats) -> list[Fact]:
+    classes = model.classes_.tolist()
     scores = {"cv_accuracy": model.cv_accuracy_, "cv_log_loss": model.cv_log_loss_}
     return [
         Fact("Classes", listed(classes, 10), {"classes": classes}),
@@ -149,15 +146,13 @@ def _classes(model: Any) -> list[Fact]:
 
 
 def _held_out(model: Any) -> Fact:
-    counts = model._groups
-    text = f"{counted(counts.n_groups, 'group')} of rows" if counts.n_groups else "single rows"
+    fit = summary_of(model)
+    text = f"{counted(fit.n_groups, 'group')} of rows" if fit.n_groups else "single rows"
     if model.time is not None:
-        text = "stretches of time" if model._is_causal else "gaps as long as the real ones"
-    if counts.n_replicates:
-        text += f"; {counts.n_replicates:,} rows are equal or nearly equal to another (replicates)"
-    return Fact(
-        "Held out", text, {"groups": counts.n_groups or None, "replicates": counts.n_replicates}
-    )
+        text = "stretches of time" if fit.is_causal else "gaps as long as the real ones"
+    if fit.n_replicates:
+        text += f"; {fit.n_replicates:,} rows are equal or nearly equal to another (replicates)"
+    return Fact("Held out", text, {"groups": fit.n_groups or None, "replicates": fit.n_replicates})
 
 
 def _fill_error(model: Any) -> Fact:
@@ -166,7 +161,7 @@ def _fill_error(model: Any) -> Fact:
     if np.isfinite(error):
         text = f"{short(error)} column s.d. on held-out cells (mean filling: {baseline:.2f})"
     fields = {"heldout_rmse": error, "heldout_baseline_rmse": baseline}
-    if hasattr(model, "_rmse_without_outliers"):
+    if summary_of(model).errors_without_outliers is not None:
         error, baseline = fill_errors_without_outliers(model)
         text += f"; {short(error)} and {baseline:.2f} without the cells that are set aside"
         fields["heldout_rmse_without_outliers"] = error
@@ -176,20 +171,22 @@ def _fill_error(model: Any) -> Fact:
 def fill_errors_without_outliers(model: Any) -> tuple[float, float]:
     """A model's held-out error and mean filling's, over the cells that are not set aside."""
     usual = getattr(model, "heldout_rmse_", np.nan), getattr(model, "heldout_baseline_rmse_", 1)
-    error, baseline = getattr(model, "_rmse_without_outliers", usual)
+    without = summary_of(model).errors_without_outliers
+    error, baseline = usual if without is None else without
     return error, baseline
 
 
 def why_unknown(model: Any) -> str:
     """The reason why a model has no fill error."""
-    if model._model.coding.are_categories.all():
+    fit = summary_of(model)
+    if fit.are_categories.all():
         return "it is measured on numbers, and all columns are categories"
-    if model._model.hole_curve is not None:
+    if fit.missingness is not None:
         return "the holes hide low values, and no cell that could be hidden as a test is as low"
-    if not model._unknown_share:
+    if not fit.unknown_share:
         return "the table has too few cells to hide some as a test"
     return (
-        f"{percent(round(model._unknown_share, 9))} of the holes cannot be imitated in a test, "
+        f"{percent(round(fit.unknown_share, 9))} of the holes cannot be imitated in a test, "
         "since too few rows have both such a cell and the others of its row"
     )
 
@@ -211,7 +208,7 @@ def _accuracy(model: Any) -> list[Fact]:
     names = [str(name) for name in model.target_names_]
     scores = zip(names, np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_), strict=True)
     fields = {"targets": names, "cv_r2": model.cv_r2_, "cv_rmse": model.cv_rmse_}
-    how = " (modelled as logarithms)" * model._predicts_logs
+    how = " (modelled as logarithms)" * summary_of(model).predicts_logs
     facts = []
     for target, (name, r2, rmse) in enumerate(scores):
         text = f"{name}: cross-validated R² {r2:.3f}, RMSE {short(rmse)}{how}"
@@ -228,11 +225,12 @@ def _held_out_pairs(model: Any, target: int) -> tuple[Floats, Floats]:
 
 def _without_unusual(model: Any, target: int) -> str:
     """A second pair of figures, if the targets that are named make much of the error."""
-    if not hasattr(model, "unusual_targets_"):
+    fit = summary_of(model)
+    if not (far := fit.unusual_targets) or fit.cv_rows is None:
         return ""
-    far, (observed, predicted) = model._unusual_targets, _held_out_pairs(model, target)
+    observed, predicted = _held_out_pairs(model, target)
     named = far.rows[far.targets == target]
-    rest = ~np.isin(model._cv_rows, named) & np.isfinite(observed - predicted)
+    rest = ~np.isin(fit.cv_rows, named) & np.isfinite(observed - predicted)
     if not (named.size and rest.any() and np.ptp(observed[rest])):
         return ""
     unit = np.abs(observed[rest]).max()
@@ -246,7 +244,7 @@ def _without_unusual(model: Any, target: int) -> str:
 
 def _negative_amounts(model: Any, target: int) -> list[Fact]:
     observed, predicted = _held_out_pairs(model, target)
-    name, least = model.target_names_[target], least_amount(observed)
+    name, least = model.target_names_[target], summary_of(model).least_targets[target]
     if least is None or not (count := int(np.sum(predicted[np.isfinite(observed)] < 0))):
         return []
     logs = f"--kind {shlex.quote(f'{name}=log')} or " * bool(least)

@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from rankfill import plot
+from rankfill._estimators.summary import summary_of
 from rankfill._files.table import Table
 from rankfill._report.order import series_plans
 from rankfill._report.survey import Survey
@@ -99,7 +100,7 @@ def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterato
             "Rows and columns in the order of the file.",
             partial(plot.holes, table.values, names=table.numeric),
         )
-    if model._model.hole_curve is not None:
+    if summary_of(model).missingness is not None:
         yield (
             "Chance of a hole",
             "Learned from the table. Its shape among the lowest values, which are never seen, is "

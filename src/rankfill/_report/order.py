@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from rankfill._base.types import Floats, Ints
-from rankfill._distribution.dynamics import gap_lengths
 from rankfill._files.names import quoted
 from rankfill._files.table import Table
 from rankfill._files.times import read_times
@@ -63,10 +62,12 @@ def series_plans(model: Any, table: Table) -> Iterator[tuple[str, str, Callable[
         return
     X = table.matrix()
     fills, ends = model.transform(X), model.interval(X, _LEVEL)
-    series, steps = np.cumsum(timeline.begins), np.where(timeline.begins, np.inf, 1)
+    series = np.cumsum(timeline.begins)
     for j in (j for j in np.argsort(-counts, kind="stable")[:_MOST_PLOTS] if counts[j]):
-        lengths = gap_lengths(np.isnan(table.values[timeline.order, j : j + 1]), steps)[:, 0]
-        middle, half = lengths.argmax() + lengths.max() // 2, max(_ROWS_SHOWN // 2, lengths.max())
+        holes = np.isnan(table.values[timeline.order, j])
+        runs = np.cumsum(~holes | timeline.begins)
+        gap = np.flatnonzero(holes & (runs == np.bincount(runs, holes).argmax()))
+        middle, half = gap[gap.size // 2], max(_ROWS_SHOWN // 2, gap.size)
         places = np.arange(max(middle - half, 0), min(middle + half, table.n_rows))
         rows = timeline.order[places[series[places] == series[middle]]]
         own = fills.iloc[:, j].to_numpy(float) if hasattr(fills, "iloc") else fills[:, j]

@@ -10,14 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from rankfill._base.types import Ints
-from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._estimators.inspection import OutlyingCells, falls_with_level
 from rankfill._files.grid import number_text
 from rankfill._files.names import counted, listed
 from rankfill._files.table import Table
 from rankfill._kernels.cells import link_columns
 from rankfill._report.hole_codes import hole_codes
 from rankfill._report.order import time_advice
-from rankfill._stages.missingness import falls_with_level
 from rankfill._table.inputs import in_blocks
 from rankfill._table.overlap import Overlap, find_overlap
 from rankfill._table.patterns import observed_pattern
@@ -39,7 +38,7 @@ class Survey:
     pattern: Any
     row_counts: Ints
     column_counts: Ints
-    wrong: CellOutliers | None = None
+    wrong: OutlyingCells | None = None
     """As a model that was fitted to the table finds them, if it looks."""
     curved_targets: list[str] = field(default_factory=list)
     """Those that a linear regression was found to serve badly."""

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rankfill._base.types import Floats, Ints
-from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._estimators.inspection import OutlyingCells
+from rankfill._estimators.summary import Expanded, FitSummary, summary_of
 from rankfill._files.names import quoted
 from rankfill._files.table import Table
 from rankfill._report.cells import expected_text
@@ -31,21 +32,29 @@ def grids(model: Any, found: Survey) -> Iterator[Grid]:
     """Every table that applies."""
     if found.wrong and found.wrong.rows.size:
         yield wrong_cells(found.wrong, found.table)
-    if hasattr(model, "classes_"):
-        held = model._classification.held_out
-        yield confusion(model, held.classes, held.probabilities, "a fit without them")
-        yield _class_effects(model)
-    elif hasattr(model, "coef_") and model._model.coding.categories:
-        yield from (_target_effects(model, target) for target in range(len(model.target_names_)))
+    fit = summary_of(model)
+    if classes := fit.classes:
+        yield confusion(model, classes.truth, classes.probabilities, "a fit without them")
+        yield _class_effects(model, classes.effects, fit.expanded)
+    elif hasattr(model, "coef_") and fit.are_categories.any():
+        yield from (
+            _target_effects(model, fit, target) for target in range(len(model.target_names_))
+        )
 
 
-def wrong_cells(wrong: CellOutliers, table: Table) -> Grid:
+def wrong_cells(wrong: OutlyingCells, table: Table) -> Grid:
     """The furthest of them."""
     shown = wrong.worst(_MOST_ROWS)
     places = [table.locate(wrong.rows[i], table.numeric[wrong.columns[i]]) for i in shown]
     fates = {i: "set aside" if wrong.are_set_aside[i] else "used as it is" for i in shown}
     rows = [
-        [str(place.line), place.column, f"{wrong.found[i]:.15g}", expected_text(wrong, i), fates[i]]
+        [
+            str(place.line),
+            place.column,
+            f"{wrong.observed[i]:.15g}",
+            expected_text(wrong, i),
+            fates[i],
+        ]
         for place, i in zip(places, shown, strict=True)
     ]
     return Grid(
@@ -80,25 +89,25 @@ def _share_right(cells: Ints, i: int) -> str:
     return percent(cells[i, i] / cells[i].sum()) if cells[i].any() else ""
 
 
-def _target_effects(model: Any, target: int) -> Grid:
-    coding, name = model._model.coding, quoted(model.target_names_[target])
+def _target_effects(model: Any, fit: FitSummary, target: int) -> Grid:
+    expanded, name = fit.expanded, quoted(model.target_names_[target])
     effects, errors = np.atleast_2d(model.coef_)[target], np.atleast_2d(model.coef_se_)[target]
     # A label that is too rare to be modelled has no error.
-    labels = np.flatnonzero(coding.are_categories[coding.expanded_sources] & (errors > 0))
+    labels = np.flatnonzero(expanded.are_labels & (errors > 0))
     shown, names = (
-        labels[_largest((effects * coding.expanded_shares**0.5)[labels])],
+        labels[_largest((effects * expanded.shares**0.5)[labels])],
         model.coef_names_,
     )
 
     def change(effect: float) -> str:
-        if model._predicts_logs:
+        if fit.predicts_logs:
             return f"{np.expm1(effect):+.1%}"
         return f"{'+' * bool(effect > 0)}{short(effect)}"
 
     rows = [
         [
             names[j],
-            percent(coding.expanded_shares[j]),
+            percent(expanded.shares[j]),
             change(effects[j]),
             " to ".join(change(effects[j] + steps * errors[j]) for steps in (-2, 2)),
         ]
@@ -113,19 +122,14 @@ def _target_effects(model: Any, target: int) -> Grid:
     )
 
 
-def _class_effects(model: Any) -> Grid:
-    fitted, slopes = model._model, model._classification.slopes
-    coding, sources = fitted.coding, fitted.coding.expanded_sources
-    is_label = coding.are_categories[sources]
-    steps = coding.numbers(fitted.units.scale) * np.where(coding.scales.side < 0, -1, 1)
-    effects = slopes * np.where(is_label, 1, steps[sources])
+def _class_effects(model: Any, effects: Floats, expanded: Expanded) -> Grid:
     # Each class against the mean of the others.
     effects = (effects - effects.mean(axis=0)) * len(effects) / (len(effects) - 1)
-    favoured, sizes, names = effects.argmax(axis=0), effects.max(axis=0), model._expanded_names()
-    shown = _largest(sizes * coding.expanded_shares**0.5)
+    favoured, sizes, names = effects.argmax(axis=0), effects.max(axis=0), expanded.names
+    shown = _largest(sizes * expanded.shares**0.5)
     rows = [
         [
-            names[j] if is_label[j] else f"{names[j]}, 1 s.d. higher",
+            names[j] if expanded.are_labels[j] else f"{names[j]}, 1 s.d. higher",
             str(model.classes_[favoured[j]]),
             f"× {short(float(np.exp(sizes[j])))}",
         ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._estimators.summary import summary_of
 from rankfill._files.names import counted, listed, quoted
 from rankfill._report.facts import Fact, short, to_within
 
@@ -20,9 +21,8 @@ def numbers(rows: Any) -> list[str]:
 
 def unusual_facts(model: Any, labels: Labels = numbers) -> list[Fact]:
     """One fact for the rows and one for the targets, where the model has judged them."""
-    facts = []
-    if hasattr(model, "unusual_rows_"):
-        found = model._unusual_rows
+    facts, fit = [], summary_of(model)
+    if found := fit.unusual_rows:
         worst = np.argsort(-found.excess.max(axis=1), kind="stable")[:_MOST_NAMED]
         details = [
             f"{quoted(label)}: {_how_far(found.excess[i])}, most in "
@@ -31,8 +31,7 @@ def unusual_facts(model: Any, labels: Labels = numbers) -> list[Fact]:
         ]
         text = _text(found.rows.size, "row", "unlike the others", details)
         facts.append(Fact("Unusual rows", text, {"unusual_rows": found.rows + 1}))
-    if hasattr(model, "unusual_targets_"):
-        far = model._unusual_targets
+    if far := fit.unusual_targets:
         errors = np.abs(far.observed - far.predicted) / far.distances
         worst = np.argsort(-far.distances, kind="stable")[:_MOST_NAMED]
         details = [

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._estimators.inspection import as_modelled
+from rankfill._estimators.summary import summary_of
 from rankfill._files.grid import cell_text
 from rankfill._files.names import counted, listed, quoted
 from rankfill._files.table import Table
-from rankfill._pipeline import groups_of
-from rankfill._report.baseline import as_modelled, mean_filling_r2
+from rankfill._report.baseline import mean_filling_r2
 from rankfill._report.cells import fate_of
 from rankfill._report.facts import curve_facts, fill_errors_without_outliers, short, why_unknown
 from rankfill._report.survey import Survey, percent, suspicions
@@ -35,8 +36,8 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
     ]
     if hasattr(model, "cv_r2_"):
         sentences += _regression(model, table, has_holes=bool(found.share_missing))
-    elif hasattr(model, "classes_"):
-        sentences.append(_classes(model))
+    elif classes := summary_of(model).classes:
+        sentences.append(_classes(model, classes.shares))
     elif hasattr(model, "explained_variance_ratio_"):
         sentences += _components(model, filler)
     error = getattr(filler, "heldout_rmse_", np.nan)
@@ -53,16 +54,15 @@ def quality(model: Any, filler: Any, found: Survey) -> list[str]:
             )
     elif found.share_missing:
         sentences.append(f"The error of the fills is unknown: {why_unknown(filler)}.")
-    if np.isfinite((labels := filler._model.labels).wrong_share):
+    if np.isfinite((fit := summary_of(filler)).label_error):
         sentences.append(
-            f"Of the labels that were hidden as a test, {percent(labels.wrong_share)} are filled "
-            f"wrongly; the commonest label gives {percent(labels.baseline_wrong_share)}."
+            f"Of the labels that were hidden as a test, {percent(fit.label_error)} are filled "
+            f"wrongly; the commonest label gives {percent(fit.baseline_label_error)}."
         )
     return sentences
 
 
-def _classes(model: Any) -> str:
-    shares = model._classification.confidence.shares
+def _classes(model: Any, shares: Any) -> str:
     return (
         f"On rows left out in cross-validation, {quoted(model.target_names_[0])} is predicted "
         f"with an accuracy of {model.cv_accuracy_:.1%} and a log loss of {model.cv_log_loss_:.3f}; "
@@ -75,10 +75,9 @@ def _entropy(shares: Any) -> float:
 
 
 def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
-    sentences, coding = [], model._model.coding
+    sentences, fit = [], summary_of(model)
     given = table.groups if table.order is None else table.order.timeline.stretches(FOLDS)
-    with model._reading(table.matrix(), judging=True) as observed:
-        values, groups = as_modelled(observed, coding), groups_of(observed, coding, given)
+    values, groups = as_modelled(model, table.matrix(), given)
     for name, r2, rmse in _targets(model):
         target = table.column(name)
         sentences.append(
@@ -86,7 +85,7 @@ def _regression(model: Any, table: Table, *, has_holes: bool) -> list[str]:
             f"and a typical error (RMSE) of {short(rmse)}; always guessing its mean would give "
             f"{short(float(np.nanstd(target)))}."
         )
-        baseline, n_used = mean_filling_r2(values, target, groups, model._predicts_logs)
+        baseline, n_used = mean_filling_r2(values, target, groups, fit.predicts_logs)
         if np.isfinite(baseline):
             verdict = "worse" if baseline < r2 else "better"
             rival = "Mean filling followed by ridge regression" if has_holes else "Ridge regression"
@@ -125,7 +124,7 @@ def _components(model: Any, ordinary: Any) -> list[str]:
 
 def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
     """What to distrust."""
-    table = found.table
+    table, fit = found.table, summary_of(model)
     sentences = suspicions(table)
     for name, r2, _ in _targets(model) if hasattr(model, "cv_r2_") else ():
         known = int(np.isfinite(table.column(name)).sum())
@@ -139,8 +138,8 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
         if known < _FEW_ROWS:
             sentences.append(f"With {known} values of {quoted(name)}, R² is itself uncertain.")
     sentences += [f"{fact.text}." for fact in curve_facts(found.curved_targets)]
-    if hasattr(model, "classes_"):
-        sentences += _class_doubts(model, table)
+    if fit.classes:
+        sentences += _class_doubts(model, fit.classes.shares, table)
     error, baseline = fill_errors_without_outliers(filler)
     if found.share_missing and error > _WEAK_FILL * baseline:
         sentences.append("The columns say little about each other: fills are close to guesses.")
@@ -155,13 +154,13 @@ def doubts(model: Any, filler: Any, found: Survey) -> list[str]:
     ]
     sentences += found.cautions()
     if hasattr(model, "target_names_") and model.time is None:
-        units = "groups" if model._groups.n_groups else "rows"
+        units = "groups" if fit.n_groups else "rows"
         sentences.append(
             f"Cross-validation takes the {units} as independent samples. If some are neighbours in "
             "time, or of one batch, errors on new samples will be larger; --group names batches, "
             "and --time the order."
         )
-    if model._model.hole_curve is not None:
+    if fit.missingness is not None:
         sentences.append(
             "The holes are taken to hide low values. How low follows from the shape of the values "
             "that are seen, and no test can check it."
@@ -189,8 +188,8 @@ def _cell_doubts(model: Any, found: Survey) -> list[str]:
     return sentences
 
 
-def _class_doubts(model: Any, table: Table) -> list[str]:
-    name, shares = model.target_names_[0], model._classification.confidence.shares
+def _class_doubts(model: Any, shares: Any, table: Table) -> list[str]:
+    name = model.target_names_[0]
     known = sum(bool(cell_text(cell)) for cell in table.column(name).tolist())
     sentences = []
     if model.cv_log_loss_ > _WEAK_LOG_LOSS * _entropy(shares):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._estimators.inspection import outlying_cells
+from rankfill._estimators.summary import summary_of
 from rankfill._table.patterns import observed_pattern
 from rankfill.plot._holes import label_map
 from rankfill.plot._style import BLUE, GREY, RED, axes, dots, fitted
@@ -28,10 +28,9 @@ def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    reading = fitted(model, "_reading", "estimator of rankfill")
-    with reading(X, numbered=True, judging=True) as observed:
-        wrong, n_rows = CellOutliers.of(observed, model._model), observed.n_rows
-    ax, is_high, names = axes(ax), wrong.found > wrong.expected, list(model.kinds_)
+    fitted(model, "kinds_", "estimator of rankfill")
+    wrong, n_rows = outlying_cells(model, X)
+    ax, is_high, names = axes(ax), wrong.observed > wrong.expected, list(model.kinds_)
     for own, marker, colour, label in [(is_high, "^", RED, "high"), (~is_high, "v", BLUE, "low")]:
         ax.scatter(
             wrong.columns[own],
@@ -64,27 +63,19 @@ def hole_curve(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     -------
     matplotlib.axes.Axes
     """
-    model = fitted(model, "_model", "estimator of rankfill")
-    if (curve := model.hole_curve) is None:
+    fitted(model, "kinds_", "estimator of rankfill")
+    if (curve := summary_of(model).missingness) is None:
         raise ValueError(
             'The model has no such curve. It takes holes="low", and holes that hide low values.'
         )
-    ax, coding = axes(ax), model.coding
-    working = np.flatnonzero(curve.softness > 0)
-    means = model.working_mean[working]
-    spreads = model.units.restore_spreads(model.factors.marginal_variance**0.5)[working]
+    ax = axes(ax)
+    ax.plot(curve.values, curve.chances, c=RED)
     if curve.is_shared:
-        columns = coding.sources[working]
-        values = np.linspace((means - 2 * spreads).min(), (means + 2 * spreads).max(), 200)
-        ax.plot(coding.scales.back(values, columns[:1]), curve.chances(values, working[0]), c=RED)
-        hole_shares = 1 - observed_pattern(X).mean(axis=0)
-        levels = coding.scales.back(means, columns)
-        ax.scatter(levels, hole_shares[columns], c=GREY, label="a column", **dots(means.size))
-        ax.set(xlabel="value", xscale="log" if coding.scales.used[columns].all() else "linear")
+        hole_shares = 1 - observed_pattern(X).mean(axis=0)[curve.columns]
+        ax.scatter(curve.centres, hole_shares, c=GREY, label="a column", **dots(hole_shares.size))
+        ax.set(xlabel="value", xscale="log" if curve.is_logarithmic else "linear")
         ax.legend(frameon=False)
     else:
-        steps = np.linspace(-3, 3, 200)
-        ax.plot(steps, curve.chances(means[0] + steps * spreads[0], working[0]), c=RED)
         ax.set_xlabel("value, in standard deviations from its column's mean")
     ax.set(ylabel="chance of a hole", ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from rankfill._estimators.summary import summary_of
 from rankfill.plot import _style as style
 from rankfill.plot._style import BLUE, GREY
 
@@ -13,12 +14,13 @@ _MOST_BINS, _ROWS_PER_BIN = 10, 12
 
 def calibration(model: Any, ax: Axes | None) -> Axes:
     """Draw how often a class is the true one, against its held-out probability."""
-    held, count = model._classification.held_out, len(model.classes_)
+    held, count = summary_of(model).classes, len(model.classes_)
+    assert held is not None
     # With two classes, the first would only mirror the second.
     shown = slice(int(count == 2), None)
     chances = held.probabilities[:, shown].ravel()
-    truth = np.eye(count)[held.classes][:, shown].ravel()
-    n_bins = int(np.clip(held.classes.size // _ROWS_PER_BIN, 2, _MOST_BINS))
+    truth = np.eye(count)[held.truth][:, shown].ravel()
+    n_bins = int(np.clip(held.truth.size // _ROWS_PER_BIN, 2, _MOST_BINS))
     bins = np.unique(np.minimum(chances * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
     sizes = np.bincount(bins)
     x, y = np.bincount(bins, chances) / sizes, np.bincount(bins, truth) / sizes

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from rankfill._base.options import choice
 from rankfill._base.types import Floats, Ints
+from rankfill._estimators.summary import summary_of
 from rankfill.plot import _style as style
 from rankfill.plot._style import BLUE, COLOURS, GREY, PALE_BLUE
 
@@ -102,7 +103,8 @@ def coefficients(
     errors = np.atleast_2d(style.fitted(model, "coef_se_", "PCR"))
     index, name = style.choose_target(model, target, len(errors))
     values, reach = np.atleast_2d(model.coef_)[index], 2 * errors[index]
-    names, name = style.column_names(model), f"ln {name}" if model._predicts_logs else name
+    fit = summary_of(model)
+    names, name = style.column_names(model), f"ln {name}" if fit.predicts_logs else name
     as_line = _wants_line(kind, model.components_)
     ax = style.axes(ax)
     if as_line:
@@ -110,8 +112,7 @@ def coefficients(
         ax.fill_between(x, values - reach, values + reach, color=BLUE, alpha=0.25, linewidth=0)
         ax.plot(x, values, color=BLUE, linewidth=1.2)
         return ax
-    coding = model._model.coding
-    is_label = coding.are_categories[coding.expanded_sources]
+    is_label = fit.expanded.are_labels
     shown = _heaviest((values * model.scale_)[None])
     steps = np.where(is_label, 1, model.scale_)
     values, reach = values * steps, reach * steps

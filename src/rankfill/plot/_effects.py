@@ -1,18 +1,14 @@
 """How a prediction changes with one column, by the accumulated local effects of Apley and Zhu."""
 
 from collections.abc import Callable
-from copy import copy
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from rankfill._base.types import Floats, Ints
-from rankfill._distribution.predictive import Predictive, ask
-from rankfill._table import Block, observe
-from rankfill._table.inputs import gathered_rows
-from rankfill._table.kinds import Coding
+from rankfill._base.types import Floats
+from rankfill._estimators.inspection import varying_column
+from rankfill._estimators.summary import summary_of
 from rankfill.plot import _style as style
 from rankfill.plot._style import COLOURS, GREY
 
@@ -54,58 +50,34 @@ def effects(
         column = keys[model.feature_importances_.argmax()]
     if column not in keys:
         raise ValueError(f"column={column!r} is not valid. Give a key of the model's kinds_.")
-    j, coding = keys.index(column), model._model.coding
-    values, outputs = _varied(model, X, j)
-    if coding.are_categories[j]:
+    j, fit = keys.index(column), summary_of(model)
+    most_rows = int(np.clip(_MOST_CELLS // len(keys), 1, _MOST_ROWS))
+    values, outputs = varying_column(model, X, j, most_rows)
+    if fit.are_categories[j]:
         places, changes = _label_effects(values, outputs)
     else:
         places, changes = _accumulated_effects(values, outputs)
     shown, label = {index: name}, f"change in {name}"
-    if hasattr(model, "classes_"):
-        common = np.sort(np.argsort(-model._classification.confidence.shares)[: len(COLOURS)])
+    if fit.classes:
+        common = np.sort(np.argsort(-fit.classes.shares)[: len(COLOURS)])
         shown = {k: style.plain(model.classes_[k], 18) for k in common[int(common.size == 2) :]}
         label = "change in probability"
     ax, x = style.axes(ax), places
     ax.axhline(0, color=GREY, linewidth=0.8)
     look: dict[str, Any] = {"marker": "."}
-    if coding.are_categories[j] or j in coding.labels:
-        texts = coding.labels.get(j)
+    if fit.are_categories[j] or j in fit.texts:
+        texts = fit.texts.get(j)
         ticks = [style.plain(texts[int(k)] if texts else f"{k:.15g}", 18) for k in places]
         x = np.arange(places.size, dtype=np.float64)
         ax.set_xticks(x, ticks, rotation=30, ha="right")
-        look = {"marker": "o", "linestyle": "" if coding.are_categories[j] else "-"}
+        look = {"marker": "o", "linestyle": "" if fit.are_categories[j] else "-"}
     lines = [
         ax.plot(x, changes[:, k], c=c, **look)[0] for k, c in zip(shown, COLOURS, strict=False)
     ]
-    if hasattr(model, "classes_"):
+    if fit.classes:
         style.name_in_legend(ax.legend(lines, [""] * len(lines), frameon=False), shown.values())
     ax.set(xlabel=style.plain(column), ylabel=label)
     return ax
-
-
-def _varied(model: Any, X: Any, j: int) -> tuple[Floats, Outputs]:
-    """Return the column's values in some rows that have one, with their other holes filled."""
-    with model._reading(X, numbered=True) as observed:
-        rows = np.concatenate(observed.sum(_rows_with, j, model._model.coding))
-        if not rows.size:
-            raise ValueError(f"Column {list(model.kinds_)[j]!r} is empty in X. Give other rows.")
-        most = np.clip(_MOST_CELLS // observed.n_columns, 1, _MOST_ROWS)
-        some = gathered_rows(observed, np.sort(np.random.default_rng(0).permutation(rows)[:most]))
-        filled = some.rowwise(ask, (some.n_columns,), model._model, Predictive.filled)
-    trusting = copy(model)
-    # A value that was moved is no wrong cell.
-    trusting._model = replace(model._model, screens=False)
-
-    def outputs(values: Floats) -> Floats:
-        filled[:, j] = values
-        return np.asarray(trusting._outputs(observe(filled)))
-
-    return filled[:, j].copy(), outputs
-
-
-def _rows_with(block: Block, j: int, coding: Coding) -> list[Ints]:
-    cells = block.keep(~coding.unlisted(block)).to_sparse()
-    return [block.rows[cells.to_csr(cells.mask)[:, [j]].nonzero()[0]]]
 
 
 def _label_effects(values: Floats, outputs: Outputs) -> tuple[Floats, Floats]:

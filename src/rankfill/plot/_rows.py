@@ -10,6 +10,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator
 from numpy.typing import ArrayLike, NDArray
 
 from rankfill._base.types import Floats
+from rankfill._estimators.inspection import training_excess
+from rankfill._estimators.summary import summary_of
 from rankfill.plot import _style as style
 from rankfill.plot._classes import calibration
 from rankfill.plot._style import BLUE, COLOURS, GREY, RED
@@ -162,9 +164,8 @@ def predicted(
 
 def _unusual_targets(model: Any, target: int) -> tuple[NDArray[Any], Floats]:
     """Return their rows and their points, the furthest first."""
-    if not hasattr(model, "unusual_targets_"):
+    if not (far := summary_of(model).unusual_targets):
         return np.empty(0), np.empty((0, 2))
-    far = model._unusual_targets
     order = np.argsort(-far.distances, kind="stable")
     order = order[far.targets[order] == target]
     return far.rows[order], np.column_stack([far.observed, far.predicted])[order]
@@ -205,7 +206,7 @@ def diagnostics(
     """
     diagnose = style.fitted(model, "diagnose", "PCR, PCA or LowRankImputer")
     if training:
-        x, y = np.maximum(model._training_excess(X), _SMALLEST_RATIO).T
+        x, y = np.maximum(training_excess(model, X), _SMALLEST_RATIO).T
         unusual, limit = np.isin(np.arange(len(x)), model.unusual_rows_), "limit"
     else:
         found = diagnose(X, level=level)

@@ -1,0 +1,191 @@
+"""What a fit has learned beyond its public attributes, for the command, the report and the plots.
+
+They read no private state of an estimator. This file and `inspection` do that for them, and hand
+over only plain values and arrays.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._distribution.model import LowRankModel
+from rankfill._supervised.regression.targets import least_amount
+
+
+class Expanded(NamedTuple):
+    """The columns that have coefficients: each number, and each label of a category."""
+
+    names: list[str]
+    are_labels: Bools
+    shares: Floats
+    """A label's share of the rows; 1 for a number."""
+
+
+class UnusualRows(NamedTuple):
+    """The training rows that are unlike the others."""
+
+    rows: Ints
+    excess: Floats
+    """(rows, 2) T² and the squared residual, over their limits."""
+    columns: Ints
+    """(rows, a few) the columns that add most to the larger of the two, or −1."""
+
+
+class UnusualTargets(NamedTuple):
+    """The training targets that are far from their held-out predictions. Each is (values,)."""
+
+    rows: Ints
+    targets: Ints
+    observed: Floats
+    predicted: Floats
+    distances: Floats
+    """In standard deviations of an ordinary row's error."""
+
+
+class Classes(NamedTuple):
+    """A classifier's classes, and what cross-validation gave for the summary's `cv_rows`."""
+
+    shares: Floats
+    effects: Floats
+    """(classes, expanded) the change in the logit for a label, or for a number 1 s.d. higher."""
+    truth: Ints
+    probabilities: Floats
+
+
+class Missingness(NamedTuple):
+    """The chance that a value is missing, where that rises as the value falls."""
+
+    floor: float
+    """The chance for a high value."""
+    values: Floats
+    chances: Floats
+    is_shared: bool
+    """Whether all columns have one curve. If not, `values` are in s.d. from a column's mean."""
+    is_logarithmic: bool
+    columns: Ints
+    """Those that have the curve."""
+    centres: Floats
+    """Their means on the working scale, in the table's units."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitSummary:
+    """A default stands where a field does not apply to the estimator."""
+
+    texts: dict[int, list[str]]
+    """The labels of each text column, by its position."""
+    are_categories: Bools
+    are_transformed: Bools
+    """Which columns are skewed, and were given a working scale that was not asked for."""
+    expanded: Expanded
+    lower_limits: Floats | None
+    is_causal: bool
+    """Whether, in time order, a row's fills use only earlier rows."""
+    missingness: Missingness | None
+    label_error: float
+    """The share of held-out labels that are filled wrongly; NaN if none were tried."""
+    baseline_label_error: float
+    """The same for the commonest label."""
+    n_groups: int = 0
+    """0 if single rows were held out."""
+    n_replicates: int = 0
+    unknown_share: float = 0.0
+    """The share of the holes that no held-out cells can imitate."""
+    errors_without_outliers: Floats | None = None
+    """`heldout_rmse_` and `heldout_baseline_rmse_` without the cells that are set aside."""
+    unusual_rows: UnusualRows | None = None
+    cv_rows: Ints | None = None
+    """The rows that have cross-validated predictions."""
+    predicts_logs: bool = False
+    least_targets: tuple[float | None, ...] = ()
+    """For each target, its least value if it is never negative."""
+    unusual_targets: UnusualTargets | None = None
+    classes: Classes | None = None
+
+
+def summary_of(estimator: Any) -> FitSummary:
+    """Summarise a fitted estimator of any kind."""
+    model, limits = estimator._model, estimator._limits
+    coding = model.coding
+    are_labels = coding.are_categories[coding.expanded_sources]
+    summary = FitSummary(
+        texts=coding.labels,
+        are_categories=coding.are_categories,
+        are_transformed=coding.scales.used & ~coding.scales.are_logarithms,
+        expanded=Expanded(estimator._expanded_names(), are_labels, coding.expanded_shares),
+        lower_limits=None if limits is None else limits.below,
+        is_causal=estimator._is_causal,
+        missingness=_missingness(model),
+        label_error=model.labels.wrong_share,
+        baseline_label_error=model.labels.baseline_wrong_share,
+    )
+    if hasattr(estimator, "heldout_rmse_"):
+        summary = _with_completion(summary, estimator)
+    if hasattr(estimator, "cv_r2_"):
+        summary = _with_regression(summary, estimator)
+    if hasattr(estimator, "classes_"):
+        summary = _with_classes(summary, estimator)
+    return summary
+
+
+def _with_completion(summary: FitSummary, estimator: Any) -> FitSummary:
+    # A model from a file of format 1 has neither unusual rows nor unusual targets.
+    far = getattr(estimator, "_unusual_rows", None)
+    return replace(
+        summary,
+        n_groups=estimator._groups.n_groups,
+        n_replicates=estimator._groups.n_replicates,
+        unknown_share=estimator._unknown_share,
+        errors_without_outliers=getattr(estimator, "_rmse_without_outliers", None),
+        unusual_rows=far and UnusualRows(far.rows, far.excess, far.columns),
+    )
+
+
+def _with_regression(summary: FitSummary, estimator: Any) -> FitSummary:
+    far = getattr(estimator, "_unusual_targets", None)
+    unusual = far and UnusualTargets(
+        far.rows, far.targets, far.observed, far.predicted, far.distances
+    )
+    observed = estimator.cv_observed_.reshape(len(estimator.cv_observed_), -1)
+    return replace(
+        summary,
+        cv_rows=getattr(estimator, "_cv_rows", None),
+        predicts_logs=estimator._predicts_logs,
+        least_targets=tuple(map(least_amount, observed.T)),
+        unusual_targets=unusual,
+    )
+
+
+def _with_classes(summary: FitSummary, estimator: Any) -> FitSummary:
+    fitted, model = estimator._classification, estimator._model
+    coding, held = model.coding, fitted.held_out
+    spreads = coding.numbers(model.units.scale) * np.where(coding.scales.side < 0, -1, 1)
+    steps = np.where(summary.expanded.are_labels, 1, spreads[coding.expanded_sources])
+    effects = fitted.slopes * steps
+    classes = Classes(fitted.confidence.shares, effects, held.classes, held.probabilities)
+    return replace(summary, cv_rows=held.rows, classes=classes)
+
+
+def _missingness(model: LowRankModel) -> Missingness | None:
+    if (curve := model.hole_curve) is None:
+        return None
+    working, scales = np.flatnonzero(curve.softness > 0), model.coding.scales
+    columns, means = model.coding.sources[working], model.working_mean[working]
+    spreads = model.units.restore_spreads(model.factors.marginal_variance**0.5)[working]
+    if curve.is_shared:
+        points = np.linspace((means - 2 * spreads).min(), (means + 2 * spreads).max(), 200)
+        values = scales.back(points, columns[:1])
+    else:
+        values = np.linspace(-3, 3, 200)
+        points = means[0] + values * spreads[0]
+    return Missingness(
+        floor=curve.floor,
+        values=values,
+        chances=curve.chances(points, working[0]),
+        is_shared=curve.is_shared,
+        is_logarithmic=bool(scales.used[columns].all()),
+        columns=columns,
+        centres=scales.back(means, columns),
+    )
