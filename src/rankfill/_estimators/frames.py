@@ -17,7 +17,7 @@ from rankfill._table.kinds import Coding
 from rankfill._table.kinds.asked import AUTO, Asked
 from rankfill._table.kinds.category import CATEGORY
 from rankfill._table.kinds.ordinal import ORDINAL
-from rankfill._table.limits import Limits, are_limited_numbers
+from rankfill._table.limits import Limits
 from rankfill._table.numbers import is_lazy
 from rankfill._table.table import column_name
 
@@ -32,13 +32,13 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
         found = text.found_labels(X)
     dtypes, names = list(X.dtypes), list(X.columns)
     unasked = [j for j in found if text.are_bins(dtypes[j]) and asked.of_text(j) is AUTO]
-    has_limit = np.zeros(len(names), bool) if limits is None else ~np.isnan(limits.below)
+    below = np.full(len(names), np.nan) if limits is None else limits.below
     numeric = [
         j
         for j, own in found.items()
         if asked.of_text(j) is AUTO
         and not text.is_categorical(dtypes[j])
-        and are_limited_numbers(own, has_limit=bool(has_limit[j]))
+        and text.are_numbers(own, below[j])
     ]
     labels = text.in_order({j: found[j] for j in found if j not in unasked + numeric}, dtypes)
     for j, own in labels.items():
@@ -55,9 +55,9 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
                 f"Column {name} of X holds dates or times, such as {date!r}. Drop it, turn it into "
                 'numbers, or name it as time. If they are labels, give it the kind "category".'
             )
-        if numeral := text.numeral_among(own):
+        if word := text.stray_among_numbers(own):
             raise ValueError(
-                f"Column {name} of X holds text that is mostly numbers, such as {numeral!r}. Turn "
+                f"Column {name} of X holds text that is mostly numbers, but has {word!r}. Turn "
                 'it into numbers with NaN for the holes, or give it the kind "category".'
             )
     return {j: own for j, own in labels.items() if asked.of_text(j) in (AUTO, CATEGORY, ORDINAL)}

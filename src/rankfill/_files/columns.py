@@ -3,47 +3,39 @@
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rankfill._base.types import Floats
 from rankfill._files import numbers
 from rankfill._files.formulas import unguard
 from rankfill._files.grid import Grid
-from rankfill._files.limits import with_limits
 from rankfill._files.names import counted, listed, quoted
-from rankfill._files.numbers import Parsed
 from rankfill._files.table import Cells, text_array
+from rankfill._table import parser
+from rankfill._table.parser import MARK_NAMES, OTHER_MARK, Holes, Parsed
 
-_MARK_NAMES = {".": "point", ",": "comma"}
+# A column with no more different cells than this may be meant as labels.
 _FEW_LABELS = 15
+# The faulty columns that one message lists.
 _MOST_NAMED = 200
 
 
-def decide_decimal(
-    grid: Grid, holes: numbers.Holes, evidence: Iterable[int], needed: Iterable[int]
-) -> str:
+def decide_decimal(grid: Grid, holes: Holes, evidence: Iterable[int], needed: Iterable[int]) -> str:
     """One decimal mark for the whole file, from the cells that read one way only."""
 
     def has_marked_numbers(j: int) -> bool:
-        column = grid.columns[j]
-        has_mark = "." in column.packed or "," in column.packed
-        return has_mark and numbers.looks_like_quantities(column, holes)
+        return grid.columns[j].has_marks and numbers.looks_like_quantities(grid.columns[j], holes)
 
-    if mark := numbers.proven_decimal(grid.columns[j] for j in evidence if has_marked_numbers(j)):
+    if mark := parser.proven_decimal(grid.columns[j] for j in evidence if has_marked_numbers(j)):
         return mark
     # Where commas separate the cells, a point is a decimal point by convention.
     marks = "," if grid.separator == "," else ",."
-    for j in needed:
-        if has_marked_numbers(j) and (found := numbers.first_ambiguous(grid.columns[j], marks)):
-            row, text = found
-            raise ValueError(
-                f"{quoted(text)} in {grid.place(row, j)} is {numbers.to_number(text, '.'):g} with "
-                f"decimal points and {numbers.to_number(text, ','):g} with decimal commas, and no "
-                "other cell settles it. Give --decimal point or --decimal comma."
-            )
+    for j in filter(has_marked_numbers, needed):
+        cure = "Give --decimal point or --decimal comma."
+        grid.columns[j].refuse_ambiguous(marks, partial(grid.place, column=j), cure)
     return "."
 
 
@@ -53,10 +45,10 @@ class ColumnReader:
 
     grid: Grid
     decimal: str
-    holes: numbers.Holes
+    holes: Holes
     # For each column that may have limits, what ND is below: (n_rows,) or one number, or NaN.
-    limits: dict[int, Any] = field(default_factory=dict)
-    empty_is_censored: bool = False
+    limits: dict[int, Any]
+    empty_is_censored: bool
     # For each column that has limits, the side of each cell.
     sides: dict[int, Cells] = field(default_factory=dict)
     # For each column kept as text although it has only digits, the cell that was the reason.
@@ -88,122 +80,85 @@ class ColumnReader:
             cells = [unguard(cell) for cell in cells]
         return text_array(cells)
 
-    def needed(self, j: int) -> Floats:
-        """A column that must be numeric."""
-        return self._checked(j, self._with_limits(j), is_needed=True)
-
-    def numbers_or_labels(self, j: int) -> Cells:
-        """A column that the model needs, and that is numeric unless it is clearly text."""
-        parsed = self._with_limits(j)
-        if parsed.stray_rows and not parsed.is_meant_as_numbers():
-            return self.text(j)
-        return self._checked(j, parsed, is_needed=True)
-
     def category(self, j: int) -> Cells:
         """A column of labels. They are numbers if all of them can be."""
-        parsed = self._parse(j)
-        is_text = parsed.stray_rows or np.isinf(parsed.values).any()
-        return (
-            self.text(j) if is_text or numbers.first_code(self.grid.columns[j]) else parsed.values
-        )
+        if self.grid.columns[j].first_code():
+            return self.text(j)
+        parsed = parser.parse(self.grid.columns[j], self.decimal, self.holes)
+        return self.text(j) if parsed.strays or np.isinf(parsed.values).any() else parsed.values
+
+    def carried(self, j: int) -> Cells:
+        """A column that is not modelled, as numbers if it holds some and nothing else."""
+        return self.category(j) if numbers.holds_quantities(self.grid.columns[j]) else self.text(j)
 
     def numbers_or_text(self, j: int) -> Cells:
         """A column that goes into the model if it is numeric."""
         column = self.grid.columns[j]
-        if code := numbers.first_code(column):
+        if code := column.first_code():
             self.codes[self.grid.names[j]] = code
             return self.text(j)
-        if not (numbers.holds_quantities(column) or self._has_limit(j)):
-            words = set(column.cells())
-            if not all(word in self.holes for word in words):
-                return self.text(j)
-        parsed = self._with_limits(j)
-        if parsed.stray_rows and not parsed.is_meant_as_numbers():
-            return self.text(j)
-        return self._checked(j, parsed, is_needed=False)
+        may_be_numbers = numbers.holds_quantities(column) or self._has_limit(j)
+        if may_be_numbers or all(word in self.holes for word in set(column.cells())):
+            return self.numbers(j, may_be_text=True, is_needed=False)
+        return self.text(j)
 
-    def carried(self, j: int) -> Cells:
-        """A column that is not modelled, as numbers if it holds nothing else."""
-        column = self.grid.columns[j]
-        if numbers.first_code(column) or not numbers.holds_quantities(column):
+    def numbers(self, j: int, *, may_be_text: bool, is_needed: bool = True) -> Cells:
+        """A column as numbers, unless it may be text and clearly is. Bad cells join `faults`."""
+        parsed = self._with_limits(j)
+        if parsed.strays and may_be_text and not numbers.is_meant_as_numbers(parsed):
             return self.text(j)
-        parsed = self._parse(j)
-        return self.text(j) if parsed.stray_rows or np.isinf(parsed.values).any() else parsed.values
+        if parsed.strays:
+            # Only the first message is shown, and each takes a pass over its column.
+            message = "" if self.faults else self._stray_message(j, parsed.strays, is_needed)
+            self.faults[j] = next(iter(parsed.strays.values())), message
+        elif (infinite := np.flatnonzero(np.isinf(parsed.values))).size:
+            message = f"The number in {self.grid.place(infinite[0], j)} is infinite."
+            self.faults[j] = "inf", f"{message} Correct it, or make it a hole."
+        elif rows := parsed.unstated:
+            cells = self.grid.columns[j].cells()
+            message = (
+                f"{quoted(cells[rows[0]])} in {self.grid.place(rows[0], j)} is below a limit that "
+                "it does not state. Give the limit as --censored-below [PATTERN=]VALUE or, if it "
+                f"means a missing value, give {_as_holes(cells[row] for row in rows)}."
+            )
+            self.faults[j] = cells[rows[0]], message
+        elif parsed.sides is not None:
+            self.sides[j] = parsed.sides
+        return parsed.values
 
     def format_decision(self, numeric: Iterable[int]) -> list[str]:
         """The number format, in words, if any number was read from text."""
-        packed = [self.grid.columns[j].packed for j in numeric]
-        other = "," if self.decimal == "." else "."
+        packed, other = [self.grid.columns[j].packed for j in numeric], OTHER_MARK[self.decimal]
+        uses = {
+            self.decimal: f"decimal {MARK_NAMES[self.decimal]}s",
+            other: f"{MARK_NAMES[other]}s between thousands",
+        }
 
         def is_used(mark: str) -> bool:
             # A point that no digit follows is a spelling of a hole.
             return any(re.search(rf"\{mark}\d", text) for text in packed if mark in text)
 
-        words = []
-        if is_used(self.decimal):
-            words.append(f"decimal {_MARK_NAMES[self.decimal]}s")
-        if is_used(other):
-            words.append(f"{_MARK_NAMES[other]}s between thousands")
-        return words
-
-    def _parse(self, j: int) -> Parsed:
-        return numbers.parse(self.grid.columns[j], self.decimal, self.holes)
+        return [words for mark, words in uses.items() if is_used(mark)]
 
     def _has_limit(self, j: int) -> bool:
         return not np.isnan(self.limits.get(j, np.nan)).all()
 
     def _with_limits(self, j: int) -> Parsed:
-        plain = self._parse(j)
-        parsed = with_limits(plain, self.decimal) if j in self.limits else plain
-        if parsed.sides is not None and np.isnan(plain.values).all():
-            # With no plain number, ND may be a label, and so may <30 beside >30.
-            is_stated = self._has_limit(j) or not np.isnan(parsed.values).all()
-            if not is_stated or np.ptp(parsed.sides) == 2:
-                return plain
+        column = self.grid.columns[j]
+        parsed = parser.parse(column, self.decimal, self.holes, self.limits.get(j))
+        if parsed.has_limits_as_labels:
+            return parser.parse(column, self.decimal, self.holes)
         if not (self.empty_is_censored and self._has_limit(j)):
             return parsed
-        is_empty = (text_array(self.grid.columns[j].as_text()) == "") & ~np.isnan(self.limits[j])
-        sides = np.where(is_empty, -1, 0 if parsed.sides is None else parsed.sides)
-        return replace(parsed, sides=sides.astype(np.int8))
+        is_empty = (text_array(column.as_text()) == "") & ~np.isnan(self.limits[j])
+        sides = np.where(is_empty, -1, 0 if parsed.sides is None else parsed.sides).astype(np.int8)
+        return Parsed(np.where(is_empty, self.limits[j], parsed.values), parsed.strays, sides)
 
-    def _stated(self, j: int, values: Floats, sides: Cells) -> Floats:
-        """Give each ND its column's limit."""
-        values = np.where(np.isnan(values) & (sides != 0), self.limits[j], values)
-        if (rows := np.flatnonzero(np.isnan(values) & (sides != 0))).size:
-            cells = self.grid.columns[j].cells()
-            words = list(dict.fromkeys(cells[row] for row in rows))
-            as_holes = " ".join(f"--na {shlex.quote(word)}" for word in words)
-            message = (
-                f"{quoted(words[0])} in {self.grid.place(int(rows[0]), j)} is below a limit that "
-                "it does not state. Give the limit as --censored-below [PATTERN=]VALUE or, if it "
-                f"means a missing value, give {as_holes}."
-            )
-            self.faults[j] = words[0], message
-        self.sides[j] = sides
-        return values
-
-    def _checked(self, j: int, parsed: Parsed, *, is_needed: bool) -> Floats:
-        if parsed.stray_rows:
-            # Only the first message is shown, and each takes a pass over its column.
-            message = "" if self.faults else self._stray_message(j, parsed, is_needed)
-            self.faults[j] = parsed.stray_words[0], message
-            return parsed.values
-        if parsed.sides is not None:
-            parsed = replace(parsed, values=self._stated(j, parsed.values, parsed.sides))
-        if (infinite := np.flatnonzero(np.isinf(parsed.values))).size:
-            self.faults[j] = (
-                "inf",
-                (
-                    f"The number in {self.grid.place(infinite[0], j)} is infinite. Correct it, "
-                    "or make it a hole."
-                ),
-            )
-        return parsed.values
-
-    def _stray_message(self, j: int, parsed: Parsed, is_needed: bool) -> str:
-        grid, row, word = self.grid, parsed.stray_rows[0], parsed.stray_words[0]
-        others = [text for text in dict.fromkeys(parsed.stray_words) if text != word]
+    def _stray_message(self, j: int, strays: dict[int, str], is_needed: bool) -> str:
+        grid, row = self.grid, min(strays)
+        word, *others = words = list(dict.fromkeys(strays.values()))
         message = f"{quoted(word)} in {grid.place(row, j)} is not a number"
+        drop = f"--drop {shlex.quote(grid.names[j])}"
         if not grid.transposed and self._is_row_of_words(row, j):
             line = grid.lines[row]
             message += (
@@ -212,36 +167,27 @@ class ColumnReader:
             )
             if row == 0 and grid.guessed_header:
                 message += f"; if it is the real header, --header {line}"
-            return f"{message}; if the word means a missing value, --na {shlex.quote(word[:60])}."
-        if numbers.is_number(word):
+            return f"{message}; if the word means a missing value, {_as_holes([word])}."
+        if parser.is_number(word):
             return (
-                f"{message} with the decimal {_MARK_NAMES[self.decimal]}s that the file is read "
+                f"{message} with the decimal {MARK_NAMES[self.decimal]}s that the file is read "
                 "with. Correct the cell, give --decimal, or keep the column out of the model "
-                f"with --drop {shlex.quote(grid.names[j])}."
+                f"with {drop}."
             )
-        if len(parsed.stray_rows) > 1:
-            message += f" ({counted(len(parsed.stray_rows), 'such cell')} in all"
+        if len(strays) > 1:
+            message += f" ({counted(len(strays), 'such cell')} in all"
             message += f", also {listed(others, 3)})" if others else ")"
-        drop = f"--drop {shlex.quote(grid.names[j])}"
-        valued = [
-            text for text in [word, *others] if text[0] != "#" and any(map(str.isdigit, text))
-        ]
-        if valued:
+        meaning = f"it means a missing value, give {_as_holes(words[:4])}"
+        if valued := [text for text in words if text[0] != "#" and any(map(str.isdigit, text))]:
             # As holes, these cells would lose what they say.
             passing = f", or pass the column through unchanged with {drop}" * (not is_needed)
-            message += f". Write {quoted(valued[0])} as a plain number{passing}. Only if it means"
+            message += f". Write {quoted(valued[0])} as a plain number{passing}. Only if {meaning}."
         else:
-            message += ". If it means"
-        spellings = " ".join(f"--na {shlex.quote(text[:60])}" for text in [word, *others[:3]])
-        message += f" a missing value, give {spellings}"
-        message += (
-            f"; to keep the column out of the model, {drop}" * (not (is_needed or valued)) + "."
-        )
-        is_label_like = len(set(grid.columns[j].as_text())) <= _FEW_LABELS < grid.n_rows
-        if is_label_like and not is_needed:
-            message += (
-                f" If its cells are labels, give --kind {shlex.quote(grid.names[j] + '=category')}."
-            )
+            leaving = f"; to keep the column out of the model, {drop}" * (not is_needed)
+            message += f". If {meaning}{leaving}."
+        if not is_needed and len(set(grid.columns[j].as_text())) <= _FEW_LABELS < grid.n_rows:
+            kind = shlex.quote(f"{grid.names[j]}=category")
+            message += f" If its cells are labels, give --kind {kind}."
         if word[0] in "<>≤≥" and j not in self.limits:
             message += (
                 " A target cannot be censored. As holes, such values leave the predictions biased "
@@ -254,7 +200,10 @@ class ColumnReader:
 
     def _is_row_of_words(self, row: int, j: int) -> bool:
         cells = [column.as_text()[row] for column in self.grid.columns[max(j - 5, 0) : j + 10]]
-        measured = any(map(numbers.is_quantity, cells))
-        return not measured and (
-            row == 0 or self.grid.columns[j].cells()[row] == self.grid.names[j]
-        )
+        is_header_like = row == 0 or self.grid.columns[j].cells()[row] == self.grid.names[j]
+        return is_header_like and not any(map(numbers.is_quantity, cells))
+
+
+def _as_holes(words: Iterable[str]) -> str:
+    """The options that would make holes of these cells."""
+    return " ".join(f"--na {shlex.quote(word[:60])}" for word in dict.fromkeys(words))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from rankfill._files.grid import Line
-from rankfill._files.numbers import Holes, is_number
+from rankfill._table.parser import Holes, is_number
 
 MARKS = ("#", "!")
 

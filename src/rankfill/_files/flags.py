@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from rankfill._files.grid import EDGE, Grid
+from rankfill._files.grid import Grid
 from rankfill._files.names import counted, listed
+from rankfill._table.parser import EDGE
 
 _VALUE = r"-?\d+(?:[.,]\d+)?"
 _FLAGGED = re.compile(rf"(?<={EDGE}) *({_VALUE}|:) +([bcdefimnprsuz]{{1,4}}|@C) *(?={EDGE})")

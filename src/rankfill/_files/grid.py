@@ -3,20 +3,19 @@
 import datetime
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankfill._base.types import Floats
 from rankfill._files.names import quoted
 from rankfill._files.stored import Kept, Spelled, Stored, objects
+from rankfill._table.parser import EDGE, TextColumn, pack
 
 # A row with its line number. Cells are text, or anything if they come from a sheet.
 Line = tuple[int, Sequence[Any]]
 
-EDGE = "\0"
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -40,31 +39,12 @@ def cell_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def pack(cells: Sequence[str]) -> str:
-    """Join cells into one string, each followed by EDGE."""
-    packed = EDGE.join(cells) + EDGE
-    if packed.count(EDGE) > len(cells):
-        return "".join(cell.replace(EDGE, "") + EDGE for cell in cells)
-    return packed
-
-
 @dataclass(frozen=True)
-class Column:
-    """The cells of one column.
+class Column(TextColumn):
+    """The cells of one column of a file."""
 
-    Text is packed into one string with EDGE around every cell. That takes a tenth of the
-    memory of a list, and lets one regular expression search the whole column. Cells that the
-    file itself types as numbers are in `typed` (NaN elsewhere) and are empty in `packed`.
-    """
-
-    packed: str
-    typed: Floats | None = None
-    # The cells with their types, if the file has types that the two above do not hold.
+    # The cells with their types, if the file has types that text and floats do not hold.
     original: Kept | None = None
-
-    def keeping(self, original: Stored) -> Self:
-        """The column, remembering how it was stored."""
-        return replace(self, original=original)
 
     @classmethod
     def of_cells(cls, cells: Sequence[Any]) -> Self:
@@ -90,18 +70,6 @@ class Column:
         ):
             return cls(EDGE * (len(array) + 1), array.astype(np.float64, copy=False))
         return cls.of_cells(array.tolist())
-
-    @property
-    def has_text(self) -> bool:
-        """Whether any cell holds text."""
-        return bool(self.packed.strip(EDGE + " "))
-
-    def cells(self) -> list[str]:
-        """The text cells, without the spaces around them."""
-        cells = self.packed[1:-1].split(EDGE)
-        if " " in self.packed or "\t" in self.packed or not self.packed.isascii():
-            return list(map(str.strip, cells))
-        return cells
 
     def as_text(self) -> list[str]:
         """Every cell as text, typed numbers included."""

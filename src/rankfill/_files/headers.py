@@ -6,9 +6,9 @@ import numpy as np
 
 from rankfill._base.types import Floats
 from rankfill._files.formulas import unguard
-from rankfill._files.grid import EDGE, Grid
+from rankfill._files.grid import Grid
 from rankfill._files.names import clean, quoted
-from rankfill._files.numbers import is_number, to_number
+from rankfill._table.parser import EDGE, is_number, to_number
 
 # What pandas calls an unnamed index after reading it and writing it again.
 _INDEX_NAMES = ("", "Unnamed: 0")

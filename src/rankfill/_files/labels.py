@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rankfill._base.types import Floats
-from rankfill._files.numbers import HOLES, Holes
 from rankfill._files.table import Cells
 from rankfill._table.kinds.category import are_ids
 from rankfill._table.labels import date_among
+from rankfill._table.parser import HOLES, Holes
 
 # Among labels, the letter case matters: Na is sodium. And None is an answer, as under "fence".
 _NO_LABEL = {*HOLES, "nan", "n/a", "NULL"} - {"None"}
@@ -32,7 +32,9 @@ class LabelColumn:
         places, words = pd.factorize(cells, sort=True)
         # Beside a plus, a minus is a result.
         usual = _NO_LABEL - _MINUS if "+" in words else _NO_LABEL
-        is_hole = np.array([word in usual or holes.is_given(word) for word in words], bool)
+        is_hole = np.array(
+            [word in usual or word.casefold() in holes.given for word in words], bool
+        )
         codes = np.where(is_hole, np.nan, np.cumsum(~is_hole) - 1)[places]
         return cls(codes, words[~is_hole].tolist(), [word for word in words[is_hole] if word])
 

@@ -8,11 +8,11 @@ from itertools import chain, islice
 from typing import Any
 
 from rankfill._files.comments import after_preamble, is_marked, without_comments
-from rankfill._files.grid import EDGE, Column, Grid, Line, cell_text, pack
+from rankfill._files.grid import Column, Grid, Line, cell_text
 from rankfill._files.names import counted, quoted
-from rankfill._files.numbers import is_number
 from rankfill._files.options import ReadOptions, check_shape
 from rankfill._files.transposed import by_rows
+from rankfill._table.parser import EDGE, is_number, pack
 
 _ROWS_SEARCHED = 200
 # Small enough to stay in the processor's cache.

@@ -4,6 +4,7 @@ import datetime
 import io
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -129,8 +130,8 @@ def _as_column(stored: Stored, arrow: ModuleType) -> Column:
     if kinds.is_decimal(array.type):
         array = array.cast("string").cast("float64")
     if kinds.is_floating(array.type) or (kinds.is_integer(array.type) and not array.null_count):
-        return Column.of_array(array.to_numpy()).keeping(stored)
-    return Column.of_cells(array.to_pylist()).keeping(stored)
+        return replace(Column.of_array(array.to_numpy()), original=stored)
+    return replace(Column.of_cells(array.to_pylist()), original=stored)
 
 
 def write_parquet(names: Sequence[str], columns: Sequence[Kept], path: Path) -> None:

@@ -14,12 +14,12 @@ from rankfill._base.types import Floats, Ints
 from rankfill._files.grid import cell_text
 from rankfill._files.listing import data_files, partitions
 from rankfill._files.names import NameIndex, quoted
-from rankfill._files.numbers import Holes
 from rankfill._files.options import ReadOptions
 from rankfill._files.parquet import pyarrow, shown_name, stored_columns
 from rankfill._files.row_groups import row_groups
 from rankfill._files.stored import Stored
 from rankfill._files.table import text_array
+from rankfill._table.parser import Holes
 
 _BYTES_PER_PART = 2**28
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rankfill._files.formulas import unguard
-from rankfill._files.grid import EDGE, Column, number_text
+from rankfill._files.grid import Column, number_text
 from rankfill._files.stored import Kept, Spelled, Stored, objects
 from rankfill._files.table import Cells
+from rankfill._table.parser import EDGE
 
 _NO_NUMBER = ("", "NA", "NaN", "nan")
 # With no plus, leading zero or grouping, and few enough digits, it can only be a number.

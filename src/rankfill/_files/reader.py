@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from rankfill._files import headers
+from rankfill._files.column_options import TypedKind, TypedLimits, typed_kinds
 from rankfill._files.columns import ColumnReader, decide_decimal
 from rankfill._files.flags import take_off_flags
 from rankfill._files.grid import Column, Grid, Sideways
-from rankfill._files.kinds import TypedKind, typed_kinds
 from rankfill._files.labels import LabelColumn
-from rankfill._files.limits import TypedLimits
 from rankfill._files.long import long_columns, long_label, spread
 from rankfill._files.names import NameIndex, counted, listed, quoted
-from rankfill._files.numbers import Holes, has_unit
+from rankfill._files.numbers import has_unit
 from rankfill._files.options import ReadOptions
 from rankfill._files.passing import Originals, as_found, worth_keeping
 from rankfill._files.row_groups import row_groups
@@ -25,6 +24,7 @@ from rankfill._files.source import read_grid
 from rankfill._files.stored import Stored
 from rankfill._files.table import Cells, Place, Table, text_array
 from rankfill._files.times import Order, read_times
+from rankfill._table.parser import Holes
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
@@ -178,10 +178,10 @@ def _interpret(
             cells[j] = reader.text(j)
         elif _is_category(kinds.get(grid.names[j])):
             cells[j] = reader.category(j)
-        elif j in either:
-            cells[j] = reader.numbers_or_labels(j)
+        elif j in needed:
+            cells[j] = reader.numbers(j, may_be_text=j in either)
         else:
-            cells[j] = reader.needed(j) if j in needed else reader.numbers_or_text(j)
+            cells[j] = reader.numbers_or_text(j)
     reader.refuse_faults()
     numeric = {j: column for j, column in cells.items() if column.dtype != object}
     headers.check_is_header(grid, numeric, decimal)

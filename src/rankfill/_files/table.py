@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rankfill._files.column_options import TypedKind, TypedLimits
 from rankfill._files.grid import Sideways
-from rankfill._files.kinds import TypedKind
-from rankfill._files.limits import TypedLimits
 from rankfill._files.stored import Kept, Stored
 from rankfill._files.times import Order
 from rankfill._table.limits import Limits

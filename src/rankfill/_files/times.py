@@ -12,7 +12,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from rankfill._base.types import Floats
 from rankfill._files.names import quoted
-from rankfill._files.numbers import is_number, to_number
+from rankfill._table.parser import is_number, to_number
 from rankfill._table.timeline import RepeatedTimeError, Timeline, as_numbers
 
 _PERIOD = re.compile(r"(\d{4})[- ]?([QM])(\d\d?)")

@@ -6,10 +6,10 @@ from typing import Any
 
 from rankfill._files.grid import Column, Grid, Line, Sideways, cell_text
 from rankfill._files.names import NameIndex, listed
-from rankfill._files.numbers import Holes, is_number, is_quantity
+from rankfill._files.numbers import is_quantity
 from rankfill._files.options import MAX_COLUMNS, ReadOptions, check_shape
 from rankfill._files.stored import Kept, objects
-from rankfill._table.limits import split_limit
+from rankfill._table.parser import Holes, is_limit, is_number
 
 _ROWS_SEARCHED, _ENOUGH_NUMBERS = 2000, 20
 # A spreadsheet turns a few gene symbols into numbers.
@@ -65,7 +65,7 @@ def _annotation(rows: list[Sequence[Any]], positions: list[int], holes: Holes) -
         numbers = words = 0
         for row in measured:
             if (text := cell_text(row[position]).strip()) not in holes:
-                is_value = is_quantity(text) or bool(split_limit(text)[0])
+                is_value = is_quantity(text) or is_limit(text)
                 numbers, words = numbers + is_value, words + (not is_value)
                 if numbers > _ENOUGH_NUMBERS + words:
                     return False

@@ -13,9 +13,9 @@ from xlsxwriter.utility import xl_col_to_name
 from rankfill._files.grid import Grid, cell_text
 from rankfill._files.layout import gather, header_line
 from rankfill._files.names import counted, listed, quoted
-from rankfill._files.numbers import is_number
 from rankfill._files.options import ReadOptions, check_bytes
 from rankfill._files.sheet_xml import Markup, read_markup
+from rankfill._table.parser import is_number
 
 
 class _Sheet(NamedTuple):

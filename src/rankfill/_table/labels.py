@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rankfill._base.types import Floats
 from rankfill._base.warn import warn
+from rankfill._table.parser import Holes, TextColumn, is_number, parse, proven_decimal
 
 Labels = dict[int, list[str]]
 """The labels of each text column, by the column's position."""
@@ -106,13 +107,32 @@ def has_order(dtype: Any) -> bool:
     return type(dtype).__name__ == "Enum" or bool(getattr(dtype, "ordered", False))
 
 
-def numeral_among(labels: Collection[str]) -> str | None:
-    """Return one of the labels, if they are mostly numbers that are written as text."""
-    import pandas as pd
+def are_numbers(texts: Collection[str], limit: float) -> bool:
+    """Tell whether a column with these different texts is numeric. ND is below `limit`.
 
-    texts = pd.Series(list(labels), dtype=object)
-    numerals = texts[pd.to_numeric(texts.str.replace(",", "."), errors="coerce").notna()]
-    return str(numerals.iloc[0]) if len(numerals) > max(len(texts) / 2, _MOST_NUMERALS) else None
+    It is if it has only numbers, limits and holes, and either a limit or many numbers.
+    """
+    column = TextColumn.of(list(texts))
+    parsed = parse(column, proven_decimal([column]) or ".", Holes(), limit)
+    # Numbers with the other mark are refused when the cells are read.
+    if parsed.has_limits_as_labels or not all(map(is_number, parsed.strays.values())):
+        return False
+    # Among a few answers such as "<1" and "2", "None" is one more.
+    has_limits = parsed.sides is not None and "None" not in texts
+    return has_limits or (_are_mostly_numbers(texts) and not column.first_code())
+
+
+def stray_among_numbers(labels: list[str]) -> str | None:
+    """Return a word, or a code such as 007, if the other labels are mostly numbers."""
+    if not _are_mostly_numbers(labels):
+        return None
+    column = TextColumn.of(labels)
+    strays = parse(column, ".", Holes(), np.nan).strays.values()
+    return next((text for text in strays if not is_number(text)), column.first_code())
+
+
+def _are_mostly_numbers(texts: Collection[str]) -> bool:
+    return sum(is_number(text.strip()) for text in texts) > max(len(texts) / 2, _MOST_NUMERALS)
 
 
 def coded(cells: NDArray[Any], labels: list[str], name: str) -> Floats:

@@ -9,8 +9,21 @@ from scipy import sparse
 
 from rankfill._base.warn import warn
 from rankfill._table.labels import Labels, cells_of, coded, series_of
-from rankfill._table.limits import Limits, limited_numbers
+from rankfill._table.limits import Limits
+from rankfill._table.parser import (
+    Holes,
+    Parsed,
+    TextColumn,
+    is_number,
+    parse,
+    proven_decimal,
+)
 from rankfill._table.table import column_name
+
+_CURE_FOR_TEXT = (
+    "Drop the column, or turn it into numbers with NaN for the holes. A category is a column of a "
+    "frame that holds only text."
+)
 
 
 def is_frame(table: Any) -> bool:
@@ -38,20 +51,47 @@ def dense_cells(
     labels = labels or {}
     if not is_frame(table) or (not labels and _holds_plain_numbers(table)):
         return dense_numbers(table), None
-    names, numbers, sides = list(table.columns), np.empty(table.shape, order="F"), None
+    names, numbers, texts = list(table.columns), np.empty(table.shape, order="F"), {}
     for j, column in enumerate(series_of(table)):
         name = column_name(names, j)
         if j in labels:
             numbers[:, j] = coded(cells_of(column), labels[j], name)
-            continue
-        if (cells := column.to_numpy()).dtype.kind in "OU":
-            limit = limits.below[j] if limits and j < limits.below.size else np.nan
-            cells, own = limited_numbers(cells, limit, f"Column {name} of X")
-            if own.any():
-                sides = np.zeros(table.shape, np.int8) if sides is None else sides
-                sides[:, j] = own
-        numbers[:, j] = _column_numbers(cells, "X", name)
+        elif (cells := column.to_numpy()).dtype.kind in "OU" and cells.size:
+            is_text = np.array([isinstance(cell, str) for cell in cells])
+            typed = _column_numbers(np.where(is_text, np.nan, cells.astype(object)), "X", name)
+            texts[j] = TextColumn.of(np.where(is_text, cells, "").tolist(), typed)
+        else:
+            numbers[:, j] = _column_numbers(cells, "X", name)
+    sides, decimal = np.zeros(table.shape, np.int8), proven_decimal(texts.values())
+    for j, column in texts.items():
+        limit = limits.below[j] if limits and j < limits.below.size else np.nan
+        parsed = _parsed(column, proven_decimal([column]) or decimal, limit, column_name(names, j))
+        numbers[:, j], sides[:, j] = parsed.values, 0 if parsed.sides is None else parsed.sides
     return numbers, sides
+
+
+def _parsed(column: TextColumn, decimal: str | None, limit: float, name: str) -> Parsed:
+    """Read a frame's column as a file's is read. Where nothing proves a mark, it is a point."""
+    where = f"Column {name} of X"
+    cure = "Write the column's numbers with decimal points, and no marks between thousands."
+    if decimal is None:
+        column.refuse_ambiguous(",", lambda row: f"row {row}, column {name} of X", cure)
+    elif decimal == "," and (thousand := column.first_ambiguous(".")):
+        warn(
+            f"{where} has decimal commas, so the point in {thousand[1]!r} parts the thousands. In "
+            f"new rows or a Dask partition that have no comma, it would be a decimal point. {cure}"
+        )
+    parsed = parse(column, decimal or ".", Holes(), limit)
+    for row, text in parsed.strays.items():
+        if is_number(text):
+            raise ValueError(f"{where} mixes decimal marks, as {text!r} in row {row} shows. {cure}")
+        raise ValueError(f"{where} holds text, such as {text!r} in row {row}. {_CURE_FOR_TEXT}")
+    for row in parsed.unstated:
+        raise ValueError(
+            f"{where} holds {column.cells()[row]!r}, which is below a limit that it does not "
+            "state. Give the limit as censored_below, or write it in the cells, as '<0.5'."
+        )
+    return parsed
 
 
 def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
@@ -120,17 +160,12 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
     cells = np.where(isna(column), np.nan, column.astype(object))
     for row, cell in enumerate(cells):
         if isinstance(cell, str | bytes):
-            cure = (
-                "For classes, use LowRankClassifier."
-                if label == "y"
-                else "Drop the column, or turn it into numbers with NaN for the holes. A category "
-                "is a column of a frame that holds only text."
-            )
+            cure = "For classes, use LowRankClassifier." if label == "y" else _CURE_FOR_TEXT
             raise ValueError(f"{where} holds text, such as {cell!r} in row {row}. {cure}")
     try:
         return cells.astype(np.float64)
     except (TypeError, ValueError) as error:
-        row, cell = next(pair for pair in enumerate(cells) if not _is_number(pair[1]))
+        row, cell = next(pair for pair in enumerate(cells) if not _is_real(pair[1]))
         # scikit-learn asks for a TypeError in its own words where a cell is a container.
         kind = TypeError if isinstance(cell, dict | list | set) else ValueError
         raise kind(
@@ -139,7 +174,7 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
         ) from None
 
 
-def _is_number(cell: Any) -> bool:
+def _is_real(cell: Any) -> bool:
     try:
         float(cell)
     except (TypeError, ValueError):

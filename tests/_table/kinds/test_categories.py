@@ -194,7 +194,7 @@ def test_rare_labels_share_a_column_and_ids_are_refused(fitted):
     for column, message in (
         ([f"S{i}" for i in X.index], "'name' holds ids or free text"),
         ([f"S{i // 3}" for i in X.index], "ids or free text"),
-        ([f"{i % 20}.5" if i else "?" for i in X.index], "'name' .* mostly numbers"),
+        ([f"{i % 20}.5" if i else "lost" for i in X.index], "'name' .* mostly numbers"),
     ):
         with pytest.raises(ValueError, match=message):
             PCA().fit(X.assign(name=column))
