@@ -13,9 +13,10 @@ from rankfill._numerics.eigen import fix_signs, top_eigenpairs
 from rankfill._pipeline import Fit, expected_squares
 from rankfill._table import Block
 
-# Regression looks at every axis of a table with at most this many rows or columns.
-_ALL_AXES = 512
-_MOST_WHOLE = 2048
+# All axes of a table with so few rows or columns are cheap, and regression looks at them all. It
+# does so up to the second number too, where it would otherwise ask for half of them.
+_ALL_AXES, _MOST_WHOLE = 512, 2048
+# An axis with under this share of the variance that noise in the fills would give it is dropped.
 _FILL_ERRORS = 0.05
 
 

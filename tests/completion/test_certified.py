@@ -10,11 +10,10 @@ from sklearn.exceptions import ConvergenceWarning
 from rankfill import datasets
 from rankfill._numerics.solvers import spectrum
 from rankfill._numerics.solvers.box import BoxProblem
-from rankfill._numerics.solvers.input import unit_cells
 from rankfill._numerics.solvers.sdp import certificate
 from rankfill._numerics.solvers.sdp_dense import solve_dense
 from rankfill._numerics.solvers.sdp_factored import FactoredRoute
-from rankfill.completion import sdp, soft_impute
+from rankfill.completion import _unit_cells, sdp, soft_impute
 
 
 def holed(shape, rank, noise, rate=0.5, seed=0):
@@ -75,7 +74,7 @@ def assert_penalty_certificate(result, X, penalty, tol):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_each_route_matches_cvxpy(name):
     X, delta = PROBLEMS[name]
-    cells, unit = unit_cells(X)
+    cells, unit = _unit_cells(X)
     X, delta = X / unit, np.full(X.shape[1], delta) / unit
     optimum, solution = cvxpy_box(X, delta)
     problem = BoxProblem(cells, delta, 1e-6)
@@ -212,6 +211,6 @@ def test_bad_options_are_named(options, message):
 
 @pytest.mark.parametrize("share", [0.0, 0.5, 1 - 1e-5, 1 - 1e-9])
 def test_a_low_estimate_never_becomes_a_false_bound(share):
-    cells = unit_cells(np.random.default_rng(0).standard_normal((40, 25)))[0]
+    cells = _unit_cells(np.random.default_rng(0).standard_normal((40, 25)))[0]
     norm = np.linalg.norm(cells.values.reshape(40, 25), 2)
     assert 1 - 1e-13 <= spectrum.norm_bound(cells, 3, 1e-4, share * norm) / norm <= 1 + 2e-6

@@ -8,11 +8,10 @@ from numpy.testing import assert_allclose
 
 from rankfill import LowRankImputer, datasets
 from rankfill._numerics.solvers.box import BoxProblem
-from rankfill._numerics.solvers.input import unit_boxes
 from rankfill._numerics.solvers.sdp import certificate
 from rankfill._numerics.solvers.sdp_dense import solve_dense
 from rankfill._numerics.solvers.sdp_factored import FactoredRoute
-from rankfill.completion import hsvt, sdp
+from rankfill.completion import _unit_boxes, hsvt, sdp
 
 
 def censored(shape, seed):
@@ -43,7 +42,7 @@ PROBLEMS = {
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_each_route_matches_cvxpy_and_its_certificate_holds(name):
     (X, at_most, at_least), delta = PROBLEMS[name]
-    cells, unit = unit_boxes(X, at_most, at_least)
+    cells, unit = _unit_boxes(X, at_most, at_least)
     X, at_most, at_least, delta = (each / unit for each in (X, at_most, at_least, delta))
     low, high = np.fmax(X, at_least) - delta, np.fmin(X, at_most) + delta
     Z, floored, capped = cp.Variable(X.shape), ~np.isnan(low), ~np.isnan(high)

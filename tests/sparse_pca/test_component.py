@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from rankfill._numerics.covariance.operators import Dense
-from rankfill._sparse_pca.exact import Prover
+from rankfill._sparse_pca.exact import BranchAndBound
 from rankfill._sparse_pca.search import on_support
 from rankfill.covariance import debiased_covariance, pairwise_covariance
 from rankfill.sparse_pca import sparse_component
@@ -59,7 +59,7 @@ def test_branch_and_bound_finds_the_optimum_with_no_help(kind, monkeypatch):
     )
     for seed, (columns, size) in enumerate([(12, 2), (12, 6), (13, 9), (36, 3), (34, 3), (18, 4)]):
         cov = Dense(random_matrix(kind, seed, columns))
-        prover = Prover(cov, on_support(cov, np.arange(1)), {size: np.inf}, 0.0, 1e-9)
+        prover = BranchAndBound(cov, on_support(cov, np.arange(1)), {size: np.inf}, 0.0, 1e-9)
         prover.run(None)
         assert prover.best.value == pytest.approx(exhaustive(cov.matrix, size), abs=1e-8)
 
@@ -69,7 +69,7 @@ def test_a_level_just_below_the_optimum_is_never_pruned(kind):
     for seed in range(8):
         size, matrix = 2 + seed % 3, random_matrix(kind, seed, 20)
         cov, best = Dense(matrix), exhaustive(matrix, size)
-        prover = Prover(cov, on_support(cov, np.arange(1)), {size: np.inf}, 0.0, 1e-9)
+        prover = BranchAndBound(cov, on_support(cov, np.arange(1)), {size: np.inf}, 0.0, 1e-9)
         assert prover._exhaust(size, best - 1e-6, np.inf) >= best - 1e-9
 
 

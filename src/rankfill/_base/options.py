@@ -73,7 +73,7 @@ def by_position(
     option: str, given: Mapping[Any, Any], names: Sequence[Any] | None, d: int
 ) -> dict[int, Any]:
     """Key a mapping by positions. It comes with a frame's column names, or an array's positions."""
-    places, found = {name: j for j, name in enumerate(names or ())}, {}
+    places, positioned = {name: j for j, name in enumerate(names or ())}, {}
     for key, value in given.items():
         is_position = names is None and isinstance(key, Integral) and -d <= int(key) < d
         if not (is_position or key in places):
@@ -81,8 +81,8 @@ def by_position(
             raise ValueError(
                 f"{option} names the column {key!r}, which X lacks. Its keys are {keys}."
             )
-        found[int(key) % d if is_position else places[key]] = value
-    return found
+        positioned[int(key) % d if is_position else places[key]] = value
+    return positioned
 
 
 def seed_from(random_state: Any) -> int:

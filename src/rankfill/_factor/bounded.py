@@ -21,21 +21,24 @@ class BoundedPosterior(ScorePosterior):
 
     def __init__(self, block: Block, model: FactorModel) -> None:
         super().__init__(block.exact(), model)
-        self.covariances, self._log_dets = self.covariances[self.places], self.log_dets
+        self.covariances = self.covariances[self.places]
         self.given, self.patterns, self.places = block, self.block, np.arange(block.n_rows)
         self.bounded = cells = block.keep(block.are_bounded).to_sparse()
         precisions, information, mean, variance, log_chances, log_gains = self._propagate()
         noise, self.prior_variance = cells.by_column(model.noise), variance
         self.prior_mean = mean + cells.by_column(model.weights[:, -1])
-        """With `prior_variance`, the law of w·z given the rest of the row."""
+        """With `prior_variance`, the distribution of w·z given the rest of the row."""
         kept = 1 / (1 + precisions * variance)
-        pulls = (information - precisions * mean) * kept
+        weighted_residuals = (information - precisions * mean) * kept
         self.shares, self.fit_variance = precisions * noise, variance * kept
-        self.fit, self.moves = self.prior_mean + variance * pulls, noise * pulls
+        self.fit, self.moves = (
+            self.prior_mean + variance * weighted_residuals,
+            noise * weighted_residuals,
+        )
         """The means of w·z, and of the noise."""
         # With these, `log_dets` and `chi_square` still add up to −2 ln likelihood.
-        rest = np.log(kept) - (variance + noise) * pulls**2 - 2 * log_chances
-        self._log_dets += cells.row_sums(log_gains + rest)
+        rest = np.log(kept) - (variance + noise) * weighted_residuals**2 - 2 * log_chances
+        self.log_dets += cells.row_sums(log_gains + rest)
 
     def _propagate(self) -> Floats:
         cells, model, k = self.bounded, self.model, self.model.rank
@@ -43,7 +46,7 @@ class BoundedPosterior(ScorePosterior):
         rows = np.flatnonzero(cells.row_counts)
         scores = np.ascontiguousarray(self.scores[rows, :k])
         covariances = np.ascontiguousarray(packed.unpack(self.covariances[rows], k))
-        found = propagate(
+        sites = propagate(
             np.append(cells.starts[rows], cells.starts[-1]),
             cells.columns,
             cells.values - cells.by_column(model.weights[:, -1]),
@@ -55,7 +58,7 @@ class BoundedPosterior(ScorePosterior):
         )
         self.scores[rows, :k] = scores
         self.covariances[rows, : k * (k + 1) // 2] = packed.pack(covariances)
-        return found
+        return sites
 
     @cached_property
     def cell_counts(self) -> Floats:

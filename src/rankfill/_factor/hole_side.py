@@ -52,22 +52,18 @@ class HolePosterior(Posterior):
         rows, places = np.nonzero(self.seen[order[:, None], holed] == 0)
         rows, holes = order[rows], holed[places]
         fills, self._batches, end = gradient[rows, places], [], 0
-        self._log_dets = self._complete.log_det + (1 - self.seen) @ np.log(model.noise)
+        self.log_dets = self._complete.log_det + (1 - self.seen) @ np.log(model.noise)
         for m, count in zip(*np.unique(counts[counts > 0], return_counts=True), strict=True):
             span = slice(end, end := end + m * count)
-            own = holes[span].reshape(count, m)
-            lower, log_dets = packed.invert_submatrices(precision, own)
+            columns = holes[span].reshape(count, m)
+            lower, log_dets = packed.invert_submatrices(precision, columns)
             steps = packed.packed_times(lower, np.arange(count), fills[span].reshape(count, m))
             fills[span] = -steps.ravel()
-            self._log_dets[rows[span][::m]] += log_dets
-            self._batches.append(_Batch(rows[span][::m], own, lower))
+            self.log_dets[rows[span][::m]] += log_dets
+            self._batches.append(_Batch(rows[span][::m], columns, lower))
         centred[rows, holes] = fills
         self.scores = np.ones((block.n_rows, model.rank + 1))
         self.scores[:, :-1] = centred @ self._complete.gain + model.score_mean
-
-    @property
-    def log_dets(self) -> Floats:
-        return self._log_dets
 
     def hole_scatter(self, columns: Ints, importance: Floats | None = None) -> Floats:
         """Sum K over the rows, times their `importance`, on some columns that have all holes."""
@@ -108,14 +104,12 @@ class HolePosterior(Posterior):
         from_weights = np.diag((self.model.unique_variance - self.model.noise)[columns])
         covariances = np.tile(from_weights, (rows.size, 1, 1))
         for batch in self._batches:
-            if (own := np.flatnonzero(places[batch.rows] >= 0)).size:
-                first = (batch.holes[own] < columns[0]).sum(axis=1)[:, None, None]
-                i, j = (
-                    first + np.maximum.outer(steps, steps),
-                    first + np.minimum.outer(steps, steps),
-                )
-                entries = batch.lower[own[:, None, None], i * (i + 1) // 2 + j]
-                covariances[places[batch.rows[own]]] += entries
+            if (chosen := np.flatnonzero(places[batch.rows] >= 0)).size:
+                first = (batch.holes[chosen] < columns[0]).sum(axis=1)[:, None, None]
+                i = first + np.maximum.outer(steps, steps)
+                j = first + np.minimum.outer(steps, steps)
+                entries = batch.lower[chosen[:, None, None], i * (i + 1) // 2 + j]
+                covariances[places[batch.rows[chosen]]] += entries
         return covariances
 
     def hole_scatter_times(self, right: Floats) -> Floats:
@@ -135,6 +129,8 @@ class HolePosterior(Posterior):
         precision = self._complete.precision
         diagonals = np.tile(precision.diagonal(), (self.block.n_rows, 1))
         for batch in self._batches:
-            links = precision[batch.holes]
-            diagonals[batch.rows] -= np.einsum("iaj,iaj->ij", links, batch.covariances @ links)
+            with_holes = precision[batch.holes]
+            diagonals[batch.rows] -= np.einsum(
+                "iaj,iaj->ij", with_holes, batch.covariances @ with_holes
+            )
         return self.block.cells_of(1 - self.model.noise * diagonals), 0.0

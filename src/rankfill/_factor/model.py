@@ -92,6 +92,10 @@ class FactorModel:
         """Return Σ_j importance_j·E[w_j w_jᵀ], of shape (k + 1, k + 1)."""
         return (self.weights.T * importance) @ self.weights + self.covariances.total(importance)
 
+    def score_information(self, chances: Floats) -> Floats:
+        """Return (k, k) the precision that a row's cells give to its scores, if seen this often."""
+        return (self.loadings.T * chances) @ self.cell_information
+
     @cached_property
     def unique_variance(self) -> Floats:
         """(d,) what the noise and the uncertain weights add to a cell, under standard scores."""

@@ -32,7 +32,7 @@ class FactorUncertainty:
 
 @dataclass(frozen=True, eq=False)
 class NormalPosterior:
-    """Of a normal law with any covariance, as each column's regression on those before it."""
+    """Of a Gaussian with any covariance, as each column's regression on those before it."""
 
     order: Annotated[Ints, "modelled"]
     """The columns, the fullest first. The other fields follow this order."""
@@ -63,7 +63,7 @@ class NormalPosterior:
 
 
 def normal_model(mean: Floats, root: Floats) -> FactorModel:
-    """Return the normal law whose covariance is `root @ root.T`, as a factor model."""
+    """Return the normal distribution whose covariance is `root @ root.T`, as a factor model."""
     d = mean.size
     exact = DiagonalCovariances(np.zeros((d + 1, 1)), np.zeros((d, 1)))
     return FactorModel.standard(np.column_stack([root, mean]), np.full(d, NOISE_FLOOR), exact)

@@ -28,6 +28,8 @@ class Posterior(ABC):
     """The exact cells of `given`."""
     scores: Floats
     """(n, k + 1) the scores' means, then a 1."""
+    log_dets: Floats
+    """(n,) −ln det S_i."""
 
     _residual: Floats | None = None
 
@@ -102,11 +104,6 @@ class Posterior(ABC):
         if not isinstance(covariances, DiagonalCovariances):
             return 0.0
         return product_at(at, (self.scores @ covariances.axes) ** 2, covariances.variances)
-
-    @property
-    @abstractmethod
-    def log_dets(self) -> Floats:
-        """(n,) −ln det S_i."""
 
     @property
     @abstractmethod

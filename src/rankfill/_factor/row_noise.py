@@ -14,10 +14,11 @@ from rankfill._factor.inference import infer
 from rankfill._factor.posterior import Posterior
 from rankfill._kernels import packed
 
-# The variances that may be added to every column's noise, in working units.
+# The variances that may be added to every column's noise: from rounding to beyond its spread.
 _ADDED = 10.0 ** np.arange(-8, 2)
 # In twice the log likelihood: what a larger noise must gain, and what shows that it is too large.
 _LEAST_GAIN, _PAST_THE_BEST = 12.0, 2.0
+# A row's likelihood is Student's, since a row may be large as a whole and yet obey the model.
 _ROW_DOF = 6.0
 
 
@@ -32,10 +33,10 @@ def contradicting(posterior: Posterior) -> Iterator[tuple[Ints, Posterior]]:
     models = {}
     for added in _ADDED[model.noise.min() < _ADDED]:
         models[added] = replace(model, noise=model.noise + added)
-        found = _deviances(infer(block.take_rows(rows), models[added]))
-        chosen[rows[found < best]] = added
-        going = found < last + _PAST_THE_BEST
-        rows, best, last = rows[going], np.minimum(best, found)[going], found[going]
+        deviances = _deviances(infer(block.take_rows(rows), models[added]))
+        chosen[rows[deviances < best]] = added
+        going = deviances < last + _PAST_THE_BEST
+        rows, best, last = rows[going], np.minimum(best, deviances)[going], deviances[going]
         if not rows.size:
             break
     for added in np.unique(chosen[chosen > 0]):
@@ -54,7 +55,7 @@ def _distances(posterior: Posterior) -> Floats:
 
 
 def _deviances(posterior: Posterior) -> Floats:
-    """Return −2 ln likelihood. It is Student's, since a row may be large as a whole."""
+    """Return −2 ln likelihood."""
     block, distances = posterior.block, _distances(posterior)
     log_noise = block.times(block.mask, np.log(posterior.model.noise)[:, None])[:, 0]
     spread = (posterior.cell_counts + _ROW_DOF) * np.log1p(distances / _ROW_DOF)

@@ -10,6 +10,7 @@ from rankfill._factor.posterior import Posterior, Traces, product_at
 from rankfill._kernels import packed
 from rankfill._table import Block
 
+# Work on unpacked matrices goes in slices, so that its arrays stay within 16 MiB.
 _SCRATCH_NUMBERS = 2**21
 
 
@@ -25,8 +26,8 @@ class ScorePosterior(Posterior):
         information = block.times(block.values, model.cell_information) + prior_information
         information -= with_mean[self.places, :k]
         with_mean[:] = 0
-        self._log_dets = packed.invert_in_place(sums, k, prior_precision, np.ones((len(sums), 2)))
-        self.covariances = sums
+        log_dets = packed.invert_in_place(sums, k, prior_precision, np.ones((len(sums), 2)))
+        self.covariances, self.log_dets = sums, log_dets[self.places]
         self.scores = np.ones((block.n_rows, k + 1))
         self.scores[:, :k] = packed.packed_times(sums, self.places, information)
 
@@ -34,10 +35,6 @@ class ScorePosterior(Posterior):
     def pattern_counts(self) -> Floats:
         """(patterns,) the rows with each pattern."""
         return np.bincount(self.places, minlength=len(self.covariances)).astype(np.float64)
-
-    @property
-    def log_dets(self) -> Floats:
-        return self._log_dets[self.places]
 
     @cached_property
     def traces(self) -> Traces:
@@ -69,13 +66,10 @@ class ScorePosterior(Posterior):
     def hole_covariances(self, rows: Ints, columns: Ints) -> Floats:
         loadings, places = self.model.loadings[columns], self.places[rows]
         images = [
-            packed.packed_times(self.covariances, places, np.tile(own, (rows.size, 1))) @ loadings.T
-            for own in loadings
+            packed.packed_times(self.covariances, places, np.tile(w, (rows.size, 1))) @ loadings.T
+            for w in loadings
         ]
-        covariances: Floats = np.stack(images, axis=1) + np.diag(
-            self.model.unique_variance[columns]
-        )
-        return covariances
+        return np.stack(images, axis=1) + np.diag(self.model.unique_variance[columns])
 
     def hole_scatter_times(self, right: Floats) -> Floats:
         loadings, n_patterns = self.model.loadings, len(self.covariances)

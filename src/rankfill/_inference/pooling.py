@@ -22,7 +22,7 @@ class Pooled:
     lower, upper : float or ndarray
         The confidence interval.
     dof : float or ndarray
-        The degrees of freedom of its t law.
+        The degrees of freedom of its t distribution.
     missing_information : float or ndarray
         The share of the information on this quantity that the holes have cost.
     """

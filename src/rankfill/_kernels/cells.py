@@ -77,13 +77,13 @@ def cells_beyond(
     places: Indices, low: Floats, high: Floats, residual: Floats, multiplier: Floats, factor: float
 ) -> Ints:
     """List the cells where residual + factor·multiplier is outside a `Slack`."""
-    found = np.empty(places.size + 1, np.intp)
+    beyond = np.empty(places.size + 1, np.intp)
     count = 0
     for cell in range(places.size):
-        found[count], place = cell, np.uint32(places[cell])
+        beyond[count], place = cell, np.uint32(places[cell])
         shifted = residual[cell] + factor * multiplier[cell]
         count += (shifted > high[place]) | (shifted < low[place])
-    return found[:count]
+    return beyond[:count]
 
 
 @kernel
@@ -118,19 +118,47 @@ def add_transposed_times(
             _add_row(out, columns[cell], values[cell], left, i)
 
 
-@kernel
-def gram_rows(
-    starts: Ints, columns: Indices, values: Floats, first: int, last: int, gram: Floats
+@inlined
+def _add_cells(
+    row: Floats, weight: float, columns: Indices, values: Floats, start: int, stop: int
 ) -> None:
-    """Fill rows `first` to `last` of the Gram matrix's upper triangle; few rows stay in cache."""
+    # Unsigned indices spare the check for negative ones.
+    for cell in range(np.uint64(start), np.uint64(stop)):
+        row[np.uint32(columns[cell])] += weight * values[cell]
+
+
+@kernel
+def gram_rows(starts: Ints, columns: Indices, values: Floats, size: int, wanted: Ints) -> Floats:
+    """Return some distinct rows of the Gram matrix of `size` columns."""
+    out, places = np.zeros((wanted.size, size)), np.full(size, -1)
+    for place in range(wanted.size):
+        places[wanted[place]] = place
     for i in range(starts.size - 1):
         for cell in range(starts[i], starts[i + 1]):
-            if columns[cell] >= last:
-                break
-            if columns[cell] >= first:
-                row, value = gram[columns[cell]], values[cell]
-                for other in range(np.uint64(cell), np.uint64(starts[i + 1])):
-                    row[np.uint32(columns[other])] += value * values[other]
+            if places[columns[cell]] >= 0:
+                row = out[places[columns[cell]]]
+                _add_cells(row, values[cell], columns, values, starts[i], starts[i + 1])
+    return out
+
+
+@kernel
+def gram(starts: Ints, columns: Indices, values: Floats, size: int) -> Floats:
+    """Return the whole Gram matrix of `size` columns."""
+    out = np.zeros((size, size))
+    reached = starts[:-1].copy()
+    # Fill the upper triangle a band at a time, so that the band stays in the cache.
+    band = max(2**15 // size, 8 * size * reached.size // (values.size + 1), 1)
+    for first in range(0, size, band):
+        for i in range(reached.size):
+            cell = reached[i]
+            while cell < starts[i + 1] and columns[cell] < first + band:
+                _add_cells(out[columns[cell]], values[cell], columns, values, cell, starts[i + 1])
+                cell += 1
+            reached[i] = cell
+    for j in range(size):
+        for other in range(j):
+            out[j, other] = out[other, j]
+    return out
 
 
 @inlined
@@ -143,7 +171,7 @@ def _root(parents: Ints, column: int) -> int:
 
 @kernel
 def link_columns(starts: Ints, columns: Indices, n_columns: int) -> Ints:
-    """Label each column with the first column that a chain of shared rows links it to."""
+    """Label each column with the first of its connected component, by union-find over the rows."""
     parents = np.empty(n_columns, np.intp)
     for j in range(n_columns):
         parents[j] = j

@@ -42,15 +42,15 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, *args: Any) -> Any:
         try:
-            found = super().load_overload(*args)
+            compiled = super().load_overload(*args)
         except Exception:
             # Unpickling a damaged file can raise anything. An empty index lets it be replaced.
-            found = None
+            compiled = None
             with suppress(OSError):
                 self.flush()
-        if found is None:
+        if compiled is None:
             _explain_pause("once per install")
-        return found
+        return compiled
 
     def save_overload(self, *args: Any) -> None:
         with suppress(Exception):

@@ -26,43 +26,33 @@ def pull_cells(
     A cell's excess is how far its target less `left @ right.T` is outside a `Slack`.
     """
     width = left.shape[1]
-    pulls = np.empty(right.shape[0])
-    pulling = np.empty(right.shape[0], np.intp)
+    derivatives = np.empty(right.shape[0])
+    active = np.empty(right.shape[0], np.intp)
     squares = 0.0
     for i in range(starts.size - 1):
         # List the cells with an excess first: a branch on it would be mispredicted half the time.
         count = 0
         for cell in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            j, own = np.uint32(columns[cell]), np.uint32(places[cell])
+            j, slot = np.uint32(columns[cell]), np.uint32(places[cell])
             lanes = fill4(0.0)
             for t in range(0, width, 4):
-                lanes = add(
-                    lanes, multiply(load4(left, i * width + t), load4(right, j * width + t))
-                )
+                product = multiply(load4(left, i * width + t), load4(right, j * width + t))
+                lanes = add(lanes, product)
             error = total(lanes) - targets[cell]
-            excess = error - min(max(error, -high[own]), -low[own])
+            excess = error - min(max(error, -high[slot]), -low[slot])
             squares += excess * excess
-            pulls[np.uint64(count)] = weight * excess
-            pulling[np.uint64(count)] = j * width
+            derivatives[np.uint64(count)] = weight * excess
+            active[np.uint64(count)] = j * width
             count += excess != 0.0
         for t in range(0, width, 4):
             row, gradient = load4(left, i * width + t), load4(left_gradient, i * width + t)
             for m in range(count):
-                pull, place = fill4(pulls[m]), pulling[m] + t
-                gradient = add(gradient, multiply(pull, load4(right, place)))
-                store(right_gradient, place, add(load4(right_gradient, place), multiply(pull, row)))
+                slope, place = fill4(derivatives[m]), active[m] + t
+                gradient = add(gradient, multiply(slope, load4(right, place)))
+                step = multiply(slope, row)
+                store(right_gradient, place, add(load4(right_gradient, place), step))
             store(left_gradient, i * width + t, gradient)
     return 0.5 * weight * squares
-
-
-@kernel
-def start_gradient(point: Floats, ridge: float, gradient: Floats) -> float:
-    """Return ½·ridge·‖point‖², and set `gradient` to its gradient."""
-    squares = 0.0
-    for i in range(point.size):
-        squares += point[i] * point[i]
-        gradient[i] = ridge * point[i]
-    return 0.5 * ridge * squares
 
 
 @kernel
@@ -130,10 +120,3 @@ def quasi_newton_direction(
             direction[i] += weight * step[i]
             product += following[i] * direction[i]
     return product
-
-
-@kernel
-def move(point: Floats, direction: Floats, length: float) -> None:
-    """Add `length * direction` to `point`."""
-    for i in range(point.size):
-        point[i] += length * direction[i]

@@ -1,9 +1,9 @@
-"""The holes of rows under many normal laws at once, with one law in each vector lane.
+"""The holes of rows under many Gaussian components at once, with one in each vector lane.
 
-A row is taken with zeros in its holes, and z is that row less a law's mean. The kernels are given
-`gradients`, the products Qz with each law's precision, of shape (n, batches, d, 8). `precisions`
-is (batches, d, d, 8) and `means` is (batches, d, 8). The laws of one mixture are adjacent, from
-one of `starts` to the next, and `offsets` holds ln(share) + ln det(Q)/2 for each.
+A row is taken with zeros in its holes, and z is that row less a component's mean. The kernels are
+given `gradients`, the products Qz with each component's precision, of shape (n, batches, d, 8).
+`precisions` is (batches, d, d, 8) and `means` is (batches, d, 8). The components of one mixture are
+adjacent, from one of `starts` to the next, and each has the offset ln(share) + ln det(Q)/2.
 """
 
 import numpy as np
@@ -12,8 +12,9 @@ from rankfill._base.types import Floats, Ints
 from rankfill._kernels.compiling import kernel
 from rankfill._kernels.simd import add, fill8, load8, multiply, store, subtract
 
+# The width of the vectors of `simd`.
 LANES = 8
-# A row with a smaller chance than this adds nothing to a law's sums.
+# A row with a smaller responsibility would cost d² operations and hardly move a component's sums.
 _NEGLIGIBLE = 3e-3
 
 
@@ -54,7 +55,7 @@ def _condition(
     swept: Floats,
     logs: Floats,
 ) -> None:
-    """Add each law's log likelihood to `logs`, and leave its m holes' law in `swept`.
+    """Add each component's log likelihood to `logs`, and leave its m holes' moments in `swept`.
 
     The first m rows then hold minus their covariance, and the next one minus their means.
     """
@@ -79,16 +80,16 @@ def _condition(
 
 @kernel
 def _to_chances(logs: Floats, starts: Ints, sharpness: float) -> None:
-    """Turn log likelihoods into chances that add up to 1 in each mixture."""
+    """Turn log likelihoods into responsibilities, which add up to 1 in each mixture."""
     for mixture in range(starts.size - 1):
         top, total = -np.inf, 0.0
-        for law in range(starts[mixture], starts[mixture + 1]):
-            top = max(top, logs[law])
-        for law in range(starts[mixture], starts[mixture + 1]):
-            logs[law] = np.exp(sharpness * (logs[law] - top))
-            total += logs[law]
-        for law in range(starts[mixture], starts[mixture + 1]):
-            logs[law] /= total
+        for c in range(starts[mixture], starts[mixture + 1]):
+            top = max(top, logs[c])
+        for c in range(starts[mixture], starts[mixture + 1]):
+            logs[c] = np.exp(sharpness * (logs[c] - top))
+            total += logs[c]
+        for c in range(starts[mixture], starts[mixture + 1]):
+            logs[c] /= total
 
 
 @kernel
@@ -105,13 +106,13 @@ def hole_moments(
     chances: Floats,
     moments: Floats,
 ) -> None:
-    """Turn (n, laws) offsets into `chances`, and add the holes' two `moments`, (n, 2, d)."""
+    """Turn (n, components) offsets into `chances`, and add the holes' two `moments`, (n, 2, d)."""
     for i in range(len(rows)):
         holes = hole_columns[hole_starts[i] : hole_starts[i + 1]]
         _condition(rows[i], holes, gradients[i], precisions, means, swept, chances[i])
         _to_chances(chances[i], starts, sharpness)
-        for law in range(starts[-1]):
-            batch, lane, chance = law // LANES, law % LANES, chances[i, law] / (starts.size - 1)
+        for c in range(starts[-1]):
+            batch, lane, chance = c // LANES, c % LANES, chances[i, c] / (starts.size - 1)
             for a in range(holes.size):
                 mean = -swept[batch, holes.size, a, lane]
                 moments[i, 0, holes[a]] += chance * mean
@@ -132,7 +133,7 @@ def add_products(
     weights: Floats,
     sums: Floats,
 ) -> None:
-    """Add E[uuᵀ] to the lower triangles of `sums`, by the laws' chances; u is a row and a 1."""
+    """Add E[uuᵀ] to the lower triangles of `sums`, times the chances; u is a row and a 1."""
     d = rows.shape[1]
     filled = np.ones(d + 1)
     for i in range(len(rows)):
@@ -141,15 +142,15 @@ def add_products(
         _to_chances(chances[i], starts, 1.0)
         for j in range(d):
             filled[j] = rows[i, j]
-        for law in range(starts[-1]):
-            if chances[i, law] < _NEGLIGIBLE:
+        for c in range(starts[-1]):
+            if chances[i, c] < _NEGLIGIBLE:
                 continue
-            batch, lane, weight = law // LANES, law % LANES, chances[i, law] * weights[i]
+            batch, lane, weight = c // LANES, c % LANES, chances[i, c] * weights[i]
             for a in range(holes.size):
                 filled[holes[a]] = -swept[batch, holes.size, a, lane]
                 for b in range(a + 1):
-                    sums[law, holes[a], holes[b]] -= weight * swept[batch, a, b, lane]
+                    sums[c, holes[a], holes[b]] -= weight * swept[batch, a, b, lane]
             for a in range(d + 1):
-                entries, own = sums[law, a], weight * filled[a]
+                entries, weighted = sums[c, a], weight * filled[a]
                 for b in range(a + 1):
-                    entries[b] += own * filled[b]
+                    entries[b] += weighted * filled[b]

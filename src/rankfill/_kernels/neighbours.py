@@ -23,10 +23,8 @@ def nearest_places(
             if distance < worst[p]:
                 slot = count - 1
                 while slot and distances[p, slot - 1] > distance:
-                    distances[p, slot], places[p, slot] = (
-                        distances[p, slot - 1],
-                        places[p, slot - 1],
-                    )
+                    distances[p, slot] = distances[p, slot - 1]
+                    places[p, slot] = places[p, slot - 1]
                     slot -= 1
                 distances[p, slot], places[p, slot] = distance, i
                 worst[p] = distances[p, count - 1]

@@ -13,6 +13,7 @@ from rankfill._kernels.compiling import inlined, kernel
 from rankfill._kernels.pool import in_parts
 from rankfill._kernels.simd import Vector, add, fill8, load8, multiply, store, subtract
 
+# One matrix in each lane of the vectors of `simd`.
 _BATCH = 8
 
 
@@ -171,11 +172,11 @@ def packed_times(packed: Floats, places: Ints, vectors: Floats) -> Floats:
     for r in range(vectors.shape[0]):
         vector, result = vectors[r], out[r]
         for i in range(vector.size):
-            entries, own = packed[places[r], i * (i + 1) // 2 :], vector[i]
-            dot = entries[i] * own
+            entries, value = packed[places[r], i * (i + 1) // 2 :], vector[i]
+            dot = entries[i] * value
             for j in range(i):
                 dot += entries[j] * vector[j]
-                result[j] += entries[j] * own
+                result[j] += entries[j] * value
             result[i] = dot
     return out
 
@@ -220,9 +221,9 @@ def add_outer(packed: Floats, places: Ints, vectors: Floats) -> None:
     for r in range(vectors.shape[0]):
         vector = vectors[r]
         for i in range(vector.size):
-            entries, own = packed[places[r], i * (i + 1) // 2 :], vector[i]
+            entries, value = packed[places[r], i * (i + 1) // 2 :], vector[i]
             for j in range(i + 1):
-                entries[j] += own * vector[j]
+                entries[j] += value * vector[j]
 
 
 @kernel
@@ -231,7 +232,7 @@ def scaled_moments(covariances: Floats, means: Floats, factors: Floats, out: Flo
     for r in range(means.shape[0]):
         mean, factor = means[r], factors[r]
         for i in range(mean.size):
-            offset, own = i * (i + 1) // 2, mean[i]
+            offset, value = i * (i + 1) // 2, mean[i]
             entries, result = covariances[r, offset:], out[r, offset:]
             for j in range(i + 1):
-                result[j] = factor * (entries[j] + own * mean[j])
+                result[j] = factor * (entries[j] + value * mean[j])

@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _workers: ContextVar[int] = ContextVar("workers", default=1)
+# In multiply-adds: about a millisecond, which outweighs handing the work to a thread.
 _WORTH_A_THREAD = 4e7
 _cores = cache(cpu_count)
 

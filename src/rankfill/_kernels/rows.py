@@ -11,9 +11,9 @@ import numpy as np
 from rankfill._base.types import Bools, Floats, Indices, Ints
 from rankfill._kernels.compiling import inlined, kernel
 
-_MOST_PASSES = 12
-# The passes end when no cell's mean moves by more than this many standard deviations.
-_SETTLED = 1e-3
+# Expectation propagation ends when no cell's mean moves by this many standard deviations. It need
+# not converge, so its passes are limited too.
+_SETTLED, _MOST_PASSES = 1e-3, 12
 
 
 @inlined
@@ -61,10 +61,11 @@ def peel(
     """Return (2, cells) each cell's error given the other cells that stay, and its variance.
 
     Cells go one by one while any squared standard error is above `most`. Those that are far out go
-    first, since a few of them can make all the others look wrong. A cell that has gone comes back
-    if it fits again. At least half of a row stays.
+    first, since a few of them can make all the others look outlying. A cell that has gone comes
+    back if it fits again. At least half of a row stays.
     """
-    found = np.empty((2, values.size))
+    left_out = np.empty((2, values.size))
+    errors, variances = left_out[0], left_out[1]
     residual, leverage = np.empty(values.size), np.empty(values.size)
     stays, image = np.ones(values.size, np.bool_), np.empty(loadings.shape[1])
     for i in range(starts.size - 1):
@@ -76,11 +77,11 @@ def peel(
         for steps_left in range(last - first + 2, -1, -1):
             worst, best, highest, lowest = -1, -1, 0.0, 0.8 * most
             for cell in range(first, last):
-                own = noise[columns[cell]]
-                rest = max(1 - leverage[cell] / own, 1e-12) if stays[cell] else 1.0
-                found[0, cell] = residual[cell] / rest
-                found[1, cell] = own / rest if stays[cell] else own + leverage[cell]
-                square = found[0, cell] ** 2 / found[1, cell]
+                psi = noise[columns[cell]]
+                rest = max(1 - leverage[cell] / psi, 1e-12) if stays[cell] else 1.0
+                errors[cell] = residual[cell] / rest
+                variances[cell] = psi / rest if stays[cell] else psi + leverage[cell]
+                square = errors[cell] ** 2 / variances[cell]
                 urgency = square * (most + values[cell] ** 2)
                 if stays[cell] and square > most and urgency > highest and may_go[columns[cell]]:
                     worst, highest = cell, urgency
@@ -95,10 +96,10 @@ def peel(
             step, stays[chosen], room = gain * residual[chosen], not stays[chosen], room + sign
             _update(scores[i], covariance, image, step, gain)
             for cell in range(first, last):
-                link = _dot(loadings, columns[cell], image)
-                residual[cell] -= step * link
-                leverage[cell] -= gain * link * link
-    return found
+                shared = _dot(loadings, columns[cell], image)
+                residual[cell] -= step * shared
+                leverage[cell] -= gain * shared * shared
+    return left_out
 
 
 @inlined
@@ -129,12 +130,12 @@ def propagate(
     of w·z without the factor; the logarithm of the bound's chance under those; and what the factor
     has added to −ln det of the covariance.
     """
-    found, image = np.zeros((6, limits.size)), np.empty(loadings.shape[1])
+    sites, image = np.zeros((6, limits.size)), np.empty(loadings.shape[1])
     for i in range(starts.size - 1):
         for _ in range(_MOST_PASSES):
             moved = 0.0
             for cell in range(starts[i], starts[i + 1]):
-                j, precision, information = columns[cell], found[0, cell], found[1, cell]
+                j, precision, information = columns[cell], sites[0, cell], sites[1, cell]
                 variance = max(_image(covariances[i], loadings, j, image), 0.0)
                 mean, rest = _dot(loadings, j, scores[i]), max(1 - precision * variance, 1e-9)
                 prior_mean, prior = (mean - information * variance) / rest, variance / rest
@@ -142,18 +143,19 @@ def propagate(
                 side = 1.0 if sides[cell] > 0 else -1.0
                 distance = side * (prior_mean - limits[cell]) / width
                 log_chance, slope = _probit(distance, 1 - abs(sides[cell]))
-                # A bound that may not hold can widen the law. Only its pull is kept then.
+                # A bound that may not hold can widen the posterior. Only its gradient is kept then.
                 curvature = min(max(slope * (slope + distance), 0.0), 1.0) / width**2
-                pull = side * slope / width
+                gradient = side * slope / width
                 new = curvature / (1 - curvature * prior)
-                found[0, cell], found[1, cell] = new, pull + new * (prior_mean + prior * pull)
-                found[2, cell], found[3, cell], found[4, cell] = prior_mean, prior, log_chance
+                sites[0, cell] = new
+                sites[1, cell] = gradient + new * (prior_mean + prior * gradient)
+                sites[2, cell], sites[3, cell], sites[4, cell] = prior_mean, prior, log_chance
                 change = new - precision
                 gain = 1 / (1 + change * variance)
-                found[5, cell] -= log(gain)
-                step = gain * (found[1, cell] - information - change * mean)
+                sites[5, cell] -= log(gain)
+                step = gain * (sites[1, cell] - information - change * mean)
                 _update(scores[i], covariances[i], image, step, gain * change)
                 moved = max(moved, abs(step) * variance / width)
             if moved < _SETTLED:
                 break
-    return found
+    return sites

@@ -10,6 +10,7 @@ from rankfill._base.types import Floats
 Operator = Callable[[Floats], Floats]
 """Multiplies (d, m) columns."""
 
+# Rounding can keep a residual above its tolerance for ever.
 _MOST_PRODUCTS = 500
 
 

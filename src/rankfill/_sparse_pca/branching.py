@@ -27,15 +27,15 @@ def examine(matrix: Floats, level: float, chosen: Ints, free: Ints, room: int) -
             return BEATEN, free[i : i + 1].copy()
     if room == 1:
         return CLOSED, free
-    links = _scaled_links(matrix, free, factor, slack)
-    if free.size <= 4 * room + 16 and _all_below_one(links):
+    coupling = _scaled_complement(matrix, free, factor, slack)
+    if free.size <= 4 * room + 16 and _all_below_one(coupling):
         return CLOSED, free
     if free.size <= room:
         return BEATEN, free
     weights = np.ones(free.size)
-    if not _drop_useless(links, room, weights):
+    if not _drop_useless(coupling, room, weights):
         return CLOSED, free
-    pivot = _pivot(links, room, weights)
+    pivot = _pivot(coupling, room, weights)
     if pivot < 0:
         return CLOSED, free
     kept, count = np.empty(free.size, np.intp), 1
@@ -68,14 +68,14 @@ def _eliminate(matrix: Floats, level: float, chosen: Ints, free: Ints) -> tuple[
 
 
 @kernel
-def _scaled_links(matrix: Floats, free: Ints, factor: Floats, slack: Floats) -> Floats:
+def _scaled_complement(matrix: Floats, free: Ints, factor: Floats, slack: Floats) -> Floats:
     depth, count = factor.shape[0], free.size
-    links = np.empty((count, count))
+    coupling = np.empty((count, count))
     scale = np.empty(count)
     for i in range(count):
         scale[i] = 1 / np.sqrt(slack[i])
     for i in range(count):
-        row, source = links[i], matrix[free[i]]
+        row, source = coupling[i], matrix[free[i]]
         for j in range(count):
             row[j] = source[free[j]]
         for t in range(depth):
@@ -85,17 +85,17 @@ def _scaled_links(matrix: Floats, free: Ints, factor: Floats, slack: Floats) -> 
         for j in range(count):
             row[j] *= scale[i] * scale[j]
         row[i] = 0.0
-    return links
+    return coupling
 
 
 @kernel
-def _all_below_one(links: Floats) -> bool:
-    """Tell whether I − links has a Cholesky factor."""
-    lower = np.empty(links.shape)
-    for i in range(links.shape[0]):
+def _all_below_one(coupling: Floats) -> bool:
+    """Tell whether I − coupling has a Cholesky factor."""
+    lower = np.empty(coupling.shape)
+    for i in range(coupling.shape[0]):
         rest = 1.0
         for j in range(i):
-            entry = -links[i, j]
+            entry = -coupling[i, j]
             for t in range(j):
                 entry -= lower[i, t] * lower[j, t]
             lower[i, j] = entry / lower[j, j]
@@ -128,10 +128,10 @@ def _keep_largest(row: Floats, weights: Floats, top: Floats) -> float:
 
 
 @kernel
-def _drop_useless(links: Floats, room: int, weights: Floats) -> bool:
+def _drop_useless(coupling: Floats, room: int, weights: Floats) -> bool:
     """Zero the weight of each column that no winning block can hold; say if one may exist.
 
-    If the block's other columns have no eigenvalue above β, a column must bring links whose
+    If the block's other columns have no eigenvalue above β, a column must bring entries whose
     squares sum to at least 1 − β.
     """
     top, strongest = np.empty(room - 1), np.empty(room)
@@ -142,7 +142,7 @@ def _drop_useless(links: Floats, room: int, weights: Floats) -> bool:
             energy[i] = 0.0
             if weights[i] > 0:
                 alive += 1
-                beta = max(beta, _keep_largest(links[i], weights, top) - top[0])
+                beta = max(beta, _keep_largest(coupling[i], weights, top) - top[0])
                 for t in range(top.size):
                     energy[i] += top[t] ** 2
         # A block's eigenvalues sum to zero, which limits the top one by the Frobenius norm.
@@ -158,7 +158,7 @@ def _drop_useless(links: Floats, room: int, weights: Floats) -> bool:
 
 
 @kernel
-def _pivot(links: Floats, room: int, weights: Floats) -> int:
+def _pivot(coupling: Floats, room: int, weights: Floats) -> int:
     """Return the column most likely to lead a winning block, or −1 if none can.
 
     Scale a winning eigenvector to a largest entry of 1. `weights` bounds its entries, and
@@ -170,7 +170,7 @@ def _pivot(links: Floats, room: int, weights: Floats) -> int:
         pivot, highest = -1, 1.0
         for i in range(weights.size):
             if weights[i] > 0.9 or (sweep == 0 and weights[i] > 0):
-                total = _keep_largest(links[i], weights, top)
+                total = _keep_largest(coupling[i], weights, top)
                 weights[i] = min(weights[i], total)
                 if total >= highest:
                     pivot, highest = i, total

@@ -1,5 +1,6 @@
 """Branch and bound: prove that a component is optimal, or narrow its gap until time runs out."""
 
+from dataclasses import dataclass
 from time import monotonic
 
 import numpy as np
@@ -10,33 +11,18 @@ from rankfill._sparse_pca.penalised import objective
 from rankfill._sparse_pca.search import Candidate, best_of, on_support, polish
 
 
-class Prover:
-    """Holds the best component so far, and for each number of non-zeros a bound on the variance.
+@dataclass(eq=False)
+class BranchAndBound:
+    """Holds the best component so far, and for each number of non-zeros a bound on the variance."""
 
-    Parameters
-    ----------
-    cov : Symmetric
-        The matrix.
-    best : Candidate
-        The quick search's result.
-    bounds : dict of int to float
-        The sizes to consider, each with a valid upper bound.
-    penalty : float
-        The price of a non-zero; 0 if there is one size.
-    tolerance : float
-        The gap that counts as closed.
-    """
-
-    def __init__(
-        self,
-        cov: Symmetric,
-        best: Candidate,
-        bounds: dict[int, float],
-        penalty: float,
-        tolerance: float,
-    ) -> None:
-        self.cov, self.best, self.bounds = cov, best, bounds
-        self.penalty, self.tolerance = penalty, tolerance
+    cov: Symmetric
+    best: Candidate
+    bounds: dict[int, float]
+    """The sizes to consider, each with a valid upper bound."""
+    penalty: float
+    """The price of a non-zero; 0 if there is one size."""
+    tolerance: float
+    """The gap that counts as closed."""
 
     def gap(self) -> float:
         """Return how far the optimum may lie above the best objective found."""
@@ -80,10 +66,10 @@ class Prover:
                 stack.append((chosen, columns[1:]))
                 stack.append((np.append(chosen, columns[0]), columns[1:]))
             elif verdict == BEATEN:
-                found = on_support(self.cov, np.sort(np.append(chosen, columns)))
-                found = best_of([found, polish(self.cov, found.vector, size)])
-                if objective(found, self.penalty) > objective(self.best, self.penalty):
-                    self.best = found
-                level = max(level, found.value) + self.tolerance / 4
+                rival = on_support(self.cov, np.sort(np.append(chosen, columns)))
+                rival = best_of([rival, polish(self.cov, rival.vector, size)])
+                if objective(rival, self.penalty) > objective(self.best, self.penalty):
+                    self.best = rival
+                level = max(level, rival.value) + self.tolerance / 4
                 stack.append((chosen, free))
         return level

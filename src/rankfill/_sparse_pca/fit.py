@@ -93,12 +93,12 @@ def _choose_sizes(
 def _in_table_units(
     table: Table, fit: LocalFit, count: int, diagonal: Floats, penalty: float
 ) -> SparseFit:
-    units, found = table.units, len(fit.rows)
+    units, n_fitted = table.units, len(fit.rows)
     loadings, variances = np.zeros((count, units.scale.size)), np.zeros(count)
-    loadings[:found] = fit.cells.units.widen(fit.rows)
+    loadings[:n_fitted] = fit.cells.units.widen(fit.rows)
     total = 1.0
-    if found:
-        variances[:found] = adjusted_variances(fit.cov, fit.rows)
+    if n_fitted:
+        variances[:n_fitted] = adjusted_variances(fit.cov, fit.rows)
         total = np.delete(diagonal, fit.columns).sum() + fit.cov.diagonal.sum()
     return SparseFit(
         # Components beyond the number of columns that vary stay zero.

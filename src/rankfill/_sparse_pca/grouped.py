@@ -9,10 +9,19 @@ import numpy as np
 
 from rankfill._base.types import Floats, Ints
 from rankfill._numerics.covariance.operators import Symmetric
-from rankfill._sparse_pca.search import Candidate, best_of, largest, on_support
+from rankfill._sparse_pca.search import (
+    Candidate,
+    best_of,
+    first_gain,
+    largest,
+    on_support,
+    projected_gradient,
+    widened,
+)
 
+# The rows of the matrix that serve as starts. Each costs a climb.
 _PIVOTS = 12
-# Each of so many weakest members is tried against each of so many strongest outsiders.
+# So many weakest members are tried against so many strongest outsiders, at an eigenproblem each.
 _SWAPS = 4
 
 
@@ -37,7 +46,7 @@ def group_path(cov: Symmetric, sources: Ints, sizes: Sequence[int]) -> Iterator[
         if best is None or size in (3, 12):
             best = search_groups(cov, sources, size, none)
         else:
-            starts = leading, best.vector + 1e-6 * _gradient(cov, best, none)
+            starts = leading, widened(cov, best)
             best = best_of([_climb(cov, groups, size, start, none, swaps=0) for start in starts])
         yield best
 
@@ -50,36 +59,26 @@ def _strongest(vector: Floats, groups: Ints, size: int) -> Ints:
     return largest(_squares(vector, groups), size)
 
 
-def _gradient(cov: Symmetric, best: Candidate, normal: Floats) -> Floats:
-    gradient = cov.times(best.vector[None])[0]
-    inside = normal[:, best.support].T
-    gradient -= np.linalg.lstsq(inside, gradient[best.support], rcond=1e-10)[0] @ normal
-    scaled: Floats = gradient / (np.abs(gradient).max() or 1.0)
-    return scaled
-
-
 def _climb(
     cov: Symmetric, groups: Ints, size: int, start: Floats, normal: Floats, swaps: int = _SWAPS
 ) -> Candidate:
     """Go on until neither a power step nor a swap finds better groups."""
 
-    def on(members: Ints) -> Candidate:
-        return on_support(cov, np.flatnonzero(np.isin(groups, members)), normal=normal)
+    def columns_of(members: Ints) -> Ints:
+        return np.flatnonzero(np.isin(groups, members))
 
-    best = on(_strongest(start, groups, size))
+    best = on_support(cov, columns_of(_strongest(start, groups, size)), normal=normal)
     while np.isfinite(best.value) and best.support.size < cov.size:
-        members, gradient = np.unique(groups[best.support]), _gradient(cov, best, normal)
-        pulls = _squares(gradient, groups)
-        order = np.argsort(pulls, kind="stable")
+        members = np.unique(groups[best.support])
+        strengths = _squares(projected_gradient(cov, best, normal), groups)
+        order = np.argsort(strengths, kind="stable")
         inside = np.isin(order, members)
-        rivals = [largest(pulls, size)] + [
+        rivals = [largest(strengths, size)] + [
             np.where(members == old, new, members)
             for new in order[~inside][::-1][:swaps]
             for old in order[inside][:swaps]
         ]
-        if (
-            better := next((trial for trial in map(on, rivals) if trial.beats(best)), None)
-        ) is None:
+        if (better := first_gain(cov, map(columns_of, rivals), best, normal)) is None:
             break
         best = better
     return best

@@ -12,7 +12,9 @@ from rankfill._base.types import Floats
 from rankfill._numerics.covariance.operators import SMALL, Symmetric
 from rankfill._sparse_pca.search import largest, truncate
 
+# A Newton step has an equation for each pair of components, so it grows too slow beyond this.
 _MOST_COMPONENTS = 24
+# The multiply-adds of one step over all restarts, so that a small problem gets more of them.
 _WORK = 2**18
 
 
@@ -21,8 +23,8 @@ def joint_candidates(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> list
     count, used = len(rows), rows.any(axis=0)
     if count > _MOST_COMPONENTS or used.sum() > SMALL:
         return []
-    pull = np.square(cov.times(rows)).sum(axis=0)
-    columns = largest(np.where(used, np.inf, pull), min(SMALL, 2 * int(used.sum()) + 16))
+    gradients = np.square(cov.times(rows)).sum(axis=0)
+    columns = largest(np.where(used, np.inf, gradients), min(SMALL, 2 * int(used.sum()) + 16))
     block = cov.block(columns)
     values, axes = np.linalg.eigh(block)
     if values[-1] - values[0] <= 1e-12 * np.abs(values).max():
@@ -36,12 +38,12 @@ def joint_candidates(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> list
     starts[0] = rows[:, columns]
     ends = _admm(block, starts, sizes, steps=min(300, 50 * count))
     order = np.argsort(-np.einsum("rkw,rkw->r", ends @ block, ends), kind="stable")
-    found = []
+    candidates = []
     for end in ends[order[:12]]:
         if (exact := _orthonormalised(end)) is not None:
-            found.append(np.zeros(rows.shape))
-            found[-1][:, columns] = exact
-    return found
+            candidates.append(np.zeros(rows.shape))
+            candidates[-1][:, columns] = exact
+    return candidates
 
 
 def _admm(block: Floats, starts: Floats, sizes: Sequence[int], steps: int) -> Floats:

@@ -25,7 +25,7 @@ from rankfill._sparse_pca.search import (
 )
 
 # The trace is blind to rotations, which mix the components and correlate their scores. So those
-# found in turn give way only to a set that gains this share.
+# taken in turn give way only to a set that gains this share.
 _WORTH_MIXING = 0.01
 
 
@@ -39,22 +39,22 @@ def components(
     `sources`, sizes count groups of columns, and the rows are always taken in turn.
     """
     if sources is not None:
-        found = np.empty((0, cov.size))
+        rows = np.empty((0, cov.size))
         for size in sizes:
-            best = search_groups(deflate(cov, found, objective), sources, size, found)
-            found = np.vstack([found, best.vector])
-        return found
+            best = search_groups(deflate(cov, rows, objective), sources, size, rows)
+            rows = np.vstack([rows, best.vector])
+        return rows
     if min(sizes) >= cov.size:
         return cov.leading(len(sizes))[1]
-    found = _in_turn(cov, sizes, objective)
-    if len(sizes) == 1 or (objective == "adjusted" and len(found) == len(sizes)):
-        return found
-    if len(found) < len(sizes):
+    rows = _in_turn(cov, sizes, objective)
+    if len(sizes) == 1 or (objective == "adjusted" and len(rows) == len(sizes)):
+        return rows
+    if len(rows) < len(sizes):
         # The early rows left no room. Single columns always fit, and can then grow.
-        found = np.zeros((len(sizes), cov.size))
-        found[np.arange(len(sizes)), largest(cov.diagonal, len(sizes))] = 1.0
-    found = _ascend(cov, found, sizes)
-    return _tidy(cov, _rearranged(cov, found, sizes), sizes)
+        rows = np.zeros((len(sizes), cov.size))
+        rows[np.arange(len(sizes)), largest(cov.diagonal, len(sizes))] = 1.0
+    rows = _ascend(cov, rows, sizes)
+    return _tidy(cov, _rearranged(cov, rows, sizes), sizes)
 
 
 def deflate(cov: Symmetric, earlier: Floats, objective: str) -> Symmetric:
@@ -83,20 +83,15 @@ def adjusted_variances(cov: Symmetric, rows: Floats) -> Floats:
     return variances
 
 
-def _variances(cov: Symmetric, rows: Floats) -> Floats:
-    variances: Floats = np.einsum("ij,ij->i", cov.times(rows), rows)
-    return variances
-
-
 def _in_turn(cov: Symmetric, sizes: Sequence[int], objective: str) -> Floats:
     """Add components one by one; stop early if the next cannot be made orthogonal."""
-    found = search(cov, sizes[0]).vector[None]
+    rows = search(cov, sizes[0]).vector[None]
     for size in sizes[1:]:
-        best = _next_component(deflate(cov, found, objective), found, size)
+        best = _next_component(deflate(cov, rows, objective), rows, size)
         if not np.isfinite(best.value):
             break
-        found = np.vstack([found, best.vector])
-    return found
+        rows = np.vstack([rows, best.vector])
+    return rows
 
 
 def _next_component(rest: Symmetric, earlier: Floats, size: int) -> Candidate:
@@ -105,10 +100,10 @@ def _next_component(rest: Symmetric, earlier: Floats, size: int) -> Candidate:
     candidates = []
     if len(unused) and starts[0][earlier.any(axis=0)].any():
         # Columns that no component uses yet are orthogonal for free.
-        apart = np.zeros(rest.size)
-        apart[unused] = search(rest.restrict(unused), size).vector
-        starts.append(apart)
-        candidates.append(on_support(rest, np.flatnonzero(apart), start=apart))
+        disjoint = np.zeros(rest.size)
+        disjoint[unused] = search(rest.restrict(unused), size).vector
+        starts.append(disjoint)
+        candidates.append(on_support(rest, np.flatnonzero(disjoint), start=disjoint))
     if rest.size <= SMALL:
         starts.extend(earlier)
     return best_of([polish(rest, start, size, normal=earlier) for start in starts] + candidates)
@@ -117,14 +112,14 @@ def _next_component(rest: Symmetric, earlier: Floats, size: int) -> Candidate:
 def _ascend(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> Floats:
     """Improve each component in turn, keeping it orthogonal to the others."""
     rows = rows.copy()
-    values = _variances(cov, rows)
+    values = cov.variances(rows)
     for _ in range(5):
         before = values.sum()
         for t, size in enumerate(sizes):
             others = np.delete(rows, t, axis=0)
-            # Where the row has room to grow, fill it with the columns that it pulls on most.
-            pull = np.abs(cov.times(rows[t][None])[0]) * ~others.any(axis=0)
-            start = np.where(rows[t] != 0, rows[t], 1e-14 * pull / (pull.max() or 1.0))
+            # Where the row has room to grow, fill it with the columns of the largest gradient.
+            gradient = np.abs(cov.times(rows[t][None])[0]) * ~others.any(axis=0)
+            start = np.where(rows[t] != 0, rows[t], 1e-14 * gradient / (gradient.max() or 1.0))
             trial = polish(cov, start, size, normal=others)
             if trial.value > values[t] + ROUNDING * abs(values[t]):
                 rows[t], values[t] = trial.vector, trial.value
@@ -135,12 +130,12 @@ def _ascend(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> Floats:
 
 def _rearranged(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> Floats:
     """Return the best that moving all components at once finds, if it is clearly better."""
-    first = value = _variances(cov, rows).sum()
+    first = value = cov.variances(rows).sum()
     best = rows
     for rival in joint_candidates(cov, rows, sizes):
-        if _variances(cov, rival).sum() > value:
+        if cov.variances(rival).sum() > value:
             best = _ascend(cov, rival, sizes)
-            value = _variances(cov, best).sum()
+            value = cov.variances(best).sum()
     return best if value > first + _WORTH_MIXING * abs(first) else rows
 
 
@@ -151,7 +146,7 @@ def _tidy(cov: Symmetric, rows: Floats, sizes: Sequence[int]) -> Floats:
     for label in np.flatnonzero(np.bincount(group) > 1):
         same = rows[group == label]
         rows[group == label] = leading_dense(cov.times(same) @ same.T, len(same))[1] @ same
-    variances = _variances(cov, rows)
+    variances = cov.variances(rows)
     for size in set(sizes):
         places = np.flatnonzero(np.equal(sizes, size))
         rows[places] = rows[places[np.argsort(-variances[places], kind="stable")]]

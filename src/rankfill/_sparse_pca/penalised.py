@@ -3,10 +3,11 @@
 import numpy as np
 
 from rankfill._numerics.covariance.operators import Symmetric
-from rankfill._sparse_pca.search import Candidate, Scout, polish, search
+from rankfill._sparse_pca.search import Candidate, StartScan, polish, search
 
 # The theory leaves this constant open; `benchmarks/sparse_pca_penalty.py` shows its calibration.
 LOUNICI_CONSTANT = 0.2
+# However few rows there are, the top two eigenvalues are taken on at least so many columns.
 _FEWEST_TRUSTED = 10
 
 
@@ -19,29 +20,29 @@ def search_penalised(cov: Symmetric, penalty: float) -> Candidate:
     """Find a unit vector with a large variance − penalty × non-zeros."""
     if penalty == 0:
         return search(cov, cov.size)
-    found = {1: search(cov, 1)}
+    by_size = {1: search(cov, 1)}
 
     def best() -> int:
-        return max(sorted(found), key=lambda size: objective(found[size], penalty))
+        return max(sorted(by_size), key=lambda size: objective(by_size[size], penalty))
 
     # No size can pay for itself beyond the top eigenvalue.
     ceiling = cov.leading(tol=1e-3)[0][0]
-    size, scout = 1, Scout(cov, 2, cov.size)
-    while size < cov.size and ceiling - penalty * (size + 1) > objective(found[best()], penalty):
-        starts = cov.times(found[size].vector[None])
+    size, scan = 1, StartScan(cov, 2, cov.size)
+    while size < cov.size and ceiling - penalty * (size + 1) > objective(by_size[best()], penalty):
+        starts = cov.times(by_size[size].vector[None])
         size = min(cov.size, size + 1 if size < 12 else round(1.4 * size))
-        found[size] = search(cov, size, scout=scout, starts=starts)
+        by_size[size] = search(cov, size, scan=scan, starts=starts)
 
     # Bisect the sizes that the growing steps passed over, on either side of the best.
     while True:
         centre = best()
-        below = max((size for size in found if size < centre), default=centre)
-        above = min((size for size in found if size > centre), default=centre)
-        sizes = {(below + centre + 1) // 2, (above + centre) // 2} - set(found)
+        below = max((size for size in by_size if size < centre), default=centre)
+        above = min((size for size in by_size if size > centre), default=centre)
+        sizes = {(below + centre + 1) // 2, (above + centre) // 2} - set(by_size)
         if not sizes:
-            return found[centre]
-        start = cov.times(found[centre].vector[None])[0]
-        found.update({size: polish(cov, start, size) for size in sizes})
+            return by_size[centre]
+        start = cov.times(by_size[centre].vector[None])[0]
+        by_size.update({size: polish(cov, start, size) for size in sizes})
 
 
 def lounici_penalty(

@@ -16,7 +16,7 @@ from rankfill._components import scatter_times
 from rankfill._factor.fit.settings import Settings
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
-from rankfill._numerics.covariance.estimates import held, held_if_cheap, zero_filled
+from rankfill._numerics.covariance.estimates import cached, dense_if_cheap, zero_filled
 from rankfill._numerics.covariance.operators import SMALL, Dense, Factored, Symmetric
 from rankfill._numerics.covariance.sums import some_columns
 from rankfill._numerics.eigen import orthonormal, ritz_pairs, subspace_iteration
@@ -27,9 +27,12 @@ from rankfill._sparse_pca.table import Table
 from rankfill._table import Block
 from rankfill._validation.columns import Standardized
 
-_SPARE_FACTORS = 8
-_SPARE_COLUMNS = 30
+# Beyond the components, the model has factors for what else their columns share, and columns that
+# help to fill them or may join them. More of either would cost time.
+_SPARE_FACTORS, _SPARE_COLUMNS = 8, 30
+# Each round is a factor fit, and is needed only while the components reach for other columns.
 _ROUNDS = 3
+# Complete rows do not show how holes behave, so no column is taken to follow from the others.
 _LEAST_NOISE = 1e-4
 
 
@@ -65,38 +68,38 @@ def refit(
     objective: str,
     settings: Settings,
 ) -> LocalFit:
-    """Improve the components `rows`, which were found on `cov`."""
+    """Improve the components `rows`, which were improved on `cov`."""
     if _width(rows) < cov.size:
         # Among many columns, some thinly seen ones covary by chance. Zeros in the holes favour
         # the well seen ones instead, and the model judges between the two sets.
-        seen = held_if_cheap(zero_filled(table.tally, center=False), table.tally.n_rows)
+        seen = dense_if_cheap(zero_filled(table.tally, center=False), table.tally.n_rows)
         rows = np.vstack([rows, components(seen, sizes, objective, table.sources())])
-    links, n_iter = cov.times(rows), 0
+    cross, n_iter = cov.times(rows), 0
     for turn in range(1, _ROUNDS + 1):
         left = replace(settings, max_iter=settings.max_iter - n_iter)
-        fit = _fit_near(table, cov, rows, links, left)
+        fit = _fit_near(table, cov, rows, cross, left)
         n_iter, expected = n_iter + fit.n_iter, _expected_covariance(fit)
-        found = components(expected, sizes, objective, table.sources(fit.columns))
-        fit = replace(fit, cov=expected, rows=found, n_iter=n_iter)
+        improved = components(expected, sizes, objective, table.sources(fit.columns))
+        fit = replace(fit, cov=expected, rows=improved, n_iter=n_iter)
         report("Sparse PCA: refit %d, on %d columns", turn, len(fit.columns))
         # Another round should have the sweeps to finish.
         if len(fit.columns) == cov.size or n_iter > settings.max_iter / 2:
             break
         rows = np.zeros((len(sizes), cov.size))
         rows[:, fit.columns] = fit.rows
-        links = _covariances_with_scores(table, fit)
-        wanted = [largest(np.abs(row), size) for row, size in zip(links, sizes, strict=True)]
+        cross = _covariances_with_scores(table, fit)
+        wanted = [largest(np.abs(row), size) for row, size in zip(cross, sizes, strict=True)]
         if np.isin(np.concatenate(wanted), fit.columns).all():
             break
     return fit
 
 
 def _fit_near(
-    table: Table, cov: Symmetric, rows: Floats, links: Floats, settings: Settings
+    table: Table, cov: Symmetric, rows: Floats, cross: Floats, settings: Settings
 ) -> LocalFit:
-    """Model the components' columns, and others that `links` say covary with their scores."""
-    lengths = np.linalg.norm(links, axis=1, keepdims=True)
-    nearness = np.abs(links / np.where(lengths > 0, lengths, 1.0)).max(axis=0)
+    """Model the components' columns, and those whose (k, d) `cross` covariances are largest."""
+    lengths = np.linalg.norm(cross, axis=1, keepdims=True)
+    nearness = np.abs(cross / np.where(lengths > 0, lengths, 1.0)).max(axis=0)
     columns = largest(np.where(rows.any(axis=0), np.inf, nearness), _width(rows))
     if (sources := table.sources()) is not None:
         columns = np.flatnonzero(np.isin(sources, sources[columns]))
@@ -107,9 +110,9 @@ def _fit_near(
     if not table.has_holes:
         model = _leading_factors(part, rows, min(rank, tally.n_rows // 2), size)
         return LocalFit(columns, rows, part, size, cells, model)
-    cells = replace(cells, table=held(cells.table))
-    found = learn_factors(cells, replace(settings, max_rank=rank))
-    return LocalFit(columns, rows, part, size, cells, found.factors, found.n_iter, found.converged)
+    cells = replace(cells, table=cached(cells.table))
+    fit = learn_factors(cells, replace(settings, max_rank=rank))
+    return LocalFit(columns, rows, part, size, cells, fit.factors, fit.n_iter, fit.converged)
 
 
 def _width(rows: Floats) -> int:
@@ -149,9 +152,8 @@ def _covariances_with_scores(table: Table, fit: LocalFit) -> Floats:
     """Regress every column on each score, (k, d), shrinking columns of few cells to zero."""
     slopes = (fit.rows * fit.size).T
     cross, energy = table.tally.observed.sum(_score_sums, fit.columns, fit.size, fit.model, slopes)
-    variances = np.einsum("ij,ij->i", fit.cov.times(fit.rows), fit.rows)
-    links: Floats = variances * cross / np.maximum(energy + 4 * variances, 1e-300)
-    return links.T
+    variances = fit.cov.variances(fit.rows)
+    return (variances * cross / np.maximum(energy + 4 * variances, 1e-300)).T
 
 
 def _score_sums(

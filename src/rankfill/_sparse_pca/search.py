@@ -1,7 +1,8 @@
 """The quick search for one component: many starts, truncated power steps, then swaps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -15,11 +16,14 @@ from rankfill._numerics.covariance.operators import (
 )
 
 # Above this many non-zeros one column matters too little for swaps or many starts to pay.
-FEW = 100
+_FEW = 100
 # A gain below this share of the value is rounding.
 ROUNDING = 1e-11
+# The scan for starts reads this many cells of a large matrix, which bounds its time.
 _SCAN_CELLS = 2**25
+# A row's largest entries tell whether it is a good start, and more of them only cost memory.
 _SCORED_ENTRIES = 256
+# The power steps only rank the starts. `polish` takes the best of them to the end.
 _POWER_STEPS = 40
 
 
@@ -37,7 +41,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Scout:
+class StartScan:
     """Suggests starts for searches of `least` to `most` non-zeros, from one scan of the matrix."""
 
     cov: Symmetric
@@ -48,7 +52,7 @@ class Scout:
         """Return the leading directions, and the rows whose `size` largest entries are largest."""
         index, scores = self._scan
         score = scores[:, min(size, scores.shape[1]) - 1]
-        pivots = index[largest(score, 48 if size <= FEW else 6)]
+        pivots = index[largest(score, 48 if size <= _FEW else 6)]
         return np.vstack([self._directions, self._lifted(pivots, self.cov.rows(pivots))])
 
     @cached_property
@@ -70,7 +74,7 @@ class Scout:
         d = self.cov.size
         # A group of columns is found from any of its members, so a sample of rows will do.
         count = min(32 * d // self.least, max(_SCAN_CELLS // d, 64))
-        if self.least > FEW:
+        if self.least > _FEW:
             count //= 8
         if count >= d:
             return np.arange(d)
@@ -111,7 +115,7 @@ def on_support(
     if normal is None or not normal[:, support].any():
         values, vectors = part.leading(start=guess)
     else:
-        small = len(support) <= FEW
+        small = len(support) <= _FEW
         _, sizes, axes = np.linalg.svd(normal[:, support], full_matrices=small)
         blocked = int((sizes > 1e-10).sum())
         if blocked == len(support):
@@ -127,26 +131,22 @@ def on_support(
 
 
 def search(
-    cov: Symmetric, size: int, *, scout: Scout | None = None, starts: Floats | None = None
+    cov: Symmetric, size: int, *, scan: StartScan | None = None, starts: Floats | None = None
 ) -> Candidate:
     """Find a good unit vector with at most `size` non-zeros. `starts`, (m, d), are tried too."""
     if size >= cov.size:
         return on_support(cov, np.arange(cov.size))
     if size == 1:
         return on_support(cov, largest(cov.diagonal, 1))
-    seeds = (scout or Scout(cov, size, size)).starts(size)
+    seeds = (scan or StartScan(cov, size, size)).starts(size)
     vectors = truncate(seeds if starts is None else np.vstack([starts, seeds]), size)
-    finalists = 1 if size > FEW else 8 if cov.size <= SMALL else 3
+    finalists = 1 if size > _FEW else 8 if cov.size <= SMALL else 3
     return best_of([polish(cov, v, size) for v in _race(cov, vectors, size, finalists)])
 
 
 def best_of(candidates: list[Candidate]) -> Candidate:
     """Return the candidate of most variance; of near equals, the first."""
-    best = candidates[0]
-    for candidate in candidates[1:]:
-        if candidate.beats(best):
-            best = candidate
-    return best
+    return reduce(lambda best, rival: rival if rival.beats(best) else best, candidates)
 
 
 def polish(
@@ -155,25 +155,38 @@ def polish(
     """Climb from `start` until neither a power step nor a swap finds a better support."""
     best = on_support(cov, largest(np.abs(start), size), start=start, normal=normal)
     while size < cov.size and np.isfinite(best.value):
-        gradient = cov.times(best.vector[None])[0]
-        if normal is not None:
-            inside = normal[:, best.support].T
-            gradient -= np.linalg.lstsq(inside, gradient[best.support], rcond=1e-10)[0] @ normal
+        gradient = projected_gradient(cov, best, normal)
         # The shift makes the step the same for `cov` and for `cov` plus a multiple of I.
         step = gradient - cov.diagonal.min() * best.vector
-        supports = [largest(np.abs(step), size)]
-        trial = _first_gain(cov, supports, best, normal)
-        if trial is None and swaps and size <= FEW:
-            trial = _first_gain(cov, _swaps(cov, best, gradient, normal is None), best, normal)
+        trial = first_gain(cov, [largest(np.abs(step), size)], best, normal)
+        if trial is None and swaps and size <= _FEW:
+            trial = first_gain(cov, _swaps(cov, best, gradient, normal is None), best, normal)
         if trial is None:
             break
         best = trial
     return best
 
 
-def _first_gain(
-    cov: Symmetric, supports: list[Ints], best: Candidate, normal: Floats | None
+def projected_gradient(cov: Symmetric, best: Candidate, normal: Floats | None = None) -> Floats:
+    """Return cov·v, less the part that the Lagrange multipliers of the rows of `normal` take."""
+    gradient: Floats = cov.times(best.vector[None])[0]
+    if normal is not None:
+        inside = normal[:, best.support].T
+        gradient -= np.linalg.lstsq(inside, gradient[best.support], rcond=1e-10)[0] @ normal
+    return gradient
+
+
+def widened(cov: Symmetric, best: Candidate) -> Floats:
+    """Return a start for a larger size: the vector, with its zeros ranked by the gradient."""
+    gradient = projected_gradient(cov, best)
+    start: Floats = best.vector + 1e-6 * gradient / (np.abs(gradient).max() or 1.0)
+    return start
+
+
+def first_gain(
+    cov: Symmetric, supports: Iterable[Ints], best: Candidate, normal: Floats | None
 ) -> Candidate | None:
+    """Return the best vector on the first of the `supports` that beats `best`, if any does."""
     for support in supports:
         if not np.array_equal(support, best.support):
             trial = on_support(cov, support, start=best.vector, normal=normal)
@@ -190,8 +203,8 @@ def _swaps(cov: Symmetric, best: Candidate, gradient: Floats, free: bool) -> lis
     # The top eigenvalue on the plane of the new column and of the vector less the old column.
     rest = np.maximum(1 - weight**2, 1e-12)
     kept = (best.value * (1 - 2 * weight**2) + cov.diagonal[leaving, None] * weight**2) / rest
-    link = (gradient - weight * cov.rows(leaving)) / np.sqrt(rest)
-    promise = (kept + cov.diagonal) / 2 + np.hypot((kept - cov.diagonal) / 2, link)
+    coupling = (gradient - weight * cov.rows(leaving)) / np.sqrt(rest)
+    promise = (kept + cov.diagonal) / 2 + np.hypot((kept - cov.diagonal) / 2, coupling)
     promise[:, best.support] = -np.inf
     count = min(40 if size <= 24 else 4, len(leaving) * (cov.size - size))
     picks = largest(promise.ravel(), count)

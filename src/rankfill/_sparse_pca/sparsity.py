@@ -9,26 +9,27 @@ from rankfill._numerics.covariance.operators import Symmetric
 from rankfill._sparse_pca.grouped import group_path
 from rankfill._sparse_pca.orthogonal import deflate
 from rankfill._sparse_pca.penalised import search_penalised
-from rankfill._sparse_pca.search import Scout, best_of, polish, search, truncate
+from rankfill._sparse_pca.search import StartScan, best_of, polish, search, truncate, widened
 
-MOST_NONZEROS = 256
+# A larger component can hardly be read as sparse, and each further size costs a search per fold.
+_MOST_NONZEROS = 256
 
 
 def sizes_by_penalty(
     cov: Symmetric, count: int, penalty: float, objective: str, sources: Ints | None = None
 ) -> list[int]:
     """Return the size that the penalty picks for each of `count` components in turn."""
-    found, sizes = np.empty((0, cov.size)), []
+    rows, sizes = np.empty((0, cov.size)), []
     for _ in range(count):
-        rest = deflate(cov, found, objective)
+        rest = deflate(cov, rows, objective)
         if sources is None:
             best = search_penalised(rest, penalty)
             size = int(np.count_nonzero(best.vector))
         else:
-            grid = size_grid(np.unique(sources).size)
+            grid = _size_grid(np.unique(sources).size)
             path = zip(grid, group_path(rest, sources, grid), strict=True)
             size, best = max(path, key=lambda step: step[1].value - penalty * step[0])
-        found = np.vstack([found, best.vector])
+        rows = np.vstack([rows, best.vector])
         sizes.append(size)
     return sizes
 
@@ -43,26 +44,26 @@ def sizes_by_holding_out(
 
     `folds` pairs the covariance of some rows with that of the rest.
     """
-    grid = size_grid(folds[0][0].size if sources is None else np.unique(sources).size)
+    grid = _size_grid(folds[0][0].size if sources is None else np.unique(sources).size)
     earlier = [np.empty((0, train.size)) for train, _ in folds]
     sizes = []
     for _ in range(count):
         paths, scores = [], []
-        for (train, test), found in zip(folds, earlier, strict=True):
-            paths.append(_path(deflate(train, found, objective), grid, sources))
-            scores.append(_held_out(test, found, paths[-1], objective))
+        for (train, test), rows in zip(folds, earlier, strict=True):
+            paths.append(_path(deflate(train, rows, objective), grid, sources))
+            scores.append(_held_out(test, rows, paths[-1], objective))
         choice = _sparsest_of_the_best(np.array(scores))
         sizes.append(grid[choice])
         earlier = [np.vstack([e, path[choice]]) for e, path in zip(earlier, paths, strict=True)]
     return sizes
 
 
-def size_grid(n_columns: int) -> list[int]:
+def _size_grid(n_columns: int) -> list[int]:
     """Return every size up to 16, and then steps of about a fifth."""
     grid = [1]
-    while grid[-1] < min(n_columns, MOST_NONZEROS):
+    while grid[-1] < min(n_columns, _MOST_NONZEROS):
         step = 1 if grid[-1] < 16 else grid[-1] // 5
-        grid.append(min(n_columns, MOST_NONZEROS, grid[-1] + step))
+        grid.append(min(n_columns, _MOST_NONZEROS, grid[-1] + step))
     return grid
 
 
@@ -74,15 +75,15 @@ def _path(cov: Symmetric, grid: list[int], sources: Ints | None) -> Floats:
     if sources is not None:
         return np.array([candidate.vector for candidate in group_path(cov, sources, grid)])
     searched = [size for size in grid if size in (3, 12, 45, grid[-1])]
-    scout = Scout(cov, searched[0], searched[-1])
-    anchors = {size: search(cov, size, scout=scout).vector for size in searched}
-    pulls = np.abs(cov.times(np.array(list(anchors.values()))))
-    near = np.any([np.any(list(anchors.values()), axis=0), *(truncate(pulls, 64) != 0)], axis=0)
+    scan = StartScan(cov, searched[0], searched[-1])
+    anchors = {size: search(cov, size, scan=scan).vector for size in searched}
+    gradients = np.abs(cov.times(np.array(list(anchors.values()))))
+    near = np.any([np.any(list(anchors.values()), axis=0), *(truncate(gradients, 64) != 0)], axis=0)
     near[cov.diagonal.argmax()] = True
     part = cov.restrict(np.flatnonzero(near))
     best = [search(part, 1)]
     for size in grid[1:]:
-        start = best[-1].vector + 1e-6 * _unit(part.times(best[-1].vector[None])[0])
+        start = widened(part, best[-1])
         starts = [start, anchors[size][near]] if size in anchors else [start]
         best.append(best_of([polish(part, start, size, swaps=False) for start in starts]))
     for i in reversed(range(1, len(grid) - 1)):
@@ -92,15 +93,10 @@ def _path(cov: Symmetric, grid: list[int], sources: Ints | None) -> Floats:
     return path
 
 
-def _unit(vector: Floats) -> Floats:
-    return vector / (np.abs(vector).max() or 1.0)
-
-
 def _held_out(test: Symmetric, earlier: Floats, path: Floats, objective: str) -> Floats:
     used = np.flatnonzero(path.any(axis=0) | earlier.any(axis=0))
     rest = deflate(test.restrict(used), earlier[:, used], objective)
-    variances: Floats = np.einsum("ij,ij->i", rest.times(path[:, used]), path[:, used])
-    return variances
+    return rest.variances(path[:, used])
 
 
 def _sparsest_of_the_best(scores: Floats) -> int:

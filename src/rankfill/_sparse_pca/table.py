@@ -7,9 +7,9 @@ import numpy as np
 from rankfill._base.types import Floats, Ints
 from rankfill._numerics.covariance.estimates import (
     Tally,
+    cached,
     debiased,
-    held,
-    held_if_cheap,
+    dense_if_cheap,
     pairwise,
     zero_filled,
 )
@@ -24,7 +24,7 @@ from rankfill._table.units import Units
 from rankfill._validation.columns import Standardized, encode, own_units, replicates_of, standardize
 
 # The default start trusts a pair of columns by half when they share this many rows.
-_CAUTION = 8.0
+_SHRINKAGE = 8.0
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Table:
             surplus = surplus[units.modelled]
         cells = standardize(observed, summary, stored).table
         # A wide table's covariance is an operator, and each of its products is a pass.
-        tally = Tally.of(held(cells) if cells.n_columns > cells.n_rows else cells)
+        tally = Tally.of(cached(cells) if cells.n_columns > cells.n_rows else cells)
         return cls(tally, coding, summary, units, center, scale, surplus)
 
     def sources(self, columns: Ints | slice = slice(None)) -> Ints | None:
@@ -87,8 +87,8 @@ class Table:
         elif method == "debiased":
             cov = debiased(self.tally)
         else:
-            cov = pairwise(self.tally, caution=_CAUTION if method == "auto" else 0.0)
-        return held_if_cheap(cov, self.tally.n_rows)
+            cov = pairwise(self.tally, shrinkage=_SHRINKAGE if method == "auto" else 0.0)
+        return dense_if_cheap(cov, self.tally.n_rows)
 
     def grouped(self, groups: Groups) -> Groups:
         """Add the replicates to the given groups. None are sought among implicit zeros."""

@@ -16,7 +16,7 @@ from rankfill._table import Block
 from rankfill.sketch._sketch import Sketch, kept_cells
 from rankfill.sketch._source import Source
 
-# The accuracy for which a sketch's mixing weight is optimised.
+# The bound that sets the mixing weight needs an accuracy, which a budget does not give.
 _EPSILON = 0.05
 
 
@@ -45,10 +45,10 @@ def hybrid_sketch(
     source = Source.of(X)
     wanted, seed = source.cells_within(budget), seed_from(random_state)
     with threads(-1):
-        law = _Law.of(source)
-        weight = law.best_alpha(_EPSILON)[0] if is_auto(alpha) else _checked_alpha(alpha)
-        linear, square = law.coefficients(weight)
-        m = _solve_for_samples(source, linear, square, wanted) if wanted < law.count else None
+        sampling = _Sampling.of(source)
+        weight = sampling.mixing_weight(alpha, _EPSILON)
+        linear, square = sampling.coefficients(weight)
+        m = _solve_for_samples(source, linear, square, wanted) if wanted < sampling.count else None
         odds = None if m is None else (m * linear, m * square)
         parts, squares, bias = source.blocks.sum(_draw, odds, seed)
     matrix = sparse.vstack(parts, format="csr")
@@ -83,20 +83,17 @@ def hybrid_sample_size(
     epsilon, failure = number("epsilon", epsilon, zero=False), share("failure", failure)
     source = Source.of(X)
     with threads(-1):
-        law = _Law.of(source)
-        if not law.count:
+        sampling = _Sampling.of(source)
+        if not sampling.count:
             return 0
         norm = source.spectral_norm(tol=1e-8)
-        if is_auto(alpha):
-            cost = law.best_alpha(epsilon, norm)[1]
-        else:
-            weight = _checked_alpha(alpha)
-            cost = law.line_sums(weight).max() + law.range_term(weight, epsilon, norm)
+        weight = sampling.mixing_weight(alpha, epsilon, norm)
+        cost = float(sampling.line_sums(weight).max()) + sampling.range_term(weight, epsilon, norm)
     return ceil(2 * cost * log(sum(source.matrix.shape) / failure) / (epsilon * norm) ** 2)
 
 
 @dataclass(frozen=True)
-class _Law:
+class _Sampling:
     """What the sampling probabilities and their error bound need to know of the table."""
 
     source: Source
@@ -107,7 +104,7 @@ class _Law:
     smallest: float
 
     @classmethod
-    def of(cls, source: Source) -> "_Law":
+    def of(cls, source: Source) -> "_Sampling":
         count, total, squares, smallest = source.blocks.sum(_totals)
         return cls(source, count, total or 1.0, squares or 1.0, min(smallest))
 
@@ -125,14 +122,20 @@ class _Law:
         linear, square = self.coefficients(alpha)
         return (1 / (linear + square * self.smallest) + norm) * epsilon * norm / 3
 
-    def best_alpha(self, epsilon: float, norm: float | None = None) -> tuple[float, float]:
-        """Minimise F = ρ² + γε‖X‖₂/3, and return α and F.
+    def mixing_weight(self, given: Any, epsilon: float, norm: float | None = None) -> float:
+        """Return the `given` α, or for "auto" the one that minimises ρ² + γε‖X‖₂/3.
 
         Few rows or columns ever attain ρ². So minimise over those met so far, and read the
         table only to look for one more.
         """
+        if not is_auto(given):
+            if number("alpha", given, zero=False, otherwise=', at most 1, or "auto"') > 1:
+                raise ValueError(
+                    f'alpha={given!r} is not valid. Give a number in (0, 1], or "auto".'
+                )
+            return float(given)
         if not self.count:
-            return 1.0, 0.0
+            return 1.0
         size = self.source.spectral_norm(tol=0.05) if norm is None else norm
         lines: dict[int, Floats] = {}
 
@@ -146,7 +149,7 @@ class _Law:
             lines.update({int(line): self._line(line) for line in worst})
             inside = minimize_scalar(cost, bounds=(1e-6, 1), method="bounded").x
             alpha = min(1.0, float(inside), key=cost)
-        return alpha, cost(alpha)
+        return alpha
 
     def _line(self, line: int) -> Floats:
         matrix = self.source.matrix
@@ -155,12 +158,6 @@ class _Law:
         cells = part.data if sparse.issparse(part) else part.ravel()
         sizes: Floats = np.abs(cells.astype(np.float64)) / self.source.unit
         return sizes
-
-
-def _checked_alpha(alpha: Any) -> float:
-    if number("alpha", alpha, zero=False, otherwise=', at most 1, or "auto"') > 1:
-        raise ValueError(f'alpha={alpha!r} is not valid. Give a number in (0, 1], or "auto".')
-    return float(alpha)
 
 
 def _solve_for_samples(source: Source, linear: float, square: float, wanted: float) -> float:

@@ -18,6 +18,7 @@ from rankfill._table.inputs import check_shape
 from rankfill._table.numbers import dense_numbers, is_frame, is_lazy, sparse_numbers
 from rankfill._table.table import column_name
 
+# A sketch does little to each cell, so its speed depends on a block's staying in the cache.
 _BLOCK_CELLS = 2**16
 
 

@@ -23,7 +23,8 @@ from rankfill._factor.weights import DiagonalCovariances, FullCovariances
 from rankfill._kernels import packed
 from rankfill._table import Block, Observed
 
-# A column that is seen in less than this share of the rows gets its own curvature.
+# A column that is seen in less than this share of the rows gets its own curvature, since
+# that of all rows would make its steps too short.
 _THIN = 0.5
 # A row with this much more leverage than the mean, as one with a rare label has, is influential.
 _EXCESS_LEVERAGE = 0.1
@@ -37,7 +38,7 @@ class Curvature(NamedTuple):
     """How the moments of the scores over each column's rows differ from those over all rows."""
 
     thin_moments: Floats
-    """(thin columns, packed) their own."""
+    """(thin columns, packed) those over the rows of each."""
     influential: list[tuple[Floats, Floats]]
     """The scores and the masks of the influential rows of each block."""
 
@@ -75,8 +76,8 @@ def infer_rows(
     sums.products[:, :k] -= model.loadings @ uncertainty
     sums.products[holed, :k] += with_scores
     # A cell's leverage is 1 − ψ times its precision given the rest of its row.
-    links = precision[:, holed]
-    conditional = n * precision.diagonal() - np.einsum("ja,ja->j", links @ scatter, links)
+    with_holes = precision[:, holed]
+    conditional = n * precision.diagonal() - np.einsum("ja,ja->j", with_holes @ scatter, with_holes)
     from_weights = shares * model.covariances.traces(sums.score_moments) / model.noise
     return sums._replace(effective_dof=sums.counts - model.noise * conditional + from_weights)
 
@@ -89,10 +90,10 @@ def _statistics(
     scores, size = block.weighted(posterior.scores, 0.5), model.rank + 1
     moments = np.empty((thin.size, size * (size + 1) // 2))
     for lower, seen in zip(moments, block.weighted(posterior.seen[:, thin]).T, strict=True):
-        own, scatter = scores[seen > 0], posterior.hole_scatter(holed, seen)
-        own = own.T @ own
-        own[:-1, :-1] += seen.sum() * covariance + gain[holed].T @ scatter @ gain[holed]
-        lower[:] = packed.pack(own)
+        of_rows, scatter = scores[seen > 0], posterior.hole_scatter(holed, seen)
+        gram = of_rows.T @ of_rows
+        gram[:-1, :-1] += seen.sum() * covariance + gain[holed].T @ scatter @ gain[holed]
+        lower[:] = packed.pack(gram)
     influential = np.einsum("ia,ia->i", scores, scores) > extreme
     sums = Statistics(
         Curvature(moments, [(scores[influential], posterior.seen[influential])]),
@@ -139,8 +140,8 @@ def update_weights(
         steps[j] += np.linalg.solve(middle, lacking @ steps[j]) @ images
     steps = steps @ axes.T
     for j, lower in zip(np.flatnonzero(shares < _THIN), sums.moments.thin_moments, strict=True):
-        own = packed.unpack(lower, size) + 1e-6 * sums.counts[j] * np.eye(size)
-        steps[j] = np.linalg.solve(own / noise[j] + local[j] * prior.precision, gradient[j])
+        gram = packed.unpack(lower, size) + 1e-6 * sums.counts[j] * np.eye(size)
+        steps[j] = np.linalg.solve(gram / noise[j] + local[j] * prior.precision, gradient[j])
     steps[:, -1] *= prior.mean_variance > 0
     weights, covariances = model.weights + steps, DiagonalCovariances(axes, variances)
     return replace(model, weights=weights, covariances=covariances, noise=noise), log_det

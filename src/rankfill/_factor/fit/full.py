@@ -50,10 +50,8 @@ def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
 def _of_bounded_cells(posterior: BoundedPosterior, score_moments: Floats) -> Statistics[Floats]:
     """Each counts as a share of an exact cell. That is Newton's step, where EM would crawl."""
     cells, shares, size = posterior.bounded, posterior.shares, posterior.model.rank + 1
-    noise, weights = (
-        cells.by_column(posterior.model.noise),
-        cells.weighted(np.ones((cells.n_rows, 1))),
-    )
+    noise = cells.by_column(posterior.model.noise)
+    weights = cells.weighted(np.ones((cells.n_rows, 1)))
     leverages = shares * posterior.fit_variance / noise
 
     def total(by_cell: Floats) -> Floats:

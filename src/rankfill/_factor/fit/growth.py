@@ -9,6 +9,7 @@ from rankfill._factor.model import FactorModel
 from rankfill._numerics.eigen import subspace_iteration
 from rankfill._table import Block, Observed
 
+# Each is a pass, and the sweeps that follow correct a rough direction.
 _POWER_STEPS = 3
 
 

@@ -5,15 +5,17 @@ import numpy as np
 from rankfill._base.types import Floats, Ints
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
-from rankfill._table import Block, Observed, stack, uniform_hash
+from rankfill._table import Block, Observed, stack
 from rankfill._table.folds import Folds
+from rankfill._table.sampling import are_sampled
 
+# Columns are sampled to bound the memory. A sample of rows would break up the groups.
 _MOST_COLUMNS = 256
 
 
 def residual_correlation(held: Observed, model: FactorModel, folds: Folds) -> float:
     """Return the correlation of two residuals of one column and group, in held-out rows."""
-    cells = stack(held.sum(_residuals, model))
+    cells = stack(held.sum(_residuals, model, folds.seed))
     keys = cells.by_row(folds.group_of(cells.rows)) * cells.n_columns + cells.columns
     return intraclass_correlation(cells.values, keys)
 
@@ -26,9 +28,9 @@ def intraclass_correlation(errors: Floats, groups: Ints) -> float:
     return float(np.clip(np.sum(sums**2 - squares) / most, 0, 1)) if most else 0.0
 
 
-def _residuals(block: Block, model: FactorModel) -> list[Block]:
+def _residuals(block: Block, model: FactorModel, seed: int) -> list[Block]:
     posterior = infer(block, model)
     block = posterior.block
     residual = posterior.residual / block.by_column(np.sqrt(model.noise))
-    luck = uniform_hash(0, "compared columns", np.arange(block.n_columns))
-    return [block.with_values(residual).take_columns(luck < _MOST_COLUMNS / block.n_columns)]
+    chosen = are_sampled(np.arange(block.n_columns), _MOST_COLUMNS / block.n_columns, seed)
+    return [block.with_values(residual).take_columns(chosen)]

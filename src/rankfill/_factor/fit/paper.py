@@ -15,24 +15,27 @@ from rankfill._factor.fit.settings import Learned, Settings
 from rankfill._factor.fit.start import centred_weights
 from rankfill._factor.fit.statistics import estimate_noise
 from rankfill._factor.model import FactorModel
-from rankfill._numerics.solvers import sdp, soft_impute
+from rankfill._numerics.solvers import sdp
 from rankfill._numerics.solvers.box import BoxProblem, BoxState
-from rankfill._numerics.solvers.factorized import solve_factorized
 from rankfill._numerics.solvers.factors import Factors
-from rankfill._numerics.solvers.hsvt import thresholded
 from rankfill._numerics.solvers.penalty import PenaltyRoute
 from rankfill._numerics.solvers.result import Completion
+from rankfill._numerics.solvers.spectrum import thresholded
 from rankfill._table import Observed, SparseBlock, uniform_hash
 
-_HELD_SHARE = 0.1
-_MOST_HELD_CELLS = 20_000
+# Held-out cells are lost to the search, and more than this number would hardly sharpen its error.
+_HELD_SHARE, _MOST_HELD_CELLS = 0.1, 20_000
+# Strengths, as shares of the first. Each solution is a good start for one at half the strength.
 _PATH = 0.5 ** np.arange(1, 15)
-_LOOSE_TOL = 1e-2
-_LOOSE_STEPS = 100
+# Solutions on the path are only compared with each other, so they need no certificate.
+_LOOSE_TOL, _LOOSE_STEPS = 1e-2, 100
 # A lower rank or a stronger shrinkage wins unless its held-out error is this much higher.
 _NEAR_BEST = 1.03
+# One decomposition scores all lower ranks too, so the path of HSVT starts high, and doubles.
 _FIRST_HSVT_RANK = 32
+# The noise and the scores depend on each other, so they are estimated in turn.
 _NOISE_PASSES = 6
+# These methods shrink Z, so their residuals may be this many times a given noise that is right.
 _SHRINKAGE_EXCESS = 10
 
 Strength = Floats | float
@@ -98,9 +101,9 @@ def _solve(cells: SparseBlock, settings: Settings, step: _Step) -> Completion:
     if settings.method == "sdp":
         return sdp.solve_certified(_box(cells, strength, tol), max_iter, step.resume(cells))
     if settings.method == "soft_impute":
-        return soft_impute.solve_certified(PenaltyRoute(cells), float(strength), tol, max_iter)
+        return PenaltyRoute(cells).solve_certified(float(strength), tol, max_iter)
     route = PenaltyRoute(cells, _solver_rank(cells, settings))
-    return solve_factorized(route, float(strength), tol, max_iter)
+    return route.solve_factorized(float(strength), tol, max_iter)
 
 
 def _box(cells: SparseBlock, delta: Strength, tol: float) -> BoxProblem:
@@ -127,9 +130,9 @@ def _path(
     else:
         fixed = settings.method == "factorized"
         route = PenaltyRoute(cells, most if fixed else None)
-        solve = partial(solve_factorized, warn=False) if fixed else soft_impute.solve_penalized
+        solve = partial(route.solve_factorized, warns=False) if fixed else route.solve_convex
         for penalty in list(route.top * _PATH) if only is None else [only]:
-            solve(route, float(penalty), _LOOSE_TOL, _LOOSE_STEPS)
+            solve(float(penalty), _LOOSE_TOL, _LOOSE_STEPS)
             yield _Step(penalty, route.factors)
 
 
@@ -137,8 +140,8 @@ def _split(cells: SparseBlock, settings: Settings) -> tuple[SparseBlock, SparseB
     """Hold out the same columns in all rows of a group, or they would give each other away."""
     labels = settings.groups.labels_for_rank
     groups = cells.rows if labels is None else labels[cells.rows]
-    luck = uniform_hash(settings.seed, "path", cells.by_row(groups), cells.columns)
-    held = luck < min(_HELD_SHARE, _MOST_HELD_CELLS / luck.size)
+    lots = uniform_hash(settings.seed, "path", cells.by_row(groups), cells.columns)
+    held = lots < min(_HELD_SHARE, _MOST_HELD_CELLS / lots.size)
     held &= ~cells.are_bounded
     if not (held.any() and cells.values[~held].any()):
         # The table is too small to spare a cell.
@@ -178,7 +181,6 @@ def _with_noise(table: Observed, weights: Floats, noise: Floats | None) -> Facto
         model = FactorModel.standard(weights, estimate_noise(sums, model))
     if noise is None:
         return model
-    # These methods shrink Z, so their residuals exceed even a noise that is right, many times over.
     held = held_noise(given_variances(noise), model.noise / _SHRINKAGE_EXCESS**2, model.noise)
     return replace(model, noise=held)
 

@@ -9,6 +9,7 @@ from scipy import special
 from rankfill._base.types import Floats
 from rankfill._factor.model import NOISE_FLOOR, FactorModel
 
+# So heavy a tail lets a column's loadings be far larger or smaller than the others'.
 _LOADING_DOF = 2
 # Residuals refute a given noise if they are this many times as large, unless they are all but zero.
 REFUTING_RATIO, _EXACT = 30, 1e-6
@@ -18,8 +19,8 @@ REFUTING_RATIO, _EXACT = 30, 1e-6
 class LoadingPrior:
     """Student's t: column j's weights are normal with `covariance` / `local_precisions[j]`.
 
-    Under one normal law, a column that loads mainly on weak components would be shrunk to zero and
-    taken for noise.
+    Under one normal prior, a column that loads mainly on weak components would be shrunk to zero
+    and taken for noise.
     """
 
     covariance: Floats
@@ -50,7 +51,7 @@ class LoadingPrior:
         (d, size), local = model.weights.shape, self.local_precisions
         distance = np.sum(self.precision * model.weight_moments(local))
         log_det -= d * np.linalg.slogdet(self.precision)[1] + size * np.log(local).sum()
-        # The local precisions have gamma laws, of these shapes before and after.
+        # The local precisions have gamma distributions, of these shapes before and after.
         before, after = _LOADING_DOF / 2, (_LOADING_DOF + size - 1) / 2
         constant = special.gammaln(before) - special.gammaln(after)
         constant += after * (np.log(after) - 1) - before * np.log(before)
@@ -63,12 +64,12 @@ def given_variances(noise: Floats | None) -> Floats | float:
     return NOISE_FLOOR if noise is None else np.maximum(noise**2, NOISE_FLOOR)
 
 
-def held_noise(given: Floats | float, found: Floats, otherwise: Floats | float) -> Floats:
+def held_noise(given: Floats | float, learned: Floats, otherwise: Floats | float) -> Floats:
     """Return the `given` variances, in the columns whose residuals do not refute them.
 
     Under a noise far too small, a row's scores chase its noise, and its fills explode.
     """
-    return np.where(found <= np.maximum(REFUTING_RATIO**2 * given, _EXACT), given, otherwise)
+    return np.where(learned <= np.maximum(REFUTING_RATIO**2 * given, _EXACT), given, otherwise)
 
 
 def pooled_variances(squares: Floats, dof: Floats) -> Floats:

@@ -90,7 +90,7 @@ class RankSearch:
         # A few weak components beyond the first gap may be real.
         ranks = {max(int(rank), 1) + spared for rank in suspects[:1] for spared in (0, 1, 2, 4)}
         if converged and returns[-1] > 2:
-            # One component can split between groups of columns that few rows link. Both halves
+            # One component can split between groups of columns that share few rows. Both halves
             # then pay, and neither dies by itself.
             ranks.add(k - 1)
         return sorted(rank for rank in ranks if 0 < rank < k)

@@ -17,7 +17,7 @@ from rankfill._table import Block, Observed, stack
 # A column is rare if it has under this share of the fullest's rows, and few for each weight.
 _RARE_SHARE, _ROWS_PER_WEIGHT = 0.5, 6
 # Rare columns have a component of their own if they measure it this many times better.
-_OWN = 10.0
+_BETTER_MEASURED = 10.0
 _RIDGES = np.geomspace(1e-9, 1e2, 23)
 
 
@@ -32,15 +32,15 @@ def have_own_component(counts: Floats, rare: Bools, model: FactorModel) -> bool:
     """Tell whether the rare columns measure a score that the others do not. Scores are standard."""
     if not rare.any():
         return False
-    sizes, axes = np.linalg.eigh(_information(model, counts * ~rare / counts.max()))
+    sizes, axes = np.linalg.eigh(model.score_information(counts * ~rare / counts.max()))
     whiten = axes / np.sqrt(1 + sizes.clip(min=0))
-    own = whiten.T @ _information(model, counts * rare / counts[rare].max()) @ whiten
-    return bool(np.linalg.eigvalsh(own)[-1] > _OWN)
+    ratios = whiten.T @ model.score_information(counts * rare / counts[rare].max()) @ whiten
+    return bool(np.linalg.eigvalsh(ratios)[-1] > _BETTER_MEASURED)
 
 
 def regressed(table: Observed, counts: Floats, rare: Bools, model: FactorModel) -> FactorModel:
     """Replace the rare columns' means, and their loadings on what the others determine."""
-    sizes, axes = np.linalg.eigh(_information(model, counts * ~rare / counts.max()))
+    sizes, axes = np.linalg.eigh(model.score_information(counts * ~rare / counts.max()))
     known = axes[:, sizes > 1]
     # A loading is expected to be about as large as those of the other columns.
     basis = known * np.sqrt(np.mean((model.loadings[~rare] @ known) ** 2, axis=0))
@@ -62,11 +62,6 @@ def regressed(table: Observed, counts: Floats, rare: Bools, model: FactorModel) 
 
 def _rows_with(block: Block, rare: Bools) -> int:
     return int(np.count_nonzero(block.times(block.mask, rare[:, None].astype(float))))
-
-
-def _information(model: FactorModel, chances: Floats) -> Floats:
-    """Return (k, k) the precision that a row's cells give to its scores, if seen this often."""
-    return (model.loadings.T * chances) @ model.cell_information
 
 
 def _scores_without(block: Block, model: FactorModel, rare: Bools) -> list[tuple[Block, Floats]]:

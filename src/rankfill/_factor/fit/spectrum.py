@@ -8,7 +8,7 @@ import numpy as np
 from rankfill._base.types import Bools, Floats
 from rankfill._factor.model import FactorModel
 
-# A component is dead when the reliability of its loadings falls below this.
+# Below this reliability a component is pruned: its loadings are nearly all error, and cost time.
 _ALIVE = 0.05
 
 

@@ -14,17 +14,17 @@ from rankfill._table import Observed
 
 
 def supported(learned: Learned, table: Observed, counts: Floats) -> Learned:
-    """Return the model itself, unless some columns are rare or apart."""
-    untying = CovarianceSelection.of(table, counts, learned.factors)
+    """Return the model itself, unless some columns are rare or overlap weakly."""
+    selection = CovarianceSelection.of(table, counts, learned.factors)
     rare = rare_columns(table, counts, learned.rank)
-    regresses = untying is None and have_own_component(counts, rare, learned.factors)
-    learned = replace(learned, rare=rare, links=untying.links if untying else None)
-    if not (untying or regresses):
+    regresses = selection is None and have_own_component(counts, rare, learned.factors)
+    learned = replace(learned, rare=rare, links=selection.overlap if selection else None)
+    if not (selection or regresses):
         return learned
 
     def held_back(model: FactorModel, rows: Observed) -> FactorModel:
         model = Spectrum.of(model, counts).whitened(np.ones(model.rank, bool))
-        return untying(model) if untying else regressed(rows, counts, rare, model)
+        return selection(model) if selection else regressed(rows, counts, rare, model)
 
     return replace(
         learned,

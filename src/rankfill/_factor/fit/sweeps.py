@@ -146,8 +146,8 @@ class Sweeps:
         prior = LoadingPrior.learned(model, state.local_precisions, self.mean_variance)
         for _ in range(count):
             sums = self._infer_rows(part, model)
-            found = np.maximum(self._noise(sums, model), least) if noise else model.noise
-            model, _ = self._update_weights(sums, model, prior, found)
+            variances = np.maximum(self._noise(sums, model), least) if noise else model.noise
+            model, _ = self._update_weights(sums, model, prior, variances)
             if not isinstance(model.covariances, FullCovariances):
                 # Inference will take these weights as known, even along scores that no row has.
                 model = self._with_score_prior(model, sums)
@@ -184,7 +184,7 @@ def _weighted_counts(block: Block) -> tuple[float, Floats]:
 def _step_size(sums: Statistics[Any], old: FactorModel, new: FactorModel) -> float:
     """Return the mean squared change of a fill, in units of the noise.
 
-    Where few rows link some columns to the rest, fills move far while the bound hardly does.
+    Where some columns share few rows with the rest, fills move far while the bound hardly does.
     """
     importance, step = 2 / (new.noise + new.noise.mean()), new.weights - old.weights
     # A linear map of the loadings is undone by the scores, and changes no fill.

@@ -2,7 +2,7 @@
 
 Low rank is an assumption. It shrinks what two columns share beyond the components, and a regression
 on imputed tables would inherit that bias without any error to show for it. So a narrow table is
-imputed from a normal law with a free covariance, of which the factor model is only the prior.
+imputed from a Gaussian with a free covariance, of which the factor model is only the prior.
 """
 
 import numpy as np
@@ -14,14 +14,17 @@ from rankfill._factor.model import NOISE_FLOOR, FactorModel
 from rankfill._factor.parameters import FactorUncertainty, NormalPosterior, normal_model
 from rankfill._table import Block, Observed
 
+# A free covariance needs more rows than columns, and its posterior stores about d³/3 numbers.
 _MOST_COLUMNS, _ROWS_PER_COLUMN = 64, 2
 # A step costs the rows times the columns squared, which beyond this would outweigh the fit.
 _MOST_WORK = 2**25
 # The prior counts as this many rows for each column. With less, the noise of so many free
 # covariances would flatten the slopes.
 _PRIOR_ROWS = 3.0
-# A pair of columns is freed from the prior if it differs by this many standard errors.
+# A pair of columns is freed from the prior if it differs by this many standard errors, which
+# chance does to one pair in a thousand.
 _CLEAR = 3.3
+# A column with less variance given the others follows from them, and rounding would free its pairs.
 _EXACT = 1e-6
 # EM stops when a step is this share of a standard error, in the mean square.
 _SETTLED, _MOST_STEPS = 1e-3, 25
@@ -39,10 +42,9 @@ def parameter_posterior(
     if is_narrow and table.n_rows * d**2 <= _MOST_WORK and is_free and not holds_noise:
         return _normal_posterior(table, model, counts)
     # A cell's variance given the rest of its row, over its noise, in a typical row.
-    information = (model.loadings.T * counts / counts.max(initial=1)) @ model.cell_information
-    spread = model.loadings @ np.linalg.inv(np.eye(model.rank) + information)
-    leverages = np.einsum("ja,ja->j", spread, model.cell_information)
     seen = counts / counts.max(initial=1)
+    spread = model.loadings @ np.linalg.inv(np.eye(model.rank) + model.score_information(seen))
+    leverages = np.einsum("ja,ja->j", spread, model.cell_information)
     inflation = 1 + leverages / np.maximum(1 - seen * leverages, 1e-12)
     inflation = np.minimum(inflation, model.marginal_variance / model.noise)
     dof = np.maximum(counts - model.rank - 1, counts / 2) / inflation + 4
@@ -84,8 +86,8 @@ def _normal_posterior(table: Observed, model: FactorModel, counts: Floats) -> No
 def _with_pairs(prior: Floats, seen: Floats, pairs: set[tuple[int, int]], scales: Floats) -> Floats:
     """Fit the covariance of `pairs` of columns to what was `seen`.
 
-    Pairs that clearly differ from it are added first. `scales`
-    turn a difference of partial correlations into standard errors.
+    Pairs that clearly differ from it are added first. `scales` turn a difference of partial
+    correlations into standard errors.
     """
     precision = np.linalg.inv(prior)
     sizes = np.sqrt(precision.diagonal())
@@ -124,4 +126,4 @@ def _grams(block: Block, model: FactorModel, order: Ints, whiten: Floats) -> Flo
     posterior = HolePosterior(block, model)
     scores = np.column_stack([_filled(posterior)[:, order] @ whiten.T, np.ones(block.n_rows)])
     scores = block.weighted(scores, 0.5)
-    return np.array([(own := scores[seen > 0]).T @ own for seen in posterior.seen.T[order]])
+    return np.array([(rows := scores[seen > 0]).T @ rows for seen in posterior.seen.T[order]])

@@ -1,9 +1,9 @@
-"""Make a model claim no more about columns that are apart than their shared columns support.
+"""Covariance selection (Dempster, 1972) for blocks of columns that overlap weakly.
 
-The rows say nothing of the covariance of such columns, so a fit joins their components as it
-pleases. Of all covariances that agree with the rest, Dempster's has the largest determinant: it
-makes the columns independent given the shared ones. Here "given" means their values less most of
-their noise, where the model is sure that this is noise.
+The rows say nothing of the covariance of columns that are not observed together, so a fit joins
+their components as it pleases. Of all covariances that agree with the rest, Dempster's has the
+largest determinant: it makes the blocks independent given the shared columns. Here "given" means
+their values less most of their noise, where the model is sure that this is noise.
 """
 
 from dataclasses import dataclass
@@ -23,34 +23,34 @@ from rankfill._table.overlap import Overlap, find_overlap
 _NEGLIGIBLE = 0.1
 # So many rows tie the strong components of any model.
 _ENOUGH_ROWS = 12
+# These bound the side of the matrix that is decomposed, and the memory of the result at 512 MiB.
 _MOST_DIRECTIONS, _MOST_NUMBERS = 2048, 2**26
 
 
 @dataclass(frozen=True, eq=False)
 class CovarianceSelection:
-    """How the models of one table are untied."""
+    """The selection for the models of one table."""
 
-    links: Overlap
-    doubt: float
+    overlap: Overlap
+    noise_share: float
     """The share of the noise that may be signal, or error of the loadings."""
 
     @classmethod
     def of(cls, table: Observed, counts: Floats, model: FactorModel) -> Self | None:
-        """Return None if no columns are apart."""
+        """Return None if all columns overlap well."""
         k, weakest = model.rank, Spectrum.of(model, counts).signal_to_noise[-1] / table.n_rows
         # If the components fade into the noise, there are more of them in it.
-        doubt = min(max(1 / weakest, k / float(np.median(counts))), 1.0)
+        noise_share = min(max(1 / weakest, k / float(np.median(counts))), 1.0)
         # Nor can under 2k + 1 cells tell signal from noise (Anderson and Rubin, 1956).
-        doubt = 1.0 if counts.sum() / table.n_rows < 2 * k + 0.5 else doubt
-        links = find_overlap(
-            table, counts, min((2 + doubt) * k, _ENOUGH_ROWS), max(_MOST_DIRECTIONS // k, 16)
-        )
-        return None if links is None else cls(links, doubt)
+        noise_share = 1.0 if counts.sum() / table.n_rows < 2 * k + 0.5 else noise_share
+        fewest_rows = min((2 + noise_share) * k, _ENOUGH_ROWS)
+        overlap = find_overlap(table, counts, fewest_rows, max(_MOST_DIRECTIONS // k, 16))
+        return None if overlap is None else cls(overlap, noise_share)
 
     def __call__(self, model: FactorModel) -> FactorModel:
-        """Untie a model with standard scores. The result has more of them."""
-        classes, root = self.links.classes, np.sqrt(model.noise)[:, None]
-        members = [np.flatnonzero(classes == c) for c in range(len(self.links.apart))]
+        """Apply it to a model with standard scores. The result has more of them."""
+        classes, root = self.overlap.classes, np.sqrt(model.noise)[:, None]
+        members = [np.flatnonzero(classes == c) for c in range(len(self.overlap.apart))]
         # A class of many columns acts as at most k, which have unit noise too.
         bases, parts = zip(
             *(np.linalg.qr((model.loadings / root)[j]) for j in members), strict=True
@@ -75,20 +75,18 @@ class CovarianceSelection:
 
     def _completed(self, loadings: Floats, owners: Ints) -> Floats:
         """Regress each class on its earlier partners alone. Return the covariance, less noise."""
-        noise = self.doubt * np.eye(len(loadings))
+        noise = self.noise_share * np.eye(len(loadings))
         covariance = np.zeros_like(noise)
-        for current, partners in self.links.order():
-            own, known = (
-                np.flatnonzero(owners == current),
-                np.flatnonzero(np.isin(owners, partners)),
-            )
+        for current, partners in self.overlap.order():
+            new = np.flatnonzero(owners == current)
+            known = np.flatnonzero(np.isin(owners, partners))
             left, sizes, right = np.linalg.svd(loadings[known])
             sizes = np.pad(sizes, (0, len(right) - sizes.size))
-            turned, gains = loadings[own] @ right.T, 1 / (sizes**2 + self.doubt)
+            turned, gains = loadings[new] @ right.T, 1 / (sizes**2 + self.noise_share)
             m = min(known.size, sizes.size)
             slopes = (turned * sizes * gains)[:, :m] @ left[:, :m].T
-            covariance[own] = slopes @ covariance[known]
-            covariance[:, own] = covariance[own].T
-            rest = self.doubt * ((turned * gains) @ turned.T + np.eye(own.size))
-            covariance[np.ix_(own, own)] = covariance[np.ix_(own, known)] @ slopes.T + rest
+            covariance[new] = slopes @ covariance[known]
+            covariance[:, new] = covariance[new].T
+            rest = self.noise_share * ((turned * gains) @ turned.T + np.eye(new.size))
+            covariance[np.ix_(new, new)] = covariance[np.ix_(new, known)] @ slopes.T + rest
         return covariance - noise

@@ -1,5 +1,6 @@
 """Covariance estimates as operators whose products are passes over a centred table."""
 
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,8 @@ from rankfill._table.inputs import in_blocks
 # On a tall table of up to this many columns, one pass for the whole matrix beats many passes.
 _TALL_COLUMNS = 2000
 # With their mask, this many cells take 1 GiB.
-_HELD_CELLS = 2**26
+_CACHED_CELLS = 2**26
+# A wide table of up to this many cells, or 32 MiB, is one array: small products then need no pass.
 _FACTORED_CELLS = 2**22
 
 
@@ -51,9 +53,9 @@ class Tally:
         return bool((self.counts == self.n_rows).all())
 
 
-def held(observed: Observed) -> Observed:
+def cached(observed: Observed) -> Observed:
     """Keep the blocks for the many passes to come, if they are here and of moderate size."""
-    small = observed.n_rows * observed.n_columns <= _HELD_CELLS
+    small = observed.n_rows * observed.n_columns <= _CACHED_CELLS
     if not (isinstance(observed, InMemory) and small) or observed.keeps_blocks:
         return observed
     # Tables that are derived from it, such as its folds, must not be kept too.
@@ -75,13 +77,13 @@ def debiased(tally: Tally, rate: float | None = None) -> Symmetric:
     return _weighted_gram(tally, weights, tally.squares / (rate * n))
 
 
-def pairwise(tally: Tally, *, caution: float = 0.0) -> Symmetric:
+def pairwise(tally: Tally, *, shrinkage: float = 0.0) -> Symmetric:
     """Return YᵀY over the number of rows that each pair shares.
 
-    A positive `caution` shrinks the entries of pairs that share few rows: it is the number of
+    A positive `shrinkage` shrinks the entries of pairs that share few rows: it is the number of
     rows at which an entry is about halved.
     """
-    return debiased(tally) if tally.complete else _Pairwise(tally, caution)
+    return debiased(tally) if tally.complete else _Pairwise(tally, shrinkage)
 
 
 def zero_filled(tally: Tally, *, center: bool, surplus: Floats | float = 0.0) -> Symmetric:
@@ -96,7 +98,7 @@ def zero_filled(tally: Tally, *, center: bool, surplus: Floats | float = 0.0) ->
     return Deflated(second, mean, mean) if center else second
 
 
-def held_if_cheap(cov: Symmetric, n_rows: int) -> Symmetric:
+def dense_if_cheap(cov: Symmetric, n_rows: int) -> Symmetric:
     """Turn the operator into an array if the table is narrow or tall."""
     cheap = cov.size <= max(SMALL, min(n_rows, _TALL_COLUMNS))
     return Dense(cov.array()) if cheap else cov
@@ -106,14 +108,35 @@ def _weighted_gram(tally: Tally, weights: Floats, diagonal: Floats) -> Symmetric
     extra = diagonal - weights**2 * tally.squares
     extra[np.abs(extra) <= 1e-14 * diagonal] = 0.0
     n, d = tally.n_rows, len(weights)
-    # Many small products are faster without the passes' overhead.
     small = isinstance(tally.observed, InMemory) and n < d and n * d <= _FACTORED_CELLS
     if small and tally.rate > 0.25:
         return Factored(np.vstack(tally.observed.sum(_sums.dense_values)) * weights, extra)
     return _Gram(tally.observed, weights, extra, diagonal)
 
 
-class _Gram(Symmetric):
+class _OfTable(Symmetric):
+    """An estimate whose every part takes a pass. `_restrict_large` makes it from fewer columns."""
+
+    def rows(self, index: Ints) -> Floats:
+        rows = self._products(index)
+        rows[np.arange(len(index)), index] = self.diagonal[index]
+        return rows
+
+    def array(self) -> Floats:
+        matrix = self._products(None)
+        np.fill_diagonal(matrix, self.diagonal)
+        return matrix
+
+    def block(self, index: Ints) -> Floats:
+        columns, place = np.unique(index, return_inverse=True)
+        return self._restrict_large(columns).array()[place[:, None], place]
+
+    @abstractmethod
+    def _products(self, index: Ints | None) -> Floats:
+        """Return some rows, or all if `index` is None, with anything on the diagonal."""
+
+
+class _Gram(_OfTable):
     """W·YᵀY·W + diag(extra), with W = diag(weights)."""
 
     def __init__(self, observed: Observed, weights: Floats, extra: Floats, diagonal: Floats):
@@ -121,46 +144,30 @@ class _Gram(Symmetric):
         self.observed, self.weights, self.extra = observed, weights, extra
         self.diagonal = diagonal
 
-    def rows(self, index: Ints) -> Floats:
-        return self._finish(self.observed.sum(_sums.gram_rows, index), index)
-
-    def array(self) -> Floats:
-        return self._finish(self.observed.sum(_sums.gram_rows, None), np.arange(self.size))
-
     def times(self, vectors: Floats) -> Floats:
         product = self.observed.sum(_sums.gram_times, (vectors * self.weights).T)
         return product.T * self.weights + vectors * self.extra
-
-    def block(self, index: Ints) -> Floats:
-        columns, place = np.unique(index, return_inverse=True)
-        return self._restrict_large(columns).array()[place[:, None], place]
 
     def _restrict_large(self, index: Ints) -> Symmetric:
         observed = self.observed.apply(_sums.some_columns, index)
         return _Gram(observed, self.weights[index], self.extra[index], self.diagonal[index])
 
-    def _finish(self, sums: Floats, index: Ints) -> Floats:
-        sums *= self.weights[index, None] * self.weights
-        sums[np.arange(len(index)), index] = self.diagonal[index]
-        return sums
+    def _products(self, index: Ints | None) -> Floats:
+        products = self.observed.sum(_sums.gram_rows, index)
+        products *= np.outer(self.weights if index is None else self.weights[index], self.weights)
+        return products
 
 
-class _Pairwise(Symmetric):
-    def __init__(self, tally: Tally, caution: float) -> None:
+class _Pairwise(_OfTable):
+    def __init__(self, tally: Tally, shrinkage: float) -> None:
         super().__init__(len(tally.counts))
-        self.tally, self.caution = tally, caution
+        self.tally, self.shrinkage = tally, shrinkage
         self.diagonal = tally.squares / np.maximum(tally.counts, 1)
 
-    def rows(self, index: Ints) -> Floats:
-        return self._finish(self.tally.observed.sum(_sums.gram_and_overlap_rows, index), index)
-
-    def array(self) -> Floats:
-        sums = self.tally.observed.sum(_sums.gram_and_overlap_rows, None)
-        return self._finish(sums, np.arange(self.size))
-
-    def block(self, index: Ints) -> Floats:
-        columns, place = np.unique(index, return_inverse=True)
-        return self._on(columns).array()[place[:, None], place]
+    def restrict(self, index: Ints) -> Symmetric:
+        # Each product rebuilds the rows that it needs, so hold a block of moderate size.
+        is_moderate = len(index) <= min(2 * SMALL, self.size - 1)
+        return Dense(self.block(index)) if is_moderate else super().restrict(index)
 
     def rough(self) -> Symmetric:
         return self._by_column_rates
@@ -168,24 +175,17 @@ class _Pairwise(Symmetric):
     @cached_property
     def _by_column_rates(self) -> Symmetric:
         """What the estimate would be if the columns' holes were independent."""
-        n = self.tally.n_rows
-        weights = np.sqrt(n) / np.maximum(self.tally.counts, 1)
+        weights = np.sqrt(self.tally.n_rows) / np.maximum(self.tally.counts, 1)
         return _weighted_gram(self.tally, weights, self.diagonal)
 
     def _restrict_large(self, index: Ints) -> Symmetric:
-        # Each product rebuilds the rows that it needs, so hold a block of moderate size.
-        part = self._on(index)
-        return Dense(part.array()) if len(index) <= 2 * SMALL else part
+        return _Pairwise(self.tally.on_columns(index), self.shrinkage)
 
-    def _on(self, index: Ints) -> Symmetric:
-        return _Pairwise(self.tally.on_columns(index), self.caution)
-
-    def _finish(self, sums: tuple[Floats, Floats], index: Ints) -> Floats:
-        products, overlaps = sums
-        if self.caution:
+    def _products(self, index: Ints | None) -> Floats:
+        products, overlaps = self.tally.observed.sum(_sums.gram_and_overlap_rows, index)
+        if self.shrinkage:
             # Scaled so that a pair seen in every row keeps its entry.
-            overlaps += self.caution
-            overlaps *= self.tally.n_rows / (self.tally.n_rows + self.caution)
+            overlaps += self.shrinkage
+            overlaps *= self.tally.n_rows / (self.tally.n_rows + self.shrinkage)
         products /= np.maximum(overlaps, 1, out=overlaps)
-        products[np.arange(len(index)), index] = self.diagonal[index]
         return products

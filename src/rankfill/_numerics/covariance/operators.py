@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import eigh
-from scipy.sparse.linalg import LinearOperator
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from rankfill._base.types import Floats, Ints
 from rankfill._numerics.eigen import top_eigenpairs
 
 # A matrix of up to this many rows is cheaper to hold than to keep as an operator.
 SMALL = 512
-# The most cells read at once from an operator.
-CHUNK_CELLS = 2**20
+# The most cells read at once from an operator, which bounds the memory at 8 MiB.
+_CHUNK_CELLS = 2**20
 
 
 class Symmetric(LinearOperator):  # type: ignore[misc]
@@ -35,6 +36,11 @@ class Symmetric(LinearOperator):  # type: ignore[misc]
         for index, rows in self.chunks(np.flatnonzero(vectors.any(axis=0))):
             product += vectors[:, index] @ rows
         return product
+
+    def variances(self, vectors: Floats) -> Floats:
+        """Return (m,) the quadratic form of each row of `vectors`."""
+        variances: Floats = np.einsum("ij,ij->i", self.times(vectors), vectors)
+        return variances
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -62,7 +68,7 @@ class Symmetric(LinearOperator):  # type: ignore[misc]
 
     def chunks(self, index: Ints) -> Iterator[tuple[Ints, Floats]]:
         """Yield the given rows, a bounded number at a time."""
-        step = max(16, CHUNK_CELLS // self.size)
+        step = max(16, _CHUNK_CELLS // self.size)
         for start in range(0, len(index), step):
             yield index[start : start + step], self.rows(index[start : start + step])
 
@@ -79,7 +85,10 @@ class Symmetric(LinearOperator):  # type: ignore[misc]
         return values[:count], np.ascontiguousarray(vectors[:, :count].T)
 
     def _restrict_large(self, index: Ints) -> "Symmetric":
-        return _Restricted(self, index)
+        selector = aslinearoperator(sparse.eye_array(self.size, format="csr")[index])
+        part = Wrapped(selector @ self @ selector.T)
+        part.diagonal = self.diagonal[index]
+        return part
 
     def _matmat(self, columns: Floats) -> Floats:
         return self.times(np.asarray(columns, dtype=np.float64).T).T
@@ -93,11 +102,7 @@ class Dense(Symmetric):
 
     def __init__(self, matrix: Floats) -> None:
         super().__init__(len(matrix))
-        self.matrix = matrix
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        return self.matrix.diagonal().copy()
+        self.matrix, self.diagonal = matrix, matrix.diagonal().copy()
 
     def rows(self, index: Ints) -> Floats:
         return self.matrix[index]
@@ -124,11 +129,7 @@ class Factored(Symmetric):
     def __init__(self, factor: Floats, extra: Floats) -> None:
         super().__init__(factor.shape[1])
         self.factor, self.extra = factor, extra
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        squares: Floats = np.einsum("ij,ij->j", self.factor, self.factor)
-        return squares + self.extra
+        self.diagonal = np.einsum("ij,ij->j", factor, factor) + extra
 
     def rows(self, index: Ints) -> Floats:
         rows = self.factor[:, index].T @ self.factor
@@ -157,11 +158,7 @@ class Deflated(Symmetric):
     def __init__(self, base: Symmetric, left: Floats, right: Floats) -> None:
         super().__init__(base.size)
         self.base, self.left, self.right = base, left, right
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        removed: Floats = np.einsum("ij,ij->j", self.left, self.right)
-        return self.base.diagonal - removed
+        self.diagonal = base.diagonal - np.einsum("ij,ij->j", left, right)
 
     def rows(self, index: Ints) -> Floats:
         return self.base.rows(index) - self.left[:, index].T @ self.right
@@ -191,21 +188,6 @@ class Wrapped(Symmetric):
 
     def times(self, vectors: Floats) -> Floats:
         return np.asarray(self.operator @ vectors.T, dtype=np.float64).T
-
-
-class _Restricted(Symmetric):
-    def __init__(self, base: Symmetric, index: Ints) -> None:
-        super().__init__(len(index))
-        self.base, self.index = base, index
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        return self.base.diagonal[self.index]
-
-    def times(self, vectors: Floats) -> Floats:
-        padded = np.zeros((len(vectors), self.base.size))
-        padded[:, self.index] = vectors
-        return self.base.times(padded)[:, self.index]
 
 
 def project_out(cov: Symmetric, basis: Floats) -> Symmetric:

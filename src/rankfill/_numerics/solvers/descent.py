@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
 from rankfill._base.types import Floats
 from rankfill._kernels import descent as loops
@@ -14,13 +15,17 @@ from rankfill._numerics.solvers.factors import Factors
 from rankfill._numerics.solvers.slack import Slack
 from rankfill._table import SparseBlock
 
+# The steps that L-BFGS keeps. Each costs two more passes over the factors in every step.
 _MEMORY = 5
+# After so many steps the caller looks again at the rank and the multipliers.
+_MAX_STEPS = 200
 # Handing a span of rows to a thread costs about as much as 10,000 cells do.
 _SPAN_CELLS = 2**15
+# Each span needs a gradient of R of its own.
 _MOST_SPANS = 8
 
 
-def row_spans(cells: SparseBlock) -> list[slice]:
+def _row_spans(cells: SparseBlock) -> list[slice]:
     """Cut the rows into runs with about equally many cells, one task each."""
     size = cells.values.size
     count = min(size // max(_SPAN_CELLS, 16 * cells.n_columns), _MOST_SPANS)
@@ -42,7 +47,7 @@ def renew_residual(
             starts, cells.columns, cells.values, *slack, point[span], right, residual
         )
 
-    changes, excesses = zip(*run_in_order(renew, row_spans(cells)), strict=True)
+    changes, excesses = zip(*run_in_order(renew, _row_spans(cells)), strict=True)
     return max(changes), max(excesses)
 
 
@@ -61,52 +66,44 @@ class FactoredLoss:
     @cached_property
     def spans(self) -> list[slice]:
         """The rows of each task."""
-        return row_spans(self.cells)
+        return _row_spans(self.cells)
 
     def evaluate(self, point: Floats, gradient: Floats) -> float:
         """Return the loss at `point`, which is L stacked on R, and set `gradient`."""
         cells, n = self.cells, self.cells.n_rows
-        loss = loops.start_gradient(point.ravel(), self.ridge, gradient.ravel())
+        loss = 0.5 * float(np.vdot(point, np.multiply(point, self.ridge, out=gradient)))
 
-        def pull(span: slice) -> tuple[float, Floats]:
+        def of_span(span: slice) -> tuple[float, Floats]:
             # The spans share every column, so all but the first need their own sum for R.
             sums = gradient[n:] if span is self.spans[0] else np.zeros_like(gradient[n:])
             starts = cells.starts[span.start : span.stop + 1]
             problem = (starts, cells.columns, cells.values, *self.slack, self.weight)
             return loops.pull_cells(*problem, point[span], point[n:], gradient[span], sums), sums
 
-        for index, (part, sums) in enumerate(run_in_order(pull, self.spans)):
+        for index, (part, sums) in enumerate(run_in_order(of_span, self.spans)):
             loss += part
             if index:
                 gradient[n:] += sums
         return loss
 
-    def curvature(self, factors: Factors, pulling: Floats) -> Floats:
-        """Return the Hessian's diagonal (n + d, k); the cell array `pulling` marks the excess."""
-        by_row = self.cells.times(pulling, factors.right**2)
-        by_column = self.cells.transposed_times(pulling, factors.left**2)
+    def curvature(self, factors: Factors, active: Floats) -> Floats:
+        """Return the Hessian's diagonal (n + d, k); the cell array `active` marks the excess."""
+        by_row = self.cells.times(active, factors.right**2)
+        by_column = self.cells.transposed_times(active, factors.left**2)
         diagonal: Floats = self.ridge + self.weight * np.vstack([by_row, by_column])
         return diagonal.clip(min=1e-12 * diagonal.max(initial=1e-200))
 
 
-@dataclass(frozen=True, eq=False)
-class Descent:
-    """Where a run of L-BFGS ended."""
-
-    factors: Factors
-    finished: bool
-
-
 def descend(
-    loss: FactoredLoss, start: Factors, pulling: Floats, enough: float, max_steps: int
-) -> Descent:
-    """Run L-BFGS until g·Dg ≤ `enough`, with D the inverse of the Hessian's diagonal."""
+    loss: FactoredLoss, start: Factors, active: Floats, enough: float, max_steps: int | None = None
+) -> tuple[Factors, bool]:
+    """Run L-BFGS; tell whether g·Dg ≤ `enough`, with D the inverse of the Hessian's diagonal."""
     n, rank = start.left.shape
     point = _stacked(start)
     scaling = np.zeros_like(point)
-    scaling[:, :rank] = 1 / loss.curvature(start, pulling)
-    finished = _lbfgs(loss, point, scaling.ravel(), enough, max_steps)
-    return Descent(Factors(point[:n, :rank], point[n:, :rank]), finished)
+    scaling[:, :rank] = 1 / loss.curvature(start, active)
+    finished = _lbfgs(loss, point, scaling.ravel(), enough, max_steps or _MAX_STEPS)
+    return Factors(point[:n, :rank], point[n:, :rank]), finished
 
 
 def _stacked(factors: Factors) -> Floats:
@@ -134,7 +131,7 @@ def _lbfgs(
             return True
         length, moved = 1.0, 0.0
         while True:
-            loops.move(flat, direction, length - moved)
+            daxpy(direction, flat, a=length - moved)
             new_value = loss.evaluate(point, trial.reshape(point.shape))
             rise = new_value - value
             # The last term lets tight tolerances go on where rounding hides the decrease.

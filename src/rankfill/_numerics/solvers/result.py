@@ -1,6 +1,6 @@
 """What every completion solver returns."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -67,16 +67,3 @@ class Completion:
         i, j = cell_positions(rows, cols, (len(self.left), len(self.right)))
         cells: Floats = np.einsum("...k,...k->...", self.left[i], self.right[j])
         return cells
-
-
-def in_units(result: Completion, unit: float, *, squared_loss: bool) -> Completion:
-    """Turn the result for X / `unit` into the result for X."""
-    loss_unit = unit if squared_loss else 1.0
-    return replace(
-        result,
-        left=result.left * np.sqrt(unit),
-        right=result.right * np.sqrt(unit),
-        objective=result.objective and result.objective * unit * loss_unit,
-        dual=None if result.dual is None else result.dual * loss_unit,
-        max_violation=result.max_violation and result.max_violation * unit,
-    )

@@ -1,90 +1,18 @@
 """Program (5): the least nuclear norm within a box around the observed cells."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from rankfill._base.convergence import warn_not_converged
-from rankfill._base.options import number, per_column, whole_number
-from rankfill._base.progress import printing
 from rankfill._base.types import Floats
 from rankfill._base.warn import warn
-from rankfill._kernels import threads
 from rankfill._numerics.solvers.box import BoxProblem, BoxState, relative_gap
 from rankfill._numerics.solvers.factors import Factors
-from rankfill._numerics.solvers.input import unit_boxes
-from rankfill._numerics.solvers.result import Completion, in_units
+from rankfill._numerics.solvers.result import Completion
 from rankfill._numerics.solvers.sdp_dense import solve_dense
 from rankfill._numerics.solvers.sdp_factored import FactoredRoute
 from rankfill._numerics.solvers.spectrum import norm_bound
-
-
-def sdp(
-    X: Any,
-    *,
-    noise: ArrayLike | None = None,
-    delta: ArrayLike | None = None,
-    at_most: Any = None,
-    at_least: Any = None,
-    tol: float = 1e-4,
-    max_iter: int = 1000,
-    n_jobs: int | None = -1,
-    verbose: bool = False,
-) -> Completion:
-    """Minimise ‖Z‖* subject to |Z_ij − X_ij| ≤ δ_j on the observed cells.
-
-    Parameters
-    ----------
-    X : array, frame or sparse matrix of shape (n, d)
-        NaN is a hole, and so is an absent entry of a sparse matrix.
-    noise : float or array of shape (d,), optional
-        The noise's standard deviation σ, which sets δ = 4σ√(ln max(n, d)).
-    delta : float or array of shape (d,), optional
-        δ itself; 0 asks for exact completion. Give either this or `noise`.
-    at_most, at_least : array of shape (n, d), optional
-        Limits on single cells, with NaN for none: Z ≤ at_most + δ and Z ≥ at_least − δ. They hold
-        besides X, so a cell that is known only by its limit is a hole in X.
-    tol : float
-        The result has converged when its relative gap is at most `tol`, and no cell lies outside
-        its box by more than `tol` times the root mean square of the observed values.
-    max_iter : int
-        The most outer steps.
-    n_jobs : int
-        The number of threads; -1 means all cores. The result does not depend on it.
-    verbose : bool
-        Print each step to standard error.
-
-    Returns
-    -------
-    Completion
-        Its `dual` Y has ‖Y‖₂ ≤ 1, so ⟨Y, X⟩ − Σ δ_j|Y_ij| bounds the optimum from below. Where
-        a cell has limits, X stands for its lower one if Y is positive, and else for its upper one.
-    """
-    if (noise is None) == (delta is None):
-        raise ValueError("Give exactly one of noise and delta. For exact completion, give delta=0.")
-    tol, max_iter = number("tol", tol, zero=False), whole_number("max_iter", max_iter)
-    with threads(n_jobs), printing(verbose):
-        cells, unit = unit_boxes(X, at_most, at_least)
-        if delta is None:
-            widths = paper_delta(per_column("noise", noise, cells.n_columns), cells.n_rows)
-        else:
-            widths = per_column("delta", delta, cells.n_columns)
-        problem = BoxProblem(cells, widths / unit, tol)
-        _refuse_empty_boxes(problem)
-        result = solve_certified(problem, max_iter)
-    return in_units(result, unit, squared_loss=False)
-
-
-def _refuse_empty_boxes(problem: BoxProblem) -> None:
-    cells = problem.cells
-    for cell in np.flatnonzero(np.greater(*problem.slack.ends())):
-        raise ValueError(
-            f"No value of the cell in row {cells.by_row(cells.rows)[cell]}, column "
-            f"{cells.columns[cell]} is within δ of X, at_most and at_least. Correct one of them, "
-            "or make it NaN."
-        )
 
 
 def paper_delta(noise: Floats, n_rows: int) -> Floats:

@@ -15,6 +15,8 @@ from rankfill._numerics.solvers.factors import Factors
 from rankfill._numerics.solvers.slack import excess_over
 from rankfill._numerics.solvers.spectrum import norm_bound
 
+# In steps. A check of the certificate costs about as much as a step. Changes of the penalty must
+# stop some time, or the iteration need not converge.
 _CHECK_EVERY, _ADAPT_EVERY, _LAST_ADAPTED = 5, 10, 500
 # The axes followed beyond the rank, and the share of all axes above which that saves nothing.
 _SPARE_AXES, _MOST_AXES = 48, 0.6
@@ -48,7 +50,6 @@ def solve_dense(problem: BoxProblem, start: BoxState, max_iter: int) -> BoxState
             if max(violation, gap) <= 0.98 * tol:
                 return BoxState(factors.balanced(), multiplier, weight, n_iter, norm)
             imbalance = max(violation, 0.3 * tol) / max(gap, abs(norm - 1), 0.3 * tol)
-            # Changes of the penalty must stop some time, or the iteration need not converge.
             if n_iter <= _LAST_ADAPTED and n_iter % _ADAPT_EVERY == 0 and not 1 / 4 < imbalance < 4:
                 weight *= float(np.clip(np.sqrt(imbalance), 1 / 3, 3))
                 point = factors.left @ factors.right.T

@@ -13,9 +13,10 @@ from rankfill._numerics.solvers.box import BoxProblem, BoxState, relative_gap
 from rankfill._numerics.solvers.descent import FactoredLoss, descend, renew_residual
 from rankfill._numerics.solvers.factors import Factors
 from rankfill._numerics.solvers.slack import Slack
-from rankfill._numerics.solvers.spectrum import Scout, Sighting, norm_bound
+from rankfill._numerics.solvers.spectrum import SubspaceTracker, Triplets, norm_bound
 from rankfill._table import SparseBlock
 
+# The largest penalty. Beyond it, the ridge on the factors would be lost in the loss's rounding.
 _HEAVIEST = 1e12
 
 
@@ -25,7 +26,7 @@ class FactoredRoute:
     def __init__(self, problem: BoxProblem, start: BoxState | None, max_rank: int) -> None:
         cells = problem.cells
         self.problem, self.max_rank = problem, max_rank
-        self.scout = Scout(cells.n_columns)
+        self.tracker = SubspaceTracker(cells.n_columns)
         self.factors = Factors.zero(cells.n_rows, cells.n_columns)
         self.residual = cells.values.copy()
         self.multiplier = np.zeros_like(cells.values)
@@ -41,9 +42,9 @@ class FactoredRoute:
         self.norm: float | None = None
         if start is None:
             _, excess = self._excess(self._near(0.0))
-            sighting = self.scout.look(excess, self.factors)
-            self.weight = 8 / sighting.norm
-            self._grow(sighting, excess)
+            triplets = self.tracker.update(excess, self.factors)
+            self.weight = 8 / triplets.norm
+            self._grow(triplets, excess)
         else:
             self.factors, self.multiplier = start.factors, start.multiplier.copy()
             self.weight = start.weight
@@ -54,7 +55,7 @@ class FactoredRoute:
         factors = self.factors if self.norm else self.factors.balanced()
         return BoxState(factors, self.multiplier, self.weight, self.n_iter, self.norm)
 
-    def step(self, max_steps: int = 200) -> None:
+    def step(self, max_steps: int | None = None) -> None:
         """Minimise over the factors, update the multiplier, and set `norm` if that is optimal."""
         tol = self.problem.tol
         self.n_iter += 1
@@ -63,24 +64,24 @@ class FactoredRoute:
         cells, excess = self._excess(active)
         self.multiplier.fill(0.0)
         self.multiplier[active] = self.weight * excess.values
-        sighting = self.scout.look(excess, self.factors)
+        triplets = self.tracker.update(excess, self.factors)
 
         objective = self.factors.singular.sum()
         dual_value = self.problem.dual_value(cells, self.weight * excess.values)
-        norm = self.weight * sighting.norm
+        norm = self.weight * triplets.norm
         gap = relative_gap(objective, dual_value, norm)
         report("Convex program: step %d, rank %d, gap %.1e", self.n_iter, self.factors.rank, gap)
-        if max(self.violation, gap) <= tol and self._certified(excess, dual_value, sighting):
+        if max(self.violation, gap) <= tol and self._certified(excess, dual_value, triplets):
             return
         self.error = min(0.7 * self.error, max(0.3 * self.violation, gap, tol))
         violation_dominates = self.violation > max(tol, abs(norm - 1))
-        self._grow(sighting, excess)
+        self._grow(triplets, excess)
         # Raised while L-BFGS is still behind, the penalty stalls the gap.
         if violation_dominates and finished:
             self.weight = min(2.5 * self.weight, _HEAVIEST)
 
-    def _minimize(self, max_steps: int) -> tuple[Ints, bool]:
-        """Return the cells that pull at the minimum, and whether L-BFGS reached it."""
+    def _minimize(self, max_steps: int | None) -> tuple[Ints, bool]:
+        """Return the active cells at the minimum, and whether L-BFGS reached it."""
         problem, cells = self.problem, self.problem.cells
         enough = self.factors.singular.sum() * (0.06 * self.error) ** 2
         working = np.zeros(cells.values.size, dtype=bool)
@@ -89,30 +90,30 @@ class FactoredRoute:
             chosen = np.flatnonzero(working)
             part = cells.take_cells(chosen)
             offset = self.multiplier[chosen] / self.weight
-            pulling = problem.excess(part, self.residual[chosen] + offset) != 0
+            outside = problem.excess(part, self.residual[chosen] + offset) != 0
             slack = Slack.of(part, problem.delta)
             loss = FactoredLoss(part.with_values(part.values + offset), slack, self.weight)
-            descent = descend(loss, self.factors, pulling.astype(np.float64), enough, max_steps)
-            self.factors = descent.factors.balanced(1e-3 * problem.tol)
+            factors, finished = descend(loss, self.factors, 1.0 * outside, enough, max_steps)
+            self.factors = factors.balanced(1e-3 * problem.tol)
             moved = self._renew_residual()
             active = self._near(0.0)
             if working[active].all():
                 self.margin = 0.5 * float(np.clip(self.margin, moved, 4 * moved))
-                return active, descent.finished
+                return active, finished
             self.margin = max(2 * self.margin, moved)
 
-    def _certified(self, excess: SparseBlock, dual_value: float, sighting: Sighting) -> bool:
-        norm = self.weight * norm_bound(excess, self.factors.rank, self.problem.tol, sighting.norm)
+    def _certified(self, excess: SparseBlock, dual_value: float, triplets: Triplets) -> bool:
+        norm = self.weight * norm_bound(excess, self.factors.rank, self.problem.tol, triplets.norm)
         if relative_gap(self.factors.singular.sum(), dual_value, norm) > self.problem.tol:
-            self.scout.look_harder()
+            self.tracker.refine()
             return False
         self.norm = norm
         return True
 
-    def _grow(self, sighting: Sighting, excess: SparseBlock) -> None:
+    def _grow(self, triplets: Triplets, excess: SparseBlock) -> None:
         """Add components where ‖Y‖₂ > 1 shows that the rank is too low."""
         level = (1 + 0.1 * self.problem.tol) / self.weight
-        new = sighting.above(level, self.max_rank - self.factors.rank, excess)
+        new = triplets.above(level, self.max_rank - self.factors.rank, excess)
         if new.rank:
             self.factors = self.factors.joined(new)
             self._renew_residual()
