@@ -14,9 +14,8 @@ from rankfill._estimators.times import without_times
 from rankfill._table import Block
 from rankfill._table import labels as text
 from rankfill._table.kinds import Coding
-from rankfill._table.kinds.asked import AUTO, Asked
-from rankfill._table.kinds.category import CATEGORY
-from rankfill._table.kinds.ordinal import ORDINAL
+from rankfill._table.kinds.asked import Asked
+from rankfill._table.kinds.kind import AUTO, CATEGORY, ORDINAL
 from rankfill._table.limits import Limits
 from rankfill._table.numbers import is_lazy
 from rankfill._table.table import column_name
@@ -27,40 +26,26 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
     if is_lazy(X):
         from rankfill._table.distributed import collected_labels
 
-        found = collected_labels(X)
+        texts = collected_labels(X)
     else:
-        found = text.found_labels(X)
-    dtypes, names = list(X.dtypes), list(X.columns)
-    unasked = [j for j in found if text.are_bins(dtypes[j]) and asked.of_text(j) is AUTO]
-    below = np.full(len(names), np.nan) if limits is None else limits.below
-    numeric = [
-        j
-        for j, own in found.items()
-        if asked.of_text(j) is AUTO
-        and not text.is_categorical(dtypes[j])
-        and text.are_numbers(own, below[j])
-    ]
-    labels = text.in_order({j: found[j] for j in found if j not in unasked + numeric}, dtypes)
-    for j, own in labels.items():
+        texts = text.distinct_texts(X)
+    dtypes, names, labels = list(X.dtypes), list(X.columns), {}
+    for j, words in text.in_order(texts, dtypes).items():
         kind, name = asked.of_text(j), column_name(names, j)
         if kind is ORDINAL and not text.has_order(dtypes[j]):
             raise ValueError(
                 f'Column {name} of X holds text in no order, so it cannot be "ordinal". Make it an '
                 'ordered categorical or a Polars Enum, or give it the kind "category".'
             )
-        if kind is not AUTO or text.is_categorical(dtypes[j]):
-            continue
-        if date := text.date_among(own):
-            raise ValueError(
-                f"Column {name} of X holds dates or times, such as {date!r}. Drop it, turn it into "
-                'numbers, or name it as time. If they are labels, give it the kind "category".'
-            )
-        if word := text.stray_among_numbers(own):
-            raise ValueError(
-                f"Column {name} of X holds text that is mostly numbers, but has {word!r}. Turn "
-                'it into numbers with NaN for the holes, or give it the kind "category".'
-            )
-    return {j: own for j, own in labels.items() if asked.of_text(j) in (AUTO, CATEGORY, ORDINAL)}
+        if kind is not AUTO:
+            is_category = kind in (CATEGORY, ORDINAL)
+        elif text.is_categorical(dtypes[j]):
+            is_category = not text.are_bins(dtypes[j])
+        else:
+            is_category = text.are_labels(words, limits.below[j] if limits else np.nan, name)
+        if is_category:
+            labels[j] = words
+    return labels
 
 
 def like(X: Any, rows: Any, coding: Coding) -> Any:
@@ -80,7 +65,7 @@ def like_with_times(X: Any, rows: Any, coding: Coding, time: Any, is_a_feature: 
         from rankfill._table.distributed import mapped_with_parts
 
         return mapped_with_parts(
-            lambda own, part: like_with_times(part, own, coding, time, is_a_feature), rows, X
+            lambda some, part: like_with_times(part, some, coding, time, is_a_feature), rows, X
         )
     cells = without_times(time, X, is_a_feature=is_a_feature)
     if hasattr(X, "get_columns"):
@@ -161,8 +146,8 @@ def integer_columns(X: Any, d: int) -> Bools:
     """Tell which of the d columns have a type with more digits than a float."""
     if not hasattr(X, "dtypes"):
         return np.full(d, _is_long(X if hasattr(X, "dtype") else np.asarray(X)))
-    if all(isinstance(own, np.dtype) and own.kind != "O" for own in set(X.dtypes)):
-        return np.array([own.kind in "iu" and own.itemsize > 4 for own in X.dtypes])
+    if text.has_plain_types(X):
+        return np.array([dtype.kind in "iu" and dtype.itemsize > 4 for dtype in X.dtypes])
     return np.array([_is_long(column) for column in text.series_of(getattr(X, "_meta", X))])
 
 

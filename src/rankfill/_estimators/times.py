@@ -1,6 +1,7 @@
 """The option `time`: where a table's times are, and the order that they give its rows."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +16,6 @@ TIME_PARAMETER = """time : str, optional
         time, is a panel. A row's result then depends on the other rows that come with it."""
 
 
-class Stamps(NamedTuple):
-    """Each row's time, and the name of its series if there are several."""
-
-    times: Floats
-    units: Any
-
-
 def time_column(time: Any, X: Any) -> int | None:
     """Return the position of the column that `time` names, if X has it."""
     names = list(X.columns) if time is not None and hasattr(X, "columns") else []
@@ -33,12 +27,7 @@ def without_times(time: Any, X: Any, *, is_a_feature: bool) -> Any:
     if time_column(time, X) is None:
         return X
     if is_lazy(X):
-        return X.map_partitions(without_times_in, time, is_a_feature)
-    return without_times_in(X, time, is_a_feature)
-
-
-def without_times_in(X: Any, time: Any, is_a_feature: bool) -> Any:
-    """The same for a frame in memory."""
+        return X.map_partitions(partial(without_times, time, is_a_feature=is_a_feature))
     if hasattr(X, "get_columns"):
         import polars as pl
 
@@ -58,20 +47,20 @@ def timeline_of(time: Any, X: Any, n_rows: int) -> Timeline:
         hasattr(X, "iloc") and not is_lazy(X) and time in X.index.names
     )
     if time == "rows" and not named:
-        stamps = Stamps(np.arange(n_rows, dtype=np.float64), None)
+        times, units = np.arange(n_rows, dtype=np.float64), None
     elif is_lazy(X) and hasattr(X, "columns"):
         import dask
 
-        parts = dask.compute(*(dask.delayed(_stamps)(time, part) for part in X.to_delayed()))
-        times, units = zip(*parts, strict=True)
-        stamps = Stamps(np.concatenate(times), None if units[0] is None else np.concatenate(units))
+        stamps = dask.compute(*(dask.delayed(_stamps)(time, part) for part in X.to_delayed()))
+        times = np.concatenate([part[0] for part in stamps])
+        units = None if stamps[0][1] is None else np.concatenate([part[1] for part in stamps])
     else:
-        stamps = _stamps(time, X)
+        times, units = _stamps(time, X)
     import pandas as pd
 
-    codes = None if stamps.units is None else pd.factorize(stamps.units)[0]
+    codes = None if units is None else pd.factorize(units)[0]
     try:
-        return Timeline.of(stamps.times, codes, "row {} of X".format)
+        return Timeline.of(times, codes, "row {} of X".format)
     except RepeatedTimeError as error:
         raise ValueError(
             f"{error} Keep one of them or, for several series, give X an index of unit and time, "
@@ -79,7 +68,8 @@ def timeline_of(time: Any, X: Any, n_rows: int) -> Timeline:
         ) from None
 
 
-def _stamps(time: Any, X: Any) -> Stamps:
+def _stamps(time: Any, X: Any) -> tuple[Floats, Any]:
+    """Return each row's time, and the name of its series if there are several."""
     index = getattr(X, "index", None) if is_frame(X) else None
     levels = [] if index is None else [index.get_level_values(i) for i in range(index.nlevels)]
     names = [level.name for level in levels]
@@ -98,11 +88,8 @@ def _stamps(time: Any, X: Any) -> Stamps:
         )
     if len(levels) > 1:
         raise ValueError("The index of X has over two levels. Give it two: the unit and the time.")
-    times = as_numbers(cells)
-    return Stamps(
-        _of_text(cells) if times is None else times,
-        np.asarray(levels[0], object) if levels else None,
-    )
+    times, units = as_numbers(cells), np.asarray(levels[0], object) if levels else None
+    return _of_text(cells) if times is None else times, units
 
 
 def _of_text(cells: Any) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 from rankfill._base.types import Floats
 from rankfill._files.names import NameIndex, quoted
 from rankfill._files.options import ReadOptions
-from rankfill._table.kinds.asked import NAMED
+from rankfill._table.kinds.kind import NAMED
 from rankfill._table.parser import TextColumn, with_either_mark
 
 _RANGE = re.compile(r"\(?([^,:]*?)(?:\.\.|[,:])([^,:]*?)\)?")

@@ -20,5 +20,4 @@ def look_like_codes(values: Floats) -> Bools:
     distinct, places = np.unique(values, return_inverse=True)
     # A value may have been stored in single precision.
     texts = (f"{value:.12g}" if value % 1 == 0 else f"{value:.7g}" for value in distinct.tolist())
-    found: Bools = np.array([bool(_CODE.fullmatch(text)) for text in texts], bool)[places]
-    return found
+    return np.array([bool(_CODE.fullmatch(text)) for text in texts], bool)[places]

@@ -10,6 +10,7 @@ from rankfill._kernels.cells import link_columns
 from rankfill._table.blocks import Block
 from rankfill._table.table import Observed
 
+# With fewer cells, a column's standard deviation is uncertain by a quarter or more.
 _THIN = 10
 
 

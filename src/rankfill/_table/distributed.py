@@ -15,13 +15,15 @@ from rankfill._base.types import Bools, Floats, Ints
 from rankfill._kernels import threads
 from rankfill._table import Block, Observed
 from rankfill._table.inputs import check_absent, check_shape, in_blocks
-from rankfill._table.labels import Labels, found_labels
+from rankfill._table.labels import Labels, distinct_texts
 from rankfill._table.limits import Limits
 from rankfill._table.numbers import dense_cells, sparse_numbers, unwrapped
 from rankfill._table.table import Result, combine
 from rankfill._table.timeline import Timeline, Window
 
+# The sums that one task adds: more take more of a worker's memory, and fewer take more tasks.
 _FAN_IN = 4
+# A part's window in time may hold so many parts' worth of rows, which bounds a worker's memory.
 _MOST_OVERLAP = 4
 
 Step = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -99,8 +101,8 @@ class Distributed(Observed):
     def windows(self, timeline: Timeline, reach: int, unit: float) -> list[Window]:
         places = np.split(np.argsort(timeline.order), np.cumsum(self.sizes)[:-1])
         windows = []
-        for own in places:
-            windows.append(timeline.around(np.sort(own), reach, unit))
+        for of_part in places:
+            windows.append(timeline.around(np.sort(of_part), reach, unit))
             if windows[-1].rows.size > _MOST_OVERLAP * (max(self.sizes) + reach):
                 raise ValueError(
                     "The parts of X are far from time order, so each would need most of the "
@@ -122,7 +124,7 @@ class Distributed(Observed):
         for window, size in zip(windows, self.sizes, strict=True):
             rising = np.sort(window.rows)
             by_part = np.split(rising, np.searchsorted(rising, firsts[1:-1]))
-            pieces = [parts[i][own - firsts[i]] for i, own in enumerate(by_part) if own.size]
+            pieces = [parts[i][some - firsts[i]] for i, some in enumerate(by_part) if some.size]
             result = shared(*window, *pieces)
             results.append(da.from_delayed(result, (size, *shape), meta=np.empty((0, *shape))))
         return da.concatenate(results)
@@ -149,9 +151,9 @@ def collected_labels(X: Any) -> dict[int, set[str]]:
     if all(dtype.kind != "O" and "string" not in str(dtype) for dtype in X.dtypes):
         return {}
     labels: dict[int, set[str]] = {}
-    for found in dask.compute(*map(dask.delayed(found_labels), X.to_delayed())):
-        for j, own in found.items():
-            labels.setdefault(j, set()).update(own)
+    for texts in dask.compute(*map(dask.delayed(distinct_texts), X.to_delayed())):
+        for j, words in texts.items():
+            labels.setdefault(j, set()).update(words)
     return labels
 
 
@@ -205,7 +207,7 @@ def _on_window(
     args: Any,
     rows: Ints,
     steps: Floats,
-    own: Bools,
+    kept: Bools,
     *pieces: Floats,
 ) -> Floats:
     """The pieces hold the window's rows in the order of the table, and so does the result."""
@@ -213,7 +215,8 @@ def _on_window(
         return np.empty((0, *shape))
     with threads(1):
         ordered = np.concatenate(pieces)[np.argsort(np.argsort(rows))]
-        return function(ordered, Window(rows, steps.copy(), own), *args)[own][np.argsort(rows[own])]
+        result = function(ordered, Window(rows, steps.copy(), kept), *args)
+        return result[kept][np.argsort(rows[kept])]
 
 
 def _count_rows(part: Any) -> int:

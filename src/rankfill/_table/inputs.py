@@ -21,6 +21,7 @@ from rankfill._table.table import InMemory, Observed, column_name
 _DENSE_SHARE = 0.1
 # A dense table up to this many cells is converted once; a larger one on each pass.
 _KEPT_CELLS = 2**22
+# A block of this size, 1 MiB of floats, stays in the processor's cache.
 _BLOCK_CELLS = 2**17
 
 

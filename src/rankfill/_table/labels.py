@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -50,29 +51,29 @@ def are_bins(dtype: Any) -> bool:
     return any(type(label).__name__ == "Interval" for label in declared_labels(dtype)[:1])
 
 
-def found_labels(frame: Any) -> dict[int, set[str]]:
-    """Return the labels of the columns that hold text and nothing else."""
+def has_plain_types(frame: Any, kinds: str = "fiubcmM") -> bool:
+    """Tell whether all of a frame's columns are NumPy arrays of these kinds."""
+    return all(isinstance(dtype, np.dtype) and dtype.kind in kinds for dtype in set(frame.dtypes))
+
+
+def distinct_texts(frame: Any) -> dict[int, set[str]]:
+    """Return the different texts of each column that holds text and nothing else."""
     import pandas as pd
 
-    found = {}
-    if all(isinstance(kind, np.dtype) and kind.kind != "O" for kind in set(frame.dtypes)):
-        return {}
-    for j, column in enumerate(series_of(frame)):
-        cells = cells_of(column)
-        if (
-            cells.dtype.kind in "OU"
-            and pd.api.types.infer_dtype(cells[~pd.isna(cells)]) == "string"
-        ):
-            found[j] = {label for label in pd.factorize(cells)[1] if label.strip()}
-    return found
+    texts = {}
+    for j, cells in enumerate(map(cells_of, [] if has_plain_types(frame) else series_of(frame))):
+        may_be_text = cells.dtype.kind in "OU"
+        if may_be_text and pd.api.types.infer_dtype(cells[~pd.isna(cells)]) == "string":
+            texts[j] = {label for label in pd.factorize(cells)[1] if label.strip()}
+    return texts
 
 
-def in_order(found: dict[int, set[str]], dtypes: Sequence[Any]) -> Labels:
+def in_order(texts: dict[int, set[str]], dtypes: Sequence[Any]) -> Labels:
     """Put labels in the order of their categorical type, or else sort them."""
     labels = {}
-    for j, own in sorted(found.items()):
+    for j, words in sorted(texts.items()):
         declared = {str(label): place for place, label in enumerate(declared_labels(dtypes[j]))}
-        labels[j] = sorted(map(str, own), key=lambda label: (declared.get(label, 0), label))
+        labels[j] = sorted(map(str, words), key=lambda label: (declared.get(label, 0), label))
     return labels
 
 
@@ -107,32 +108,31 @@ def has_order(dtype: Any) -> bool:
     return type(dtype).__name__ == "Enum" or bool(getattr(dtype, "ordered", False))
 
 
-def are_numbers(texts: Collection[str], limit: float) -> bool:
-    """Tell whether a column with these different texts is numeric. ND is below `limit`.
+def are_labels(texts: list[str], limit: float, name: str) -> bool:
+    """Tell whether a column's different texts are labels or numbers, or refuse them as neither.
 
-    It is if it has only numbers, limits and holes, and either a limit or many numbers.
+    They are numbers if they have no other word, and a limit or many numerals. ND is below `limit`.
     """
-    column = TextColumn.of(list(texts))
+    if date := date_among(texts):
+        raise ValueError(
+            f"Column {name} of X holds dates or times, such as {date!r}. Drop it, turn it into "
+            'numbers, or name it as time. If they are labels, give it the kind "category".'
+        )
+    column = TextColumn.of(texts)
     parsed = parse(column, proven_decimal([column]) or ".", Holes(), limit)
     # Numbers with the other mark are refused when the cells are read.
-    if parsed.has_limits_as_labels or not all(map(is_number, parsed.strays.values())):
-        return False
+    word = next(filterfalse(is_number, parsed.strays.values()), None)
     # Among a few answers such as "<1" and "2", "None" is one more.
-    has_limits = parsed.sides is not None and "None" not in texts
-    return has_limits or (_are_mostly_numbers(texts) and not column.first_code())
-
-
-def stray_among_numbers(labels: list[str]) -> str | None:
-    """Return a word, or a code such as 007, if the other labels are mostly numbers."""
-    if not _are_mostly_numbers(labels):
-        return None
-    column = TextColumn.of(labels)
-    strays = parse(column, ".", Holes(), np.nan).strays.values()
-    return next((text for text in strays if not is_number(text)), column.first_code())
-
-
-def _are_mostly_numbers(texts: Collection[str]) -> bool:
-    return sum(is_number(text.strip()) for text in texts) > max(len(texts) / 2, _MOST_NUMERALS)
+    if parsed.sides is not None and not (word or parsed.has_limits_as_labels or "None" in texts):
+        return False
+    if sum(map(is_number, column.cells())) <= max(len(texts) / 2, _MOST_NUMERALS):
+        return True
+    if word := word or column.first_code():
+        raise ValueError(
+            f"Column {name} of X holds text that is mostly numbers, but has {word!r}. Turn it into "
+            'numbers with NaN for the holes, or give it the kind "category".'
+        )
+    return False
 
 
 def coded(cells: NDArray[Any], labels: list[str], name: str) -> Floats:
@@ -145,9 +145,9 @@ def coded(cells: NDArray[Any], labels: list[str], name: str) -> Floats:
     places, distinct = pd.factorize(cells)
     codes = pd.Index(labels, dtype=object).get_indexer(distinct.astype(object)).astype(np.float64)
     if (others := np.flatnonzero(codes < 0)).size:
-        found, firsts = np.unique(places, return_index=True)
+        seen, firsts = np.unique(places, return_index=True)
         are_blank = np.array([not str(label).strip() for label in distinct[others]])
-        codes[others] = np.where(are_blank, np.nan, -1 - firsts[found >= 0][others])
+        codes[others] = np.where(are_blank, np.nan, -1 - firsts[seen >= 0][others])
         if not isinstance(labels, OpenLabels):
             warn_of_unseen(distinct[others[~are_blank]].tolist(), name)
     known: Floats = np.append(codes, np.nan)[places]

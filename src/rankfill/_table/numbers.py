@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._base.warn import warn
-from rankfill._table.labels import Labels, cells_of, coded, series_of
+from rankfill._table.labels import Labels, cells_of, coded, has_plain_types, series_of
 from rankfill._table.limits import Limits
 from rankfill._table.parser import (
     Holes,
@@ -49,7 +49,7 @@ def dense_cells(
     A frame's columns that have `labels` may hold any text.
     """
     labels = labels or {}
-    if not is_frame(table) or (not labels and _holds_plain_numbers(table)):
+    if not is_frame(table) or (not labels and has_plain_types(table, "fiu")):
         return dense_numbers(table), None
     names, numbers, texts = list(table.columns), np.empty(table.shape, order="F"), {}
     for j, column in enumerate(series_of(table)):
@@ -96,7 +96,7 @@ def _parsed(column: TextColumn, decimal: str | None, limit: float, name: str) ->
 
 def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
     """Return a real array with NaN in the holes. Numeric arrays are not copied."""
-    if is_frame(table) and not _holds_plain_numbers(table):
+    if is_frame(table) and not has_plain_types(table, "fiu"):
         names, numbers = list(table.columns), np.empty(table.shape, order="F")
         for j, column in enumerate(series_of(table)):
             numbers[:, j] = _column_numbers(column.to_numpy(), label, column_name(names, j))
@@ -141,10 +141,6 @@ def sparse_numbers(matrix: Any, names: Sequence[Any] | None, absent: str) -> Any
             'holes. If they mean zero, as after one-hot encoding, pass absent="zero".',
         )
     return compressed
-
-
-def _holds_plain_numbers(frame: Any) -> bool:
-    return all(isinstance(kind, np.dtype) and kind.kind in "fiu" for kind in set(frame.dtypes))
 
 
 def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Groups of columns that are seldom or never observed together."""
+"""Weakly overlapping blocks: groups of columns that are seldom or never observed together."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,8 +11,9 @@ from rankfill._table import Block, Observed, uniform_hash
 
 # Each column is compared with up to this many others, in an array of at most so many numbers.
 _FIRST_ANCHORS, _ANCHORS, _MOST_NUMBERS = 32, 256, 2**21
-# Two columns are apart if they share under this part of the rows that chance would give them.
+# Two columns overlap weakly if they share under this part of the rows that chance gives them.
 _SELDOM = 0.25
+# The groups that a message lists.
 _MOST_NAMED = 4
 # Fewer rows than this tie not even one component.
 _FEWEST_ROWS = 3
@@ -42,7 +43,7 @@ class Overlap:
         return steps
 
     def groups(self) -> list[Ints]:
-        """Return sets of columns, each of which is apart from all the others."""
+        """Return sets of columns, each of which overlaps weakly with all the others."""
         left, sizes, leaders = self.apart.any(axis=1), np.bincount(self.classes), []
         while left.any():
             leaders.append(int(np.argmax(np.where(left, self.apart @ sizes, -1))))
@@ -53,7 +54,7 @@ class Overlap:
         return [np.flatnonzero(row[self.classes]) for row in members]
 
     def n_shared(self) -> int:
-        """Return the fewest columns that tie a class to those from which it is apart."""
+        """Return the fewest columns that tie a class to those that it overlaps weakly."""
         sizes, fewest = np.bincount(self.classes), self.classes.size
         placed = np.zeros(sizes.size, bool)
         for current, partners in self.order():

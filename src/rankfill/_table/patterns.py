@@ -8,20 +8,19 @@ from scipy import sparse
 
 from rankfill._base.types import Floats, Ints
 from rankfill._table import Block, observe
-from rankfill._table.labels import found_labels, in_order
+from rankfill._table.labels import distinct_texts, in_order
 from rankfill._table.numbers import is_frame
 
 
 def observed_pattern(X: Any) -> Any:
     """A CSR array of shape (n, d) that stores True at each observed cell of `X`."""
-    labels = in_order(found_labels(X), list(X.dtypes)) if is_frame(X) else None
+    labels = in_order(distinct_texts(X), list(X.dtypes)) if is_frame(X) else None
     return sparse.vstack(observe(X, labels=labels).sum(_block_pattern), format="csr")
 
 
 def _block_pattern(block: Block) -> list[Any]:
     cells = block.to_sparse()
-    stored = (np.ones(len(cells.columns), bool), cells.columns, cells.starts)
-    return [sparse.csr_array(stored, shape=(block.n_rows, block.n_columns))]
+    return [cells.to_csr(cells.mask).astype(bool)]
 
 
 def missing_shares(pattern: Any, most_rows: int, most_columns: int) -> Floats:

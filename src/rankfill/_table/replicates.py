@@ -21,11 +21,15 @@ _MOST_ROWS = 20_000
 # So many rows are tried first. The more rows the search would have to compare, the more of these
 # must have a replicate for it to go on.
 _PROBES, _ROWS_PER_FIND, _MOST_FINDS = 128, 300, 12
+# A set of replicates shows its gap only if it has fewer rows than this.
 _NEIGHBOURS = 32
+# A row is compared on about so many cells, and a batch of probes holds at most so many.
 _CELLS_PER_ROW, _BATCH_CELLS = 256, 2**21
 # Squared distances are means over the shared cells, which makes that of unrelated rows 2.
 _UNRELATED = 2.0
+# The least ratio of two neighbours' squared distances that counts as a gap.
 _WIDE_GAP = 3.0
+# The false discovery rate among the rows that are said to have replicates.
 _FALSE_DISCOVERIES = 0.01
 # The shares of a row's cells that a neighbour, and a replicate, must have too.
 _COMPARABLE, _ALIKE = 0.1, 0.25
@@ -74,16 +78,16 @@ def find_replicates(table: Observed, counts: Floats, spreads: Floats) -> Groups:
     n = table.n_rows
     if not (3 <= n <= _MOST_ROWS and counts.size):
         return Groups()
-    luck = uniform_hash(0, "compared columns", np.arange(counts.size))
-    chosen = luck < _CELLS_PER_ROW * n / counts.sum()
+    lots = uniform_hash(0, "compared columns", np.arange(counts.size))
+    chosen = lots < _CELLS_PER_ROW * n / counts.sum()
     table = table.apply(_compared, chosen, spreads[chosen])
     order = np.argsort(uniform_hash(0, "probes", np.arange(n)))
     probes = _probes(table, order[:_PROBES])
     nearest = table.sum(_nearest, probes)
     dimension = _dimension(nearest.distances)
-    surprises = _surprises(probes, nearest, dimension)
-    least = _least_surprise(surprises.max(axis=1), n)
-    pairs = [_pairs(probes, nearest, surprises >= least)]
+    significances = _significances(probes, nearest, dimension)
+    least = _threshold(significances.max(axis=1), n)
+    pairs = [_pairs(probes, nearest, significances >= least)]
     if np.unique(pairs[0][0]).size < min(n / _ROWS_PER_FIND, _MOST_FINDS):
         return Groups()
     rest, size = order[_PROBES:], np.clip(_BATCH_CELLS // chosen.sum(), _PROBES, 512)
@@ -91,14 +95,14 @@ def find_replicates(table: Observed, counts: Floats, spreads: Floats) -> Groups:
         # A last few rows alone would not show how common their values are.
         probes = _probes(table, rows if rows.size >= _PROBES else order[-_PROBES:])
         nearest = table.sum(_nearest, probes)
-        pairs.append(_pairs(probes, nearest, _surprises(probes, nearest, dimension) >= least))
-    found = np.hstack(pairs)
-    rows, others = found[:2].astype(np.intp)
+        pairs.append(_pairs(probes, nearest, _significances(probes, nearest, dimension) >= least))
+    matches = np.hstack(pairs)
+    rows, others = matches[:2].astype(np.intp)
     # An outlier is nearest to some replicates, but is not one of them.
     mutual = np.isin(rows * n + others, others * n + rows)
     if not mutual.any():
         return Groups()
-    overlaps = np.bincount(rows, found[2], n) / np.bincount(rows, minlength=n).clip(min=1)
+    overlaps = np.bincount(rows, matches[2], n) / np.bincount(rows, minlength=n).clip(min=1)
     return Groups(None, joined(rows[mutual], others[mutual], n), overlaps)
 
 
@@ -129,8 +133,8 @@ def _nearest(block: Block, probes: _Probes) -> _Nearest:
     shared, squares = block.times(block.mask, mask), block.times(block.mask, values**2)
     squares += block.times(block.values**2, mask)
     squares += block.times(block.values, -2 * values)
-    own = np.isin(block.rows, probes.rows)
-    selves = np.flatnonzero(own), np.searchsorted(probes.rows, block.rows[own])
+    is_probe = np.isin(block.rows, probes.rows)
+    selves = np.flatnonzero(is_probe), np.searchsorted(probes.rows, block.rows[is_probe])
     squares[selves], shared[selves] = np.inf, block.n_columns
     least = np.maximum(_COMPARABLE * counts, min(3, block.n_columns))
     count = min(_NEIGHBOURS, block.n_rows)
@@ -152,7 +156,7 @@ def _dimension(distances: Floats) -> float:
     return float(2 * np.log(2) / max(np.median(growth), 1e-9))
 
 
-def _surprises(probes: _Probes, nearest: _Nearest, dimension: float) -> Floats:
+def _significances(probes: _Probes, nearest: _Nearest, dimension: float) -> Floats:
     """Return −ln of the chance of the gap after each neighbour, or 0 if it is not wide."""
     shared, further = nearest.shared[:, :-1], nearest.distances[:, 1:]
     # Equal values may be half a step apart, so in a narrow table of few values they are no sign.
@@ -164,16 +168,16 @@ def _surprises(probes: _Probes, nearest: _Nearest, dimension: float) -> Floats:
     return np.where((gaps > _WIDE_GAP) & np.isfinite(further), np.minimum(from_gap, from_cells), 0)
 
 
-def _least_surprise(surprises: Floats, n_rows: int) -> float:
+def _threshold(significances: Floats, n_rows: int) -> float:
     """Apply Benjamini and Hochberg's rule: the more rows show a gap, the less each must prove."""
-    shares = np.arange(surprises.size) / surprises.size + 0.1 / n_rows
+    shares = np.arange(significances.size) / significances.size + 0.1 / n_rows
     needed = -np.log(_FALSE_DISCOVERIES * shares)
-    return float(needed[np.sort(surprises)[::-1] >= needed].min(initial=needed[0]))
+    return float(needed[np.sort(significances)[::-1] >= needed].min(initial=needed[0]))
 
 
-def _pairs(probes: _Probes, nearest: _Nearest, telling: Bools) -> Floats:
-    """Return (3, pairs) a probe, a row before its first telling gap, and their overlap."""
-    count = np.where(telling.any(axis=1), telling.argmax(axis=1) + 1, 0)
+def _pairs(probes: _Probes, nearest: _Nearest, significant: Bools) -> Floats:
+    """Return (3, pairs) a probe, a row before its first significant gap, and their overlap."""
+    count = np.where(significant.any(axis=1), significant.argmax(axis=1) + 1, 0)
     inside = np.arange(nearest.rows.shape[1]) < count[:, None]
     probe, place = np.nonzero(inside & (nearest.shared > 0))
     overlaps = nearest.shared[probe, place] / probes.mask.sum(axis=1)[probe]

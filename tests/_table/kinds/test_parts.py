@@ -13,7 +13,7 @@ from rankfill._table import DenseBlock, observe
 from rankfill._table.kinds import Category, Transforms
 from rankfill._table.kinds.asked import asked_kinds
 from rankfill._table.kinds.describe import describe
-from rankfill._table.kinds.normal import shift_that_keeps_mean
+from rankfill._table.kinds.support import shift_that_keeps_mean
 
 FIRST = np.zeros(1, np.intp)
 
@@ -26,8 +26,8 @@ def test_a_scales_mean_is_that_of_quadrature(side, middle, spread):
     def back(z):
         return scales.back(np.array([z]), FIRST)[0]
 
-    law = stats.norm(middle, spread)
-    expected = integrate.quad(lambda z: back(z) * law.pdf(z), *law.ppf([1e-12, 1 - 1e-12]))[0]
+    normal = stats.norm(middle, spread)
+    expected = integrate.quad(lambda z: back(z) * normal.pdf(z), *normal.ppf([1e-12, 1 - 1e-12]))[0]
     assert_allclose(
         scales.means(np.array([middle], float), FIRST, np.array([spread])), expected, 1e-6
     )
@@ -43,7 +43,7 @@ def test_a_logarithms_mean_is_the_lognormal_one():
 def test_shifted_draws_keep_their_mean_when_they_are_cut_off():
     means, low, high = np.array([0.3, 1, 1.9]), np.zeros(3), np.array([np.inf, 5, 2])
     normal = stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)[:, None]
-    draws = np.clip(means + shift_that_keeps_mean(means, low, high) + normal, low, high)
+    draws = np.clip(means + shift_that_keeps_mean(low - means, high - means) + normal, low, high)
     assert_allclose(draws.mean(axis=0), means, atol=1e-3)
 
 

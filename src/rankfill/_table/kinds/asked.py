@@ -8,17 +8,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._base.options import by_position
-from rankfill._table.kinds.bounded import bounded
-from rankfill._table.kinds.category import CATEGORY
-from rankfill._table.kinds.count import COUNT
-from rankfill._table.kinds.kind import Kind
-from rankfill._table.kinds.log import LOG
-from rankfill._table.kinds.ordinal import ORDINAL
-from rankfill._table.kinds.positive import POSITIVE
-from rankfill._table.kinds.real import REAL
-
-AUTO = Kind("auto")
-NAMED = {kind.name: kind for kind in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY)}
+from rankfill._table.kinds.kind import AUTO, NAMED, Kind, bounded
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from typing import Annotated, Self
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._table.kinds.kind import Kind
+from rankfill._table.kinds.kind import CATEGORY as CATEGORY
 
-CATEGORY = Kind("category", has_levels=True)
 POOL = "(other)"
 
 # A label is rare with fewer cells than this; in a small table, with only one.
 _ENOUGH_CELLS, _ROWS_PER_CELL = 5, 20
+# Each class adds a working column, so this bounds the width that one category gives a table.
 _MOST_CLASSES = 256
 
 

@@ -120,7 +120,9 @@ class Coding:
     @property
     def labels_to_read(self) -> Labels:
         """The `labels`, with those lists marked that leave rare labels out."""
-        return {j: OpenLabels(own) if self.have_pools[j] else own for j, own in self.labels.items()}
+        return self.labels | {
+            j: OpenLabels(self.labels[j]) for j in self.labels if self.have_pools[j]
+        }
 
     def anonymized(self) -> Self:
         """Forget the pooled labels, since one that is rare may be a person's name."""
@@ -253,9 +255,9 @@ class Coding:
         levels, end = self.support.levels, 0
         starts, pool_starts = np.zeros(levels.values.size), np.zeros(self.columns.size)
         for category in self.categories:
-            own = end + category.classes * category.contrasts.shape[1]
-            starts[levels.span(category.column)] = own[: own.size - category.has_pool]
-            pool_starts[category.column] = own[-1]
+            by_label = end + category.classes * category.contrasts.shape[1]
+            starts[levels.span(category.column)] = by_label[: by_label.size - category.has_pool]
+            pool_starts[category.column] = by_label[-1]
             end += category.contrasts.size
         table = np.concatenate([category.contrasts.ravel() for category in self.categories])
         return starts, pool_starts, table

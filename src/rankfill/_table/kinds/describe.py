@@ -1,21 +1,17 @@
 """Settle each column's kind, from what was asked and from the cells."""
 
 from dataclasses import dataclass, replace
-from typing import NoReturn
 
 import numpy as np
 
 from rankfill._base.types import Bools, Ints
 from rankfill._table import ColumnSummary, Observed
 from rankfill._table.columns import summarize_block
-from rankfill._table.kinds import auto
-from rankfill._table.kinds.asked import AUTO, Asked
-from rankfill._table.kinds.category import CATEGORY, Category, are_ids
+from rankfill._table.kinds.asked import Asked
+from rankfill._table.kinds.category import Category, are_ids
 from rankfill._table.kinds.coding import Coding
-from rankfill._table.kinds.kind import Cells, Kind
+from rankfill._table.kinds.kind import AUTO, CATEGORY, ORDINAL, REAL, Kind, guessed_kinds
 from rankfill._table.kinds.levels import MOST_LEVELS, Census, census, whole_values
-from rankfill._table.kinds.ordinal import ORDINAL
-from rankfill._table.kinds.real import REAL
 from rankfill._table.kinds.scales import Transforms
 from rankfill._table.kinds.support import Support
 
@@ -40,36 +36,40 @@ def describe(
 ) -> Described:
     """Check the columns against their kinds. Without `guess`, the numbers left to us are real."""
     summary, whole = table.sum(summarize_block), whole_values(table)
-    cells = Cells(summary.count, summary.low, summary.high, whole.are_whole)
     kinds, d = _by_kind(table, asked), table.n_columns
     left = kinds.pop(AUTO, np.zeros(d, bool))
-    guessed = auto.taken_for(cells, whole.are_few(summary.count)) if guess else {REAL: left}
+    guessed = guessed_kinds(summary, whole.are_few(summary.count)) if guess else {REAL: left}
     names, support = np.full(d, REAL.name, object), Support.unbounded(d)
     may_rescale, is_log, listed = np.zeros((3, d), bool)
     for kind, chosen in [*kinds.items(), *((k, some & left) for k, some in guessed.items())]:
         if kind.has_levels:
             chosen = chosen & (summary.count > 0)
-        own = cells.take(chosen)
-        for j in np.flatnonzero(chosen)[kind.refuses(own)]:
-            _refuse(table, kind, cells, int(j))
-        low, high, floor = kind.bounds(own)
-        support.low[chosen], support.high[chosen] = low, high
-        support.floor[chosen], support.rounded[chosen] = np.maximum(floor, low), kind.is_rounded
+        for j in np.flatnonzero(chosen & kind.refuses(summary, whole.are_whole)).tolist():
+            fractions = " and not all whole" * bool(kind.is_rounded and not whole.are_whole[j])
+            raise ValueError(
+                f"Column {table.name(j)} cannot have the kind given, whose values are {kind.rule}: "
+                f"its own are from {summary.low[j]:g} to {summary.high[j]:g}{fractions}. Correct "
+                "those cells, make them holes, or give the column another kind."
+            )
+        ends = support.low, support.high, support.floor
+        for end, bound in zip(ends, kind.bounds(summary), strict=True):
+            np.copyto(end, bound, where=chosen)
         names[chosen], may_rescale[chosen] = kind.name, kind.may_rescale
         is_log[chosen], listed[chosen] = kind.is_logarithm, kind.has_levels
+        support.rounded[chosen] = kind.is_rounded
 
-    found = whole.census_of(listed & left)
+    tally = whole.census_of(listed & left)
     if (listed & ~left).any():
-        found += table.sum(census, listed & ~left)
-    for j in np.flatnonzero(np.bincount(found.levels.columns, minlength=d) > _MOST_STEPS):
+        tally += table.sum(census, listed & ~left)
+    for j in np.flatnonzero(np.bincount(tally.levels.columns, minlength=d) > _MOST_STEPS).tolist():
         if names[j] == ORDINAL.name:
             raise ValueError(
-                f"Column {table.name(int(j))} has over {_MOST_STEPS:,} different values, which are "
+                f"Column {table.name(j)} has over {_MOST_STEPS:,} different values, which are "
                 'too many for the kind "ordinal". Use "count" or a range.'
             )
     labelled = np.flatnonzero(names == CATEGORY.name).tolist()
-    categories = [_category(table, found, j, (kept or {}).get(j)) for j in labelled]
-    support = replace(support, levels=found.levels)
+    categories = [_category(table, tally, j, (kept or {}).get(j)) for j in labelled]
+    support = replace(support, levels=tally.levels)
     coding = Coding(
         names.tolist(), Transforms.logarithms(is_log), support, categories, table.labels
     )
@@ -90,24 +90,15 @@ def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:
     return kinds
 
 
-def _refuse(table: Observed, kind: Kind, cells: Cells, j: int) -> NoReturn:
-    fractions = " and not all whole" * bool(kind.is_rounded and not cells.are_whole[j])
-    raise ValueError(
-        f"Column {table.name(j)} cannot have the kind given, whose values are {kind.rule}: its "
-        f"own are from {cells.low[j]:g} to {cells.high[j]:g}{fractions}. Correct those cells, "
-        "make them holes, or give the column another kind."
-    )
-
-
-def _category(table: Observed, found: Census, j: int, kept: Ints | None) -> Category:
-    counts = found.counts[found.levels.span(j)]
+def _category(table: Observed, tally: Census, j: int, kept: Ints | None) -> Category:
+    counts = tally.counts[tally.levels.span(j)]
     if counts.size > MOST_LEVELS or are_ids(counts):
         raise ValueError(
             f"Column {table.name(j)} holds ids or free text, and is no category: it has "
             f"{'over ' * (counts.size > MOST_LEVELS)}{min(counts.size, MOST_LEVELS):,} different "
             "labels, and most cells have a rare one. Drop the column, or group its labels."
         )
-    if np.abs(found.levels.values[found.levels.span(j)]).max() >= 2**53:
+    if np.abs(tally.levels.values[tally.levels.span(j)]).max() >= 2**53:
         raise ValueError(
             f"Column {table.name(j)} has labels with more digits than a float holds, so some may "
             "have run together. Give them as text."

@@ -9,7 +9,9 @@ import numpy as np
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._table import Block, Observed
 
+# Up to so many whole values are steps on a scale, such as ratings or months.
 FEW = 12
+# This bounds the memory that a column of ids takes before it is refused.
 MOST_LEVELS = 100_000
 
 

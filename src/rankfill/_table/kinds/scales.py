@@ -12,8 +12,7 @@ from scipy import special
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._table import Block
-from rankfill._table.kinds.cellwise import replaced
-from rankfill._table.kinds.normal import positive_part
+from rankfill._table.kinds.cellwise import positive_part, replaced
 
 AnyBlock = TypeVar("AnyBlock", bound=Block)
 

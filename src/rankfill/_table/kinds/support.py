@@ -7,9 +7,8 @@ from typing import Annotated, Self
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._table.kinds.cellwise import replaced
+from rankfill._table.kinds.cellwise import positive_part, replaced
 from rankfill._table.kinds.levels import Levels
-from rankfill._table.kinds.normal import shift_that_keeps_mean
 
 # A bound that is more standard deviations away than this cuts off nothing.
 _OUT_OF_REACH = 4.0
@@ -73,8 +72,8 @@ class Support:
         near = np.minimum(means - self.low, self.high - means) < _OUT_OF_REACH * spreads
 
         def shift(_: Floats, j: Ints, mean: Floats, spread: Floats) -> Floats:
-            ends = ((end[j] - mean) / spread for end in (self.low, self.high))
-            return spread * shift_that_keeps_mean(0 * mean, *ends)
+            low, high = (self.low[j] - mean) / spread, (self.high[j] - mean) / spread
+            return spread * shift_that_keeps_mean(low, high)
 
         zeros, columns = np.zeros(means.shape), np.arange(self.low.size)
         return replaced(chosen & near & (spreads > 0), shift, zeros, columns, means, spreads)
@@ -92,3 +91,16 @@ class Support:
         below[listed], above[listed] = self.levels.around(values[listed], j[listed])
         with np.errstate(invalid="ignore"):
             return np.where(values - below > threshold * (above - below), above, below)
+
+
+def shift_that_keeps_mean(low: Floats, high: Floats) -> Floats:
+    """Return t such that t + Z, clipped to `low` and `high`, has mean 0, for a standard normal Z.
+
+    Bisection finds it within ±3, so that a draw is never certain.
+    """
+    below, above = np.full(low.shape, -3.0), np.full(low.shape, 3.0)
+    for _ in range(18):
+        shift: Floats = (below + above) / 2
+        is_high = shift + positive_part(low - shift) - positive_part(shift - high) > 0
+        below, above = np.where(is_high, below, shift), np.where(is_high, shift, above)
+    return shift
