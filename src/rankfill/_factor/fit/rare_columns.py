@@ -12,12 +12,14 @@ import numpy as np
 from rankfill._base.types import Bools, Floats
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
+from rankfill._numerics.ridge import RidgePath
 from rankfill._table import Block, Observed, stack
 
 # A column is rare if it has under this share of the fullest's rows, and few for each weight.
 _RARE_SHARE, _ROWS_PER_WEIGHT = 0.5, 6
 # Rare columns have a component of their own if they measure it this many times better.
 _BETTER_MEASURED = 10.0
+# The slopes have a prior variance of 1, so these are noise variances: from exact to overwhelming.
 _RIDGES = np.geomspace(1e-9, 1e2, 23)
 
 
@@ -73,11 +75,8 @@ def _scores_without(block: Block, model: FactorModel, rare: Bools) -> list[tuple
 def _ridge(features: Floats, targets: Floats, is_centred: bool) -> tuple[Floats, Floats]:
     """Return slopes and intercepts, at the shrinkage with the least leave-one-out error."""
     middle, level = features.mean(axis=0) * is_centred, targets.mean(axis=0) * is_centred
-    left, sizes, right = np.linalg.svd(features - middle, full_matrices=False)
-    products, errors = left.T @ (targets - level), []
-    for ridge in _RIDGES:
-        kept = left * (sizes**2 / (sizes**2 + ridge))
-        rest = 1 - is_centred / len(left) - (kept * left).sum(axis=1, keepdims=True)
-        errors.append(np.sum(((targets - level - kept @ products) / np.maximum(rest, 1e-12)) ** 2))
-    slopes = (right.T * (sizes / (sizes**2 + _RIDGES[np.argmin(errors)]))) @ products
+    features, targets = features - middle, targets - level
+    path = RidgePath.of_rows(features, targets)
+    errors = path.leave_one_out_errors(_RIDGES, features, targets, is_centred=is_centred)
+    slopes = path.slopes(_RIDGES[errors.argmin()])
     return slopes, level - middle @ slopes

@@ -10,31 +10,35 @@ from rankfill._kernels import packed
 from rankfill._numerics.solvers.box import BoxProblem
 from rankfill._numerics.solvers.factors import Factors
 from rankfill._numerics.solvers.sdp_factored import FactoredRoute
-from rankfill._table import Block, Observed, uniform_hash
-from rankfill._table.sampling import row_sample
+from rankfill._table import Block, Observed
+from rankfill._table.sampling import QUICK, are_sampled, row_budget, row_sample
 
+# The noise is not yet known. A narrow box shrinks Z little, and the rank keeps the noise out.
 _DELTA = 0.03
+# The start needs only the subspace, which shows long before the program is solved.
 _OUTER_STEPS, _INNER_STEPS = 8, 15
+# With as many unknowns as cells the start would fit the noise, and the refit would believe it.
 _UNKNOWNS_PER_CELL = 0.7
-_SAMPLE_CELLS = 100_000
-_CELLS_EACH = 64
+# Whatever the budget, a column or row needs several cells for each of its up to 16 unknowns.
+_CELLS_PER_COLUMN, _CELLS_PER_ROW = 64, 256
 
 
 def convex_start(
     table: Observed, counts: Floats, rank: int, center: bool, seed: int
 ) -> FactorModel:
     """Return a model of at most this rank for a standardised table with these column `counts`."""
-    rows = row_sample(table, counts, max(_SAMPLE_CELLS, _CELLS_EACH * counts.size), seed)
+    per_row = counts.sum() / table.n_rows
+    n_cells = max(per_row * row_budget(per_row, QUICK), _CELLS_PER_COLUMN * counts.size)
+    rows = row_sample(table, counts, n_cells, seed)
     if rows.bounds is not None:
         # A limit is near enough to its cell's value for a start. The middle of a soft bound is not.
         rows = replace(rows.keep(rows.bounds[1] == 0), bounds=None)
     # A wide table's scores show in a sample of its columns, as a tall one's loadings do in rows.
-    wanted = max(_SAMPLE_CELLS / 4, 4 * _CELLS_EACH * rows.n_rows) / rows.values.size
-    chosen = uniform_hash(seed, "start columns", np.arange(counts.size)) < wanted
+    share = _CELLS_PER_ROW * rows.n_rows / max(rows.values.size, 1)
+    chosen = are_sampled(np.arange(counts.size), share, seed)
     cells = rows.take_columns(chosen)
     if not cells.values.any():
         return FactorModel.standard(np.zeros((counts.size, 2)), np.ones(counts.size))
-    # With as many unknowns as cells the start would fit the noise, and the refit would believe it.
     per_component = (cells.n_rows + cells.n_columns) / cells.values.size
     rank = max(1, min(rank, int(_UNKNOWNS_PER_CELL / per_component)))
     delta = np.full(cells.n_columns, min(_DELTA, 0.1 * np.abs(cells.values).max()))
