@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from rankfill._kernels import packed, run_in_order, threads
+from rankfill._kernels.cells import gram, gram_rows
 from rankfill._kernels.descent import pull_cells
 
 
@@ -38,3 +39,15 @@ def test_the_pool_keeps_order_and_passes_errors_on():
         assert list(run_in_order(lambda i: i * i, range(50))) == [i * i for i in range(50)]
         with pytest.raises(ZeroDivisionError):
             list(run_in_order(lambda i: 1 / i, range(-20, 20)))
+
+
+@pytest.mark.parametrize("n_columns", [1, 7, 400])
+def test_the_sparse_gram_matrix_equals_the_dense_one(n_columns):
+    """The widest table takes several bands."""
+    rng = np.random.default_rng(0)
+    seen = rng.random((30, n_columns)) < 0.3
+    X = seen * rng.standard_normal(seen.shape)
+    cells = np.r_[0, seen.sum(axis=1).cumsum()], np.nonzero(seen)[1].astype(np.int32), X[seen]
+    wanted = rng.permutation(n_columns)[:3]
+    assert_allclose(gram(*cells, n_columns), X.T @ X, atol=1e-12)
+    assert_allclose(gram_rows(*cells, n_columns, wanted), (X.T @ X)[wanted], atol=1e-12)

@@ -31,11 +31,9 @@ class BoundedPosterior(ScorePosterior):
         kept = 1 / (1 + precisions * variance)
         weighted_residuals = (information - precisions * mean) * kept
         self.shares, self.fit_variance = precisions * noise, variance * kept
-        self.fit, self.moves = (
-            self.prior_mean + variance * weighted_residuals,
-            noise * weighted_residuals,
-        )
-        """The means of w·z, and of the noise."""
+        self.fit = self.prior_mean + variance * weighted_residuals
+        self.moves = noise * weighted_residuals
+        """With `fit`, the means of the noise and of w·z."""
         # With these, `log_dets` and `chi_square` still add up to −2 ln likelihood.
         rest = np.log(kept) - (variance + noise) * weighted_residuals**2 - 2 * log_chances
         self.log_dets += cells.row_sums(log_gains + rest)

@@ -71,7 +71,7 @@ def refit(
     """Improve the components `rows`, which were improved on `cov`."""
     if _width(rows) < cov.size:
         # Among many columns, some thinly seen ones covary by chance. Zeros in the holes favour
-        # the well seen ones instead, and the model judges between the two sets.
+        # the well seen ones instead, and the model decides between the two sets.
         seen = dense_if_cheap(zero_filled(table.tally, center=False), table.tally.n_rows)
         rows = np.vstack([rows, components(seen, sizes, objective, table.sources())])
     cross, n_iter = cov.times(rows), 0

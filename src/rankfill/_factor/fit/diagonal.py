@@ -30,7 +30,7 @@ _THIN = 0.5
 _EXCESS_LEVERAGE = 0.1
 # Uncertain weights add about d/n to the scores' prior precision of 1, which must be little.
 _ROWS_PER_COLUMN = 3
-# Each block returns a d×d sum.
+# Each block returns a d×d sum, which takes 32 MiB at this width.
 _MOST_COLUMNS = 2048
 
 

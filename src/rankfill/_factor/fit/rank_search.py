@@ -1,4 +1,4 @@
-"""The refit's search for the rank. The model proposes moves, and the held-out score judges them."""
+"""The refit's search for the rank. The model proposes moves, and held-out rows score them."""
 
 from functools import lru_cache
 

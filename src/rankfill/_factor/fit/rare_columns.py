@@ -15,7 +15,8 @@ from rankfill._factor.model import FactorModel
 from rankfill._numerics.ridge import RidgePath
 from rankfill._table import Block, Observed, stack
 
-# A column is rare if it has under this share of the fullest's rows, and few for each weight.
+# A column is rare if it has under this share of the fullest's rows, and few for each weight. With
+# more rows than that, the sweeps learn it well.
 _RARE_SHARE, _ROWS_PER_WEIGHT = 0.5, 6
 # Rare columns have a component of their own if they measure it this many times better.
 _BETTER_MEASURED = 10.0
