@@ -447,3 +447,10 @@ def test_limits_count_cells_and_follow_the_transposition(read, monkeypatch):
         read("a,b,c,d,e\n" + "1,2,3,4,5\n" * 41)
     with pytest.raises(ValueError, match="31 columns"):
         read("a,b\n" + "1,2\n" * 31, transpose=True)
+
+
+def test_options_reach_columns_whose_names_have_decimal_commas(read):
+    text = "400,5;402,5;404,5\n0,1;0,2;0,3\n0,4;0,5;0,6\n"
+    table = read(text, kind=("log",), censored_below=("0,15",), targets=["404.5"])
+    assert list(table.kinds) == list(table.limits.below) == ["400.5", "402.5", "404.5"]
+    assert list(table.sides("400.5")) == [-1, 0]

@@ -1,1 +1,1 @@
-"""Files in and out: tables and saved models."""
+"""Files in and out: the readers and writers of tables."""

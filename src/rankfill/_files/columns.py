@@ -13,6 +13,7 @@ from rankfill._files import numbers
 from rankfill._files.formulas import unguard
 from rankfill._files.grid import Grid
 from rankfill._files.names import counted, listed, quoted
+from rankfill._files.roles import Roles
 from rankfill._files.table import Cells, text_array
 from rankfill._table import parser
 from rankfill._table.parser import MARK_NAMES, OTHER_MARK, Holes, Parsed
@@ -23,17 +24,18 @@ _FEW_LABELS = 15
 _MOST_NAMED = 200
 
 
-def decide_decimal(grid: Grid, holes: Holes, evidence: Iterable[int], needed: Iterable[int]) -> str:
+def decide_decimal(grid: Grid, holes: Holes, roles: Roles) -> str:
     """One decimal mark for the whole file, from the cells that read one way only."""
 
     def has_marked_numbers(j: int) -> bool:
         return grid.columns[j].has_marks and numbers.looks_like_quantities(grid.columns[j], holes)
 
-    if mark := parser.proven_decimal(grid.columns[j] for j in evidence if has_marked_numbers(j)):
+    evidence = filter(has_marked_numbers, roles.not_left_out)
+    if mark := parser.proven_decimal(grid.columns[j] for j in evidence):
         return mark
     # Where commas separate the cells, a point is a decimal point by convention.
     marks = "," if grid.separator == "," else ",."
-    for j in filter(has_marked_numbers, needed):
+    for j in filter(has_marked_numbers, roles.modelled):
         cure = "Give --decimal point or --decimal comma."
         grid.columns[j].refuse_ambiguous(marks, partial(grid.place, column=j), cure)
     return "."
@@ -51,15 +53,28 @@ class ColumnReader:
     empty_is_censored: bool
     # For each column that has limits, the side of each cell.
     sides: dict[int, Cells] = field(default_factory=dict)
-    # For each column kept as text although it has only digits, the cell that was the reason.
-    codes: dict[str, str] = field(default_factory=dict)
     # For each column that cannot be read, one of its bad cells and what to say about it.
     faults: dict[int, tuple[str, str]] = field(default_factory=dict)
 
-    def refuse_faults(self) -> None:
-        """Stop, if any column so far could not be read, and name all such columns."""
+    def read(self, roles: Roles) -> list[Cells]:
+        """Every column, as its role asks. If any cannot be read, stop and name them all."""
+        modelled = set(roles.modelled)
+
+        def column(j: int) -> Cells:
+            if j not in modelled:
+                has_numbers = j not in roles.keys and numbers.holds_quantities(self.grid.columns[j])
+                return self._numbers_if_all_are(j) if has_numbers else self._text(j)
+            if j in roles.texts:
+                return self._text(j)
+            if roles.is_category(j):
+                return self._numbers_if_all_are(j)
+            if j in roles.needed:
+                return self._numbers(j, may_be_text=j in roles.numbers_or_labels, is_needed=True)
+            return self._numbers_or_text(j)
+
+        cells = list(map(column, range(len(self.grid.columns))))
         if not self.faults:
-            return
+            return cells
         (_, message), *others = self.faults.values()
         if others:
             names = [
@@ -73,40 +88,48 @@ class ColumnReader:
             )
         raise ValueError(message)
 
-    def text(self, j: int) -> Cells:
+    def format_decision(self, numeric: Iterable[int]) -> list[str]:
+        """The number format, in words, if any number was read from text."""
+        packed, other = [self.grid.columns[j].packed for j in numeric], OTHER_MARK[self.decimal]
+        uses = {
+            self.decimal: f"decimal {MARK_NAMES[self.decimal]}s",
+            other: f"{MARK_NAMES[other]}s between thousands",
+        }
+
+        def is_used(mark: str) -> bool:
+            # A point that no digit follows is a spelling of a hole.
+            return any(re.search(rf"\{mark}\d", text) for text in packed if mark in text)
+
+        return [words for mark, words in uses.items() if is_used(mark)]
+
+    def _text(self, j: int) -> Cells:
         """A column as it was typed."""
         cells = self.grid.columns[j].as_text()
         if self.grid.separator and "'" in self.grid.columns[j].packed:
             cells = [unguard(cell) for cell in cells]
         return text_array(cells)
 
-    def category(self, j: int) -> Cells:
-        """A column of labels. They are numbers if all of them can be."""
+    def _numbers_if_all_are(self, j: int) -> Cells:
         if self.grid.columns[j].first_code():
-            return self.text(j)
+            return self._text(j)
         parsed = parser.parse(self.grid.columns[j], self.decimal, self.holes)
-        return self.text(j) if parsed.strays or np.isinf(parsed.values).any() else parsed.values
+        return self._text(j) if parsed.strays or np.isinf(parsed.values).any() else parsed.values
 
-    def carried(self, j: int) -> Cells:
-        """A column that is not modelled, as numbers if it holds some and nothing else."""
-        return self.category(j) if numbers.holds_quantities(self.grid.columns[j]) else self.text(j)
-
-    def numbers_or_text(self, j: int) -> Cells:
+    def _numbers_or_text(self, j: int) -> Cells:
         """A column that goes into the model if it is numeric."""
         column = self.grid.columns[j]
-        if code := column.first_code():
-            self.codes[self.grid.names[j]] = code
-            return self.text(j)
+        if column.first_code():
+            return self._text(j)
         may_be_numbers = numbers.holds_quantities(column) or self._has_limit(j)
         if may_be_numbers or all(word in self.holes for word in set(column.cells())):
-            return self.numbers(j, may_be_text=True, is_needed=False)
-        return self.text(j)
+            return self._numbers(j, may_be_text=True, is_needed=False)
+        return self._text(j)
 
-    def numbers(self, j: int, *, may_be_text: bool, is_needed: bool = True) -> Cells:
+    def _numbers(self, j: int, *, may_be_text: bool, is_needed: bool) -> Cells:
         """A column as numbers, unless it may be text and clearly is. Bad cells join `faults`."""
         parsed = self._with_limits(j)
         if parsed.strays and may_be_text and not numbers.is_meant_as_numbers(parsed):
-            return self.text(j)
+            return self._text(j)
         if parsed.strays:
             # Only the first message is shown, and each takes a pass over its column.
             message = "" if self.faults else self._stray_message(j, parsed.strays, is_needed)
@@ -125,20 +148,6 @@ class ColumnReader:
         elif parsed.sides is not None:
             self.sides[j] = parsed.sides
         return parsed.values
-
-    def format_decision(self, numeric: Iterable[int]) -> list[str]:
-        """The number format, in words, if any number was read from text."""
-        packed, other = [self.grid.columns[j].packed for j in numeric], OTHER_MARK[self.decimal]
-        uses = {
-            self.decimal: f"decimal {MARK_NAMES[self.decimal]}s",
-            other: f"{MARK_NAMES[other]}s between thousands",
-        }
-
-        def is_used(mark: str) -> bool:
-            # A point that no digit follows is a spelling of a hole.
-            return any(re.search(rf"\{mark}\d", text) for text in packed if mark in text)
-
-        return [words for mark, words in uses.items() if is_used(mark)]
 
     def _has_limit(self, j: int) -> bool:
         return not np.isnan(self.limits.get(j, np.nan)).all()

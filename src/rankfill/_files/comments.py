@@ -22,9 +22,9 @@ def after_preamble(rows: Iterator[Line], comments: list[int]) -> Iterator[Line]:
             opening.append((line, row))
             continue
         # Whatever stands above a comment is one too, even if it is as wide as the table.
-        misfits = [i for i, (_, own) in enumerate(opening) if _is_comment(own, len(row))]
+        misfits = [i for i, (_, cells) in enumerate(opening) if _is_comment(cells, len(row))]
         end = len(opening) if _are_names(row) else max(misfits, default=-1) + 1
-        comments += [number for number, own in opening[:end] if is_marked(own)]
+        comments += [number for number, cells in opening[:end] if is_marked(cells)]
         return chain(opening[end:], [(line, row)], rows)
     return iter(opening)
 

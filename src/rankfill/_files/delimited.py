@@ -15,6 +15,7 @@ from rankfill._files.options import MAX_BYTES, ReadOptions, check_shape
 # In order of preference. Decimal commas make a file with semicolons split evenly at commas too.
 _SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
 _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+# The separator is chosen on so many lines, so that a table outvotes the titles above it.
 _LINES_SEARCHED = 300
 
 

@@ -2,9 +2,9 @@
 
 import datetime
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from rankfill._table.parser import EDGE, TextColumn, pack
 # A row with its line number. Cells are text, or anything if they come from a sheet.
 Line = tuple[int, Sequence[Any]]
 
+# A float holds 53 bits.
 _LARGEST_EXACT_INTEGER = 2**53
 
 
@@ -81,7 +82,7 @@ class Column(TextColumn):
 
 @dataclass(frozen=True)
 class Sideways:
-    """The own columns of a file that has its samples in columns, by their positions."""
+    """The columns of a file that has its samples in them, by their positions."""
 
     # Those that are no samples, with their names. The first names the variables.
     annotation: dict[int, tuple[str, Kept]]
@@ -89,6 +90,14 @@ class Sideways:
     samples: dict[int, Stored | None]
     # What was given to --drop and --columns, and picked among these columns.
     settled: frozenset[str] = frozenset()
+
+
+class Place(NamedTuple):
+    """Where a cell is in its file."""
+
+    line_word: str
+    line: int
+    column: str
 
 
 @dataclass
@@ -124,3 +133,11 @@ class Grid:
             sample = self.columns[0].as_text()[row]
             return f"{self.line_word} {self.lines[column]} ({name}), column {quoted(sample)}"
         return f"{self.line_word} {self.lines[row]}, column {name}"
+
+    def locator(self) -> Callable[[int, str], Place]:
+        """The same by a column's name, without holding the cells in memory."""
+        word, lines, names = self.line_word, self.lines, self.names
+        if not self.transposed:
+            return lambda row, name: Place(word, int(lines[row]), name)
+        samples = self.columns[0].as_text()
+        return lambda row, name: Place(word, int(lines[names.index(name)]), samples[row])

@@ -12,7 +12,6 @@ from rankfill._table.parser import EDGE, is_number, to_number
 
 # What pandas calls an unnamed index after reading it and writing it again.
 _INDEX_NAMES = ("", "Unnamed: 0")
-_DECIMAL_COMMA = re.compile(r"-?\d+,\d+")
 
 
 def tidy_names(grid: Grid, *, has_header: bool) -> None:
@@ -20,15 +19,9 @@ def tidy_names(grid: Grid, *, has_header: bool) -> None:
     names = [clean(name.strip(EDGE)) for name in grid.names]
     if grid.separator:
         names = [unguard(name) for name in names]
-    kept = [
-        j
-        for j, column in enumerate(grid.columns)
-        if names[j]
-        or column.has_text
-        or column.typed is not None
-        or not has_header
-        or grid.transposed
-    ]
+    are_empty = [not column.has_text and column.typed is None for column in grid.columns]
+    may_drop = has_header and not grid.transposed
+    kept = [j for j, name in enumerate(names) if name or not (may_drop and are_empty[j])]
     grid.columns = [grid.columns[j] for j in kept]
     grid.names = [names[j] for j in kept]
     grid.index = [place for place, j in enumerate(kept) if j in grid.index]
@@ -40,11 +33,6 @@ def tidy_names(grid: Grid, *, has_header: bool) -> None:
                 grid.notes.append(f"Column {j + 1} has no name, and is called 'x{j + 1}'.")
     if is_index and 0 not in grid.index:
         grid.index.insert(0, 0)
-
-
-def use_decimal_points(grid: Grid) -> None:
-    """Rename the wavelength 400,5 to 400.5, as a file with decimal points has it."""
-    grid.names = [n.replace(",", ".") if _DECIMAL_COMMA.fullmatch(n) else n for n in grid.names]
 
 
 def check_distinct(grid: Grid) -> None:

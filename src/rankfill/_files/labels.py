@@ -1,4 +1,4 @@
-"""Text columns as categories."""
+"""Text columns: which are modelled as categories, and why the others are left out."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,6 +7,10 @@ import numpy as np
 import pandas as pd
 
 from rankfill._base.types import Floats
+from rankfill._files.columns import ColumnReader
+from rankfill._files.names import listed, quoted
+from rankfill._files.numbers import has_unit
+from rankfill._files.roles import Roles
 from rankfill._files.table import Cells
 from rankfill._table.kinds.category import are_ids
 from rankfill._table.labels import date_among
@@ -44,3 +48,56 @@ class LabelColumn:
         counts = np.bincount(self.codes[~np.isnan(self.codes)].astype(np.intp))
         repeats = counts.size > 1 and counts.max() > 1 and not are_ids(counts.astype(np.float64))
         return bool(repeats) and not date_among(self.labels)
+
+
+def categories(
+    reader: ColumnReader, cells: list[Cells], roles: Roles, takes_all: bool
+) -> tuple[dict[int, LabelColumn], list[str]]:
+    """The text columns that are modelled, and the names of the others that could be.
+
+    The grid gets notes on those that are left out, and on the holes among labels.
+    """
+    names, notes = reader.grid.names, reader.grid.notes
+    labelled, possible, words, units, codes = {}, [], [], {}, {}
+    for j in (j for j in roles.modelled if cells[j].dtype == object):
+        column, typed = LabelColumn.of(cells[j], reader.holes), roles.kinds.get(j)
+        if typed and typed.is_named and typed.kind not in ("auto", "category"):
+            raise ValueError(
+                f"{quoted(names[j])} holds text, such as {listed(column.labels, 3)}, so its --kind "
+                "can only be category. For another kind, write the column as numbers."
+            )
+        with_unit = _example_with_unit(cells[j][:20])
+        could_be = column.is_category and not with_unit
+        if j in roles.needed or (could_be and (takes_all or roles.is_category(j))):
+            labelled[j] = column
+            continue
+        possible += [names[j]] * could_be
+        if with_unit:
+            units[names[j]] = with_unit
+        elif code := reader.grid.columns[j].first_code():
+            codes[names[j]] = code
+        else:
+            words.append(names[j])
+    if words:
+        what = "Ids, dates, free text or one label throughout" if takes_all else "Text"
+        notes.append(f"{what}, so left out of the model: {listed(words, 20)}.")
+    if units:
+        notes.append(
+            f"Cells like {quoted(next(iter(units.values())))}, so left out of the model: "
+            f"{listed(units, 20)}. To use them, keep only the number in each cell."
+        )
+    if codes:
+        notes.append(
+            f"Codes like {quoted(next(iter(codes.values())))}, so kept as text and left out of the "
+            f"model: {listed(codes, 20)}. --numeric COLUMN reads a column as numbers."
+        )
+    if holes := sorted({word for column in labelled.values() for word in column.holes}):
+        notes.append(f"Among labels, these are holes: {listed(holes)}.")
+    if with_none := [names[j] for j, column in labelled.items() if "None" in column.labels]:
+        notes.append(f"'None' is a label in {listed(with_none)}. If it is a hole, give --na None.")
+    return labelled, possible
+
+
+def _example_with_unit(cells: Cells) -> str | None:
+    examples = list(filter(has_unit, cells))
+    return examples[0] if 2 * len(examples) > len(cells) else None

@@ -14,9 +14,11 @@ from rankfill._files.options import ReadOptions, check_shape
 from rankfill._files.transposed import by_rows
 from rankfill._table.parser import EDGE, is_number, pack
 
+# The header is sought among so many rows, which are held in memory.
 _ROWS_SEARCHED = 200
 # Small enough to stay in the processor's cache.
 _CELLS_PER_CHUNK = 8000
+# Room for a block such as total, mean, SD, least, greatest and count.
 _SUMMARY_ROWS = 6
 _SUMMARY = re.compile(r"(grand )?totals?|sum(me)?|gesamt|mean|average|mittelwert|moyenne", re.I)
 

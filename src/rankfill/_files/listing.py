@@ -80,15 +80,13 @@ def _in_delta_log(folder: Path) -> set[Path] | None:
 
 def partitions(folder: Path, files: list[Path]) -> dict[str, list[Any]]:
     """For each key of paths like site=Lyon/, each file's value: all whole numbers, or text."""
-    pairs = [
-        [name.partition("=") for name in path.relative_to(folder).parts[:-1]] for path in files
-    ]
-    by_file = [
-        {unquote(key): unquote(text) for key, equals, text in own if equals} for own in pairs
-    ]
-    found: dict[str, list[Any]] = {}
-    for key in dict.fromkeys(key for own in by_file for key in own):
-        texts = [None if own.get(key) == _NULL_PARTITION else own.get(key) for own in by_file]
+    by_file = []
+    for path in files:
+        pairs = (name.partition("=") for name in path.relative_to(folder).parts[:-1])
+        by_file.append({unquote(key): unquote(text) for key, equals, text in pairs if equals})
+    values: dict[str, list[Any]] = {}
+    for key in dict.fromkeys(key for keys in by_file for key in keys):
+        texts = [None if keys.get(key) == _NULL_PARTITION else keys.get(key) for keys in by_file]
         is_whole = all(text is None or _WHOLE.fullmatch(text) for text in texts)
-        found[key] = [int(text) if is_whole and text is not None else text for text in texts]
-    return found
+        values[key] = [int(text) if is_whole and text is not None else text for text in texts]
+    return values

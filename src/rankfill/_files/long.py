@@ -1,5 +1,7 @@
 """Long files, which list one cell a line, as sparse tables."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -67,16 +69,15 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         return cells.passing(name)[np.unique(codes, return_index=True)[1]]
 
     originals = {name: first_lines(name, rows) for name in filter(None, (row_name, cells.group))}
-    table = Table(
-        cells.source,
-        [row_name, *column_labels],
-        list(column_labels),
-        sparse.csr_array((values[seen], (rows[seen], columns[seen])), shape=shape),
-        {row_name: text_array(row_labels)},
-        [row_name],
-        locate,
-        [*cells.decisions, f"long form, {counted(len(values), 'cell')} listed"],
-        cells.notes,
+    table = replace(
+        cells,
+        names=[row_name, *column_labels],
+        numeric=list(column_labels),
+        values=sparse.csr_array((values[seen], (rows[seen], columns[seen])), shape=shape),
+        carried={row_name: text_array(row_labels)},
+        ids=[row_name],
+        locate=locate,
+        decisions=[*cells.decisions, f"long form, {counted(len(values), 'cell')} listed"],
         original=originals.get,
         long=names,
     )
@@ -91,7 +92,6 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         by_cell[rows, columns] = sides
         table.own_sides = {column_labels[j]: by_cell[:, j] for j in np.unique(columns[sides != 0])}
     if cells.group:
-        table.group = cells.group
         table.carried[cells.group] = _by_row(cells, cells.group, rows, row_labels)
     folded = pd.Series(column_labels, dtype=object).map(str.casefold)
     if (alike := folded.duplicated(keep=False)).any():

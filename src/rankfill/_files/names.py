@@ -30,6 +30,11 @@ def clean(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip()
 
 
+def with_decimal_point(name: str) -> str:
+    """The wavelength 400,5 as a file with decimal points names it."""
+    return name.replace(",", ".") if re.fullmatch(r"-?\d+,\d+", name) else name
+
+
 def _loosely(name: str) -> str:
     name = " ".join(clean(name).casefold().split())
     # A spreadsheet writes the wavelength 900.0 back as 900.
@@ -47,7 +52,7 @@ class NameIndex:
         self._size = len(names)
         self._loose: dict[str, list[str]] = defaultdict(list)
         for name in self._exact:
-            self._loose[_loosely(name)].append(name)
+            self._loose[_loosely(with_decimal_point(name))].append(name)
 
     def get(self, name: str) -> int | None:
         """The position of a name, or None if it is not there."""
@@ -84,8 +89,8 @@ class NameIndex:
         """The same for what was given to `option`, and whether it was a name."""
         if "*" not in pattern or self.get(pattern) is not None:
             return [self.find(pattern, option)], True
-        if found := self.matches(pattern):
-            return found, False
+        if positions := self.matches(pattern):
+            return positions, False
         raise ValueError(
             f"No column matches {quoted(pattern)} for {option}. The columns are "
             f"{listed(self._exact, 12)}."

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+# A table is read whole, so these bound the memory that one file can take.
 MAX_BYTES = 2**30
 MAX_CELLS = 200_000_000
 MAX_ROWS = 50_000_000

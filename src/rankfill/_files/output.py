@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rankfill._files.grid import Sideways
-from rankfill._files.stored import Kept, Stored, objects
+from rankfill._files.stored import Kept, objects
 from rankfill._files.table import Cells
 
+# As Python objects, so many cells take some megabytes.
 _CELLS_PER_CHUNK = 200_000
 
 
 @dataclass
 class Output:
-    """Named columns to write, and for some of them which cells were filled in, or wrong."""
+    """Named columns to write, and for some of them which cells are imputed, or outliers."""
 
     names: list[str]
     columns: list[Kept]
@@ -40,20 +41,19 @@ class Output:
         samples = dict.fromkeys(range(self.n_rows)) if file is None else file.samples
         ids = self.columns[0].tolist() if file else [f"x{i + 1}" for i in range(self.n_rows)]
         rows = self.columns[first:]
-        if all(column.dtype != object for column in rows):
-            cells = np.array(rows, np.float64)
-        else:
+        if is_text := any(column.dtype == object for column in rows):
             cells = np.array([objects(column.tolist()) for column in rows])
+        else:
+            cells = np.array(rows, np.float64)
         columns = dict(annotation)
-        for (place, stored), name, own in zip(samples.items(), ids, cells.T, strict=True):
-            is_typed = isinstance(stored, Stored) and own.dtype != object
-            columns[place] = name, stored.holding(own) if stored is not None and is_typed else own
+        for (place, stored), name, sample in zip(samples.items(), ids, cells.T, strict=True):
+            columns[place] = name, sample if stored is None or is_text else stored.holding(sample)
         order = {place: j for j, place in enumerate(sorted(columns))}
 
         def turned(marks: dict[int, Cells]) -> dict[int, Cells]:
             none = np.zeros(self.n_rows, bool)
             by_sample = np.array([marks.get(j + first, none) for j in range(len(rows))]).T
-            return {order[place]: own for place, own in zip(samples, by_sample, strict=True)}
+            return {order[place]: mark for place, mark in zip(samples, by_sample, strict=True)}
 
         names, placed = zip(*(columns[place] for place in order), strict=True)
         return Output(list(names), list(placed), turned(self.filled), turned(self.wrong))

@@ -1,13 +1,12 @@
 """Parquet files, and the index that pandas keeps in their metadata."""
 
 import datetime
-import io
 import json
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -30,11 +29,11 @@ def pyarrow() -> ModuleType:
     return module
 
 
-def read_parquet(source: Path | bytes, options: ReadOptions) -> Grid:
+def read_parquet(source: Path | BinaryIO, options: ReadOptions) -> Grid:
     """Read one Parquet file."""
     arrow = pyarrow()
     try:
-        table = _load(io.BytesIO(source) if type(source) is bytes else source, options, arrow)
+        table = _load(source, options)
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"It is a damaged Parquet file ({error}). Write it again.") from None
     if not table.num_rows:
@@ -65,7 +64,8 @@ def read_parquet(source: Path | bytes, options: ReadOptions) -> Grid:
     )
 
 
-def _load(source: Any, options: ReadOptions, arrow: ModuleType) -> Any:
+def _load(source: Any, options: ReadOptions) -> Any:
+    arrow = pyarrow()
     file = arrow.parquet.ParquetFile(source)
     metadata, schema = file.metadata, file.schema_arrow
     check_shape(metadata.num_rows, len(schema), transposed=options.transpose)
@@ -79,7 +79,7 @@ def _load(source: Any, options: ReadOptions, arrow: ModuleType) -> Any:
     table = arrow.parquet.ParquetFile(source, read_dictionary=texts).read()
     check_bytes(sum(_text_size(c, arrow) for column in table.columns for c in column.chunks))
     pairs = zip(table.columns, schema.types, strict=True)
-    return arrow.table([c if c.type == own else c.cast(own) for c, own in pairs], schema=schema)
+    return arrow.table([c if c.type == t else c.cast(t) for c, t in pairs], schema=schema)
 
 
 def _text_size(chunk: Any, arrow: ModuleType) -> int:
@@ -108,8 +108,7 @@ def stored_columns(
         ids = range(span["start"], span["stop"], span["step"])
         ids = ids if rows is None else ids[rows.start : rows.stop]
         name = _UNNAMED_INDEX[0] if span["name"] is None else str(span["name"])
-        is_default = (span["name"], span["start"], span["step"]) == (None, 0, 1)
-        is_kept = not is_default if keeps_any_range is None else keeps_any_range
+        is_kept = not is_default_range(span) if keeps_any_range is None else keeps_any_range
         if len(ids) == table.num_rows and is_kept and name not in table.column_names:
             array = arrow.array(np.arange(ids.start, ids.stop, ids.step))
             entry = {"name": span["name"], "field_name": name, "metadata": None}
@@ -117,6 +116,11 @@ def stored_columns(
             level = span if rows is None else name
             columns.append(Stored(array, arrow.field(name, array.type), metadata, entry, level))
     return sorted(columns, key=lambda column: not column.index)
+
+
+def is_default_range(span: dict[str, Any]) -> bool:
+    """Whether an index that pandas keeps as a range is the unnamed 0, 1, 2."""
+    return (span["name"], span["start"], span["step"]) == (None, 0, 1)
 
 
 def shown_name(column: Stored) -> str:
@@ -148,18 +152,14 @@ def write_parquet(names: Sequence[str], columns: Sequence[Kept], path: Path) -> 
             continue
         metadata = column.file_metadata
         is_renamed = name != clean(shown_name(column))
-        own = column.arrow_field.with_name(name) if is_renamed else column.arrow_field
         if isinstance(column.index, dict) and not is_renamed:
             index.append(column.index)
             continue
-        index += [own.name] * bool(column.index)
+        fields.append(column.arrow_field.with_name(name) if is_renamed else column.arrow_field)
+        index += [fields[-1].name] * bool(column.index)
         if column.pandas_entry:
-            entries.append(
-                column.pandas_entry | {"name": name, "field_name": name}
-                if is_renamed
-                else column.pandas_entry
-            )
-        fields.append(own)
+            new_names = {"name": name, "field_name": name} if is_renamed else {}
+            entries.append(column.pandas_entry | new_names)
         arrays.append(column.array)
     if b"pandas" in metadata:
         pandas = json.loads(metadata[b"pandas"]) | {"columns": entries, "index_columns": index}

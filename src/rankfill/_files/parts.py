@@ -1,6 +1,6 @@
 """A folder of Parquet files that together hold one table, split by rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,12 +15,13 @@ from rankfill._files.grid import cell_text
 from rankfill._files.listing import data_files, partitions
 from rankfill._files.names import NameIndex, quoted
 from rankfill._files.options import ReadOptions
-from rankfill._files.parquet import pyarrow, shown_name, stored_columns
+from rankfill._files.parquet import is_default_range, pyarrow, shown_name, stored_columns
 from rankfill._files.row_groups import row_groups
 from rankfill._files.stored import Stored
 from rankfill._files.table import text_array
 from rankfill._table.parser import Holes
 
+# One task reads about so much, so that it fits in a worker's memory.
 _BYTES_PER_PART = 2**28
 
 
@@ -56,38 +57,58 @@ class Part:
         return {shown_name(column): column for column in columns}
 
 
-@dataclass(frozen=True)
 class Parts:
     """The table, of which nothing but the footers has been read."""
 
-    parts: list[Part]
-    n_files: int
-    names: list[str]
-    # The columns of numbers, those of them that are whole, and those that are to be modelled.
-    typed: list[str]
-    integers: list[str]
-    numeric: list[str]
-    not_numeric: list[str]
-    ids: list[str]
-    group: str | None
-    sentinels: list[float]
+    def __init__(self, folder: Path, files: list[Path], options: ReadOptions) -> None:
+        arrow, (schemas, sizes) = pyarrow(), zip(*map(_footer, files), strict=True)
+        schema = _common_schema(files, schemas)
+        keys = {k: v for k, v in partitions(folder, files).items() if k not in schema.names}
+        for key, values in keys.items():
+            schema = schema.append(arrow.field(key, arrow.array(values).type))
+        index = [i for s in schemas for i in (s.pandas_metadata or {}).get("index_columns", [])]
+        spans = [level for level in index if isinstance(level, dict)]
+        has_range = len(spans) == len(files) and not all(map(is_default_range, spans))
+        self.n_files = len(files)
+        self.parts = [
+            Part(path, groups, rows, schema, {key: keys[key][i] for key in keys}, has_range)
+            for i, path in enumerate(files)
+            for groups, rows in _runs(sizes[i])
+        ]
+
+        names: list[str] = schema.names
+        lookup, types = NameIndex(names), arrow.types
+        self.names, self.sentinels = names, Holes(options.na).values(".")
+        self.ids = [names[j] for j in lookup.find_all(options.id, "--id")]
+        self.group = names[lookup.find(options.group, "--group")] if options.group else None
+        left_out = {names[j] for j in lookup.left_out(options.drop, options.columns)}
+        left_out |= {name for name in (*self.ids, self.group, *index) if isinstance(name, str)}
+        tests = (types.is_floating, types.is_integer, types.is_decimal)
+        # The columns of numbers, those of them that are whole, and those that are to be modelled.
+        stored = (f for f in schema if f.name not in keys)
+        self.typed: list[str] = [f.name for f in stored if any(test(f.type) for test in tests)]
+        self.integers = [name for name in self.typed if types.is_integer(schema.field(name).type)]
+        self.numeric = [name for name in self.typed if name not in left_out]
+        left_out |= set(self.typed)
+        self.not_numeric = [name for name in names if name not in left_out]
 
     def frame(self, names: list[str]) -> Any:
         """Numeric columns as a lazy Dask frame of floats, in which a hole is NaN."""
-        return self._lazy(partial(_numbers, names=names, sentinels=self.sentinels), names)
+        return self._lazy(names, partial(as_floats, sentinels=self.sentinels))
 
     def groups(self) -> tuple[Ints | None, list[str]]:
         """The rows' groups, and notes. Only a hash of each label reaches this process."""
         names = list(dict.fromkeys([*self.ids, *filter(None, [self.group])]))
         if not names:
             return None, []
-        hashes = self._lazy(partial(_hashed, names=names), names).compute()
+        hashes = self._lazy(names, _hashed).compute()
         labels = None if self.group is None else hashes[self.group].to_numpy()
         return row_groups(labels, [hashes[name].to_numpy() for name in self.ids])
 
-    def _lazy(self, read: Any, names: list[str]) -> Any:
+    def _lazy(self, names: list[str], convert: Callable[[Stored], Floats]) -> Any:
         import dask.dataframe as dd
 
+        read = partial(_converted, names=names, convert=convert)
         return dd.from_map(read, self.parts, meta=pd.DataFrame(columns=names, dtype=np.float64))
 
 
@@ -106,51 +127,9 @@ def read_parts(source: str, options: ReadOptions) -> Parts:
             f"{source} is no folder of .parquet files. Name one, or leave out --workers and "
             "--scheduler."
         )
-    arrow, footers = pyarrow(), list(map(_footer, files))
-    schema = _common_schema(files, [own for own, _ in footers])
-    keys = {k: v for k, v in partitions(folder, files).items() if k not in schema.names}
-    for key, values in keys.items():
-        schema = schema.append(arrow.field(key, arrow.array(values).type))
-    index = [
-        level
-        for own, _ in footers
-        for level in (own.pandas_metadata or {}).get("index_columns", [])
-    ]
-    spans = [level for level in index if isinstance(level, dict)]
-    has_range = len(spans) == len(files) and any(
-        (s["name"], s["start"], s["step"]) != (None, 0, 1) for s in spans
-    )
-    parts = [
-        Part(path, groups, rows, schema, {key: keys[key][i] for key in keys}, has_range)
-        for i, (path, (_, sizes)) in enumerate(zip(files, footers, strict=True))
-        for groups, rows in _runs(sizes)
-    ]
-    if not parts:
+    if not (table := Parts(folder, files, options)).parts:
         raise ValueError(f"The files of {source} have no rows. Export the table again.")
-
-    names, kinds = schema.names, arrow.types
-    lookup = NameIndex(names)
-    ids = [names[j] for j in lookup.find_all(options.id, "--id")]
-    group = names[lookup.find(options.group, "--group")] if options.group else None
-    left_out = {*ids, group, *(names[j] for j in lookup.left_out(options.drop, options.columns))}
-    left_out |= {level for level in index if isinstance(level, str)}
-    tests = (kinds.is_floating, kinds.is_integer, kinds.is_decimal)
-    typed = [f.name for f in schema if any(test(f.type) for test in tests) and f.name not in keys]
-    integers = [name for name in typed if kinds.is_integer(schema.field(name).type)]
-    kept = [name for name in names if name not in left_out]
-    numeric, others = [n for n in kept if n in typed], [n for n in kept if n not in typed]
-    return Parts(
-        parts,
-        len(files),
-        names,
-        typed,
-        integers,
-        numeric,
-        others,
-        ids,
-        group,
-        Holes(options.na).values("."),
-    )
+    return table
 
 
 def _footer(path: Path) -> tuple[Any, list[tuple[int, int]]]:
@@ -174,23 +153,21 @@ def _runs(sizes: list[tuple[int, int]]) -> Iterator[tuple[list[int], range]]:
             groups, start, total = [], stop, 0
 
 
-def _common_schema(files: list[Path], schemas: list[Any]) -> Any:
+def _common_schema(files: list[Path], schemas: Sequence[Any]) -> Any:
     """A column that is all null in one file takes its type from the others."""
     fields = {field.name: (field, files[0]) for field in schemas[0]}
     for path, schema in zip(files, schemas, strict=True):
-        own = {field.name: field for field in schema}
-        for name in fields | own:
+        of_file = {field.name: field for field in schema}
+        for name in fields | of_file:
             known, origin = fields.get(name, (None, files[0]))
-            here, there = (f.type if f is not None else "absent" for f in (own.get(name), known))
-            if "absent" in map(str, (here, there)) or (
-                here != there and "null" not in map(str, (here, there))
-            ):
+            here, there = (str(getattr(f, "type", "absent")) for f in (of_file.get(name), known))
+            if "absent" in (here, there) or (here != there and "null" not in (here, there)):
                 raise ValueError(
                     f"The column {quoted(name)} is {here} in {path}, but {there} in {origin.name}. "
                     "Write all the files with the same columns and types."
                 )
-            if str(there) == "null":
-                fields[name] = own[name], path
+            if there == "null":
+                fields[name] = of_file[name], path
     return pyarrow().schema([field.with_nullable(True) for field, _ in fields.values()])
 
 
@@ -203,16 +180,12 @@ def as_floats(column: Stored, sentinels: Sequence[float]) -> Floats:
     return np.where(np.isin(values, sentinels), np.nan, values) if sentinels else values
 
 
-def _numbers(part: Part, names: list[str], sentinels: list[float]) -> Any:
+def _converted(part: Part, names: list[str], convert: Callable[[Stored], Floats]) -> Any:
     columns = part.read(names)
-    return pd.DataFrame({name: as_floats(columns[name], sentinels) for name in names})
+    return pd.DataFrame({name: convert(columns[name]) for name in names})
 
 
-def _hashed(part: Part, names: list[str]) -> Any:
-    def numbers(column: Stored) -> Floats:
-        texts = text_array([cell_text(cell) for cell in column.tolist()])
-        # A float holds 53 bits exactly.
-        return np.where(texts == "", np.nan, hash_array(texts) // 2**11)
-
-    columns = part.read(names)
-    return pd.DataFrame({name: numbers(columns[name]) for name in names})
+def _hashed(column: Stored) -> Floats:
+    texts = text_array([cell_text(cell) for cell in column.tolist()])
+    # A float holds 53 bits exactly.
+    return np.where(texts == "", np.nan, hash_array(texts) // 2**11)

@@ -2,22 +2,20 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from rankfill._files.formulas import unguard
-from rankfill._files.grid import Column, number_text
+from rankfill._files.grid import Column, Grid, Sideways, number_text
 from rankfill._files.stored import Kept, Spelled, Stored, objects
 from rankfill._files.table import Cells
 from rankfill._table.parser import EDGE
 
 _NO_NUMBER = ("", "NA", "NaN", "nan")
 # With no plus, leading zero or grouping, and few enough digits, it can only be a number.
-_PLAIN = {
-    ".": re.compile(r"-?(?:0|[1-9]\d{0,14})(?:\.\d+)?(?:e[+-]?\d+|E[+-]\d+)?"),
-    ",": re.compile(r"-?(?:0|[1-9]\d{0,14})(?:,\d+)?(?:e[+-]?\d+|E[+-]\d+)?"),
-}
+_PLAIN = r"-?(?:0|[1-9]\d{0,14})(?:[%s]\d+)?(?:e[+-]?\d+|E[+-]\d+)?"
 
 
 @dataclass(frozen=True)
@@ -30,32 +28,49 @@ class Originals:
     decimal: str | None
     ids: Collection[str]
 
+    @classmethod
+    def of(
+        cls,
+        grid: Grid,
+        rows: slice | Cells,
+        decimal: str | None,
+        numbers: dict[int, Cells],
+        ids: Collection[int | None],
+    ) -> Self:
+        """Keep what must stay in memory of a grid, of whose columns the model has the `numbers`."""
+        columns = {}
+        for j, (name, column) in enumerate(zip(grid.names, grid.columns, strict=True)):
+            if j not in numbers or np.isnan(numbers[j]).all():
+                columns[name] = column
+            elif isinstance(stored := column.original, Stored):
+                # Floats are written from the model's copy, so their type is enough.
+                is_float = stored.array.type in ("float", "double")
+                columns[name] = Column("", None, stored[np.empty(0, int)] if is_float else stored)
+        return cls(columns, rows, decimal, {grid.names[j] for j in ids if j is not None})
+
     def __call__(self, name: str) -> Kept | None:
         if name not in self.columns:
             return None
-        decimal = None if name in self.ids else self.decimal
-        found = as_found(self.columns[name], decimal, self.decimal is not None)
-        return found[self.rows] if len(found) else found
+        cells = _as_typed(self.columns[name], self.decimal, name in self.ids)
+        return cells[self.rows] if len(cells) else cells
 
 
-def worth_keeping(column: Column, values: Cells | None) -> Column | None:
-    """What must stay in memory of a column, which the model has as `values` if it is numeric."""
-    if values is None or np.isnan(values).all():
-        return column
-    if not isinstance(stored := column.original, Stored):
-        return None
-    # Floats are written from the model's copy, so their type is enough.
-    is_float = stored.array.type in ("float", "double")
-    return Column("", None, stored[np.array([], np.intp)] if is_float else stored)
+def typed_annotation(file: Sideways, decimal: str | None) -> Sideways:
+    """Annotation passes through as any other column does. The first names the variables."""
+    annotation, first = dict(file.annotation), min(file.annotation)
+    for j, (name, cells) in file.annotation.items():
+        if not isinstance(cells, Stored):
+            annotation[j] = name, _as_typed(Column.of_cells(cells.tolist()), decimal, j == first)
+    return replace(file, annotation=annotation)
 
 
-def as_found(column: Column, decimal: str | None, is_text_file: bool) -> Kept:
-    """A column with its types. In a text file, numbers are recognised by this `decimal` mark."""
+def _as_typed(column: Column, decimal: str | None, is_id: bool) -> Kept:
+    """A column with its types. A text file has a `decimal` mark, by which numbers are told."""
     if column.original is not None:
         return column.original
-    if is_text_file:
+    if decimal is not None:
         texts = list(map(unguard, column.cells())) if "'" in column.packed else column.cells()
-        return objects(texts) if decimal is None else _of_text(texts, decimal)
+        return objects(texts) if is_id else _of_text(texts, decimal)
     texts = column.packed[1:-1].split(EDGE)
     if column.typed is None:
         return objects(texts)
@@ -66,7 +81,7 @@ def as_found(column: Column, decimal: str | None, is_text_file: bool) -> Kept:
 
 def _of_text(texts: list[str], decimal: str) -> Cells:
     words = set(texts).difference(_NO_NUMBER)
-    if not all(map(_PLAIN[decimal].fullmatch, words)):
+    if not all(map(re.compile(_PLAIN % decimal).fullmatch, words)):
         return objects(texts)
     # The output has decimal points.
     spellings = {word: word.replace(",", ".") for word in words}

@@ -1,6 +1,6 @@
 """The one reader behind every command."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,20 +9,19 @@ from typing import Any
 import numpy as np
 
 from rankfill._files import headers
-from rankfill._files.column_options import TypedKind, TypedLimits, typed_kinds
+from rankfill._files.column_options import TypedLimits, typed_kinds
 from rankfill._files.columns import ColumnReader, decide_decimal
 from rankfill._files.flags import take_off_flags
-from rankfill._files.grid import Column, Grid, Sideways
-from rankfill._files.labels import LabelColumn
+from rankfill._files.grid import Grid
+from rankfill._files.labels import categories
 from rankfill._files.long import long_columns, long_label, spread
-from rankfill._files.names import NameIndex, counted, listed, quoted
-from rankfill._files.numbers import has_unit
+from rankfill._files.names import counted, listed, quoted, with_decimal_point
 from rankfill._files.options import ReadOptions
-from rankfill._files.passing import Originals, as_found, worth_keeping
+from rankfill._files.passing import Originals, typed_annotation
+from rankfill._files.roles import Roles
 from rankfill._files.row_groups import row_groups
 from rankfill._files.source import read_grid
-from rankfill._files.stored import Stored
-from rankfill._files.table import Cells, Place, Table, text_array
+from rankfill._files.table import Cells, Table, text_array
 from rankfill._files.times import Order, read_times
 from rankfill._table.parser import Holes
 
@@ -71,330 +70,119 @@ def read_table(
         grid = read_grid(str(source), options)
         headers.tidy_names(grid, has_header=options.header != 0)
         if not options.long:
-            limits = TypedLimits.of(options, grid.names)
-            lower = dict(enumerate(_lower(limits, grid.names, known_limits, options)))
-            table = _interpret(name, grid, options, targets, features, texts, lower)
-            return _with_groups(replace(table, limits=limits), options, with_ids=features is None)
+            roles = Roles(grid, options, targets, features, texts)
+            table = _interpret(name, grid, options, roles, known_limits or {})
+            return _with_groups(table, table.ids if features is None else [], Holes(options.na))
         row, column, value = long_columns(options.long, grid.names)
-        cell_list = ReadOptions(
-            id=(row, column),
-            group=options.group,
-            na=options.na,
-            decimal=options.decimal,
-            empty_is_censored=options.empty_is_censored,
-        )
-        limits, lower = TypedLimits(), {grid.names.index(value): np.nan}
-        if (
-            options.censored_below
-            or options.censored_above
-            or known_limits
-            or options.empty_is_censored
-        ):
-            by_line = list(map(long_label, grid.columns[grid.names.index(column)].as_text()))
-            limits = TypedLimits.of(options, list(dict.fromkeys(by_line)))
-            lower = {grid.names.index(value): _lower(limits, by_line, known_limits, options)}
-        cells = _interpret(name, grid, cell_list, (), [value], (), lower)
-        table = replace(spread(cells, grid, (row, column, value), options), limits=limits)
-        if features is None:
-            table.kinds, table.ordinals = (
-                typed_kinds(options.kind, table.numeric),
-                options.categories,
-            )
-        return _with_groups(table, options, with_ids=False)
+        roles = Roles(grid, ReadOptions(id=(row, column), group=options.group), features=[value])
+        cells = _interpret(name, grid, options, roles, known_limits or {})
+        table = spread(cells, grid, (row, column, value), options)
+        table.kinds = typed_kinds(options.kind, table.numeric) if features is None else {}
+        return _with_groups(table, [], Holes(options.na))
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _lower(
-    limits: TypedLimits,
-    names: Sequence[str],
-    known: Mapping[str, float] | None,
-    options: ReadOptions,
-) -> Any:
-    lower = limits.lower(names, known or {})
+def _with_groups(table: Table, ids: list[str], holes: Holes) -> Table:
+    if table.order is not None:
+        return table
+
+    def labels(name: str) -> Cells:
+        return text_array([None if text in holes else text for text in table.carried[name]])
+
+    given = None if table.group is None else labels(table.group)
+    groups, notes = row_groups(given, [labels(name) for name in ids])
+    return replace(table, groups=groups, notes=table.notes + notes)
+
+
+def _interpret(
+    source: str, grid: Grid, options: ReadOptions, roles: Roles, known_limits: Mapping[str, float]
+) -> Table:
+    holes = Holes(options.na)
+    take_off_flags(grid, roles.modelled)
+    decimal = _DECIMALS[options.decimal] if options.decimal else decide_decimal(grid, holes, roles)
+    if decimal == ",":
+        grid.names = list(map(with_decimal_point, grid.names))
+    names = grid.names
+    limits, lower = _limits(grid, options, known_limits)
+    lower = {j: limit for j, limit in lower.items() if j not in roles.targets}
+    reader = ColumnReader(grid, decimal, holes, lower, options.empty_is_censored)
+
+    cells = reader.read(roles)
+    numeric = {j: cells[j] for j in roles.modelled if cells[j].dtype != object}
+    headers.check_is_header(grid, numeric, decimal)
+    headers.check_distinct(grid)
+    labelled, possible = categories(reader, cells, roles, options.categories)
+    if not (numeric or labelled) and roles.is_for_a_fit:
+        cure = " For columns of labels, give --categories." if possible else ""
+        raise ValueError(
+            f"No column holds numbers; the columns are {listed(names)} "
+            f"({', '.join(grid.decisions)}). If that is not the table, give --separator, "
+            f"--header or --encoding.{cure}"
+        )
+    number_format = reader.format_decision(numeric)
+    numeric |= {j: column.codes for j, column in labelled.items()}
+    values = np.empty((grid.n_rows, len(numeric)))
+    for position, j in enumerate(sorted(numeric)):
+        values[:, position] = numeric[j]
+
+    rows = _sample_rows(grid, values, [column for column in cells if column.dtype == object])
+    cells = [column[rows] for column in cells]
+    order = None if options.time is None else _order(grid, cells, roles, decimal)
+    mark = decimal if grid.separator else None
+    as_numbers = {j: cells[j] for j in numeric if j not in labelled}
+    return Table(
+        source,
+        names,
+        numeric=[names[j] for j in sorted(numeric)],
+        values=values[rows],
+        carried={names[j]: column for j, column in enumerate(cells) if j not in numeric},
+        ids=[names[j] for j in roles.ids],
+        locate=grid.locator(),
+        decisions=grid.decisions + number_format,
+        notes=grid.notes,
+        original=Originals.of(grid, rows, mark, as_numbers, {*roles.ids, roles.group, *labelled}),
+        sideways=grid.sideways and typed_annotation(grid.sideways, mark),
+        transposed=options.transpose,
+        order=order,
+        group=None if roles.group is None else names[roles.group],
+        labels={names[j]: column.labels for j, column in labelled.items()},
+        kinds={names[j]: k for j, k in roles.kinds.items() if k.is_named or j not in labelled},
+        ordinals=options.categories,
+        possible_categories=possible,
+        limits=limits,
+        own_sides={names[j]: sides[rows] for j, sides in reader.sides.items()},
+    )
+
+
+def _limits(
+    grid: Grid, options: ReadOptions, known: Mapping[str, float]
+) -> tuple[TypedLimits, dict[int, Any]]:
+    """The options' limits, and by column what ND is below: in a long file, for each line."""
+    names = grid.names
+    if options.long:
+        _, column, value = map(names.index, long_columns(options.long, names))
+        has_limits = options.censored_below or options.censored_above or known
+        names = list(map(long_label, grid.columns[column].as_text())) if has_limits else [""]
+    limits = TypedLimits.of(options, list(dict.fromkeys(names)))
+    lower = limits.lower(names, known)
     if options.empty_is_censored and np.isnan(lower).all():
         raise ValueError(
             "--empty-is-censored needs a limit. Give --censored-below too or, if no limit is "
             "known, --holes low instead."
         )
-    return lower
+    return limits, {value: lower} if options.long else dict(enumerate(lower))
 
 
-def _with_groups(table: Table, options: ReadOptions, *, with_ids: bool) -> Table:
-    if table.order is not None:
-        return table
-    holes = Holes(options.na)
-
-    def labels(name: str) -> Cells:
-        return text_array([None if text in holes else text for text in table.carried[name]])
-
-    ids = [labels(name) for name in table.ids] if with_ids else []
-    groups, notes = row_groups(None if table.group is None else labels(table.group), ids)
-    return replace(table, groups=groups, notes=table.notes + notes)
-
-
-def _interpret(
-    source: str,
-    grid: Grid,
-    options: ReadOptions,
-    targets: Sequence[str],
-    features: Sequence[str] | None,
-    texts: Sequence[str],
-    lower_limits: dict[int, Any],
-) -> Table:
-    holes = Holes(options.na)
-    every = range(len(grid.names))
-    kinds = typed_kinds(options.kind, grid.names) if features is None else {}
-    named = [name for name, typed in kinds.items() if typed.is_named]
-    ids, dropped, needed = _roles(grid, options, targets, named, features)
-    ids = list(dict.fromkeys([*ids, *(j for j in grid.index if j not in needed)]))
-    group = [NameIndex(grid.names).find(options.group, "--group")] if options.group else []
-    time = _time_column(grid, options.time)
-    for places, option in ((group, "--group"), (time, "--time")):
-        if needed.intersection(places):
-            raise ValueError(
-                f"The model needs {quoted(grid.names[places[0]])}. Give {option} another column."
-            )
-    left_out = {*ids, *dropped, *group, *time}
-    modelled = [j for j in every if j in needed or (features is None and j not in left_out)]
-    take_off_flags(grid, modelled)
-    if options.decimal:
-        decimal = _DECIMALS[options.decimal]
-    else:
-        decimal = decide_decimal(grid, holes, [j for j in every if j not in left_out], modelled)
-    if decimal == ",":
-        headers.use_decimal_points(grid)
-
-    index = NameIndex(grid.names)
-    of_targets = index.find_all(targets, "--target")
-    lower_limits = {j: limit for j, limit in lower_limits.items() if j not in of_targets}
-    reader = ColumnReader(grid, decimal, holes, lower_limits, options.empty_is_censored)
-    either = {*of_targets, *map(index.get, named)}
-    either -= set(index.find_all(options.numeric, "--numeric"))
-    as_text = set(map(index.get, texts))
-    cells: dict[int, Cells] = {}
-    for j in modelled:
-        if j in as_text:
-            cells[j] = reader.text(j)
-        elif _is_category(kinds.get(grid.names[j])):
-            cells[j] = reader.category(j)
-        elif j in needed:
-            cells[j] = reader.numbers(j, may_be_text=j in either)
-        else:
-            cells[j] = reader.numbers_or_text(j)
-    reader.refuse_faults()
-    numeric = {j: column for j, column in cells.items() if column.dtype != object}
-    headers.check_is_header(grid, numeric, decimal)
-    headers.check_distinct(grid)
-    labelled, possible = _categories(reader, cells, kinds, needed, options.categories)
-    if not (numeric or labelled) and features is None:
-        raise ValueError(
-            f"No column holds numbers; the columns are {listed(grid.names)} "
-            f"({', '.join(grid.decisions)}). If that is not the table, give --separator, "
-            "--header or --encoding."
-            + " For columns of labels, give --categories."
-            * bool(possible)
-        )
-    unused = {grid.names[j]: cells[j] for j in cells if j not in numeric and j not in labelled}
-    grid.notes += _text_notes(unused, reader.codes, options.categories) + _label_notes(
-        grid, labelled
-    )
-    number_format = reader.format_decision(numeric)
-    numeric = dict(sorted((numeric | {j: own.codes for j, own in labelled.items()}).items()))
-    for j in every:
-        if j not in cells:
-            cells[j] = reader.text(j) if j in (*ids, *group, *time) else reader.carried(j)
-
-    carried = {grid.names[j]: cells[j] for j in every if j not in numeric}
-    values = np.empty((grid.n_rows, len(numeric)))
-    for position, column in enumerate(numeric.values()):
-        values[:, position] = column
-    rows = _sample_rows(grid, values, [cells[j] for j in every if cells[j].dtype == object])
-    order = None
-    if options.time is not None:
-        units = cells[group[0]][rows] if group else None
-        order = _order(grid, time[0] if time else None, cells, rows, units, decimal)
-    mark = decimal if grid.separator else None
-    kept = {
-        grid.names[j]: own
-        for j in every
-        if (own := worth_keeping(grid.columns[j], None if j in labelled else numeric.get(j)))
-    }
-    return Table(
-        source,
-        grid.names,
-        [grid.names[j] for j in numeric],
-        values[rows],
-        {name: column[rows] for name, column in carried.items()},
-        [grid.names[j] for j in ids],
-        partial(
-            _place, grid.line_word, grid.lines, grid.names, cells[0] if grid.transposed else None
-        ),
-        grid.decisions + number_format,
-        grid.notes,
-        original=Originals(kept, rows, mark, {grid.names[j] for j in (*ids, *group, *labelled)}),
-        sideways=_with_numbers(grid.sideways, mark),
-        transposed=options.transpose,
-        order=order,
-        group=grid.names[group[0]] if group else None,
-        labels={grid.names[j]: own.labels for j, own in labelled.items()},
-        kinds={
-            name: typed
-            for name, typed in kinds.items()
-            if typed.is_named or index.get(name) not in labelled
-        },
-        ordinals=options.categories,
-        possible_categories=possible,
-        own_sides={grid.names[j]: sides[rows] for j, sides in reader.sides.items()},
-    )
-
-
-def _time_column(grid: Grid, typed: str | None) -> list[int]:
-    """The column that --time names, if it does not stand for the rows as they are."""
-    index = NameIndex(grid.names)
-    if typed is None or (typed == "rows" and index.get(typed) is None):
-        return []
-    if typed == "index" and index.get(typed) is None and grid.index:
-        return grid.index[-1:]
-    return [index.find(typed, "--time")]
-
-
-def _order(
-    grid: Grid,
-    j: int | None,
-    cells: dict[int, Cells],
-    rows: slice | Cells,
-    units: Cells | None,
-    decimal: str,
-) -> Order:
-    def place(row: int) -> str:
-        return grid.place(row, j or 0)
-
-    if j is None:
-        return Order.of(
-            "rows", np.arange(len(np.arange(grid.n_rows)[rows]), dtype=float), False, units, place
-        )
-    times, form = read_times(cells[j][rows], decimal, place)
+def _order(grid: Grid, cells: list[Cells], roles: Roles, decimal: str) -> Order:
+    units = None if roles.group is None else cells[roles.group]
+    place = partial(grid.place, column=roles.time or 0)
+    if roles.time is None:
+        return Order.of("rows", np.arange(len(cells[0]), dtype=float), False, units, place)
+    times, form = read_times(cells[roles.time], decimal, place)
     if form and "%" in form:
         grid.decisions.append(f"dates as {form}")
-    return Order.of(grid.names[j], times, form is not None, units, place)
-
-
-def _with_numbers(file: Sideways | None, decimal: str | None) -> Sideways | None:
-    """Annotation passes through as any other column does. The variables' names are ids."""
-    for j, (name, cells) in file.annotation.items() if file else ():
-        if file and not isinstance(cells, Stored):
-            mark = None if j == min(file.annotation) else decimal
-            file.annotation[j] = (
-                name,
-                as_found(Column.of_cells(cells.tolist()), mark, decimal is not None),
-            )
-    return file
-
-
-def _place(
-    word: str, lines: Sequence[int], names: list[str], samples: Cells | None, row: int, name: str
-) -> Place:
-    if samples is None:
-        return Place(word, int(lines[row]), name)
-    return Place(word, int(lines[names.index(name)]), str(samples[row]))
-
-
-def _is_category(typed: TypedKind | None) -> bool:
-    return typed is not None and typed.kind == "category"
-
-
-def _categories(
-    reader: ColumnReader,
-    cells: dict[int, Cells],
-    kinds: dict[str, TypedKind],
-    needed: Collection[int],
-    takes_all: bool,
-) -> tuple[dict[int, LabelColumn], list[str]]:
-    """The text columns that are modelled, and the names of the others that could be."""
-    labelled, possible = {}, []
-    for j in (j for j, column in cells.items() if column.dtype == object):
-        name, own = reader.grid.names[j], LabelColumn.of(cells[j], reader.holes)
-        typed = kinds.get(name)
-        if typed and typed.is_named and typed.kind not in ("auto", "category"):
-            raise ValueError(
-                f"{quoted(name)} holds text, such as {listed(own.labels, 3)}, so its --kind can "
-                "only be category. For another kind, write the column as numbers."
-            )
-        could_be = own.is_category and not _example_with_unit(cells[j])
-        if j in needed or (could_be and (takes_all or _is_category(typed))):
-            labelled[j] = own
-        elif could_be:
-            possible.append(name)
-    return labelled, possible
-
-
-def _label_notes(grid: Grid, labelled: dict[int, LabelColumn]) -> list[str]:
-    notes = []
-    if words := sorted({word for own in labelled.values() for word in own.holes}):
-        notes.append(f"Among labels, these are holes: {listed(words)}.")
-    if with_none := [grid.names[j] for j, own in labelled.items() if "None" in own.labels]:
-        notes.append(f"'None' is a label in {listed(with_none)}. If it is a hole, give --na None.")
-    return notes
-
-
-def _roles(
-    grid: Grid,
-    options: ReadOptions,
-    targets: Sequence[str],
-    named: list[str],
-    features: Sequence[str] | None,
-) -> tuple[list[int], set[int], set[int]]:
-    """The positions of the ids, of the dropped columns, and of those that the model needs."""
-    index = NameIndex(grid.names)
-    ids = index.find_all(options.id, "--id")
-    drop, columns = (
-        [
-            text
-            for text in index.split(typed)
-            if not grid.sideways or text not in grid.sideways.settled
-        ]
-        for typed in (options.drop, options.columns if features is None else ())
-    )
-    by_name = {j for name in drop if (j := index.get(name)) is not None}
-    if options.label:
-        by_name.add(index.find(options.label, "--label"))
-    dropped = by_name | index.left_out(drop, columns)
-    needed = {*index.find_all(targets, "--target"), *index.find_all(options.numeric, "--numeric")}
-    needed |= {j for name in [*named, *(features or ())] if (j := index.get(name)) is not None}
-    # A pattern gives way to a name.
-    if clash := needed & {*ids, *by_name}:
-        raise ValueError(
-            f"The model needs {listed(grid.names[j] for j in sorted(clash))}. "
-            "Take it off --id and --drop."
-        )
-    return ids, dropped - needed, needed
-
-
-def _example_with_unit(cells: Cells) -> str | None:
-    found = list(filter(has_unit, cells[:20]))
-    return found[0] if 2 * len(found) > len(cells[:20]) else None
-
-
-def _text_notes(texts: dict[str, Cells], codes: dict[str, str], took_categories: bool) -> list[str]:
-    notes = []
-    units = {name: found for name, cells in texts.items() if (found := _example_with_unit(cells))}
-    codes = {name: code for name, code in codes.items() if name in texts}
-    if text := [name for name in texts if name not in codes and name not in units]:
-        what = "Ids, dates, free text or one label throughout" if took_categories else "Text"
-        notes.append(f"{what}, so left out of the model: {listed(text, 20)}.")
-    if units:
-        notes.append(
-            f"Cells like {quoted(next(iter(units.values())))}, so left out of the model: "
-            f"{listed(units, 20)}. To use them, keep only the number in each cell."
-        )
-    if codes:
-        example = quoted(next(iter(codes.values())))
-        notes.append(
-            f"Codes like {example}, so kept as text and left out of the model: "
-            f"{listed(codes, 20)}. --numeric COLUMN reads a column as numbers."
-        )
-    return notes
+    return Order.of(grid.names[roles.time], times, form is not None, units, place)
 
 
 def _sample_rows(grid: Grid, values: Cells, labels: list[Cells]) -> slice | Cells:

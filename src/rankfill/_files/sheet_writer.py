@@ -14,9 +14,11 @@ from rankfill._files.output import Output
 
 FILLED_COLOUR, WRONG_COLOUR = "#FFE699", "#F4A6A0"
 
+# The limits of the xlsx format.
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 # A spreadsheet keeps 15 digits of what it is given.
 _LARGEST_WHOLE = 10**15
+# Spreadsheets begin in 1900, and disagree on whether that was a leap year.
 _FIRST_YEAR = 1901
 _TIME_FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -27,7 +29,7 @@ _TIME_FORMATS = {
 
 
 def write_workbook(output: Output, path: Path) -> None:
-    """Write one sheet, with the filled and the wrong cells coloured."""
+    """Write one sheet, with the imputed cells and the outliers coloured."""
     import xlsxwriter
 
     if output.n_rows >= _SHEET_ROWS or len(output.columns) > _SHEET_COLUMNS:

@@ -23,12 +23,13 @@ _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 
 @dataclass
 class Markup:
-    """What was found in one sheet."""
+    """That of one sheet."""
 
     # Texts like #DIV/0!, which the library reads as empty.
     errors: dict[Cell, str] = field(default_factory=dict)
     # The addresses of formulas that a program wrote without their values.
     uncalculated: list[str] = field(default_factory=list)
+    # Those of xlsx and xls come from the library.
     merged: list[tuple[Cell, Cell]] = field(default_factory=list)
     hidden_rows: list[range] = field(default_factory=list)
     hidden_columns: list[range] = field(default_factory=list)
@@ -64,7 +65,7 @@ def read_markup(data: bytes, name: str) -> Markup | None:
 
 
 def _of_xlsx(xml: IO[bytes]) -> Markup:
-    found, row = Markup(), -1
+    markup, row = Markup(), -1
     for _, element in ElementTree.iterparse(xml):
         tag = element.tag
         if tag.endswith(("}c", "}v")):
@@ -72,26 +73,22 @@ def _of_xlsx(xml: IO[bytes]) -> Markup:
         is_hidden = element.get("hidden") in ("1", "true")
         if tag.endswith("}row"):
             row = int(element.get("r", row + 2)) - 1
-            found.hidden_rows += [range(row, row + 1)] * is_hidden
-            _xlsx_row(element, row, found)
+            markup.hidden_rows += [range(row, row + 1)] * is_hidden
+            _xlsx_row(element, row, markup)
             element.clear()
         elif tag.endswith("}col") and is_hidden:
-            found.hidden_columns.append(
-                range(int(element.attrib["min"]) - 1, int(element.attrib["max"]))
-            )
-        elif tag.endswith("}mergeCell"):
-            ends = [xl_cell_to_rowcol(end) for end in element.attrib["ref"].split(":")]
-            found.merged.append((ends[0], ends[-1]))
-    return found
+            first, last = int(element.attrib["min"]), int(element.attrib["max"])
+            markup.hidden_columns.append(range(first - 1, last))
+    return markup
 
 
-def _xlsx_row(cells: Element, row: int, found: Markup) -> None:
+def _xlsx_row(cells: Element, row: int, markup: Markup) -> None:
     def column_of(place: int) -> int:
         # A cell without an address follows the one before it.
-        known = next((j for j in range(place, -1, -1) if cells[j].get("r")), None)
-        return (
-            place if known is None else xl_cell_to_rowcol(cells[known].get("r"))[1] + place - known
-        )
+        for j in range(place, -1, -1):
+            if address := cells[j].get("r"):
+                return int(xl_cell_to_rowcol(address)[1]) + place - j
+        return place
 
     space, last = cells.tag.removesuffix("row"), None
     for place, cell in enumerate(cells):
@@ -99,26 +96,26 @@ def _xlsx_row(cells: Element, row: int, found: Markup) -> None:
             continue  # It has only a format.
         last, kind = place, cell.get("t")
         if kind == "e":
-            found.errors[row, column_of(place)] = cell.findtext(f"{space}v") or "#ERROR"
+            markup.errors[row, column_of(place)] = cell.findtext(f"{space}v") or "#ERROR"
         # A formula that gives empty text has the type "str".
         elif cell[0].tag == f"{space}f" and kind != "str" and not cell.findtext(f"{space}v"):
-            found.uncalculated.append(xl_rowcol_to_cell(row, column_of(place)))
+            markup.uncalculated.append(xl_rowcol_to_cell(row, column_of(place)))
     if last is not None:
-        found.reach(row, column_of(last))
+        markup.reach(row, column_of(last))
 
 
 def _of_ods(xml: IO[bytes], name: str) -> Markup:
-    found, n_rows, n_columns = Markup(), 0, 0
+    markup, n_rows, n_columns = Markup(), 0, 0
     for element in _ods_lines(xml, name):
         is_hidden = element.get(f"{_TABLE}visibility", "visible") != "visible"
         if element.tag == f"{_TABLE}table-column":
             columns = range(n_columns, n_columns := n_columns + _count(element, "columns-repeated"))
-            found.hidden_columns += [columns] * is_hidden
+            markup.hidden_columns += [columns] * is_hidden
         else:
             rows = range(n_rows, n_rows := n_rows + _count(element, "rows-repeated"))
-            found.hidden_rows += [rows] * is_hidden
-            _ods_row(element, rows, found)
-    return found
+            markup.hidden_rows += [rows] * is_hidden
+            _ods_row(element, rows, markup)
+    return markup
 
 
 def _ods_lines(xml: IO[bytes], name: str) -> Iterator[Element]:
@@ -139,20 +136,20 @@ def _count(element: Element, what: str) -> int:
     return int(element.get(f"{_TABLE}number-{what}", 1))
 
 
-def _ods_row(cells: Element, rows: range, found: Markup) -> None:
+def _ods_row(cells: Element, rows: range, markup: Markup) -> None:
     end = 0
     for cell in cells:
         columns = range(end, end := end + _count(cell, "columns-repeated"))
         first, has_value = (rows[0], columns[0]), f"{_OFFICE}value-type" in cell.attrib
         is_formula, text = f"{_TABLE}formula" in cell.attrib, "".join(cell.itertext()).strip()
         if has_value or text:
-            found.reach(rows[-1], columns[-1])
+            markup.reach(rows[-1], columns[-1])
         if cell.get(f"{_CALC}value-type") == "error" or (
             is_formula and text.startswith(("#", "Err:"))
         ):
-            found.errors |= {(i, j): text or "#ERROR" for i in rows for j in columns}
+            markup.errors |= {(i, j): text or "#ERROR" for i in rows for j in columns}
         elif is_formula and not has_value and not len(cell):
-            found.uncalculated.append(xl_rowcol_to_cell(*first))
+            markup.uncalculated.append(xl_rowcol_to_cell(*first))
         down, across = _count(cell, "rows-spanned"), _count(cell, "columns-spanned")
         if down * across > 1:
-            found.merged += [((rows[0], j), (rows[0] + down - 1, j + across - 1)) for j in columns]
+            markup.merged += [((rows[0], j), (rows[0] + down - 1, j + across - 1)) for j in columns]

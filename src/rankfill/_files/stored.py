@@ -52,17 +52,17 @@ class Stored:
         import pyarrow as arrow
         from pyarrow import compute
 
-        floats, own = arrow.array(values, from_pandas=True), self.array.type
+        floats, dtype = arrow.array(values, from_pandas=True), self.array.type
         try:
-            if arrow.types.is_decimal(own):
-                fills = compute.round(floats, own.scale).cast(own)
+            if arrow.types.is_decimal(dtype):
+                fills = compute.round(floats, dtype.scale).cast(dtype)
                 # A float cannot hold every decimal, so the cells that stay are not converted.
                 same = compute.equal(self.array.cast("string").cast("float64"), floats)
                 return replace(
                     self, array=compute.if_else(same.fill_null(False), self.array, fills)
                 )
-            if arrow.types.is_floating(own) or (arrow.types.is_integer(own) and may_be_whole):
-                return replace(self, array=floats.cast(own))
+            if arrow.types.is_floating(dtype) or (arrow.types.is_integer(dtype) and may_be_whole):
+                return replace(self, array=floats.cast(dtype))
         except arrow.ArrowInvalid:
             pass
         widened = self.arrow_field.with_type(floats.type)

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from rankfill._files.column_options import TypedKind, TypedLimits
+from rankfill._files.grid import Place as Place
 from rankfill._files.grid import Sideways
 from rankfill._files.stored import Kept, Stored
 from rankfill._files.times import Order
@@ -36,50 +38,29 @@ def _positions(codes: Any) -> Cells:
     return np.asarray(np.nan_to_num(codes, nan=-1), np.intp)
 
 
-class Place(NamedTuple):
-    """Where a cell is in its file."""
-
-    line_word: str
-    line: int
-    column: str
-
-
 @dataclass
 class Table:
-    """A table that has been read.
-
-    Attributes
-    ----------
-    source : str
-        The file's name, for messages.
-    names : list of str
-        Every column, in the file's order.
-    numeric : list of str
-        The names of the columns of `values`, which are those to be modelled.
-    values : ndarray or sparse array of shape (n_rows, len(numeric))
-        NaN is a hole. A long file gives a CSR array, where an absent entry is a hole.
-    carried : dict of str to ndarray of shape (n_rows,)
-        The other columns: ids, text, and whatever was left out of the model.
-    ids : list of str
-        Those of `carried` that name the rows.
-    locate : callable
-        Gives the `Place` of a row's cell in a named column.
-    decisions, notes : list of str
-        How the file was read, and what the user should know about it.
-    original : callable
-        Gives a named column as the file had it, to be written back; or None for plain numbers.
-    """
+    """A table that has been read."""
 
     source: str
+    """The file's name, for messages."""
     names: list[str]
+    """Every column, in the file's order."""
     numeric: list[str]
+    """The columns of `values`, which are those to be modelled."""
     values: Any
+    """(n_rows, numeric) with NaN for a hole. A long file gives a CSR array, without its holes."""
     carried: dict[str, Cells]
+    """The other columns: ids, text, and whatever was left out of the model."""
     ids: list[str]
+    """Those of `carried` that name the rows."""
     locate: Callable[[int, str], Place]
-    decisions: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    original: Callable[[str], Kept | None] = field(kw_only=True)
+    """Finds a row's cell of a named column in the file."""
+    decisions: list[str]
+    """How the file was read."""
+    notes: list[str]
+    original: Callable[[str], Kept | None]
+    """Gives a named column as the file had it, to be written back; or None for plain numbers."""
     transposed: bool = False
     sideways: Sideways | None = None
     # The names of the row, column and value columns of a long file.
@@ -128,11 +109,11 @@ class Table:
 
     def passing(self, name: str) -> Kept:
         """A column that is written out unchanged."""
-        found = self.original(name)
-        if found is None or len(found) == self.n_rows:
-            return self.column(name) if found is None else found
-        assert isinstance(found, Stored)
-        return found.holding(self.column(name))
+        kept = self.original(name)
+        if kept is None or len(kept) == self.n_rows:
+            return self.column(name) if kept is None else kept
+        assert isinstance(kept, Stored)
+        return kept.holding(self.column(name))
 
     @property
     def limited(self) -> list[str]:
@@ -142,8 +123,8 @@ class Table:
 
     def sides(self, name: str) -> Cells:
         """For a modelled column, −1 where a cell is below a limit, 1 above, and else 0."""
-        own = self.own_sides.get(name, 0)
-        return np.where(own, own, self.limits.sides(name, self.column(name))).astype(np.int8)
+        typed = self.own_sides.get(name, 0)
+        return np.where(typed, typed, self.limits.sides(name, self.column(name))).astype(np.int8)
 
     def column_limits(self) -> Limits:
         """The limits of the modelled columns."""
@@ -162,8 +143,6 @@ class Table:
         limited = [name for name in self.numeric if name in self.own_sides]
         if self.long and not limited:
             return self.values[rows]
-        import pandas as pd
-
         frame = pd.DataFrame(with_nan(self.values[rows]), columns=self.numeric, copy=False)
         for name in limited:
             cells, sides = frame[name].to_numpy(object), self.own_sides[name][rows]

@@ -17,6 +17,7 @@ from rankfill._table.timeline import RepeatedTimeError, Timeline, as_numbers
 
 _PERIOD = re.compile(r"(\d{4})[- ]?([QM])(\d\d?)")
 _CLOCK = re.compile(r"\d+:\d\d:\d\d(?:\.\d+)?")
+# A form is guessed from so many cells across the column, since one may fit a wrong form.
 _CELLS_TRIED = 5
 
 
@@ -63,16 +64,15 @@ def read_times(cells: Any, decimal: str, place: Callable[[int], str]) -> tuple[F
         readings: dict[str | None, Floats] = {None: np.array(numbers, float)}
     else:
         readings = dict(_as_dates(texts, filled))
-    failures = {how: np.isnan(own) & (texts != "").to_numpy() for how, own in readings.items()}
+    failures = {how: np.isnan(readings[how]) & (texts != "").to_numpy() for how in readings}
     if not (whole := [how for how in readings if not failures[how].any()]):
         row = int(min(failures.values(), key=np.count_nonzero).argmax())
         raise ValueError(
             f"The time {quoted(texts[row])} in {place(row)} cannot be read. Write all times as "
             "numbers, or as dates in one form, such as 2024-01-31 08:00."
         )
-    if len(whole) > 1 and not np.array_equal(
-        readings[whole[0]], readings[whole[1]], equal_nan=True
-    ):
+    first, *others = (readings[how] for how in whole)
+    if others and not np.array_equal(first, others[0], equal_nan=True):
         # The wrong reading of 01/02 turns a steady series into one that jumps.
         jumps = {how: _unevenness(readings[how]) for how in whole}
         if len(set(jumps.values())) == 1:
@@ -92,21 +92,17 @@ def _as_dates(texts: Any, filled: Any) -> Any:
         return
     if _PERIOD.fullmatch(first):
         texts = texts.str.replace(_PERIOD, _first_day, regex=True)
-    forms: list[str] = []
+    forms: list[str | None] = []
     if not re.match(r"\d{4}-", texts[filled.index[0]]):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             for text in filled[:: len(filled) // _CELLS_TRIED + 1]:
                 # No one writes the year, the day and then the month, nor 01.31.2024.
-                orders = (
-                    [False]
-                    if text[:4].isdigit()
-                    else [True]
-                    if re.match(r"\d+\.", text)
-                    else [True, False]
-                )
-                forms += filter(None, (guess_datetime_format(text, dayfirst=own) for own in orders))
-    for form in dict.fromkeys(forms or ["ISO8601"]):
+                if not text[:4].isdigit():
+                    forms.append(guess_datetime_format(text, dayfirst=True))
+                if not re.match(r"\d\d?\.", text):
+                    forms.append(guess_datetime_format(text, dayfirst=False))
+    for form in dict.fromkeys(filter(None, forms)) or ["ISO8601"]:
         yield form, as_numbers(pd.to_datetime(texts, format=form, errors="coerce", utc=True))
 
 

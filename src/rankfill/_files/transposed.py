@@ -11,6 +11,7 @@ from rankfill._files.options import MAX_COLUMNS, ReadOptions, check_shape
 from rankfill._files.stored import Kept, objects
 from rankfill._table.parser import Holes, is_limit, is_number
 
+# The search for annotation ends after so many rows, or once numbers outnumber words by so many.
 _ROWS_SEARCHED, _ENOUGH_NUMBERS = 2000, 20
 # A spreadsheet turns a few gene symbols into numbers.
 _MOST_NUMBERS_IN_ANNOTATION = 0.1
@@ -53,8 +54,8 @@ def by_rows(
 
 def _picked(index: NameIndex, typed: Sequence[str]) -> tuple[set[int], list[str]]:
     """The file's columns that names or patterns pick, and those of them that pick any."""
-    found = {pattern: index.matches(pattern) for pattern in index.split(typed)}
-    return {j for own in found.values() for j in own}, [text for text in found if found[text]]
+    picks = {pattern: index.matches(pattern) for pattern in index.split(typed)}
+    return {j for some in picks.values() for j in some}, [text for text in picks if picks[text]]
 
 
 def _annotation(rows: list[Sequence[Any]], positions: list[int], holes: Holes) -> list[int]:

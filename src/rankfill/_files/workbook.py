@@ -64,9 +64,10 @@ def read_workbook(data: bytes, options: ReadOptions) -> Grid:
 
 
 def _load(book: CalamineWorkbook, name: str, data: bytes) -> _Sheet:
-    found = read_markup(data, name)
+    of_xml = read_markup(data, name)
     sheet = book.get_sheet_by_name(name)
-    markup = found or Markup(merged=sheet.merged_cell_ranges or [])
+    markup = of_xml or Markup()
+    markup.merged += sheet.merged_cell_ranges or []
     rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
     if markup.errors:
         # The library's rectangle may stop short of an error cell.
@@ -75,7 +76,7 @@ def _load(book: CalamineWorkbook, name: str, data: bytes) -> _Sheet:
         rows, top, left = [row + [""] * (markup.corner[1] + 1 - len(row)) for row in rows], 0, 0
         for (row, column), text in markup.errors.items():
             rows[row][column] = text
-    return _Sheet(name, rows, top, left, markup, found is None)
+    return _Sheet(name, rows, top, left, markup, of_xml is None)
 
 
 def _unmerge(sheet: _Sheet, options: ReadOptions) -> int:
@@ -106,11 +107,10 @@ def _notes(sheet: _Sheet) -> list[str]:
         )
     rows = range(sheet.top, sheet.top + len(sheet.rows))
     columns = range(sheet.left, sheet.left + len(sheet.rows[0]))
-    if hidden := [i + 1 for own in markup.hidden_rows for i in _shared(own, rows)]:
+    if hidden := [i + 1 for run in markup.hidden_rows for i in _shared(run, rows)]:
         notes.append(f"Hidden rows, read like the others: {listed(hidden)}. --skip leaves one out.")
-    if letters := [
-        xl_col_to_name(j) for own in markup.hidden_columns for j in _shared(own, columns)
-    ]:
+    if hidden := [j for run in markup.hidden_columns for j in _shared(run, columns)]:
+        letters = map(xl_col_to_name, hidden)
         notes.append(
             f"Hidden columns, read like the others: {listed(letters)}. --drop leaves one out."
         )
