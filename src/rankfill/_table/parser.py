@@ -212,9 +212,10 @@ def parse(
         values = plain
     else:
         meaning = {cell: _meaning(cell, decimal, holes, below is not None) for cell in set(cells)}
-        strays = {row: cell for row, cell in enumerate(cells) if meaning[cell][0] is None}
-        values = np.array([meaning[cell][0] for cell in cells], np.float64)
-        sides = np.array([meaning[cell][1] for cell in cells], np.int8)
+        by_row = list(map(meaning.__getitem__, cells))
+        strays = {row: cells[row] for row, (value, _) in enumerate(by_row) if value is None}
+        values = np.array([value for value, _ in by_row], np.float64)
+        sides = np.array([side for _, side in by_row], np.int8)
     if column.typed is not None and values is not column.typed:
         values = np.where(np.isnan(column.typed), values, column.typed)
     if sentinels := holes.values(decimal):
