@@ -3,7 +3,7 @@
 import copy
 import logging
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 
 from rankfill._base.warn import outliers_unnamed
-from rankfill._cli.console import Summary, note
-from rankfill._cli.fitting import summarise
+from rankfill._cli.commands import Fit, Impute, Pca, Predict
+from rankfill._cli.console import note
+from rankfill._cli.matching import match_columns
 from rankfill._cli.options import ClusterOptions
-from rankfill._cli.results import free_names, match_columns, outliers_of, result_names, row_results
-from rankfill._estimators.inspection import fit_and_seek_curves
+from rankfill._cli.results import free_names, result_names, row_results
+from rankfill._estimators.inspection import fit_and_seek_curves, outliers_of
 from rankfill._estimators.summary import summary_of
 from rankfill._files import parts
 from rankfill._files.folders import part_path
@@ -27,27 +28,39 @@ from rankfill._files.options import ReadOptions
 from rankfill._files.parquet import write_parquet
 from rankfill._files.stored import Kept, Stored
 from rankfill._model_file.habits import FileHabits
-from rankfill._report.cells import by_number, wrong_facts
-from rankfill._report.facts import curve_facts
+from rankfill._report.facts import curve_fact, model_facts, step_fact, table_facts
+from rankfill._report.outliers import cell_facts, unusual_facts
+from rankfill._report.wording import Fact
 
 Columns = dict[str, Stored]
+Convert = Callable[[Any, Any, Columns], Mapping[str, Kept]]
+"""From the model, a part as the model takes it, and the part's columns, to those of the output."""
 
-_SECONDS_TO_CONNECT = 10
-_SECONDS_FOR_A_WORKER = 120
+# A scheduler that runs answers at once, but a worker may have to be started first.
+_SECONDS_TO_CONNECT, _SECONDS_FOR_A_WORKER = 10, 120
+_LEAVE_OUT_WORKERS = (
+    "Leave out --workers and --scheduler, or call LowRankImputer.{} on a Dask table in Python."
+)
+# The options that need the whole table in one process, and what to do instead.
+_NOT_FOR_FOLDERS = {
+    "cv_predictions": "Leave it out, or fit one of the files without --workers or --scheduler.",
+    "draws": _LEAVE_OUT_WORKERS.format("sample"),
+    "intervals": _LEAVE_OUT_WORKERS.format("interval"),
+    "report": "Leave it out, or make the report from one of the files, without --workers or "
+    "--scheduler.",
+}
 
 
 @contextmanager
-def open_folder(
-    source: str, reading: ReadOptions, cluster: ClusterOptions, *, report: Path | None = None
-) -> Iterator["Folder"]:
+def open_folder(request: Fit | Impute | Pca | Predict, reading: ReadOptions) -> Iterator["Folder"]:
     """Check the folder, and then connect to a cluster or start one."""
+    source, cluster = request.table, request.cluster
     if cluster.scheduler and cluster.workers:
         raise ValueError("--scheduler uses a running cluster and --workers starts one. Give one.")
-    if report:
-        raise ValueError(
-            "--report needs the whole table in one process. Leave it out, or make the report from "
-            "one of the files, without --workers or --scheduler."
-        )
+    for name, cure in _NOT_FOR_FOLDERS.items():
+        if getattr(request, name, None):
+            flag = f"--{name.replace('_', '-')}"
+            raise ValueError(f"{flag} needs the whole table in one process. {cure}")
     try:
         import distributed
     except ImportError:
@@ -58,7 +71,7 @@ def open_folder(
     note(f"Read {source}: {counted(table.n_files, 'Parquet file')}.")
     with _client(cluster):
         try:
-            yield Folder(source, table, reading)
+            yield Folder(source, table, reading, getattr(request, "allow_absent", False))
         except distributed.KilledWorker:
             raise ValueError(
                 "The workers died on one part again and again, most likely for lack of memory. "
@@ -112,21 +125,26 @@ class Folder:
     source: str
     table: parts.Parts
     reading: ReadOptions
+    allow_absent: bool
 
-    def fit(self, model: Any, typed_targets: list[str] | None = None) -> tuple[Summary, FileHabits]:
+    @property
+    def n_rows(self) -> int:
+        """The number of rows in all parts."""
+        return sum(len(part.rows) for part in self.table.parts)
+
+    def fit(self, model: Any, typed_targets: Sequence[str] = ()) -> tuple[list[Fact], FileHabits]:
         """Fit `model` to the numeric columns."""
-        numeric = self.table.numeric
         texts = NameIndex(self.table.not_numeric)
-        if classes := [name for name in typed_targets or [] if texts.get(name) is not None]:
+        if classes := [name for name in typed_targets if texts.get(name) is not None]:
             raise ValueError(
                 f"The target {listed(classes)} is text, and on a folder only numbers are "
                 "predicted. Fit one of the files, or give LowRankClassifier a Dask table in Python."
             )
         typed = self.table.typed
-        targets = [typed[j] for j in NameIndex(typed).find_all(typed_targets or [], "--target")]
+        targets = [typed[j] for j in NameIndex(typed).find_all(typed_targets, "--target")]
         if self.table.not_numeric:
             note(f"Note: Not numbers, so left out of the model: {listed(self.table.not_numeric)}.")
-        names = [name for name in numeric if name not in targets]
+        names = [name for name in self.table.numeric if name not in targets]
         if not names:
             raise ValueError(f"{self.source}: no numeric column is left to build a model on.")
         groups, notes = self.table.groups()
@@ -135,48 +153,63 @@ class Folder:
         frame = self.table.frame(names + targets)
         X = frame[names]
         y = frame[targets if len(targets) > 1 else targets[0]] if targets else None
-        facts = curve_facts(fit_and_seek_curves(model, X, y, groups))
-        n_rows, counts = sum(len(part.rows) for part in self.table.parts), X.count().compute()
+        curved, counts = fit_and_seek_curves(model, X, y, groups), X.count().compute()
         if empty := counts.index[counts == 0].tolist():
             note(f"Warning: No values, so nothing can be filled, in {listed(empty)}.")
-        habits = FileHabits(self.reading.na, False, empty)
-        facts += wrong_facts(model, outliers_of(model, X), by_number)
-        return summarise(model, n_rows, 1 - counts.sum() / (n_rows * len(names)), facts), habits
+        fit, share_missing = summary_of(model), 1 - counts.sum() / (self.n_rows * len(names))
+        facts = [
+            *table_facts(self.n_rows, len(names), share_missing),
+            *model_facts(model, fit, bool(share_missing)),
+            step_fact(model),
+            curve_fact(curved),
+            *cell_facts(model, outliers_of(model, X), None),
+            *unusual_facts(model, fit, None),
+        ]
+        return facts, FileHabits(self.reading.na, False, empty)
 
     def write_filled(
-        self,
-        model: Any,
-        folder: Path,
-        habits: FileHabits,
-        *,
-        repair: bool = False,
-        allow_absent: bool = False,
-    ) -> int:
-        """Write the table with its holes filled, and count its rows."""
-        inputs, table = self._inputs(model, allow_absent), self.table
+        self, model: Any, folder: Path, habits: FileHabits, *, repair: bool = False
+    ) -> None:
+        """Write the table with its holes filled."""
+        inputs = self._inputs(model)
         # A column has one type in all parts, so integers stay such only if none gets a fill.
-        whole = [] if repair else [name for name in inputs if name in table.integers]
-        lacking = table.frame(whole).isna().any().compute() if whole else {}
-        unchanged = {name for name in whole if not lacking[name]}
-        empty = habits.empty_columns
-        unchanged |= {
-            own for name, own in zip(model.kinds_, inputs, strict=True) if own and name in empty
+        whole = [] if repair else [name for name in inputs if name in self.table.integers]
+        lacking = self.table.frame(whole).isna().any().compute() if whole else {}
+        changed = {
+            j: name
+            for j, (key, name) in enumerate(zip(model.kinds_, inputs, strict=True))
+            if name is not None and key not in habits.empty_columns and lacking.get(name, True)
         }
-        filled = partial(_filled, inputs=inputs, unchanged=unchanged, repair=repair)
-        return self._write(partial(filled, model=_serial(model), sentinels=table.sentinels), folder)
 
-    def write_results(
-        self, model: Any, folder: Path, *, level: float = 0.9, allow_absent: bool = False
-    ) -> int:
-        """Write predictions or scores beside the columns that are not modelled, and count rows."""
-        inputs = self._inputs(model, allow_absent)
+        def filled(model: Any, X: Any, columns: Columns) -> Columns:
+            values = np.asarray(model.transform(X))
+            if repair:
+                diagnostics = model.diagnose(X)
+                values = np.where(diagnostics.wrong_cells, diagnostics.expected, values)
+            return columns | {
+                name: columns[name].holding(values[:, j], may_be_whole=False)
+                for j, name in changed.items()
+            }
+
+        self._write(model, inputs, filled, folder)
+
+    def write_results(self, model: Any, folder: Path, level: float = 0.9) -> None:
+        """Write predictions or scores beside the columns that are not modelled."""
+        inputs = self._inputs(model)
         others = [name for name in self.table.names if name not in inputs]
         renamed = dict(zip(others, free_names(others, result_names(model)), strict=True))
-        results = partial(_results, inputs=inputs, renamed=renamed, level=level)
-        sentinels = self.table.sentinels
-        return self._write(partial(results, model=_serial(model), sentinels=sentinels), folder)
 
-    def _inputs(self, model: Any, allow_absent: bool) -> list[str | None]:
+        def results(model: Any, X: Any, columns: Columns) -> Mapping[str, Kept]:
+            kept = {
+                renamed.get(name, name): columns[name] for name in columns if name not in inputs
+            }
+            with outliers_unnamed():
+                outliers = outliers_of(model, X) if model.robust_ else None
+                return {**kept, **row_results(model, X, outliers, level)}
+
+        self._write(model, inputs, results, folder)
+
+    def _inputs(self, model: Any) -> list[str | None]:
         """The folder's name for each of the model's columns, or None."""
         if summary_of(model).texts:
             raise ValueError(
@@ -184,72 +217,34 @@ class Folder:
                 "by file, or give the model a Dask frame in Python."
             )
         numeric = self.table.numeric
-        positions = match_columns(model, numeric, self.source, allow_absent)
+        positions = match_columns(model, numeric, self.source, self.allow_absent)
         return [numeric[j] if j >= 0 else None for j in positions]
 
-    def _write(self, function: Callable[[Columns], Mapping[str, Kept]], folder: Path) -> int:
+    def _write(self, model: Any, inputs: list[str | None], convert: Convert, folder: Path) -> None:
         import dask
+
+        # The workers are the parallelism.
+        model, sentinels = copy.copy(model).set_params(n_jobs=1), self.table.sentinels
+
+        def converted(columns: Columns) -> Mapping[str, Kept]:
+            X = np.full((len(next(iter(columns.values()))), len(inputs)), np.nan)
+            for j, name in enumerate(inputs):
+                if name is not None:
+                    X[:, j] = parts.as_floats(columns[name], sentinels)
+            if hasattr(model, "feature_names_in_"):
+                X = pd.DataFrame(X, columns=model.feature_names_in_, copy=False)
+            return convert(model, X, columns)
 
         logging.getLogger("rankfill").info("Writing the parts")
         # A node of its own, so that the model is not sent along with every task.
-        shared = dask.delayed([function], traverse=False)
+        shared = dask.delayed([converted], traverse=False)
         tasks = [
             dask.delayed(partial(_write_part, part, part_path(folder, number)))(shared[0])
             for number, part in enumerate(self.table.parts)
         ]
-        return int(sum(dask.compute(*tasks)))
+        dask.compute(*tasks)
 
 
-def _serial(model: Any) -> Any:
-    """The workers are the parallelism."""
-    return copy.copy(model).set_params(n_jobs=1)
-
-
-def _write_part(
-    part: parts.Part, path: Path, function: Callable[[Columns], Mapping[str, Kept]]
-) -> int:
-    columns = function(part.read())
+def _write_part(part: parts.Part, path: Path, converted: Callable[[Columns], Any]) -> None:
+    columns = converted(part.read())
     write_parquet(list(columns), list(columns.values()), path)
-    return len(part.rows)
-
-
-def _matrix(columns: Columns, model: Any, inputs: list[str | None], sentinels: list[float]) -> Any:
-    X = np.full((len(next(iter(columns.values()))), len(inputs)), np.nan)
-    for j, name in enumerate(inputs):
-        if name is not None:
-            X[:, j] = parts.as_floats(columns[name], sentinels)
-    if hasattr(model, "feature_names_in_"):
-        return pd.DataFrame(X, columns=model.feature_names_in_, copy=False)
-    return X
-
-
-def _filled(
-    columns: Columns,
-    model: Any,
-    inputs: list[str | None],
-    sentinels: list[float],
-    unchanged: set[str],
-    repair: bool,
-) -> Columns:
-    values = np.asarray(model.transform(X := _matrix(columns, model, inputs, sentinels)))
-    if repair:
-        found = model.diagnose(X)
-        values = np.where(found.wrong_cells, found.expected, values)
-    return columns | {
-        name: columns[name].holding(own, may_be_whole=False)
-        for name, own in zip(inputs, values.T, strict=True)
-        if name is not None and name not in unchanged
-    }
-
-
-def _results(
-    columns: Columns,
-    model: Any,
-    inputs: list[str | None],
-    sentinels: list[float],
-    renamed: dict[str, str],
-    level: float,
-) -> Mapping[str, Kept]:
-    others = {renamed.get(name, name): own for name, own in columns.items() if name not in inputs}
-    with outliers_unnamed():
-        return {**others, **row_results(model, _matrix(columns, model, inputs, sentinels), level)}

@@ -1,6 +1,5 @@
 """What the user sees: results on standard output; notes, progress and errors on standard error."""
 
-import functools
 import io
 import json
 import logging
@@ -12,14 +11,14 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import zip_longest
 from typing import Any
 
 import typer
 
-from rankfill._cli.options import expand_groups
+from rankfill._report.wording import Fact
 
+# Away from a terminal, progress goes into a log, which this keeps short.
 _SECONDS_BETWEEN_LINES = 3.0
 # A file's text must not be able to move the cursor or retitle the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -58,31 +57,19 @@ def in_options(message: object) -> str:
     return _PARAMETER.sub(lambda match: _OPTION_NAMES[match[0]], text)
 
 
-@dataclass
-class Summary:
-    """A command's result, as lines for people and as fields for programs."""
-
-    lines: list[tuple[str, str]] = field(default_factory=list)
-    fields: dict[str, Any] = field(default_factory=dict)
-
-    def add(self, label: str, text: str, **fields: Any) -> None:
-        """Add a line, and the fields that say the same."""
-        self.lines.append((label, text))
-        self.fields |= fields
-
-    def wrote(self, *paths: Path | None) -> None:
-        """Add the files that were written."""
-        if names := [str(path) for path in paths if path and str(path) != "-"]:
-            self.add("Wrote", ", ".join(names), wrote=names)
-
-    def print(self, as_json: bool, *beside: Path | None) -> None:
-        """Print to standard output, unless one of the tables `beside` has gone there."""
-        if as_json:
-            text = json.dumps(_jsonable(self.fields), indent=2)
-        else:
-            width = max(len(label) for label, _ in self.lines) + 2
-            text = "\n".join(f"{label:{width}}{line}".rstrip() for label, line in self.lines)
-        print(_CONTROL.sub(" ", text), file=sys.stderr if "-" in map(str, beside) else sys.stdout)
+def print_summary(facts: list[Fact], *, as_json: bool, beside_table: bool) -> None:
+    """Print to standard output, unless a table has gone there."""
+    if as_json:
+        fields = {key: value for fact in facts for key, value in fact.fields.items()}
+        text = json.dumps(_jsonable(fields), indent=2)
+    else:
+        rows: list[tuple[str, str]] = []
+        for fact in (fact for fact in facts if fact.text):
+            lines = [*fact.text.split("\n"), *(f"  {item}" for item in fact.items)]
+            rows += zip_longest([fact.label], lines, fillvalue="")
+        width = max(len(label) for label, _ in rows) + 2
+        text = "\n".join(f"{label:{width}}{line}".rstrip() for label, line in rows)
+    print(_CONTROL.sub(" ", text), file=sys.stderr if beside_table else sys.stdout)
 
 
 def _jsonable(value: Any) -> Any:
@@ -163,26 +150,22 @@ def working() -> Iterator[list[str]]:
             logger.setLevel(level)
 
 
-def command(function: Callable[..., None]) -> Callable[..., None]:
-    """Make a function a command: bad input ends in one message and exit status 2."""
-
-    @functools.wraps(function)
-    def guarded(**given: Any) -> None:
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="backslashreplace")
-        try:
-            function(**given)
-        except BrokenPipeError:
-            raise
-        except KeyboardInterrupt:
-            note("Stopped. Earlier output is as it was.")
-            raise typer.Exit(130) from None
-        except (ValueError, OSError, MemoryError) as error:
-            note(f"Error: {_explained(error)}")
-            raise typer.Exit(2) from None
-
-    return expand_groups(guarded)
+@contextmanager
+def explaining_failures() -> Iterator[None]:
+    """Bad input ends in one message and exit status 2."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except KeyboardInterrupt:
+        note("Stopped. Earlier output is as it was.")
+        raise typer.Exit(130) from None
+    except (ValueError, OSError, MemoryError) as error:
+        note(f"Error: {_explained(error)}")
+        raise typer.Exit(2) from None
 
 
 def _explained(error: Exception) -> str:

@@ -1,94 +1,103 @@
 """A table with its holes filled, in the form of the file that it came from."""
 
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._cli.results import free_names
+from rankfill._cli.results import beside, free_names
 from rankfill._estimators.inspection import OutlyingCells
 from rankfill._files.long import long_label
-from rankfill._files.names import quoted
+from rankfill._files.names import counted, quoted
 from rankfill._files.options import ReadOptions
 from rankfill._files.output import Output
 from rankfill._files.reader import read_table
 from rankfill._files.stored import Kept, Stored, joined
-from rankfill._files.table import Cells, Table, text_array, with_nan
+from rankfill._files.table import Cells, Table, text_array
+from rankfill._model_file.habits import FileHabits
+from rankfill._report.findings import Findings
+from rankfill._report.wording import Fact
 
+# A list of all the cells is held in memory, and intervals need dense tables of their rows.
 MAX_LISTED_CELLS = 20_000_000
 _CELLS_PER_PASS = 5_000_000
 
 Chosen = tuple[Ints, Ints]
 
 
-@dataclass(frozen=True)
 class Filling:
-    """Writes the fills of `table`, whose modelled columns are those of the model."""
+    """Writes the fills of a table whose modelled columns are those of the model.
 
-    model: Any
-    table: Table
-    wrong: OutlyingCells | None
-    # Of a long table: the cells to write.
-    chosen: Chosen | None = None
-    repair: bool = False
-    # The columns that the model knows nothing of. Their holes stay.
-    empty: Collection[str] = ()
-    # The file's names for the model's columns, where they differ. None if it lacks one.
-    in_file: Mapping[str, str | None] = field(default_factory=dict)
+    Of a long table, the `chosen` cells are written. `in_file` has the file's names for the model's
+    columns where they differ, and None for one that it lacks.
+    """
+
+    def __init__(
+        self,
+        findings: Findings,
+        chosen: Chosen | None,
+        habits: FileHabits,
+        repair: bool = False,
+        in_file: Mapping[str, str | None] | None = None,
+    ) -> None:
+        self.findings, self.model, self.table = findings, findings.model, findings.table
+        self.chosen, self.repair, self.in_file = chosen, repair, in_file or {}
+        # The model knows nothing of these columns, so their holes stay.
+        self.empty = habits.empty_columns
+        self.outliers = findings.outliers or OutlyingCells()
+        self.outliers_written = self.outliers.expected if repair else self.outliers.observed
 
     def best(self) -> Output:
         """Each hole with its best fill."""
-        X = self.table.matrix()
+        X = self.findings.X
         if self.chosen is None:
             return self._wide(self.model.transform(X))
         return self._long(lambda rows, columns: self.model.at(X, rows, columns))
 
-    def draws(self, count: int, seed: int) -> list[Output]:
+    def draws(self, count: int) -> list[Output]:
         """Tables of random fills."""
+        sample = partial(
+            self.model.sample, n_draws=count, random_state=self.model.random_state or 0
+        )
         if self.chosen is None:
-            return list(
-                map(self._wide, self.model.sample(self.table.matrix(), count, random_state=seed))
-            )
+            return [self._wide(draw) for draw in sample(self.findings.X)]
         places = np.unique(self.chosen[0])
-        return [
-            self._long(lambda rows, columns, own=own: own[np.searchsorted(places, rows), columns])  # type: ignore[misc]
-            for own in self.model.sample(self.table.matrix(places), count, random_state=seed)
-        ]
+
+        def cells_of(draw: Any, rows: Ints, columns: Ints) -> Any:
+            return draw[np.searchsorted(places, rows), columns]
+
+        return [self._long(partial(cells_of, draw)) for draw in sample(self.table.matrix(places))]
 
     def intervals(self, level: float) -> Output:
         """A line for each filled number: where it is, its fill, and its interval."""
         table = self.table
-        rows, columns = self.chosen or np.nonzero(self._holes(slice(None)))
+        rows, columns = self.chosen or np.nonzero(self._holes())
         names = text_array(table.numeric)
         is_open = self._is_open(rows, columns) & ~np.isin(names, list(table.labels))[columns]
         rows, columns = rows[is_open], columns[is_open]
-        found, places = np.empty((3, rows.size)), np.unique(rows)
+        figures, places = np.empty((3, rows.size)), np.unique(rows)
         parts = np.array_split(places, places.size * len(names) // _CELLS_PER_PASS + 1)
         # In time order, a row needs its neighbours.
         for part in parts if table.order is None else [np.arange(table.n_rows)]:
-            if (own := np.flatnonzero(np.isin(rows, part))).size:
-                X, cells = table.matrix(part), (np.searchsorted(part, rows[own]), columns[own])
-                found[0, own] = self.model.at(X, *cells)
-                found[1:, own] = [end[cells] for end in self.model.interval(X, level)]
-        results: dict[str, Kept] = {"row": rows + 1} if not table.long else {}
-        results |= {
-            "column": names[columns],
-            "fill": found[0],
-            "lower": found[1],
-            "upper": found[2],
-        }
-        ids = [table.passing(name)[rows] for name in table.ids]
-        # The corner of a transposed file names its variables, and not its samples.
-        own_names = ["sample" if table.transposed and n == table.names[0] else n for n in table.ids]
-        return Output([*free_names(own_names, list(results)), *results], [*ids, *results.values()])
+            if (inside := np.flatnonzero(np.isin(rows, part))).size:
+                X, cells = (
+                    table.matrix(part),
+                    (np.searchsorted(part, rows[inside]), columns[inside]),
+                )
+                figures[0, inside] = self.model.at(X, *cells)
+                figures[1:, inside] = [end[cells] for end in self.model.interval(X, level)]
+        results: dict[str, Kept] = {} if table.long else {"row": rows + 1}
+        results["column"] = names[columns]
+        results |= zip(("fill", "lower", "upper"), figures, strict=True)
+        return beside(table, results, rows)
 
-    def _holes(self, rows: Any) -> Bools:
-        holes: Bools = np.isnan(with_nan(self.table.values[rows]))
+    def _holes(self) -> Bools:
+        holes: Bools = np.isnan(self.table.values)
         for name in self.table.limited:
-            holes[:, self.table.numeric.index(name)] |= self.table.sides(name)[rows] != 0
+            holes[:, self.table.numeric.index(name)] |= self.table.sides(name) != 0
         return holes
 
     def _is_open(self, rows: Ints, columns: Ints) -> Bools:
@@ -101,19 +110,14 @@ class Filling:
         else:
             is_hole = np.isnan(table.values[rows, columns])
         for name in table.limited:
-            own = columns == table.numeric.index(name)
-            is_hole[own] |= table.sides(name)[rows[own]] != 0
+            inside = columns == table.numeric.index(name)
+            is_hole[inside] |= table.sides(name)[rows[inside]] != 0
         is_known: Bools = ~np.isin(text_array(table.numeric), list(self.empty))
         return np.asarray(is_hole & is_known[columns])
 
-    def _repairs(self) -> OutlyingCells:
-        """The wrong cells, with the values that they are written with as the expected ones."""
-        wrong = self.wrong or OutlyingCells()
-        return wrong if self.repair else replace(wrong, expected=wrong.observed)
-
     def _wide(self, complete: Any) -> Output:
         """The input's rows, columns and header, the same way round."""
-        table, holes, wrong = self.table, self._holes(slice(None)), self._repairs()
+        table, holes, outliers = self.table, self._holes(), self.outliers
         modelled = {self.in_file.get(name, name): j for j, name in enumerate(table.numeric)}
         result = Output(table.names, [])
         for place, name in enumerate(table.names):
@@ -124,12 +128,12 @@ class Filling:
             values = complete.iloc[:, j].to_numpy() if hasattr(complete, "iloc") else complete[:, j]
             if table.numeric[j] in self.empty:
                 values, holes[:, j] = table.column(table.numeric[j]), False
-            if (own := wrong.columns == j).any():
+            if (inside := outliers.columns == j).any():
                 values, result.wrong[place] = values.copy(), np.zeros(table.n_rows, bool)
-                values[wrong.rows[own]] = wrong.expected[own]
-                result.wrong[place][wrong.rows[own]] = True
+                values[outliers.rows[inside]] = self.outliers_written[inside]
+                result.wrong[place][outliers.rows[inside]] = True
             result.filled[place] = holes[:, j]
-            is_changed = bool(holes[:, j].any() or (self.repair and own.any()))
+            is_changed = bool(holes[:, j].any() or (self.repair and inside.any()))
             result.columns.append(self._typed(table.original(name), j, values, is_changed))
         return result.transposed(table.sideways) if table.transposed else result
 
@@ -144,34 +148,35 @@ class Filling:
             return original.holding(values) if isinstance(original, Stored) else values
         # Each label is copied from a row that has it.
         codes, firsts = np.unique(table.values[:, j], return_index=True)
-        own = pd.Index([labels[int(code)] for code in codes[~np.isnan(codes)]], dtype=object)
-        places = own.get_indexer(text_array(values))
+        present = pd.Index([labels[int(code)] for code in codes[~np.isnan(codes)]], dtype=object)
+        places = present.get_indexer(text_array(values))
         rows = np.where(np.isnan(table.values[:, j]), firsts[places], np.arange(table.n_rows))
         return original[rows] if (places >= 0).all() else values
 
     def _long(self, fill: Callable[[Ints, Ints], Floats]) -> Output:
         """Cells one a line, under the long file's own header."""
-        table, wrong = self.table, self._repairs()
+        table, outliers = self.table, self.outliers
         assert table.long is not None
         assert self.chosen is not None
         rows, columns = self.chosen
         is_open, d = self._is_open(rows, columns), len(table.numeric)
         values = np.asarray(table.values[rows, columns], np.float64)
         for name in self.empty:
-            own = columns == table.numeric.index(name)
-            values[own] = table.column(name)[rows[own]]
+            inside = columns == table.numeric.index(name)
+            values[inside] = table.column(name)[rows[inside]]
         if is_open.any():
             values[is_open] = fill(rows[is_open], columns[is_open])
-        places = pd.Index(wrong.rows * d + wrong.columns).get_indexer(rows * d + columns)
-        values[places >= 0] = wrong.expected[places[places >= 0]]
+        places = pd.Index(outliers.rows * d + outliers.columns).get_indexer(rows * d + columns)
+        values[places >= 0] = self.outliers_written[places[places >= 0]]
         names = text_array(table.numeric) if table.column_ids is None else table.column_ids
         labels = table.passing(table.long[0])[rows], names[columns]
         return Output(list(table.long), [*labels, values], {2: is_open}, {2: places >= 0})
 
 
-def count_filled(output: Output) -> int:
+def filled_fact(output: Output) -> Fact:
     """The number of cells that were filled."""
-    return sum(int(mask.sum()) for mask in output.filled.values())
+    count = sum(int(mask.sum()) for mask in output.filled.values())
+    return Fact("Filled", counted(count, "cell"), {"filled": count})
 
 
 def stacked(tables: list[Output]) -> Output:
@@ -186,9 +191,10 @@ def stacked(tables: list[Output]) -> Output:
     return Output(["draw", *free_names(first.names, ["draw"])], [numbers, *columns], filled, wrong)
 
 
-def chosen_cells(table: Table, path: str | None, reading: ReadOptions) -> Chosen:
+def chosen_cells(table: Table, path: str | None, reading: ReadOptions) -> Chosen | None:
     """The cells of a long table that the file `path` lists, or else all of them."""
-    assert table.long is not None
+    if table.long is None:
+        return None
     row_name, column_name, _ = table.long
     n, d = table.values.shape
     if path is None:
@@ -202,13 +208,10 @@ def chosen_cells(table: Table, path: str | None, reading: ReadOptions) -> Chosen
     options = ReadOptions(id=(row_name, column_name), encoding=reading.encoding)
     wanted = read_table(path, options, features=[])
     rows, columns = (wanted.carried[name] for name in wanted.ids[:2])
+    lacks, names = f"{path}: {table.source} has no", [long_label(name) for name in columns]
     return (
-        _positions(rows, table.carried[row_name], f"{path}: {table.source} has no row"),
-        _positions(
-            [long_label(name) for name in columns],
-            table.numeric,
-            f"{path}: {table.source} has no column",
-        ),
+        _positions(rows, table.carried[row_name], f"{lacks} row"),
+        _positions(names, table.numeric, f"{lacks} column"),
     )
 
 

@@ -1,197 +1,169 @@
-"""Groups of options that several commands share.
+"""How an option is declared, and the groups of options that several commands share.
 
-A command takes a group as one parameter. `expand_groups` shows Typer the group's options instead.
+An option is a field of a dataclass. A field whose type is another dataclass stands for its options.
 """
 
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Annotated, Any
+# The defaults are made by `field`.
+# ruff: noqa: RUF009
 
-from typer import Option
+from collections.abc import Iterator
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from inspect import Parameter
+from typing import Annotated, Any, ClassVar, get_args, get_origin
+
+from typer import Argument, Option
 
 from rankfill._files.options import ReadOptions
+
+
+def option(
+    metavar: str | None, text: str, default: Any = None, *, flags: str = "", **more: Any
+) -> Any:
+    """Declare an option. Without `flags`, it is called as the field is."""
+    settings = {"metavar": metavar, "help": text, "show_default": bool(default), **more}
+    return field(default=default, metadata={"flags": flags.split(), "settings": settings})
+
+
+def required(metavar: str, text: str, flags: str) -> Any:
+    """Declare an option that must be given."""
+    return option(metavar, text, MISSING, flags=flags)
+
+
+def repeated(metavar: str, text: str) -> Any:
+    """Declare an option that may be given any number of times."""
+    return option(metavar, text, ())
+
+
+def switch(text: str, flags: str = "") -> Any:
+    """Declare an option without a value. With a pair of `flags`, the default is neither."""
+    return option("", text, None if flags else False, flags=flags)
+
+
+def argument(metavar: str, text: str) -> Any:
+    """Declare a positional argument."""
+    return field(metadata={"settings": {"metavar": metavar, "help": text, "show_default": False}})
+
+
+def _declaring(group: Any) -> Any:
+    return _Reading if group is ReadOptions else group
+
+
+def parameters(group: Any) -> Iterator[Parameter]:
+    """A dataclass's options, as Typer reads them from the signature of a function."""
+    group = _declaring(group)
+    for item in fields(group):
+        kind: Any = item.type
+        if is_dataclass(kind):
+            yield from parameters(kind)
+        else:
+            settings = item.metadata["settings"]
+            default = Parameter.empty if item.default is MISSING else item.default
+            if get_origin(kind) is tuple:
+                kind, default = list[get_args(kind)[0]] | None, None  # type: ignore[misc]
+            if "flags" in item.metadata:
+                flags = item.metadata["flags"] or [f"--{item.name.replace('_', '-')}"]
+                info = Option(*flags, rich_help_panel=getattr(group, "panel", None), **settings)
+            else:
+                info = Argument(**settings)
+            annotation = Annotated[kind, info]
+            yield Parameter(
+                item.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+            )
+
+
+def built(group: Any, given: dict[str, Any]) -> Any:
+    """Make the dataclass from the values that Typer has parsed."""
+    values = {}
+    for item in fields(_declaring(group)):
+        if is_dataclass(item.type):
+            values[item.name] = built(item.type, given)
+        elif (value := given[item.name]) is not None:
+            values[item.name] = tuple(value) if get_origin(item.type) is tuple else value
+    return group(**values)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
     """Parameters of an estimator. None leaves the estimator's default."""
 
-    n_components: int | None = None
-    method: str | None = None
-    noise: float | None = None
-    robust: bool | None = None
-    holes: str | None = None
-    center: bool | None = None
-    scale: bool | None = None
-    tol: float | None = None
-    max_iter: int | None = None
-    random_state: int | None = None
-    n_jobs: int | None = None
+    panel: ClassVar = "Model"
+    n_components: int | None = option(
+        "N", "How many. Default: from the data.", flags="--components -k", min=1
+    )
+    method: str | None = option(
+        "NAME",
+        "auto, sdp, hsvt, soft_impute or factorized; with --nonzero auto, pairwise or debiased.",
+    )
+    noise: float | None = option("SD", "The noise's s.d., if known.", min=0)
+    robust: bool | None = switch(
+        "Set aside cells that contradict their row. Default: impute does, fit where that predicts "
+        "better, and pca does not.",
+        "--robust/--no-robust",
+    )
+    holes: str | None = option("CAUSE", "random, or low if low values go missing more often.")
+    center: bool | None = switch("Subtract column means. Default: yes.", "--center/--no-center")
+    scale: bool | None = switch(
+        "Give all columns the same variance. Default: yes, but no for pca.", "--scale/--no-scale"
+    )
+    tol: float | None = option("GAP", "Where the solver stops.")
+    max_iter: int | None = option("N", "The most steps.", min=1)
+    random_state: int | None = option("N", "Default: 0.", flags="--seed", min=0)
+    n_jobs: int | None = option("N", "Default: one for each core.", flags="--threads", min=1)
 
     def given(self) -> dict[str, Any]:
         """The parameters that the user set."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
+Texts = tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reading:
+    """The help for `ReadOptions`, which belongs to the readers."""
+
+    panel: ClassVar = "Reading"
+    id: Texts = repeated("COLUMN", "Names the rows, and is kept as typed.")
+    group: str | None = option(
+        "COLUMN", "Rows with one label, as replicates, are held out together."
+    )
+    time: str | None = option(
+        "COLUMN",
+        "The rows are in time order, by these dates or numbers; or by rows. With --group, each "
+        "group is a series.",
+    )
+    columns: Texts = repeated("PATTERN", "Model only these, as in 'LFQ *'. Repeat, or a,b.")
+    drop: Texts = repeated("PATTERN", "Keep out of the model. Repeat, or a,b.")
+    numeric: Texts = repeated("COLUMN", "Read as numbers, even 007.")
+    categories: bool = switch(
+        "Model text columns as categories, and columns of a few whole values as ordinal."
+    )
+    kind: Texts = repeated(
+        "PATTERN=KIND", "real, positive, log, count, ordinal, category, or a range such as 0..100."
+    )
+    censored_below: Texts = repeated(
+        "[PATTERN=]VALUE", "A detection limit: numbers up to it, and ND, mean at most that."
+    )
+    censored_above: Texts = repeated("[PATTERN=]VALUE", "The same for an upper limit.")
+    empty_is_censored: bool = switch("Empty cells are below their column's limit.")
+    na: Texts = repeated("TEXT", "Another spelling of a hole, such as -999.")
+    sheet: str | None = option("NAME", "A sheet's name, or its number from 1.")
+    transpose: bool = switch("The samples are in columns.")
+    long: str | None = option("ROW,COLUMN,VALUE", "The file has one cell a line.")
+    header: int | None = option("LINE", "Its line; 0 for none.", min=0)
+    skip: tuple[int, ...] = repeated("LINE", "Leave out, as units or totals.")
+    separator: str | None = option("CHAR", "Between cells; or tab, space.")
+    decimal: str | None = option("MARK", "point or comma.")
+    encoding: str | None = option("NAME", "Such as cp1250 or shift_jis.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ClusterOptions:
     """Where to work on a folder of Parquet files."""
 
-    scheduler: str | None = None
-    workers: int | None = None
+    panel: ClassVar = "A folder of Parquet files as TABLE"
+    scheduler: str | None = option("ADDRESS", "Work on this Dask cluster.")
+    workers: int | None = option("N", "Start N local workers.", min=1)
 
     def __bool__(self) -> bool:
         return bool(self.scheduler or self.workers)
-
-
-def _option(kind: Any, flags: str, metavar: str | None, text: str, **more: Any) -> Any:
-    return (
-        kind,
-        flags.split(),
-        {"metavar": metavar or "", "help": text, "show_default": False, **more},
-    )
-
-
-_NAMES, _TEXT = list[str] | None, str | None
-_GROUPS: dict[type, tuple[str, dict[str, Any]]] = {
-    ModelOptions: (
-        "Model",
-        {
-            "n_components": _option(
-                int | None, "--components -k", "N", "How many. Default: from the data.", min=1
-            ),
-            "method": _option(
-                _TEXT,
-                "--method",
-                "NAME",
-                "auto, sdp, hsvt, soft_impute or factorized; with --nonzero auto, pairwise or "
-                "debiased.",
-            ),
-            "noise": _option(float | None, "--noise", "SD", "The noise's s.d., if known.", min=0),
-            "robust": _option(
-                bool | None,
-                "--robust/--no-robust",
-                None,
-                "Set aside cells that contradict their row. Default: impute does, fit where that "
-                "predicts better, and pca does not.",
-            ),
-            "holes": _option(
-                _TEXT, "--holes", "CAUSE", "random, or low if low values go missing more often."
-            ),
-            "center": _option(
-                bool | None, "--center/--no-center", None, "Subtract column means. Default: yes."
-            ),
-            "scale": _option(
-                bool | None,
-                "--scale/--no-scale",
-                None,
-                "Give all columns the same variance. Default: yes, but no for pca.",
-            ),
-            "tol": _option(float | None, "--tol", "GAP", "Where the solver stops."),
-            "max_iter": _option(int | None, "--max-iter", "N", "The most steps.", min=1),
-            "random_state": _option(int | None, "--seed", "N", "Default: 0.", min=0),
-            "n_jobs": _option(int | None, "--threads", "N", "Default: one for each core.", min=1),
-        },
-    ),
-    ReadOptions: (
-        "Reading",
-        {
-            "id": _option(_NAMES, "--id", "COLUMN", "Names the rows, and is kept as typed."),
-            "group": _option(
-                _TEXT,
-                "--group",
-                "COLUMN",
-                "Rows with one label, as replicates, are held out together.",
-            ),
-            "time": _option(
-                _TEXT,
-                "--time",
-                "COLUMN",
-                "The rows are in time order, by these dates or numbers; or by rows. With --group, "
-                "each group is a series.",
-            ),
-            "columns": _option(
-                _NAMES, "--columns", "PATTERN", "Model only these, as in 'LFQ *'. Repeat, or a,b."
-            ),
-            "drop": _option(_NAMES, "--drop", "PATTERN", "Keep out of the model. Repeat, or a,b."),
-            "numeric": _option(_NAMES, "--numeric", "COLUMN", "Read as numbers, even 007."),
-            "categories": _option(
-                bool,
-                "--categories",
-                None,
-                "Model text columns as categories, and columns of a few whole values as ordinal.",
-            ),
-            "kind": _option(
-                _NAMES,
-                "--kind",
-                "PATTERN=KIND",
-                "real, positive, log, count, ordinal, category, or a range such as 0..100.",
-            ),
-            "censored_below": _option(
-                _NAMES,
-                "--censored-below",
-                "[PATTERN=]VALUE",
-                "A detection limit: numbers up to it, and ND, mean at most that.",
-            ),
-            "censored_above": _option(
-                _NAMES, "--censored-above", "[PATTERN=]VALUE", "The same for an upper limit."
-            ),
-            "empty_is_censored": _option(
-                bool, "--empty-is-censored", None, "Empty cells are below their column's limit."
-            ),
-            "na": _option(_NAMES, "--na", "TEXT", "Another spelling of a hole, such as -999."),
-            "sheet": _option(_TEXT, "--sheet", "NAME", "A sheet's name, or its number from 1."),
-            "transpose": _option(bool, "--transpose", None, "The samples are in columns."),
-            "long": _option(_TEXT, "--long", "ROW,COLUMN,VALUE", "The file has one cell a line."),
-            "header": _option(int | None, "--header", "LINE", "Its line; 0 for none.", min=0),
-            "skip": _option(list[int] | None, "--skip", "LINE", "Leave out, as units or totals."),
-            "separator": _option(_TEXT, "--separator", "CHAR", "Between cells; or tab, space."),
-            "decimal": _option(_TEXT, "--decimal", "MARK", "point or comma."),
-            "encoding": _option(_TEXT, "--encoding", "NAME", "Such as cp1250 or shift_jis."),
-        },
-    ),
-    ClusterOptions: (
-        "A folder of Parquet files as TABLE",
-        {
-            "scheduler": _option(_TEXT, "--scheduler", "ADDRESS", "Work on this Dask cluster."),
-            "workers": _option(int | None, "--workers", "N", "Start N local workers.", min=1),
-        },
-    ),
-}
-
-
-def expand_groups(function: Callable[..., None]) -> Callable[..., None]:
-    """Replace each parameter whose type is a group with that group's options."""
-    parameters = inspect.signature(function).parameters.values()
-    groups = {p.name: p.annotation for p in parameters if p.annotation in list(_GROUPS)}
-    expanded = [p for p in parameters if p.name not in groups]
-    for group in groups.values():
-        panel, options = _GROUPS[group]
-        expanded += [
-            inspect.Parameter(
-                name,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=False if kind is bool else None,
-                annotation=Annotated[kind, Option(*flags, rich_help_panel=panel, **more)],
-            )
-            for name, (kind, flags, more) in options.items()
-        ]
-
-    @functools.wraps(function)
-    def with_groups(**given: Any) -> None:
-        for parameter, group in groups.items():
-            values = {name: given.pop(name) for name in _GROUPS[group][1]}
-            given[parameter] = group(
-                **{
-                    k: tuple(v) if type(v) is list else v
-                    for k, v in values.items()
-                    if v is not None
-                }
-            )
-        function(**given)
-
-    with_groups.__signature__ = inspect.Signature(expanded)  # type: ignore[attr-defined]
-    with_groups.__annotations__ = {p.name: p.annotation for p in expanded}
-    return with_groups

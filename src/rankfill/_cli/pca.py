@@ -1,96 +1,77 @@
 """`rankfill pca`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import rankfill
-from rankfill._cli import files
-from rankfill._cli.console import Summary, note, working
-from rankfill._cli.fitting import fit_table, habits_in, summarise_table, write_model, write_report
-from rankfill._cli.options import ClusterOptions, ModelOptions
+from rankfill._cli.cluster import open_folder
+from rankfill._cli.commands import Pca
+from rankfill._cli.console import note
+from rankfill._cli.fitting import fit_facts, fit_table
+from rankfill._cli.job import Job, check_outputs, read, wrote
 from rankfill._cli.results import beside, component_names, row_results
-from rankfill._files.folders import check_replaceable, replacing_folder
 from rankfill._files.names import NameIndex
-from rankfill._files.options import ReadOptions
 from rankfill._files.output import Output
-from rankfill._files.table import Table, text_array
-from rankfill._files.writer import output_format, write_tables
-from rankfill._report.verdict import correlated_scores, dominance
+from rankfill._files.table import text_array
+from rankfill._files.writer import output_format
+from rankfill._report.verdict import component_caveats
+from rankfill._report.wording import Fact
 
 
-@dataclass(frozen=True)
-class Request:
-    """The options that only `pca` has."""
-
-    folder: Path
-    format: str
-    report: Path | None
-    nonzero: str | None
-    label: str | None
-    objective: str | None = None
-
-
-def run(
-    source: str,
-    request: Request,
-    options: ModelOptions,
-    reading: ReadOptions,
-    cluster: ClusterOptions,
-) -> Summary:
+def run(request: Pca) -> list[Fact]:
     """Write scores, loadings, explained variance and the model into a folder."""
+    reading, label = request.reading, request.label
     if reading.time is not None:
         raise ValueError("pca takes no account of time. Give the column to --id instead of --time.")
-    model = _estimator(request.nonzero, request.objective, options)
-    scores, loadings, variance = (
-        request.folder / f"{name}.{request.format}"
-        for name in ("scores", "loadings", "explained_variance")
-    )
-    saved = request.folder / "model.rankfill"
+    model, saved = _estimator(request), request.output / "model.rankfill"
+    names = "scores", "loadings", "explained_variance"
+    scores, loadings, variance = (request.output / f"{name}.{request.format}" for name in names)
     output_format(scores)
-    with _folder(request.folder), working() as warnings, ExitStack() as outputs:
-        files.check_outputs([scores, loadings, variance, saved, request.report], [source])
-        if cluster:
-            from rankfill._cli.cluster import open_folder
-
-            scores = request.folder / "scores"
-            check_replaceable(scores, source)
-            new = outputs.enter_context(replacing_folder(scores))
-            if request.label:
-                reading = replace(reading, drop=(*reading.drop, request.label))
-            with open_folder(source, reading, cluster, report=request.report) as folder:
-                summary, habits = folder.fit(model)
-                folder.write_results(model, new)
+    with _folder(request.output), Job() as job:
+        check_outputs([scores, loadings, variance, saved, request.report], [request.table])
+        if request.cluster:
+            parts = job.new_folder(scores := request.output / "scores", request.table)
+            reading = replace(reading, drop=(*reading.drop, label)) if label else reading
+            with open_folder(request, reading) as folder:
+                facts, habits = folder.fit(model)
+                folder.write_results(model, parts)
         else:
-            table, label = _read(source, reading, request.label)
-            found = fit_table(model, table, reading)
-            summary, habits = summarise_table(model, found), habits_in(found, reading)
-            for sentence in dominance(model) + correlated_scores(model, table):
+            table = read(request.table, replace(reading, label=label))
+            if label is not None:
+                label = table.names[NameIndex(table.names).find(label, "--label")]
+                table = table.carrying([label]) if label in table.numeric else table
+            findings, habits = fit_table(model, table, reading)
+            facts = fit_facts(findings)
+            for sentence in component_caveats(model, table):
                 note(f"Note: {sentence}")
-            results = row_results(model, table.matrix())
+            results = row_results(model, findings.X, findings.outliers)
             if hasattr(model, "unusual_rows_"):
                 # The model has seen these rows, so `diagnose` would miss some.
                 results["unusual"] = np.isin(np.arange(table.n_rows), model.unusual_rows_)
-            write_tables({scores: beside(table, results)}, outputs)
-            write_report(request.report, outputs, model, found, warnings, label)
-        write_tables({loadings: _loadings(model), variance: _variance(model)}, outputs)
-        write_model(saved, outputs, model, habits)
-    summary.wrote(scores, loadings, variance, saved, request.report)
-    return summary
+            job.write_table(scores, beside(table, results))
+            job.write_report(request.report, findings, label)
+        weights = dict(zip(component_names(model), model.components_, strict=True))
+        job.write_table(loadings, Output.of({"column": text_array(model.coef_names_)} | weights))
+        job.write_table(variance, _variance(model))
+        job.write_model(saved, model, habits)
+    return facts + wrote(scores, loadings, variance, saved, request.report)
 
 
-def _estimator(nonzero: str | None, objective: str | None, options: ModelOptions) -> Any:
-    given: dict[str, Any] = options.given() | ({"objective": objective} if objective else {})
-    if objective and nonzero is None:
+def _estimator(request: Pca) -> Any:
+    given, nonzero = request.options.given(), request.nonzero
+    if request.objective and nonzero is None:
         raise ValueError("--objective is for sparse PCA. Give --nonzero too, or leave it out.")
     if nonzero is None:
         return rankfill.PCA(**given)
     if "noise" in given:
         raise ValueError("Sparse PCA takes no --noise. Leave out one of --noise and --nonzero.")
+    if request.objective:
+        given["objective"] = str(request.objective)
     if nonzero == "auto":
         return rankfill.SparsePCA(**given)
     if not all(part.strip().isdecimal() for part in nonzero.split(",")):
@@ -114,26 +95,7 @@ def _folder(path: Path) -> Iterator[None]:
             path.rmdir()
 
 
-def _read(source: str, reading: ReadOptions, typed_label: str | None) -> tuple[Table, str | None]:
-    """The table, with the label kept out of the model, and the label's name in it."""
-    if typed_label is None:
-        return files.read(source, reading), None
-    table = files.read(source, replace(reading, label=typed_label))
-    label = table.names[NameIndex(table.names).find(typed_label, "--label")]
-    return (table.carrying([label]) if label in table.numeric else table), label
-
-
-def _loadings(model: Any) -> Output:
-    weights = dict(zip(component_names(model), model.components_, strict=True))
-    return Output.of({"column": text_array(model.coef_names_)} | weights)
-
-
 def _variance(model: Any) -> Output:
-    return Output.of(
-        {
-            "component": text_array(component_names(model)),
-            "variance": model.explained_variance_,
-            "share": model.explained_variance_ratio_,
-            "cumulative_share": np.cumsum(model.explained_variance_ratio_),
-        }
-    )
+    names, shares = text_array(component_names(model)), model.explained_variance_ratio_
+    header = ["component", "variance", "share", "cumulative_share"]
+    return Output(header, [names, model.explained_variance_, shares, np.cumsum(shares)])

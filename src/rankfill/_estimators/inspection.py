@@ -30,14 +30,12 @@ class OutlyingCells:
     """From the one to the other, in units of the column's noise."""
     are_set_aside: Bools = field(default_factory=lambda: np.empty(0, bool))
 
+    def __len__(self) -> int:
+        return self.rows.size
+
     def worst(self, count: int) -> Ints:
         """Return the places in the list of the furthest ones, in the list's order."""
         return np.sort(np.argsort(-self.distances, kind="stable")[:count])
-
-
-def has_detector(estimator: Any) -> bool:
-    """Tell whether the fit has looked for cellwise outliers."""
-    return estimator._model.screen is not None
 
 
 def outlying_cells(estimator: Any, X: Any) -> tuple[OutlyingCells, int]:
@@ -48,6 +46,11 @@ def outlying_cells(estimator: Any, X: Any) -> tuple[OutlyingCells, int]:
         cells.rows, cells.columns, cells.found, cells.expected, cells.distances, cells.are_set_aside
     )
     return listing, observed.n_rows
+
+
+def outliers_of(estimator: Any, X: Any) -> OutlyingCells | None:
+    """List them only if the fit has looked for cellwise outliers too."""
+    return None if estimator._model.screen is None else outlying_cells(estimator, X)[0]
 
 
 def training_excess(estimator: Any, X: Any) -> Floats:

@@ -1,6 +1,7 @@
 """How well the predictions for new rows agree with a target that was measured."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from rankfill._files.labels import LabelColumn
 from rankfill._files.names import counted
 from rankfill._files.numbers import Holes
 from rankfill._files.table import Cells, text_array
-from rankfill._report.facts import Fact, short
+from rankfill._report.wording import short
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Agreement:
         """Measured minus predicted."""
         return self.measured - self.predicted
 
+    @cached_property
     def scores(self) -> dict[str, float]:
         """The bias is the mean of predicted minus measured, and the slope is of those two."""
         rmse, centred = np.sqrt(np.mean(self.residuals**2)), self.measured - self.measured.mean()
@@ -52,15 +54,13 @@ class Agreement:
             "rows": self.rows.size,
         }
 
-    def fact(self) -> Fact:
-        """The scores in one line."""
-        own = self.scores()
-        text = (
-            f"{self.target}: R² {own['r2']:.3f}, RMSEP {short(own['rmse'])}, bias "
-            f"{short(own['bias'])}, slope {own['slope']:.3f}, {own['inside_interval']:.0%} inside "
-            f"the interval ({counted(self.rows.size, 'row')})"
+    def __str__(self) -> str:
+        scores, rows = self.scores, counted(self.rows.size, "row")
+        return (
+            f"{self.target}: R² {scores['r2']:.3f}, RMSEP {short(scores['rmse'])}, bias "
+            f"{short(scores['bias'])}, slope {scores['slope']:.3f}, "
+            f"{scores['inside_interval']:.0%} inside the interval ({rows})"
         )
-        return Fact("Measured", text, {self.target: own})
 
 
 @dataclass(frozen=True)
@@ -82,18 +82,16 @@ class ClassAgreement:
         truth = pd.Index(classes).get_indexer(spelled)[labels.codes[known].astype(np.intp)]
         return cls(target, truth, np.column_stack(chances)[known])
 
-    def fact(self) -> Fact:
-        """The scores in one line. A class that the model lacks counts as wrong."""
-        truth, rows = self.truth, np.flatnonzero(self.truth >= 0)
-        accuracy, own = (
-            np.mean(self.chances.argmax(axis=1) == truth),
-            self.chances[rows, truth[rows]],
-        )
-        loss = -np.log(own.clip(min=1e-15)).mean() if rows.size else np.nan
-        new = f", {truth.size - rows.size:,} of a class that the model lacks" * (
-            rows.size < truth.size
-        )
-        scores = f"accuracy {accuracy:.1%}" + f", log loss {loss:.3f}" * bool(rows.size)
-        fields = {"accuracy": accuracy, "log_loss": loss, "rows": truth.size}
-        text = f"{self.target}: {scores} ({counted(truth.size, 'row')}{new})"
-        return Fact("Measured", text, {self.target: fields})
+    @cached_property
+    def scores(self) -> dict[str, float]:
+        """A class that the model lacks counts as wrong, and has no log loss."""
+        of_truth = self.chances[np.flatnonzero(self.truth >= 0), self.truth[self.truth >= 0]]
+        loss = -np.log(of_truth.clip(min=1e-15)).mean() if of_truth.size else np.nan
+        accuracy = np.mean(self.chances.argmax(axis=1) == self.truth)
+        return {"accuracy": accuracy, "log_loss": loss, "rows": self.truth.size}
+
+    def __str__(self) -> str:
+        rows, n_new = counted(self.truth.size, "row"), int(np.sum(self.truth < 0))
+        rows += f", {n_new:,} of a class that the model lacks" * bool(n_new)
+        loss = f", log loss {self.scores['log_loss']:.3f}" * (n_new < self.truth.size)
+        return f"{self.target}: accuracy {self.scores['accuracy']:.1%}{loss} ({rows})"

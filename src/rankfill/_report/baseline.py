@@ -1,5 +1,6 @@
 """What a regression would reach the usual way: holes filled with column means, then ridge."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,31 +11,40 @@ from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from rankfill._base.types import Floats, Ints
+from rankfill._estimators.inspection import as_modelled
 from rankfill._files.table import with_nan
+from rankfill._report.findings import Findings
+from rankfill._table.folds import FOLDS
 
-_FOLDS = 5
+# The baseline needs a dense table, and each fold decomposes it.
 _MOST_CELLS = 4_000_000
 
 
-def mean_filling_r2(
-    values: Any, target: Floats, groups: Ints | None, as_logs: bool
-) -> tuple[float, int]:
-    """Its cross-validated R², and the number of rows used: a sample, if the table is large."""
-    rows = np.flatnonzero(~np.isnan(target))
-    most = _MOST_CELLS // values.shape[1]
-    if len(rows) > most:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    if len(rows) < 2 * _FOLDS:
-        return np.nan, len(rows)
-    pipeline = make_pipeline(
-        SimpleImputer(keep_empty_features=True), StandardScaler(), RidgeCV(np.logspace(-6, 6, 25))
-    )
-    folds = KFold(_FOLDS, shuffle=True, random_state=0).split(rows)
-    if groups is not None:
-        if (count := np.unique(groups[rows]).size) < 2:
-            return np.nan, len(rows)
-        folds = GroupKFold(min(_FOLDS, count)).split(rows, groups=groups[rows])
-    y = np.log(target[rows]) if as_logs else target[rows]
-    guesses = cross_val_predict(pipeline, with_nan(values[rows]), y, cv=folds)
-    return float(r2_score(target[rows], np.exp(guesses) if as_logs else guesses)), len(rows)
+def mean_filling_ridge() -> Any:
+    """The baseline, as an estimator."""
+    ridge = RidgeCV(np.logspace(-6, 6, 25))
+    return make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), ridge)
+
+
+def mean_filling_scores(findings: Findings) -> Iterator[tuple[float, int]]:
+    """For each target, its cross-validated R² and the number of rows used, which may be a sample.
+
+    The baseline gets the model's logarithms, categories and groups too.
+    """
+    table, as_logs = findings.table, findings.fit.predicts_logs
+    given = table.groups if table.order is None else table.order.timeline.stretches(FOLDS)
+    values, groups = as_modelled(findings.model, findings.X, given)
+    for target in map(table.column, findings.model.target_names_):
+        rows, most = np.flatnonzero(~np.isnan(target)), _MOST_CELLS // values.shape[1]
+        if len(rows) > most:
+            rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+        n_groups = len(rows) if groups is None else np.unique(groups[rows]).size
+        if len(rows) < 2 * FOLDS or n_groups < 2:
+            yield np.nan, len(rows)
+            continue
+        folds = KFold(FOLDS, shuffle=True, random_state=0).split(rows)
+        if groups is not None:
+            folds = GroupKFold(min(FOLDS, n_groups)).split(rows, groups=groups[rows])
+        y = np.log(target[rows]) if as_logs else target[rows]
+        guesses = cross_val_predict(mean_filling_ridge(), with_nan(values[rows]), y, cv=folds)
+        yield r2_score(target[rows], np.exp(guesses) if as_logs else guesses), len(rows)

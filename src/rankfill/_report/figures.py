@@ -3,21 +3,19 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
 import pandas as pd
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 from rankfill import plot
-from rankfill._estimators.summary import summary_of
+from rankfill._base.types import Floats, Ints
 from rankfill._files.table import Table
-from rankfill._report.order import series_plans
-from rankfill._report.survey import Survey
+from rankfill._report.findings import Findings
 
 # Text stays text, so that the browser draws any script with its own fonts.
 _STYLE = {
@@ -27,11 +25,42 @@ _STYLE = {
     "font.size": 9,
     "axes.formatter.useoffset": False,
 }
-_MOST_GROUPS, _MOST_EFFECTS = 12, 4
+BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A939B"
+# More groups crowd a legend, more plots of one kind the page, and more rows a series.
+_MOST_GROUPS, _MOST_PLOTS, _ROWS_SHOWN = 12, 4, 200
+_CAPTIONS = {
+    "Calibration": "Rows are grouped by the probability that a fit without them gave. Honest "
+    "probabilities lie on the line, to within the bars that chance allows.",
+    "Scores": "Each point is a row. Rows that lie close together are alike.",
+    "Explained variance": "Components after the bars level off add little.",
+    "Loadings": "The weight of each column in the first components. A component's sign is "
+    "arbitrary.",
+    "Unusual rows": "Rows right of the vertical line are extreme. Rows above the horizontal one "
+    "break the pattern of the training rows, as a wrong entry or a new kind of sample does. "
+    "Unusual rows are drawn where a fit that did not see them puts them.",
+    "Map of holes": "Rows in the order of the file, and columns in that of the model.",
+    "Chance of a hole": "Learned from the table. Its shape among the lowest values, which are "
+    "never seen, is an assumption.",
+    "Map of wrong cells": "Cells that contradict the rest of their row. A run of them along a row "
+    "points to the sample, and down a column to the instrument.",
+    "Predicted against observed": "Each row is predicted by a regression that left it out. A "
+    "perfect model would put every point on the line.",
+    "Predicted against measured": "A perfect model would put every point on the line.",
+    "Residuals": "They should lie evenly about zero. A trend or a bend shows that the model "
+    "misses something in these rows.",
+    "Coefficients": "With two standard errors on either side. Columns that move together share "
+    "their effect, so a coefficient is no proof of cause.",
+    "Cross-validation curve": "The error on rows left out, against the number of components. "
+    "Lower is better.",
+    "Columns that matter": "Columns that move together share their effect, so this is no proof of "
+    "cause.",
+    "Effect": "The change in the prediction against an average row, with all other columns the "
+    "same. About as many rows lie between each dot of a curve and the next.",
+    "Series": "Around its longest gap. Fills are orange, inside their 90% interval.",
+}
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """A drawn plot, with the words that go with it."""
 
     title: str
@@ -39,124 +68,66 @@ class Picture:
     base64_svg: str
 
 
-Plan = tuple[str, str, Callable[..., Any]]
-
-
-def pictures(model: Any, filler: Any, found: Survey, label: str | None) -> list[Picture]:
-    """Draw every plot that applies, the most telling first."""
-    return drawn(_plans(model, filler, found, label))
-
-
-def drawn(plans: Iterable[Plan]) -> list[Picture]:
-    """Carry out the plans."""
+def picture(
+    kind: str, draw: Callable[..., Any], *args: Any, title: str = "", **options: Any
+) -> Picture:
+    """Call a plot's function. Its `kind` picks the caption, and is the default title."""
+    content = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        return [Picture(title, caption, _svg(draw)) for title, caption, draw in plans]
+        figure = Figure(figsize=(5.6, 3.9), layout="constrained")
+        draw(*args, ax=figure.add_subplot(), **options)
+        figure.savefig(content, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
+    return Picture(title or kind, _CAPTIONS[kind], base64.b64encode(content.getvalue()).decode())
 
 
-def _plans(model: Any, filler: Any, found: Survey, label: str | None) -> Iterator[Plan]:
-    table, X = found.table, found.table.matrix()
-    names = table.row_labels(range(table.n_rows))
-    yield from series_plans(model, table)
+def pictures(findings: Findings, label: str | None) -> Iterator[Picture]:
+    """Draw every plot that applies to a fit, the most telling first."""
+    model, table, X = findings.model, findings.table, findings.X
+    rows = table.row_labels(range(table.n_rows))
+    yield from series_pictures(findings)
     if hasattr(model, "cv_r2_"):
-        yield from _regression(model, names)
+        yield from _regression(model, rows)
     elif hasattr(model, "classes_"):
-        yield (
-            "Calibration",
-            "Rows are grouped by the probability that a fit without them gave. Honest "
-            "probabilities lie on the line, to within the bars that chance allows.",
-            partial(plot.predicted, model),
-        )
+        yield picture("Calibration", plot.predicted, model)
     elif hasattr(model, "components_"):
-        yield (
-            "Scores",
-            "Each point is a row. Rows that lie close together are alike.",
-            partial(plot.scores, model, X, labels=_labels(table, label)),
-        )
+        yield picture("Scores", plot.scores, model, X, labels=_labels(table, label))
         if model.n_components_ > 1:
-            yield (
-                "Explained variance",
-                "Components after the bars level off add little.",
-                partial(plot.scree, model),
-            )
+            yield picture("Explained variance", plot.scree, model)
     if hasattr(model, "feature_importances_"):
         yield from _effects(model, table, X)
     if hasattr(model, "components_"):
-        yield (
-            "Loadings",
-            "The weight of each column in the first components. A component's sign is arbitrary.",
-            partial(plot.loadings, model),
-        )
-    yield (
-        "Unusual rows",
-        "Rows right of the vertical line are extreme. Rows above the horizontal one break the "
-        "pattern of the others, as a wrong entry or a new kind of sample does. Unusual rows are "
-        "drawn where a fit that did not see them puts them.",
-        partial(plot.diagnostics, filler, X, names=names, training=True),
-    )
-    if found.share_missing:
-        yield (
-            "Map of holes",
-            "Rows and columns in the order of the file.",
-            partial(plot.holes, table.values, names=table.numeric),
-        )
-    if summary_of(model).missingness is not None:
-        yield (
-            "Chance of a hole",
-            "Learned from the table. Its shape among the lowest values, which are never seen, is "
-            "an assumption.",
-            partial(plot.hole_curve, model, table.values),
-        )
-    if found.wrong and found.wrong.rows.size:
-        yield (
-            "Map of wrong cells",
-            "Cells that contradict the rest of their row. A run of them along a row points to the "
-            "sample, and down a column to the instrument.",
-            partial(plot.wrong_cells, model, X),
-        )
+        yield picture("Loadings", plot.loadings, model)
+    dense = findings.dense_model
+    yield picture("Unusual rows", plot.diagnostics, dense, X, names=rows, training=True)
+    if findings.survey.share_missing:
+        yield picture("Map of holes", plot.holes, table.values, names=table.numeric)
+    if findings.fit.missingness:
+        yield picture("Chance of a hole", plot.hole_curve, model, table.values)
+    if findings.outliers:
+        yield picture("Map of wrong cells", plot.wrong_cells, model, X)
 
 
-def _regression(model: Any, rows: list[str]) -> Iterator[Plan]:
-    names = [str(name) for name in model.target_names_]
-    for index, name in enumerate(names):
-        which = f": {name}" if len(names) > 1 else ""
-        yield (
-            f"Predicted against observed{which}",
-            "Each row is predicted by a regression that left it out. A perfect model would put "
-            "every point on the line.",
-            partial(plot.predicted, model, target=index, names=rows),
-        )
+def _regression(model: Any, rows: list[str]) -> Iterator[Picture]:
+    for target, name in enumerate(model.target_names_):
+        which = f": {name}" * (len(model.target_names_) > 1)
+        kind = "Predicted against observed"
+        yield picture(kind, plot.predicted, model, target=target, names=rows, title=kind + which)
         if hasattr(model, "coef_"):
-            yield (
-                f"Coefficients{which}",
-                "With two standard errors on either side. Columns that move together share their "
-                "effect, so a coefficient is no proof of cause.",
-                partial(plot.coefficients, model, target=index),
-            )
+            kind = "Coefficients"
+            yield picture(kind, plot.coefficients, model, target=target, title=kind + which)
     if hasattr(model, "cv_curve_"):
-        yield (
-            "Cross-validation curve",
-            "The error on rows left out, against the number of components. Lower is better.",
-            partial(plot.cv_curve, model),
-        )
+        yield picture("Cross-validation curve", plot.cv_curve, model)
 
 
-def _effects(model: Any, table: Table, X: Any) -> Iterator[Plan]:
-    yield (
-        "Columns that matter",
-        "Columns that move together share their effect, so this is no proof of cause.",
-        partial(plot.coefficients, model),
-    )
-    shares, targets = model.feature_importances_, model.target_names_[:_MOST_EFFECTS]
-    strongest = np.argsort(-shares, kind="stable")[: _MOST_EFFECTS // len(targets)]
-    for index, target in enumerate(targets):
-        for j in strongest[shares[strongest] > 0]:
-            yield (
-                f"Effect of {table.numeric[j]} on {target}",
-                "The change in the prediction against an average row, with all other columns the "
-                "same. About as many rows lie between each dot of a curve and the next.",
-                partial(plot.effects, model, X, column=table.numeric[j], target=index),
-            )
+def _effects(model: Any, table: Table, X: Any) -> Iterator[Picture]:
+    yield picture("Columns that matter", plot.coefficients, model)
+    shares, targets = model.feature_importances_, model.target_names_[:_MOST_PLOTS]
+    strongest = np.argsort(-shares, kind="stable")[: _MOST_PLOTS // len(targets)]
+    for i, target in enumerate(targets):
+        for column in (table.numeric[j] for j in strongest if shares[j] > 0):
+            title = f"Effect of {column} on {target}"
+            yield picture("Effect", plot.effects, model, X, column=column, target=i, title=title)
 
 
 def _labels(table: Table, label: str | None) -> Any:
@@ -176,9 +147,42 @@ def _labels(table: Table, label: str | None) -> Any:
     return cells
 
 
-def _svg(draw: Callable[..., Any]) -> str:
-    figure = Figure(figsize=(5.6, 3.9), layout="constrained")
-    draw(ax=figure.add_subplot())
-    content = io.BytesIO()
-    figure.savefig(content, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
-    return base64.b64encode(content.getvalue()).decode()
+def series_pictures(findings: Findings) -> Iterator[Picture]:
+    """In time order, a plot for each of the columns with the most holes, around its longest gap."""
+    model, table = findings.model, findings.table
+    if (order := table.order) is None or not hasattr(model, "interval"):
+        return
+    kinds, counts = model.kinds_, np.isnan(table.values).sum(axis=0)
+    numbers = [
+        kinds[n] not in ("category", "time") and n not in table.labels for n in table.numeric
+    ]
+    counts *= (counts < table.n_rows) & np.array(numbers)
+    if not counts.any():
+        return
+    fills, ends = np.asarray(model.transform(findings.X)), model.interval(findings.X, 0.9)
+    timeline, series = order.timeline, np.cumsum(order.timeline.begins)
+    for j in (j for j in np.argsort(-counts, kind="stable")[:_MOST_PLOTS] if counts[j]):
+        holes = np.isnan(table.values[timeline.order, j])
+        runs = np.cumsum(~holes | timeline.begins)
+        gap = np.flatnonzero(holes & (runs == np.bincount(runs, holes).argmax()))
+        middle, half = gap[gap.size // 2], max(_ROWS_SHOWN // 2, gap.size)
+        places = np.arange(max(middle - half, 0), min(middle + half, table.n_rows))
+        rows = timeline.order[places[series[places] == series[middle]]]
+        unit = "" if order.units is None else f": {order.units[rows[0]]}"
+        lines = np.array([values[rows, j] for values in (fills, *ends)], np.float64)
+        title = f"{table.numeric[j]} in time{unit}"
+        yield picture("Series", _series, table, j, rows, *lines, title=title)
+
+
+def _series(
+    table: Table, j: int, rows: Ints, fills: Floats, lower: Floats, upper: Floats, ax: Any
+) -> None:
+    assert table.order is not None
+    x, holes = table.order.times[rows], np.isnan(table.values[rows, j])
+    if table.order.are_dates:
+        x = (x * 1000).astype("datetime64[ms]")
+        ax.xaxis_date()
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    ax.fill_between(x, lower, upper, color=ORANGE, alpha=0.25, linewidth=0)
+    ax.plot(x, fills, color=BLUE, linewidth=0.8)
+    ax.plot(x[holes], fills[holes], ".", color=ORANGE, markersize=4)

@@ -1,7 +1,7 @@
 """One HTML page that needs no other file and no network."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,94 +9,63 @@ import jinja2
 
 import rankfill
 from rankfill._files.names import listed, quoted
-from rankfill._files.table import Table, text_array
 from rankfill._report import verdict
-from rankfill._report.cells import hole_facts, limit_facts
 from rankfill._report.facts import model_facts, table_facts
-from rankfill._report.figures import Picture, pictures
-from rankfill._report.survey import Survey
-from rankfill._report.tables import Grid, grids
+from rankfill._report.figures import pictures
+from rankfill._report.findings import Findings
+from rankfill._report.survey import limit_facts
+from rankfill._report.tables import grids
 
 
-def render(
-    model: Any, found: Survey, *, label: str | None = None, warnings: Sequence[str] = ()
-) -> str:
-    """The report on a model that was fitted to `found.table`."""
+def render(findings: Findings, warnings: list[str], label: str | None = None) -> str:
+    """The report on a fit. The column `label` colours the scores."""
     logging.getLogger("rankfill").info("Writing the report")
-    table = found.table
-    filler = model if hasattr(model, "diagnose") else _ordinary_pca(model, table)
     return as_page(
-        model,
-        found,
-        _title(model),
-        verdict.quality(model, filler, found),
-        [*warnings, *verdict.doubts(model, filler, found)],
-        pictures(model, filler, found, label),
-        list(grids(model, found)),
+        findings,
+        _title(findings.model),
+        quality=list(verdict.quality(findings)),
+        caveats=[*warnings, *verdict.caveats(findings)],
+        pictures=pictures(findings, label),
+        grids=grids(findings),
     )
 
 
-def as_page(
-    model: Any,
-    found: Survey,
-    title: str,
-    quality: list[str],
-    doubts: list[str],
-    shown: list[Picture],
-    tables: list[Grid],
-) -> str:
-    """Lay these out, above the figures of the model and the way that the file was read."""
-    table = found.table
+def as_page(findings: Findings, title: str, **sections: Iterable[Any]) -> str:
+    """Lay out the template's sections, above the model's figures and the way the file was read."""
+    model, table = findings.model, findings.table
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("rankfill._report", "."), autoescape=True, trim_blocks=True
     )
     return environment.get_template("page.html").render(
+        sections,
         title=title,
         source=Path(table.source).name,
-        quality=quality,
-        doubts=doubts,
-        pictures=shown,
-        grids=tables,
         facts=[
-            *table_facts(table.n_rows, len(table.numeric), found.share_missing),
+            *table_facts(table.n_rows, len(table.numeric), findings.survey.share_missing),
             *limit_facts(table),
-            *hole_facts(model),
-            *(
-                fact
-                for fact in model_facts(model, bool(found.share_missing or table.limited))
-                if fact.text
-            ),
+            *model_facts(model, findings.fit, findings.needs_fills),
         ],
-        reading=[*_reading(model, table), *found.where()],
+        reading=_reading(findings),
         settings=repr(model),
         version=rankfill.__version__,
     )
 
 
 def _title(model: Any) -> str:
-    if hasattr(model, "cv_r2_"):
-        return f"Regression of {listed(model.target_names_)}"
-    if hasattr(model, "classes_"):
-        return f"Classes of {listed(model.target_names_)}"
+    if hasattr(model, "predict"):
+        kind = "Classes" if hasattr(model, "classes_") else "Regression"
+        return f"{kind} of {listed(model.target_names_)}"
     if hasattr(model, "n_nonzero"):
         return "Sparse principal components"
     return "Principal components" if hasattr(model, "components_") else "Filled holes"
 
 
-def _reading(model: Any, table: Table) -> list[str]:
-    sentences = [f"Read as {', '.join(table.decisions)}.", *table.notes]
+def _reading(findings: Findings) -> Iterator[str]:
+    model, table = findings.model, findings.table
+    yield f"Read as {', '.join(table.decisions)}."
+    yield from table.notes
     roles = [*table.ids, table.group, model.time, *getattr(model, "target_names_", ())]
     noted = " ".join(table.notes)
     if left_out := [n for n in table.carried if n not in roles and quoted(n) not in noted]:
-        sentences.append(f"Not in the model: {listed(left_out, 20)}.")
-    return sentences
-
-
-def _ordinary_pca(sparse_model: Any, table: Table) -> Any:
-    """The yardstick for a sparse model, which also finds the unusual rows."""
-    shared: tuple[str, ...] = ("kinds", "robust", "censored_below", "censored_above", "holes")
-    shared += ("center", "scale", "random_state", "n_jobs")
-    options = {name: getattr(sparse_model, name) for name in shared}
-    model = rankfill.PCA(sparse_model.n_components_, **options)
-    model.fit(table.matrix(), groups=table.groups).feature_names_in_ = text_array(table.numeric)
-    return model
+        yield f"Not in the model: {listed(left_out, 20)}."
+    yield from findings.survey.where()

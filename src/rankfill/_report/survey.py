@@ -1,22 +1,18 @@
 """Where a table's holes are, how unevenly they fall, and what is too thin to trust."""
 
-import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from rankfill._base.types import Ints
-from rankfill._estimators.inspection import OutlyingCells, falls_with_level
-from rankfill._files.grid import number_text
+from rankfill._estimators.inspection import falls_with_level
 from rankfill._files.names import counted, listed
 from rankfill._files.table import Table
 from rankfill._kernels.cells import link_columns
-from rankfill._report.hole_codes import hole_codes
-from rankfill._report.order import time_advice
+from rankfill._report.wording import Fact, percent
 from rankfill._table.inputs import in_blocks
 from rankfill._table.overlap import Overlap, find_overlap
 from rankfill._table.patterns import observed_pattern
@@ -26,22 +22,19 @@ _THIN_SHARE = 0.25
 _FEWEST_IN_COLUMN, _FEWEST_IN_ROW = 10, 3
 # Uneven: counts vary this many times more than under holes that fall at random.
 _UNEVEN_SPREAD = 2.0
+# Columns that lack the same rows are named if they have this share of the holes. Smaller sets
+# arise by chance.
 _NOTABLE_BLOCK = 0.05
-_ID_NAME = re.compile(r"(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|timestamp)", re.I)
 
 
-@dataclass(frozen=True)
 class Survey:
     """The holes of a table. Rows and columns are positions in `table.values`."""
 
-    table: Table
-    pattern: Any
-    row_counts: Ints
-    column_counts: Ints
-    wrong: OutlyingCells | None = None
-    """As a model that was fitted to the table finds them, if it looks."""
-    curved_targets: list[str] = field(default_factory=list)
-    """Those that a linear regression was found to serve badly."""
+    def __init__(self, table: Table) -> None:
+        self.table, self.pattern = table, observed_pattern(table.values)
+        self.row_counts = np.diff(self.pattern.indptr).astype(np.intp)
+        self.column_counts = np.bincount(self.pattern.indices, minlength=len(table.numeric))
+        self.empty_columns = self.names(np.flatnonzero(self.column_counts == 0))
 
     @property
     def share_missing(self) -> float:
@@ -86,7 +79,7 @@ class Survey:
         return list(members.values())
 
     @cached_property
-    def links(self) -> Overlap | None:
+    def overlap(self) -> Overlap | None:
         """Of the columns that have values, if some are seldom or never seen together."""
         kept = self.column_counts > 0
         counts = self.column_counts[kept].astype(np.float64)
@@ -96,7 +89,7 @@ class Survey:
     def weak_groups(self) -> list[list[str]]:
         """Sets of columns that only other columns, or very few rows, link to each other."""
         kept = np.flatnonzero(self.column_counts)
-        return [self.names(kept[group]) for group in self.links.groups()] if self.links else []
+        return [self.names(kept[group]) for group in self.overlap.groups()] if self.overlap else []
 
     def shared_holes(self) -> list[tuple[list[str], int]]:
         """Sets of columns that lack the very same rows, with the number of rows; largest first."""
@@ -107,7 +100,6 @@ class Survey:
             rows = by_column.indices[by_column.indptr[j] : by_column.indptr[j + 1]]
             alike[hash(rows.tobytes()), n - len(rows)].append(self.table.numeric[j])
         blocks = [(names, lacking) for (_, lacking), names in alike.items() if len(names) > 1]
-        # Smaller sets arise by chance.
         least = _NOTABLE_BLOCK * self.share_missing * n * len(self.column_counts)
         blocks = [(names, lacking) for names, lacking in blocks if len(names) * lacking >= least]
         return sorted(blocks, key=lambda block: -len(block[0]) * block[1])
@@ -148,89 +140,35 @@ class Survey:
             "--holes low, or the fills will be too high."
         ]
 
-    def cautions(self) -> list[str]:
+    def cautions(self) -> Iterator[str]:
         """Sentences on the rows, columns and groups that are too thin to trust."""
-        found = []
-        labels, names = self.table.row_labels, self.names
         rest = "the means" if self.table.order is None else "the neighbours in time"
-        for noun, name, counts, thin, when_empty, when_thin in (
-            (
-                "column",
-                names,
-                self.column_counts,
-                self.thin_columns,
-                "nothing can be filled",
-                "rest on few rows",
-            ),
-            (
-                "row",
-                labels,
-                self.row_counts,
-                self.thin_rows,
-                f"fills come from {rest}",
-                f"lean on {rest}",
-            ),
-        ):
-            if (empty := np.flatnonzero(counts == 0)).size:
-                found.append(
-                    f"No values in {counted(len(empty), noun)}, where "
-                    f"{when_empty}: {listed(name(empty))}."
-                )
-            if thin.size:
-                found.append(
-                    f"Few values (at most {counts[thin].max():,}) in {counted(len(thin), noun)}, "
-                    f"where fills {when_thin}: {listed(name(thin))}."
-                )
+        effects = "nothing can be filled", "rest on few rows"
+        yield from _scarce("column", self.names, self.column_counts, self.thin_columns, *effects)
+        effects = f"fills come from {rest}", f"lean on {rest}"
+        yield from _scarce("row", self.table.row_labels, self.row_counts, self.thin_rows, *effects)
         if len(groups := self.groups()) > 1:
             shown = "; ".join(listed(group, 3) for group in groups[:4])
-            found.append(
+            yield (
                 f"The columns form {len(groups):,} groups that are never seen in the same row, "
                 f"so fills between them are guesses: {shown}{'; ...' * (len(groups) > 4)}."
             )
-        elif self.links is not None:
+        elif self.overlap is not None:
             kept = np.flatnonzero(self.column_counts)
-            found.append(self.links.described(lambda group: listed(self.names(kept[group]), 3)))
-        return found
+            yield self.overlap.described(lambda group: listed(self.names(kept[group]), 3))
 
 
-def survey(table: Table) -> Survey:
-    """Count the values in each row and column."""
-    pattern = observed_pattern(table.values)
-    columns = np.bincount(pattern.indices, minlength=pattern.shape[1])
-    return Survey(table, pattern, np.diff(pattern.indptr).astype(np.intp), columns)
-
-
-def suspicions(table: Table, *, check_ids: bool = True) -> list[str]:
-    """Sentences on numbers that are probably no measurements."""
-    if sparse.issparse(table.values) or not table.values.size:
-        return []
-    found = []
-    names = [name for name in table.numeric if name not in table.labels]
-    values = table.numbers(names)
-    for code, columns in hole_codes(values).items():
-        text, count = number_text(code), int((values[:, columns] == code).sum())
-        found.append(
-            f"{text} stands far from the other values, in {counted(count, 'cell')} of "
-            f"{listed(names[j] for j in columns)}. If it marks a missing value, give --na {text}."
+def _scarce(
+    noun: str, names: Any, counts: Ints, thin: Ints, when_empty: str, when_thin: str
+) -> Iterator[str]:
+    if (empty := np.flatnonzero(counts == 0)).size:
+        which = listed(names(empty))
+        yield f"No values in {counted(empty.size, noun)}, where {when_empty}: {which}."
+    if thin.size:
+        yield (
+            f"Few values (at most {counts[thin].max():,}) in {counted(thin.size, noun)}, "
+            f"where fills {when_thin}: {listed(names(thin))}."
         )
-    counters = [
-        name
-        for name, column in zip(names, values.T, strict=True)
-        if check_ids and _counts_rows(name, column)
-    ]
-    if counters:
-        found.append(
-            f"Counted as a measurement, though it looks like an id or a date: {listed(counters)}. "
-            "--id COLUMN keeps a column out of the model."
-        )
-    return found + (time_advice(table) if check_ids else [])
-
-
-def _counts_rows(name: str, column: Any) -> bool:
-    if len(column) < 3 or column[0] % 1 or (column[:100] % 1).any():
-        return False
-    steps = np.diff(column)
-    return bool(_ID_NAME.fullmatch(name)) or (len(column) >= 10 and bool((steps > 0).all()))
 
 
 def _thin(counts: Ints, fewest: int, possible: int) -> Ints:
@@ -238,10 +176,12 @@ def _thin(counts: Ints, fewest: int, possible: int) -> Ints:
     return np.flatnonzero((counts > 0) & (counts < enough))
 
 
-def percent(share: float) -> str:
-    """A share in percent, never rounded to 0 or to 100."""
-    if 0 < share < 0.001:
-        return "under 0.1%"
-    if 0.999 < share < 1:
-        return "over 99.9%"
-    return f"{share:.{1 if 0 < share < 0.0995 or 0.99 < share < 1 else 0}%}"
+def limit_facts(table: Table) -> Iterator[Fact]:
+    """One fact, if any column has a limit."""
+    if sides := [table.sides(name) for name in table.limited]:
+        below, above = (sum(int(np.sum(column == side)) for column in sides) for side in (-1, 1))
+        parts = [f"{counted(below, 'cell')} below"] * bool(below or not above)
+        parts += [f"{counted(above, 'cell')} above"] * bool(above)
+        n_columns = sum(bool(column.any()) for column in sides)
+        text = f"{' and '.join(parts)} a limit, in {counted(n_columns, 'column')}"
+        yield Fact("Censored", text, {"censored_below": below, "censored_above": above})

@@ -3,10 +3,9 @@
 Each function draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes.
 """
 
-from rankfill.plot._cells import hole_curve, wrong_cells
+from rankfill.plot._cells import hole_curve, holes, wrong_cells
 from rankfill.plot._columns import coefficients, loadings
 from rankfill.plot._effects import effects
-from rankfill.plot._holes import holes
 from rankfill.plot._rows import diagnostics, predicted, scores
 from rankfill.plot._sizes import cv_curve, scree
 

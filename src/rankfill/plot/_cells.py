@@ -1,15 +1,70 @@
-"""The map of wrong cells, and the curve of the chance of a hole."""
+"""Plots of cells: where the holes and the outliers are, and the chance of a hole."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from rankfill._estimators.inspection import outlying_cells
 from rankfill._estimators.summary import summary_of
-from rankfill._table.patterns import observed_pattern
-from rankfill.plot._holes import label_map
-from rankfill.plot._style import BLUE, GREY, RED, axes, dots, fitted
+from rankfill._table.patterns import missing_shares, observed_pattern
+from rankfill.plot._style import BLUE, GREY, RED, axes, dots, fitted, legend_above, plain
+
+_SEEN = "#DCE6EE"
+
+
+def holes(X: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
+    """Draw where the holes are.
+
+    A large table is drawn in tiles, each shaded by its share of holes.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (n, d)
+        The table.
+    names : sequence of d str, optional
+        The names of the columns. A frame's own are the default.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    pattern = observed_pattern(X)
+    n, d = pattern.shape
+    labels = list(getattr(X, "columns", range(d)) if names is None else names)
+    if len(labels) != d:
+        raise ValueError(f"There are {len(labels)} names for {d} columns. Give one for each.")
+    ax = axes(ax)
+    ax.imshow(
+        missing_shares(pattern, 400, 600),
+        cmap=LinearSegmentedColormap.from_list("holes", [_SEEN, RED]),
+        vmin=0,
+        vmax=1,
+        aspect="auto",
+        interpolation="nearest",
+        extent=(-0.5, d - 0.5, n + 0.5, 0.5),
+    )
+    _label_map(ax, labels)
+    missing = 1 - pattern.nnz / (n * d)
+    shares = f"observed ({1 - missing:.1%})", f"hole ({missing:.1%})"
+    legend_above(ax, [Patch(color=_SEEN), Patch(color=RED)], shares)
+    return ax
+
+
+def _label_map(ax: Axes, names: Sequence[Any]) -> None:
+    """Name some columns and number some rows of a table that is drawn as it stands."""
+    d = len(names)
+    ticks = np.unique(np.linspace(0, d - 1, d if d <= 24 else 14).round().astype(int))
+    texts = [plain(names[j], 18) for j in ticks]
+    ax.set_xticks(ticks, texts, rotation=45, ha="right", rotation_mode="anchor", fontsize="small")
+    ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    ax.set_ylabel("row")
 
 
 def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
@@ -20,7 +75,7 @@ def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     model : estimator
         A fitted model.
     X : array, frame or sparse matrix of shape (n, d)
-        The rows to judge.
+        The rows to check.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -29,21 +84,14 @@ def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     fitted(model, "kinds_", "estimator of rankfill")
-    wrong, n_rows = outlying_cells(model, X)
-    ax, is_high, names = axes(ax), wrong.observed > wrong.expected, list(model.kinds_)
-    for own, marker, colour, label in [(is_high, "^", RED, "high"), (~is_high, "v", BLUE, "low")]:
-        ax.scatter(
-            wrong.columns[own],
-            wrong.rows[own] + 1,
-            c=colour,
-            marker=marker,
-            label=f"too {label} ({own.sum():,})",
-            clip_on=False,
-            **dots(is_high.size),
-        )
+    cells, n_rows = outlying_cells(model, X)
+    ax, is_high, names = axes(ax), cells.observed > cells.expected, list(model.kinds_)
+    for side, marker, colour, way in [(is_high, "^", RED, "high"), (~is_high, "v", BLUE, "low")]:
+        x, y, label = cells.columns[side], cells.rows[side] + 1, f"too {way} ({side.sum():,})"
+        ax.scatter(x, y, c=colour, marker=marker, label=label, clip_on=False, **dots(len(cells)))
     ax.set(xlim=(-0.5, len(names) - 0.5), ylim=(n_rows + 0.5, 0.5))
-    label_map(ax, names)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
+    _label_map(ax, names)
+    legend_above(ax)
     return ax
 
 

@@ -15,8 +15,8 @@ from rankfill.plot._style import BLUE, COLOURS, GREY, PALE_BLUE
 
 Kind = Literal["auto", "line", "bars"]
 
-_MOST_BARS = 20
-_MOST_SPARSE_BARS = 40
+# More names cannot be read. A sparse component is worth smaller type, to be shown whole.
+_MOST_BARS, _MOST_SPARSE_BARS = 20, 40
 _NUMBERED = re.compile(r"(\D*?)(\d+(?:\.\d+)?)(\D*(?:-1)?)")
 
 
@@ -56,17 +56,14 @@ def loadings(
     # Sparse components seldom share a column, and then one bar can fill the row.
     side_by_side = len(chosen) if np.count_nonzero(weights[:, shown]) > len(shown) else 1
     for order, index in enumerate(chosen):
-        look = {
-            "color": COLOURS[order % len(COLOURS)],
-            "label": style.component_label(model, index),
-        }
+        colour, label = COLOURS[order % len(COLOURS)], style.component_label(model, index)
         if as_line:
-            ax.plot(x, weights[order], **look)  # type: ignore[arg-type]
+            ax.plot(x, weights[order], color=colour, label=label)
         else:
             height = 0.8 / side_by_side
             offset = (order % side_by_side + 0.5) * height - 0.4
-            ax.barh(x + offset, weights[order, shown], height, **look)  # type: ignore[arg-type]
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0.1)
+            ax.barh(x + offset, weights[order, shown], height, color=colour, label=label)
+    style.legend_above(ax)
     return ax
 
 
@@ -101,7 +98,7 @@ def coefficients(
         ax.barh(y, model.feature_importances_[shown], color=PALE_BLUE)
         return ax
     errors = np.atleast_2d(style.fitted(model, "coef_se_", "PCR"))
-    index, name = style.choose_target(model, target, len(errors))
+    index, name = style.choose_target(model, target)
     values, reach = np.atleast_2d(model.coef_)[index], 2 * errors[index]
     fit = summary_of(model)
     names, name = style.column_names(model), f"ln {name}" if fit.predicts_logs else name

@@ -12,7 +12,10 @@ from rankfill._estimators.summary import summary_of
 from rankfill.plot import _style as style
 from rankfill.plot._style import COLOURS, GREY
 
-_MOST_ROWS, _MOST_CELLS, _STEPS, _MOST_LABELS = 1000, 2**21, 16, 15
+# The rows are held dense, and predicted twice, or once for each label.
+_MOST_ROWS, _MOST_CELLS, _MOST_LABELS = 1000, 2**21, 15
+# More steps would follow the curve more closely, with fewer rows to average in each.
+_STEPS = 16
 
 Outputs = Callable[[Floats], Floats]
 """From (n,) values for the column, in the chosen rows, to their (n, outputs) predictions."""
@@ -43,8 +46,8 @@ def effects(
     -------
     matplotlib.axes.Axes
     """
-    names = style.fitted(model, "target_names_", "regressor or classifier")
-    index, name = style.choose_target(model, target, len(names))
+    style.fitted(model, "target_names_", "regressor or classifier")
+    index, name = style.choose_target(model, target)
     keys = list(model.kinds_)
     if column is None and hasattr(model, "feature_importances_"):
         column = keys[model.feature_importances_.argmax()]
@@ -94,4 +97,4 @@ def _accumulated_effects(values: Floats, outputs: Outputs) -> tuple[Floats, Floa
     rises = outputs(edges[upper]) - outputs(edges[(upper - 1).clip(min=0)])
     steps = [rises[upper == k].mean(axis=0) for k in range(1, edges.size)]
     curve = np.cumsum([np.zeros(rises.shape[1]), *steps], axis=0)
-    return edges, curve - [np.interp(values, edges, own).mean() for own in curve.T]
+    return edges, curve - [np.interp(values, edges, output).mean() for output in curve.T]

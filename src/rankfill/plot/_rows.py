@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from rankfill._base.types import Floats
 from rankfill._estimators.inspection import training_excess
-from rankfill._estimators.summary import summary_of
+from rankfill._estimators.summary import Classes, summary_of
 from rankfill.plot import _style as style
-from rankfill.plot._classes import calibration
 from rankfill.plot._style import BLUE, COLOURS, GREY, RED
 
 _MARKERS = "os^Dv"
-_MOST_GROUPS = 12
-_MOST_NAMED = 10
+# More groups would crowd the legend, and more names the points.
+_MOST_GROUPS, _MOST_NAMED = 12, 10
+# Finer bins would show mostly chance.
+_MOST_BINS, _ROWS_PER_BIN = 10, 12
 # Rows that fit exactly would stretch a logarithmic axis without end.
 _SMALLEST_RATIO = 1e-3
 
@@ -78,27 +80,21 @@ def _one_each(labels: ArrayLike, n_rows: int) -> NDArray[Any]:
 
 
 def _coloured(ax: Axes, points: Floats, labels: NDArray[Any], title: str) -> None:
-    dots = style.dots(len(points))
+    dots, (x, y) = style.dots(len(points)), points.T
     if labels.dtype.kind in "fiu" and len(np.unique(labels)) > _MOST_GROUPS:
         unknown = np.isnan(labels)
-        ax.scatter(points[unknown, 0], points[unknown, 1], color="#BBBBBB", **dots)
-        cloud = ax.scatter(points[:, 0], points[:, 1], c=labels, cmap="viridis", **dots)
+        ax.scatter(x[unknown], y[unknown], color="#BBBBBB", **dots)
+        cloud = ax.scatter(x, y, c=labels, cmap="viridis", **dots)
         ax.figure.colorbar(cloud, ax=ax, label=title)
         return
     texts = np.array([_group_name(label) for label in labels.tolist()])
     groups = sorted(name for name, _ in Counter(texts.tolist()).most_common(_MOST_GROUPS))
     handles = [
-        ax.scatter(
-            points[texts == name, 0],
-            points[texts == name, 1],
-            color=COLOURS[index % len(COLOURS)],
-            marker=_MARKERS[index % len(_MARKERS)],
-            **dots,
-        )
-        for index, name in enumerate(groups)
+        ax.scatter(x[texts == name], y[texts == name], color=colour, marker=marker, **dots)
+        for name, colour, marker in zip(groups, cycle(COLOURS), cycle(_MARKERS))
     ]
     if (rest := ~np.isin(texts, groups)).any():
-        handles.append(ax.scatter(points[rest, 0], points[rest, 1], c="#BBBBBB", zorder=0, **dots))
+        handles.append(ax.scatter(x[rest], y[rest], c="#BBBBBB", zorder=0, **dots))
         groups.append("others")
     legend = ax.legend(
         handles,
@@ -140,35 +136,49 @@ def predicted(
     -------
     matplotlib.axes.Axes
     """
-    if hasattr(model, "classes_"):
-        return calibration(model, ax)
-    observed = np.asarray(style.fitted(model, "cv_observed_", "PCR or LowRankRegressor"))
+    style.fitted(model, "target_names_", "PCR, LowRankRegressor or LowRankClassifier")
+    if classes := (fit := summary_of(model)).classes:
+        return _calibration(model, classes, style.axes(ax))
     r2, rmse = np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_)
-    index, name = style.choose_target(model, target, len(r2))
-    x = observed.reshape(len(observed), len(r2))[:, index]
-    y = np.reshape(model.cv_predicted_, (len(x), len(r2)))[:, index]
+    index, name = style.choose_target(model, target)
+    x, y = np.c_[model.cv_observed_][:, index], np.c_[model.cv_predicted_][:, index]
     ax = style.axes(ax)
     ax.scatter(x, y, color=BLUE, **style.dots(len(x)))
-    far_rows, far_points = _unusual_targets(model, index)
-    if len(far_rows):
-        ax.scatter(far_points[:, 0], far_points[:, 1], color=RED, **style.dots(len(x)))
+    if (far := fit.unusual_targets) and index in far.targets:
+        worst = [i for i in np.argsort(-far.distances, kind="stable") if far.targets[i] == index]
+        points, rows = np.c_[far.observed, far.predicted][worst], far.rows[worst]
+        ax.scatter(points[:, 0], points[:, 1], color=RED, **style.dots(len(x)))
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(limits, limits, color=GREY, linewidth=1, zorder=0)
     ax.set(xlabel=f"observed {name}", ylabel=f"predicted {name}", xlim=limits, ylim=limits)
     summary = f"cross-validated\nR² {r2[index]:.3f}\nRMSE {rmse[index]:.3g}"
     ax.text(0.03, 0.97, summary, transform=ax.transAxes, va="top")
-    if len(far_rows):
-        _name_points(ax, far_points, far_rows if names is None else np.asarray(names)[far_rows])
+    if far and index in far.targets:
+        _name_points(ax, points, rows if names is None else np.asarray(names)[rows])
     return ax
 
 
-def _unusual_targets(model: Any, target: int) -> tuple[NDArray[Any], Floats]:
-    """Return their rows and their points, the furthest first."""
-    if not (far := summary_of(model).unusual_targets):
-        return np.empty(0), np.empty((0, 2))
-    order = np.argsort(-far.distances, kind="stable")
-    order = order[far.targets[order] == target]
-    return far.rows[order], np.column_stack([far.observed, far.predicted])[order]
+def _calibration(model: Any, classes: Classes, ax: Axes) -> Axes:
+    """Draw how often a class is the true one, against its held-out probability."""
+    count = len(model.classes_)
+    # With two classes, the first would only mirror the second.
+    shown = slice(int(count == 2), None)
+    chances = classes.probabilities[:, shown].ravel()
+    truth = np.eye(count)[classes.truth][:, shown].ravel()
+    n_bins = int(np.clip(classes.truth.size // _ROWS_PER_BIN, 2, _MOST_BINS))
+    bins = np.unique(np.minimum(chances * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
+    sizes = np.bincount(bins)
+    x, y = np.bincount(bins, chances) / sizes, np.bincount(bins, truth) / sizes
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=1)
+    ax.errorbar(x, y, 2 * np.sqrt(x * (1 - x) / sizes), fmt="o", color=BLUE, elinewidth=1)
+    name = style.plain(model.classes_[1]) if count == 2 else "a class"
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel=f"predicted probability of {name}")
+    ax.set_ylabel("share of the rows that are of it")
+    summary = (
+        f"cross-validated\naccuracy {model.cv_accuracy_:.1%}\nlog loss {model.cv_log_loss_:.3f}"
+    )
+    ax.text(0.03, 0.97, summary, transform=ax.transAxes, va="top")
+    return ax
 
 
 def diagnostics(
@@ -209,9 +219,9 @@ def diagnostics(
         x, y = np.maximum(training_excess(model, X), _SMALLEST_RATIO).T
         unusual, limit = np.isin(np.arange(len(x)), model.unusual_rows_), "limit"
     else:
-        found = diagnose(X, level=level)
-        x, y = _ratio(found.t2, found.t2_limit), _ratio(found.residual, found.residual_limit)
-        unusual, limit = found.unusual, f"{level:.0%} limit"
+        rows = diagnose(X, level=level)
+        x, y = _ratio(rows.t2, rows.t2_limit), _ratio(rows.residual, rows.residual_limit)
+        unusual, limit = rows.unusual, f"{level:.0%} limit"
     labels = np.arange(len(x)) if names is None else _one_each(names, len(x))
     ax = style.axes(ax)
     for rows, colour, name in ((~unusual, BLUE, "typical"), (unusual, RED, "unusual")):
@@ -230,7 +240,7 @@ def diagnostics(
         axis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
     worst = [row for row in np.argsort(-np.maximum(x, y)) if unusual[row]]
     _name_points(ax, np.column_stack([x, y])[worst], labels[worst])
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
+    style.legend_above(ax)
     return ax
 
 

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from rankfill.plot._style import BLUE, GREY, RED, axes, fitted
+from rankfill.plot._style import BLUE, GREY, RED, axes, fitted, legend_above
 
+# The long flat tail of the curve would squeeze the part in which the choice is made.
 _FEWEST_SHOWN = 20
 
 
@@ -33,7 +34,7 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="component", ylabel="share of the variance", xlim=(0.4, len(shares) + 0.6))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0.1)
+    legend_above(ax)
     return ax
 
 
@@ -52,7 +53,6 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     matplotlib.axes.Axes
     """
     errors = np.asarray(fitted(model, "cv_curve_", "PCR"))
-    # The long flat tail would squeeze the part in which the choice is made.
     errors = errors[: max(_FEWEST_SHOWN, 3 * model.n_components_)]
     ax = axes(ax)
     style = ".-" if len(errors) <= 60 else "-"

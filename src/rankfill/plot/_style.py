@@ -28,6 +28,12 @@ def plain(name: object, most: int = 28) -> str:
     return text.replace("$", r"\$")
 
 
+def legend_above(ax: Axes, *entries: Any) -> None:
+    """Put the legend where it can cover no data."""
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
+    ax.legend(*entries, ncols=3, frameon=False, **place)
+
+
 def name_in_legend(legend: Legend, names: Iterable[str]) -> None:
     """Given as labels, names that begin with _ would be left out before Matplotlib 3.10."""
     for text, name in zip(legend.get_texts(), names, strict=True):
@@ -52,18 +58,14 @@ def column_names(model: Any) -> list[str]:
     return [str(name) for name in getattr(model, "feature_names_in_", range(model.n_features_in_))]
 
 
-def choose_target(model: Any, target: int | str, n_targets: int) -> tuple[int, str]:
-    """The position and the label of one of a regression's targets."""
-    given = getattr(model, "target_names_", None)
-    names = [] if given is None else [str(name) for name in given]
-    if isinstance(target, str) and target in names:
-        return names.index(target), plain(target)
-    if isinstance(target, str) or not 0 <= target < n_targets:
-        raise ValueError(
-            f"target={target!r} is not valid. Give a position below {n_targets}"
-            + (f", or one of {names}." if names else ".")
-        )
-    return target, plain(names[target]) if names else "y"
+def choose_target(model: Any, target: int | str) -> tuple[int, str]:
+    """The position and the label of one of a model's targets."""
+    names = model.target_names_
+    index = names.index(target) if target in names else target
+    if isinstance(index, str) or not 0 <= index < len(names):
+        cure = f"Give a position below {len(names)}, or one of {names}."
+        raise ValueError(f"target={target!r} is not valid. {cure}")
+    return index, plain(names[index])
 
 
 def check_components(components: Sequence[int], available: int) -> None:

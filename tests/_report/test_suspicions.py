@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rankfill._report.hole_codes import hole_codes
+from rankfill._report.suspicions import hole_codes
 
 
 @pytest.mark.parametrize("code", [-200, -1, 0, 777, 1e30])

@@ -1,0 +1,139 @@
+"""The commands and their options. The module of a command's name has a `run` that takes them."""
+
+# The defaults are made by `field`, or are frozen.
+# ruff: noqa: RUF009
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+
+from rankfill._cli.options import (
+    ClusterOptions,
+    ModelOptions,
+    argument,
+    option,
+    required,
+    switch,
+)
+from rankfill._files.options import ReadOptions
+
+Format = StrEnum("Format", ["csv", "xlsx", "parquet"])
+Objective = StrEnum("Objective", ["trace", "adjusted"])
+
+_table = partial(
+    argument, "TABLE", "CSV or TSV (gzipped too), xlsx, Parquet or .npy; - for standard input."
+)
+_output = partial(required, flags="--output -o")
+_OUTPUT_TABLE = (
+    "A .csv, .tsv, .xlsx or .parquet file to write; - for standard output. With --workers or "
+    "--scheduler, a folder."
+)
+_report = partial(option, "PAGE.html", "Also write a report that opens offline.")
+_level = partial(option, "SHARE", "How often the interval should hold the true value.", 0.9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demo:
+    """Punch uneven holes in a real table, fit it, and write a report."""
+
+    report: Path = option("PAGE.html", "Where to write the report.", Path("rankfill-demo.html"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspect:
+    """Show how a file is read, where its holes are, and what is too thin to trust."""
+
+    table: str = _table()
+    reading: ReadOptions = ReadOptions()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """Predict a column of numbers or of classes from the others, holes and all."""
+
+    table: str = _table()
+    target: list[str] = required("COLUMN", "What to predict. Repeat for several.", "--target -t")
+    output: Path = _output("MODEL", "The model file to write.")
+    flexible: bool = switch(
+        "Allow curves and interactions, in place of a formula with coefficients."
+    )
+    coefficients: Path | None = option(
+        "FILE", "Also write the coefficients and their standard errors."
+    )
+    cv_predictions: Path | None = option(
+        "FILE", "Also write each row's prediction by a fit without it."
+    )
+    report: Path | None = _report()
+    options: ModelOptions = ModelOptions()
+    reading: ReadOptions = ReadOptions()
+    cluster: ClusterOptions = ClusterOptions()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predict:
+    """Predict each row of a table, with its uncertainty and a flag on unusual rows."""
+
+    model: Path = argument("MODEL", "A file written by fit, pca or impute --save.")
+    table: str = _table()
+    output: Path = _output("OUT", _OUTPUT_TABLE)
+    level: float = _level()
+    allow_absent: bool = switch("Treat the model's columns that TABLE lacks as holes.")
+    report: Path | None = _report()
+    reading: ReadOptions = ReadOptions()
+    cluster: ClusterOptions = ClusterOptions()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Impute:
+    """Fill the holes of a table, and keep everything else as it is."""
+
+    table: str = _table()
+    output: Path = _output("OUT", _OUTPUT_TABLE)
+    cells: str | None = option(
+        "FILE", "With --long: write only the cells that FILE lists under ROW and COLUMN."
+    )
+    draws: int | None = option(
+        "M",
+        "Multiple imputation: write M tables of random fills, one below the other, numbered in a "
+        "column named draw.",
+        min=1,
+    )
+    intervals: Path | None = option(
+        "FILE", "Also write a line for each filled number, with its interval."
+    )
+    level: float = _level()
+    save: Path | None = option("MODEL", "Also write the model, with which predict fills new rows.")
+    repair: bool = switch("Also replace the cells that contradict their row.")
+    linear: bool = switch("Do not correct the fills for clusters and curves.")
+    report: Path | None = _report()
+    options: ModelOptions = ModelOptions()
+    reading: ReadOptions = ReadOptions()
+    cluster: ClusterOptions = ClusterOptions()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pca:
+    """Find the principal components of a table with holes."""
+
+    table: str = _table()
+    output: Path = _output("DIR", "A folder for scores, loadings and variance.")
+    nonzero: str | None = option(
+        "S",
+        "Sparse PCA, with S columns in each component: a number, one for each component (10,5), "
+        "or auto.",
+    )
+    objective: Objective | None = option(
+        None,
+        "With --nonzero: the most variance in all (trace, the default), or in each component the "
+        "most that is new (adjusted).",
+    )
+    label: str | None = option("COLUMN", "Colour the report's scores by it; it is not modelled.")
+    format: Format = option(None, "The format of the tables.", Format.csv)
+    report: Path | None = _report()
+    options: ModelOptions = ModelOptions()
+    reading: ReadOptions = ReadOptions()
+    cluster: ClusterOptions = ClusterOptions()
+
+
+COMMANDS = (Demo, Inspect, Fit, Predict, Impute, Pca)
