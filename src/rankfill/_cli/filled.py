@@ -59,9 +59,8 @@ class Filling:
 
     def draws(self, count: int) -> list[Output]:
         """Tables of random fills."""
-        sample = partial(
-            self.model.sample, n_draws=count, random_state=self.model.random_state or 0
-        )
+        seed = self.model.random_state or 0
+        sample = partial(self.model.sample, n_draws=count, random_state=seed)
         if self.chosen is None:
             return [self._wide(draw) for draw in sample(self.findings.X)]
         places = np.unique(self.chosen[0])
@@ -74,19 +73,17 @@ class Filling:
     def intervals(self, level: float) -> Output:
         """A line for each filled number: where it is, its fill, and its interval."""
         table = self.table
-        rows, columns = self.chosen or np.nonzero(self._holes())
-        names = text_array(table.numeric)
-        is_open = self._is_open(rows, columns) & ~np.isin(names, list(table.labels))[columns]
-        rows, columns = rows[is_open], columns[is_open]
+        names, is_open = text_array(table.numeric), self._are_open()
+        rows, columns = np.array(self.chosen)[:, is_open] if self.chosen else np.nonzero(is_open)
+        is_number = ~np.isin(names, list(table.labels))[columns]
+        rows, columns = rows[is_number], columns[is_number]
         figures, places = np.empty((3, rows.size)), np.unique(rows)
         parts = np.array_split(places, places.size * len(names) // _CELLS_PER_PASS + 1)
         # In time order, a row needs its neighbours.
         for part in parts if table.order is None else [np.arange(table.n_rows)]:
             if (inside := np.flatnonzero(np.isin(rows, part))).size:
-                X, cells = (
-                    table.matrix(part),
-                    (np.searchsorted(part, rows[inside]), columns[inside]),
-                )
+                X = table.matrix(part)
+                cells = np.searchsorted(part, rows[inside]), columns[inside]
                 figures[0, inside] = self.model.at(X, *cells)
                 figures[1:, inside] = [end[cells] for end in self.model.interval(X, level)]
         results: dict[str, Kept] = {} if table.long else {"row": rows + 1}
@@ -94,30 +91,26 @@ class Filling:
         results |= zip(("fill", "lower", "upper"), figures, strict=True)
         return beside(table, results, rows)
 
-    def _holes(self) -> Bools:
-        holes: Bools = np.isnan(self.table.values)
-        for name in self.table.limited:
-            holes[:, self.table.numeric.index(name)] |= self.table.sides(name) != 0
-        return holes
-
-    def _is_open(self, rows: Ints, columns: Ints) -> Bools:
-        """Whether these cells get a fill."""
-        table = self.table
-        if table.long:
-            stored = table.values.copy()
-            stored.data[:] = 1
-            is_hole = stored[rows, columns] == 0 if rows.size else np.zeros(0, bool)
-        else:
-            is_hole = np.isnan(table.values[rows, columns])
+    def _are_open(self) -> Bools:
+        """Which of the chosen cells get a fill; of a wide table, which of all (n, d)."""
+        table, is_known = self.table, ~np.isin(text_array(self.table.numeric), list(self.empty))
+        if self.chosen is None:
+            holes = np.isnan(table.values)
+            for name in table.limited:
+                holes[:, table.numeric.index(name)] |= table.sides(name) != 0
+            return np.asarray(holes & is_known)
+        rows, columns = self.chosen
+        stored = table.values.copy()
+        stored.data[:] = 1
+        holes = stored[rows, columns] == 0 if rows.size else np.zeros(0, bool)
         for name in table.limited:
             inside = columns == table.numeric.index(name)
-            is_hole[inside] |= table.sides(name)[rows[inside]] != 0
-        is_known: Bools = ~np.isin(text_array(table.numeric), list(self.empty))
-        return np.asarray(is_hole & is_known[columns])
+            holes[inside] |= table.sides(name)[rows[inside]] != 0
+        return np.asarray(holes & is_known[columns])
 
     def _wide(self, complete: Any) -> Output:
         """The input's rows, columns and header, the same way round."""
-        table, holes, outliers = self.table, self._holes(), self.outliers
+        table, holes, outliers = self.table, self._are_open(), self.outliers
         modelled = {self.in_file.get(name, name): j for j, name in enumerate(table.numeric)}
         result = Output(table.names, [])
         for place, name in enumerate(table.names):
@@ -127,7 +120,7 @@ class Filling:
                 continue
             values = complete.iloc[:, j].to_numpy() if hasattr(complete, "iloc") else complete[:, j]
             if table.numeric[j] in self.empty:
-                values, holes[:, j] = table.column(table.numeric[j]), False
+                values = table.column(table.numeric[j])
             if (inside := outliers.columns == j).any():
                 values, result.wrong[place] = values.copy(), np.zeros(table.n_rows, bool)
                 values[outliers.rows[inside]] = self.outliers_written[inside]
@@ -159,7 +152,7 @@ class Filling:
         assert table.long is not None
         assert self.chosen is not None
         rows, columns = self.chosen
-        is_open, d = self._is_open(rows, columns), len(table.numeric)
+        is_open, d = self._are_open(), len(table.numeric)
         values = np.asarray(table.values[rows, columns], np.float64)
         for name in self.empty:
             inside = columns == table.numeric.index(name)

@@ -20,7 +20,8 @@ def option(
     metavar: str | None, text: str, default: Any = None, *, flags: str = "", **more: Any
 ) -> Any:
     """Declare an option. Without `flags`, it is called as the field is."""
-    settings = {"metavar": metavar, "help": text, "show_default": bool(default), **more}
+    is_shown = default is not MISSING and bool(default)
+    settings = {"metavar": metavar, "help": text, "show_default": is_shown, **more}
     return field(default=default, metadata={"flags": flags.split(), "settings": settings})
 
 
@@ -55,20 +56,18 @@ def parameters(group: Any) -> Iterator[Parameter]:
         kind: Any = item.type
         if is_dataclass(kind):
             yield from parameters(kind)
+            continue
+        default = Parameter.empty if item.default is MISSING else item.default
+        if get_origin(kind) is tuple:
+            kind, default = list[get_args(kind)[0]] | None, None  # type: ignore[misc]
+        settings = item.metadata["settings"]
+        if "flags" in item.metadata:
+            flags = item.metadata["flags"] or [f"--{item.name.replace('_', '-')}"]
+            info = Option(*flags, rich_help_panel=getattr(group, "panel", None), **settings)
         else:
-            settings = item.metadata["settings"]
-            default = Parameter.empty if item.default is MISSING else item.default
-            if get_origin(kind) is tuple:
-                kind, default = list[get_args(kind)[0]] | None, None  # type: ignore[misc]
-            if "flags" in item.metadata:
-                flags = item.metadata["flags"] or [f"--{item.name.replace('_', '-')}"]
-                info = Option(*flags, rich_help_panel=getattr(group, "panel", None), **settings)
-            else:
-                info = Argument(**settings)
-            annotation = Annotated[kind, info]
-            yield Parameter(
-                item.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation
-            )
+            info = Argument(**settings)
+        annotation = Annotated[kind, info]
+        yield Parameter(item.name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def built(group: Any, given: dict[str, Any]) -> Any:
