@@ -9,8 +9,8 @@ from sklearn.metrics import log_loss
 
 from benchmarks.tables import to_cells
 from rankfill import LowRankClassifier
-from rankfill._supervised.classification import classification
-from rankfill._supervised.classification.logistic import Examples
+from rankfill._supervised.classification import classify
+from rankfill._supervised.classification.loss import logistic_fit
 
 NAMES = np.array(["ash", "birch", "oak"])
 
@@ -30,9 +30,9 @@ def problem(n, seed, n_classes=3, rate=0.7):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_the_solver_agrees_with_scikit_learn(n_classes):
     full, _, y, _ = problem(2000, 0, n_classes)
-    features = np.column_stack([full, np.ones(2000)])
-    examples = Examples(features, np.searchsorted(NAMES, y), np.ones(2000))
-    ours = special.softmax(features @ examples.fitted(30, np.zeros((11, n_classes))), axis=1)
+    truth = np.eye(n_classes)[np.searchsorted(NAMES, y)]
+    fit = logistic_fit(full, truth, 30, np.zeros((11, n_classes)))
+    ours = special.softmax(full @ fit[:-1] + fit[-1], axis=1)
     # With two classes it has one set of slopes, which is the difference of ours.
     peer = LogisticRegression(C=(1 + (n_classes == 2)) / 30, tol=1e-10, max_iter=1000).fit(full, y)
     assert_allclose(ours, peer.predict_proba(full), atol=1e-3)
@@ -114,7 +114,7 @@ def test_sparse_dask_and_sampled_fits_agree(monkeypatch):
     for table in (to_cells(X), lazy):
         assert_allclose(LowRankClassifier().fit(table, y).predict_proba(table), expected, atol=1e-3)
     assert_array_equal(model.predict(lazy).compute(), model.predict(X))
-    monkeypatch.setattr(classification, "_MOST_ROWS", 500)
+    monkeypatch.setattr(classify, "row_budget", lambda *_: 125)
     assert 0 < np.abs(LowRankClassifier().fit(X, y).predict_proba(X) - expected).mean() < 0.04
 
 

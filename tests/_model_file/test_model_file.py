@@ -199,7 +199,7 @@ def test_unknown_state_asks_for_an_upgrade(saved, change, named):
     "change",
     [
         lambda header: header["parameters"].pop("alpha"),
-        lambda header: header["state"].pop("target_errors"),
+        lambda header: header["state"].pop("predictor"),
         lambda header: header["state"].update(rank_="3"),
         lambda header: header["state"].update(n_features_in_=4),
         lambda header: header["state"].update(mean_=header["state"]["cv_observed_"]),

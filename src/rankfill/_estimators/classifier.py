@@ -1,26 +1,19 @@
 """The classifier."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from rankfill._base.types import Floats
 from rankfill._distribution.predictive import ask
 from rankfill._estimators.predicting import PredictingEstimator
-from rankfill._pipeline import Fit
-from rankfill._supervised.classification.classes import class_codes
-from rankfill._supervised.classification.classification import Scored, class_probabilities, classify
-from rankfill._supervised.kernel.importances import importances
-from rankfill._supervised.training import Trained
+from rankfill._supervised.classification.classes import class_codes, refuse_unless_learnable
+from rankfill._supervised.classification.classify import classify
 from rankfill._table import Observed
-from rankfill._table.kinds.category import are_ids
 from rankfill._table.numbers import is_lazy
 from rankfill._table.targets import target_names
-
-# With no more rows than this, classes of one row each may be meant.
-_FEW_ROWS = 20
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -66,7 +59,7 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     @property
     def nonlinear_(self) -> bool:
         """Whether the curved part has a share in the probabilities."""
-        return self._classification.curve is not None
+        return not self._classification.blend.is_linear
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Complete the table and fit the classes.
@@ -86,31 +79,23 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
         """
         with self._reading(X, fitting=True) as observed:
             self.classes_, codes = class_codes(y, observed.n_rows)
-            _refuse_unless_learnable(codes)
-            (described, rank), nonlinear = (
-                self._describe_for(observed),
-                self._curves(self.nonlinear),
-            )
-
-            def learn(fit: Fit) -> Trained[Scored]:
-                scored = classify(fit, fit.as_new_rows(), codes, nonlinear)
-                held_out = scored.classification.held_out.as_targets()
-                return Trained(fit, scored, held_out, scored.of_line)
-
-            trained = self._train(
+            refuse_unless_learnable(codes := codes[:, None])
+            described, rank = self._describe_for(observed)
+            nonlinear, self.target_names_ = self._curves(self.nonlinear), target_names(y, 1)
+            learn = partial(classify, codes=codes, nonlinear=nonlinear)
+            self._classification = result = self._train(
                 observed,
                 described,
                 rank,
                 groups,
                 learn,
-                codes[:, None],
+                codes,
                 nonlinear=nonlinear,
                 rescale=self.scale,
-            )
-            found, self.cv_accuracy_, self.cv_log_loss_, _ = trained.result
-            self._classification, slopes = found, found.slopes - found.slopes.mean(axis=0)
-            self.feature_importances_ = importances(self._model, slopes, found.curve)
-            self.target_names_, self.n_components_ = target_names(y, 1), rank or self.rank_
+            ).result
+            self.feature_importances_ = result.blend.importances(self._model)
+            self.cv_accuracy_, self.cv_log_loss_ = result.accuracy, result.log_loss
+            self.n_components_ = rank or self.rank_
         return self
 
     def predict_proba(self, X: Any) -> Any:
@@ -129,8 +114,8 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
             return self._outputs(observed)
 
     def _outputs(self, observed: Observed) -> Any:
-        law = class_probabilities, self._classification
-        return observed.rowwise(ask, self.classes_.shape, self._model, *law)
+        method = self._classification.probabilities
+        return observed.rowwise(ask, self.classes_.shape, self._model, method)
 
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest class.
@@ -168,17 +153,3 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
         right = classes[codes[known].astype(np.intp)].astype(object) == predicted[known]
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         return float(np.average(right, weights=weights))
-
-
-def _refuse_unless_learnable(codes: Floats) -> None:
-    counts = np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
-    if counts.size < 2:
-        raise ValueError(
-            f"y has {'only one class' if counts.size else 'no label: it is all NaN'}, so there is "
-            "nothing to tell apart. Give rows of at least two classes."
-        )
-    if counts.sum() > _FEW_ROWS and are_ids(counts.astype(np.float64)):
-        raise ValueError(
-            f"y has {counts.size:,} classes, and most rows are of a rare one, as with ids or "
-            "measurements. Group the classes, or use LowRankRegressor for a number."
-        )

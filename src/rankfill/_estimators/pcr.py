@@ -1,8 +1,7 @@
 """Principal component regression."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,10 @@ from rankfill._base.warn import warn
 from rankfill._components import as_components
 from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.regressing import RegressingEstimator
-from rankfill._pipeline import Fit
-from rankfill._supervised.regression.curves import clearly_curved
-from rankfill._supervised.regression.predictor import Predictor
-from rankfill._supervised.regression.regression import Regression, regress
+from rankfill._supervised.regression.regress import Regression, Regressor
+from rankfill._supervised.regression.standard_errors import slope_errors
 from rankfill._supervised.regression.targets import least_amount
-from rankfill._supervised.training import Trained
+from rankfill._table import Observed
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -74,63 +71,34 @@ class PCR(RegressingEstimator, LinearEstimator):
     alpha: float | str = "auto"
     target_kind: str = "real"
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
-        """Complete the table and fit the regression.
-
-        Parameters
-        ----------
-        X : array, frame, sparse matrix or Dask collection of shape (n, d)
-            NaN is a hole, and so is an absent entry of a sparse matrix.
-        y : array, series or frame of shape (n,) or (n, t)
-            A row whose target is NaN helps the completion, and is left out of that regression.
-        groups : array of shape (n,), optional
-            Rows with one label, such as the scans of a sample, are never split between folds.
-
-        Returns
-        -------
-        self
-        """
-        self._fit(X, y, groups, seeks_curves=False)
-        return self
-
     def _fit(self, X: Any, y: Any, groups: Any, *, seeks_curves: bool) -> list[str]:
         """With `seeks_curves`, name the targets that `LowRankRegressor` would predict better."""
         with self._reading(X, fitting=True) as observed:
-            (described, count), alpha = self._describe_for(observed), None
-            if not is_auto(self.alpha):
-                alpha = number("alpha", self.alpha, otherwise=', or "auto"')
-            elif count:
-                alpha = 0.0
-            table, targets, index = self._targets(observed, y)
-            rank = None if self.method == "auto" else count
+            regression = self._regress(observed, y, groups)
+            targets = regression.clearly_nonlinear() if seeks_curves else []
+        return [self.target_names_[target] for target in targets]
 
-            def learn(fit: Fit) -> Trained[Regression]:
-                fit = self._with_targets(fit, table)
-                shrinkage = alpha and alpha / fit.stretch[1] / fit.stretch[1]
-                line = partial(regress, count=count, alpha=shrinkage)
-                regression = self._regress(line, table, fit, targets)
-                return Trained(fit, regression, regression.held_out)
-
-            trained = self._train(
-                observed, described, rank, groups, learn, table, nonlinear=False, rescale=False
-            )
-            fit, regression = trained.fit, trained.result
-            self._keep(fit, regression, index)
-            self._keep_scores(regression, targets, index)
-            raw = fit.as_new_rows() if seeks_curves else None
-            curved = clearly_curved(regression, fit, raw, targets) if raw else []
-        return [self.target_names_[target] for target in curved]
-
-    def _keep(self, fit: Fit, regression: Regression, targets: int | slice) -> None:
-        unit = fit.stretch[1]
-        self.coef_, self.coef_se_ = regression.slopes[targets], regression.slope_errors[targets]
-        self.intercept_ = (regression.at_mean - regression.slopes @ self.mean_)[targets]
+    def _regress(self, observed: Observed, y: Any, groups: Any) -> Regression:
+        described, count = self._describe_for(observed)
+        alpha = 0.0 if count else None
+        if not is_auto(self.alpha):
+            alpha = number("alpha", self.alpha, otherwise=', or "auto"')
+        targets, index = self._targets(observed, y)
+        learn = Regressor(targets, self._drops_outliers, n_components=count, alpha=alpha)
+        rank = None if self.method == "auto" else count
+        trained = self._train(
+            observed, described, rank, groups, learn, targets.values, nonlinear=False, rescale=False
+        )
+        fit, regression, pcr = trained.fit, trained.result, trained.result.pcr
+        self._keep_regression(regression, index)
+        slopes, unit = self._predictor.slopes, fit.stretch[1]
+        self.coef_, self.coef_se_ = slopes[index], slope_errors(fit, regression)[index]
+        self.intercept_ = (self._predictor.at_mean - slopes @ self.mean_)[index]
         with np.errstate(over="ignore"):
-            self.alpha_ = (regression.alphas * unit * unit)[targets]
-        self.components_ = as_components(fit, regression.axes, regression.n_components)
-        self.cv_curve_, self._errors = regression.cv_curve, regression.errors
-        self._leverage = regression.leverage
-        self.n_components_ = regression.n_components
+            self.alpha_ = (pcr.alphas * unit * unit)[index]
+        self.components_ = as_components(fit, pcr.axes, pcr.n_components)
+        self.cv_curve_, self.n_components_ = pcr.cv_curve, pcr.n_components
+        return regression
 
     def _check_predictions(self, predicted: Floats) -> None:
         """A formula cannot keep to a bound, so say what can."""
@@ -143,10 +111,3 @@ class PCR(RegressingEstimator, LinearEstimator):
                     + ('Fit with target_kind="log", or use' if least else "Use")
                     + " LowRankRegressor, which gives none."
                 )
-
-    def _as_predictor(self) -> Predictor:
-        slopes = np.atleast_2d(self.coef_)
-        at_mean = self.intercept_ + slopes @ self.mean_
-        return Predictor(
-            slopes, at_mean, self._errors, [None] * len(slopes), getattr(self, "_leverage", None)
-        )

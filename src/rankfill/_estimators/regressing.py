@@ -1,10 +1,7 @@
 """What PCR and the regressor share: targets that are numbers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
@@ -13,30 +10,14 @@ from sklearn.metrics import r2_score
 from rankfill._base.options import choice, is_auto, share
 from rankfill._base.scaling import binary_unit
 from rankfill._base.types import Floats
-from rankfill._base.warn import warn
 from rankfill._distribution.predictive import ask
 from rankfill._estimators.completing import warn_of_uncentred_logarithms
 from rankfill._estimators.predicting import PredictingEstimator
-from rankfill._pipeline import Fit
-from rankfill._supervised.rare_labels import rows_of_far_labels
-from rankfill._supervised.regression.design import summarize_targets
-from rankfill._supervised.regression.outlying_targets import regress_robustly
-from rankfill._supervised.regression.predictor import Predictor, middles
-from rankfill._supervised.regression.regression import Regression
-from rankfill._supervised.regression.targets import (
-    TARGET_KINDS,
-    exponential,
-    intervals,
-    predicted_from_logs,
-    refuse_unless_positive,
-    scored_in_own_units,
-)
-from rankfill._table import ColumnSummary, Observed
+from rankfill._supervised.regression.regress import Regression
+from rankfill._supervised.regression.targets import Targets
+from rankfill._table import Observed
 from rankfill._table.numbers import is_lazy
 from rankfill._table.targets import target_names, target_table
-
-# Bounds need every fill, which in a sparser table would cost many times as much as all the rest.
-_DENSE_SHARE = 0.1
 
 
 class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator, ABC):  # type: ignore[misc]
@@ -44,64 +25,56 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
 
     target_kind: str
 
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+        """Complete the table and fit the targets.
+
+        Parameters
+        ----------
+        X : array, frame, sparse matrix or Dask collection of shape (n, d)
+            NaN is a hole, and so is an absent entry of a sparse matrix.
+        y : array, series or frame of shape (n,) or (n, t)
+            A row whose target is NaN helps the completion, and is left out of that regression.
+        groups : array of shape (n,), optional
+            Rows with one label, such as the scans of a sample, are never split between folds.
+
+        Returns
+        -------
+        self
+        """
+        with self._reading(X, fitting=True) as observed:
+            self._regress(observed, y, groups)
+        return self
+
     @abstractmethod
-    def _as_predictor(self) -> Predictor: ...
+    def _regress(self, observed: Observed, y: Any, groups: Any) -> Regression: ...
 
-    def _targets(self, observed: Observed, y: Any) -> tuple[Any, ColumnSummary, int | slice]:
-        """Return the (n, t) targets on their working scale, their summary, and y's own index."""
-        choice("target_kind", self.target_kind, TARGET_KINDS)
-        table, single = target_table(y, observed.n_rows)
-        targets = summarize_targets(observed.with_targets(table))
-        self.target_names_ = target_names(y, targets.count.size)
-        self._predicts_logs = self.target_kind == "log"
-        if self._predicts_logs:
-            refuse_unless_positive(targets, self.target_names_)
-            if not self.center:
-                warn_of_uncentred_logarithms()
-            targets = summarize_targets(observed.with_targets(table := np.log(table)))
-        return table, targets, 0 if single else slice(None)
+    def _targets(self, observed: Observed, y: Any) -> tuple[Targets, int | slice]:
+        """Also return the index that gives an attribute of all targets the shape that y has."""
+        choice("target_kind", self.target_kind, ("real", "log"))
+        takes_logs = self.target_kind == "log"
+        values, is_single = target_table(y, observed.n_rows)
+        self.target_names_ = target_names(y, values.shape[1])
+        targets = Targets.of(observed, values, self.target_names_, takes_logs=takes_logs)
+        if takes_logs and not self.center:
+            warn_of_uncentred_logarithms()
+        return targets, 0 if is_single else slice(None)
 
-    def _with_targets(self, fit: Fit, table: Any) -> Fit:
-        is_dense = fit.counts.sum() >= _DENSE_SHARE * fit.table.n_rows * fit.counts.size
-        model = replace(fit.model, bounds_linear=bool(is_dense))
-        if fit.stretch[0].min(initial=1) < 1e-6:
-            warn(
-                "The columns differ in size by a factor of over a million, so the small ones "
-                "may be lost. Use scale=True, or change their units."
-            )
-        return replace(fit, model=model, table=fit.table.with_targets(table))
+    @property
+    def _drops_outliers(self) -> bool:
+        return bool(self.robust) and (self.method == "auto" or not is_auto(self.robust))
 
-    def _regress(
-        self,
-        regress: Callable[[Fit, ColumnSummary], Regression],
-        table: Any,
-        fit: Fit,
-        targets: ColumnSummary,
-    ) -> Regression:
-        if self.robust and (self.method == "auto" or not is_auto(self.robust)):
-            explained = partial(rows_of_far_labels, fit)
-            return regress_robustly(regress, table, fit, targets, explained)
-        return regress(fit, targets)
-
-    def _keep_scores(
-        self, regression: Regression, summary: ColumnSummary, targets: int | slice
-    ) -> None:
-        if self._predicts_logs:
-            regression = scored_in_own_units(regression, summary.count)
-        self.cv_r2_, self.cv_rmse_ = regression.cv_r2[targets], regression.cv_rmse[targets]
-        self._cv_rows = regression.cv_rows
-        self.cv_observed_ = regression.cv_observed[:, targets]
-        self.cv_predicted_ = regression.cv_predicted[:, targets]
-        self._unusual_targets = regression.unusual
-        self.unusual_targets_ = np.unique(regression.unusual.rows)
+    def _keep_regression(self, regression: Regression, index: int | slice) -> None:
+        held, kept = regression.in_own_units, regression.scored.are_kept
+        self._predictor, self._cv_rows = regression.predictor, held.rows[kept]
+        self.cv_r2_, self.cv_rmse_ = held.r2[index], held.rmse[index]
+        self.cv_observed_, self.cv_predicted_ = held.truth[kept, index], held.predicted[kept, index]
+        self._unusual_targets = regression.scored.unusual(held)
+        self.unusual_targets_ = np.unique(self._unusual_targets.rows)
 
     def _outputs(self, observed: Observed) -> Any:
         """Return the (n, t) predictions."""
-        predictor, law = (
-            self._as_predictor(),
-            predicted_from_logs if self._predicts_logs else middles,
-        )
-        return observed.rowwise(ask, predictor.at_mean.shape, self._model, law, predictor)
+        shape = (len(self.target_names_),)
+        return observed.rowwise(ask, shape, self._model, self._predictor.predictions)
 
     def _check_predictions(self, predicted: Floats) -> None:
         """Warn of (n, t) predictions that cannot be right, if the model can give such."""
@@ -137,9 +110,8 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         lower, upper : ndarray of shape (n,) or (n, t)
         """
         with self._reading(X) as observed:
-            law = intervals, self._as_predictor(), share("level", level)
-            ends = observed.rowwise(ask, (2, len(self.target_names_)), self._model, *law)
-        ends = exponential(ends) if self._predicts_logs else ends
+            method = self._predictor.intervals, share("level", level)
+            ends = observed.rowwise(ask, (2, len(self.target_names_)), self._model, *method)
         ends = ends[:, :, 0] if self.cv_observed_.ndim == 1 else ends
         return ends[:, 0], ends[:, 1]
 

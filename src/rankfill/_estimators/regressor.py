@@ -1,19 +1,13 @@
 """The regressor with curves."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from rankfill._estimators.regressing import RegressingEstimator
-from rankfill._pipeline import Fit
-from rankfill._supervised.kernel.importances import importances
-from rankfill._supervised.regression.curves import with_curves
-from rankfill._supervised.regression.predictor import Predictor
-from rankfill._supervised.regression.regression import Regression, regress
-from rankfill._supervised.regression.targets import never_negative
-from rankfill._supervised.training import Trained
-from rankfill._table import ColumnSummary
+from rankfill._supervised.regression.regress import Regression, Regressor
+from rankfill._table import Observed
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -66,59 +60,17 @@ class LowRankRegressor(RegressingEstimator):
     @property
     def nonlinear_(self) -> bool:
         """Whether the curved part has a share in the predictions."""
-        return self._predictor.is_curved
+        return not self._predictor.is_linear
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
-        """Complete the table and fit the targets.
-
-        Parameters
-        ----------
-        X : array, frame, sparse matrix or Dask collection of shape (n, d)
-            NaN is a hole, and so is an absent entry of a sparse matrix.
-        y : array, series or frame of shape (n,) or (n, t)
-            A row whose target is NaN helps the completion, and is left out of that regression.
-        groups : array of shape (n,), optional
-            Rows with one label, such as the scans of a sample, are never split between folds.
-
-        Returns
-        -------
-        self
-        """
-        with self._reading(X, fitting=True) as observed:
-            (described, rank), nonlinear = (
-                self._describe_for(observed),
-                self._curves(self.nonlinear),
-            )
-            table, targets, index = self._targets(observed, y)
-
-            def with_surface(fit: Fit, targets: ColumnSummary) -> Regression:
-                linear = regress(fit, targets, None, None)
-                return with_curves(linear, fit, fit.as_new_rows(), targets, nonlinear)
-
-            def learn(fit: Fit) -> Trained[Regression]:
-                fit = self._with_targets(fit, table)
-                regression = self._regress(with_surface, table, fit, targets)
-                if not self._predicts_logs:
-                    regression = never_negative(regression, targets)
-                return Trained(fit, regression, regression.held_out, regression.of_line)
-
-            regression = self._train(
-                observed,
-                described,
-                rank,
-                groups,
-                learn,
-                table,
-                nonlinear=nonlinear,
-                rescale=self.scale and nonlinear is not False,
-            ).result
-            self._predictor = regression.predictor
-            self._keep_scores(regression, targets, index)
-            parts = zip(regression.slopes[:, None], regression.curves, strict=True)
-            shares = [importances(self._model, *part) for part in parts]
-            self.feature_importances_ = np.mean(shares, axis=0)
-            self.n_components_ = rank or self.rank_
-        return self
-
-    def _as_predictor(self) -> Predictor:
-        return self._predictor
+    def _regress(self, observed: Observed, y: Any, groups: Any) -> Regression:
+        described, rank = self._describe_for(observed)
+        nonlinear, (targets, index) = self._curves(self.nonlinear), self._targets(observed, y)
+        learn = Regressor(targets, self._drops_outliers, nonlinear=nonlinear, keeps_sign=True)
+        rescale, y = self.scale and nonlinear is not False, targets.values
+        trained = self._train(
+            observed, described, rank, groups, learn, y, nonlinear=nonlinear, rescale=rescale
+        )
+        self._keep_regression(trained.result, index)
+        shares = [blend.importances(self._model) for blend in self._predictor.blends]
+        self.feature_importances_, self.n_components_ = np.mean(shares, axis=0), rank or self.rank_
+        return trained.result

@@ -152,7 +152,7 @@ def _with_regression(summary: FitSummary, estimator: Any) -> FitSummary:
     return replace(
         summary,
         cv_rows=getattr(estimator, "_cv_rows", None),
-        predicts_logs=estimator._predicts_logs,
+        predicts_logs=estimator._predictor.are_logs,
         least_targets=tuple(map(least_amount, observed.T)),
         unusual_targets=unusual,
     )
@@ -160,12 +160,12 @@ def _with_regression(summary: FitSummary, estimator: Any) -> FitSummary:
 
 def _with_classes(summary: FitSummary, estimator: Any) -> FitSummary:
     fitted, model = estimator._classification, estimator._model
-    coding, held = model.coding, fitted.held_out
+    coding = model.coding
     spreads = coding.numbers(model.units.scale) * np.where(coding.scales.side < 0, -1, 1)
     steps = np.where(summary.expanded.are_labels, 1, spreads[coding.expanded_sources])
-    effects = fitted.slopes * steps
-    classes = Classes(fitted.confidence.shares, effects, held.classes, held.probabilities)
-    return replace(summary, cv_rows=held.rows, classes=classes)
+    effects = fitted.blend.linear.slopes * steps
+    classes = Classes(fitted.shares, effects, fitted.cv_classes, fitted.cv_probabilities)
+    return replace(summary, cv_rows=fitted.cv_rows, classes=classes)
 
 
 def _missingness(model: LowRankModel) -> Missingness | None:

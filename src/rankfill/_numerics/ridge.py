@@ -11,8 +11,8 @@ import numpy as np
 
 from rankfill._base.types import Floats
 
-# A smaller share of the largest eigenvalue, or of the targets' squares, is rounding error.
-_ROUNDING = 1e-14
+ROUNDING = 1e-14
+"""A smaller share of the largest eigenvalue, or of the targets' squares, is rounding error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,14 +32,14 @@ class RidgePath:
     def of_sums(cls, gram: Floats, products: Floats, total: float) -> Self:
         """Decompose XᵀX, given XᵀY and the sum of the squares of Y."""
         squares, axes = np.linalg.eigh(gram)
-        real = np.flatnonzero(squares > _ROUNDING * squares.max(initial=0))[::-1]
+        real = np.flatnonzero(squares > ROUNDING * squares.max(initial=0))[::-1]
         return cls(squares[real], axes[:, real], axes[:, real].T @ products, total)
 
     @classmethod
     def of_rows(cls, features: Floats, targets: Floats) -> Self:
         """Decompose X itself, which keeps more digits and suits a wide table."""
         left, sizes, right = np.linalg.svd(features, full_matrices=False)
-        real = sizes**2 > _ROUNDING * sizes.max(initial=0) ** 2
+        real = sizes**2 > ROUNDING * sizes.max(initial=0) ** 2
         products = (left * sizes)[:, real].T @ targets
         return cls(sizes[real] ** 2, right[real].T, products, float(np.sum(targets**2)))
 
@@ -59,7 +59,7 @@ class RidgePath:
     def penalized_squares(self, penalties: Floats | float) -> Floats:
         """Return that error plus the penalty. Over the rows, it is the likeliest noise variance."""
         rest = self.total - self.shrinkage(penalties) @ self._explained
-        return np.maximum(rest, _ROUNDING * self.total + 1e-300)
+        return np.maximum(rest, ROUNDING * self.total + 1e-300)
 
     def deviances(self, penalties: Floats, n_rows: float) -> Floats:
         """Return −2 ln of one target's marginal likelihood, less a constant.
@@ -75,7 +75,7 @@ class RidgePath:
         Each degree of freedom uses up `dof_cost` rows. With no row left, the error is infinite.
         """
         free = 1 - (1 + dof_cost * self.shrinkage(penalties).sum(axis=1)) / n_rows
-        errors = self.residual_squares(penalties) / free.clip(min=_ROUNDING) ** 2
+        errors = self.residual_squares(penalties) / free.clip(min=ROUNDING) ** 2
         return np.where(free > 0, errors, np.inf)
 
     def leave_one_out_errors(
@@ -86,7 +86,7 @@ class RidgePath:
         for penalty in penalties:
             leverages = is_centred / len(scores) + scores**2 @ (1 / (self.squares + penalty))
             residuals = targets - features @ self.slopes(penalty)
-            errors.append(np.sum((residuals.T / np.maximum(1 - leverages, _ROUNDING)) ** 2))
+            errors.append(np.sum((residuals.T / np.maximum(1 - leverages, ROUNDING)) ** 2))
         return np.array(errors)
 
     @property

@@ -1,1 +1,1 @@
-"""The steps that held-out targets decide, in the same way for numbers and for classes."""
+"""Regression and classification of imputed rows: learners, blended by their held-out loss."""

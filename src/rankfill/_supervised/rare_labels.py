@@ -21,10 +21,10 @@ def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: F
     """Try each pooled label: add to its rows' predictions the mean residual of its other groups."""
     if not (pooling := [each for each in coding.categories if each.are_pooled.any()]):
         return {}
-    known, residuals, units = held.residuals()
-    groups, others = folds.group_of(known), ((residuals / units) ** 2).sum(axis=1)
-    found = {}
-    for category, rows, labels in _labels_in(raw, known, coding, pooling):
+    residuals, groups = np.nan_to_num(held.truth - held.predicted), folds.group_of(held.rows)
+    units = 1.0 if held.are_classes else np.where(held.rmse > 0, held.rmse, 1.0)
+    others, telling = ((residuals / units) ** 2).sum(axis=1), {}
+    for category, rows, labels in _labels_in(raw, held.rows, coding, pooling):
         repeated = np.bincount(labels, minlength=category.shares.size) > 1
         tried, without = np.flatnonzero(category.are_pooled & repeated), others.copy()
         # A label is measured against an average row, since its effect may have become the pool's.
@@ -38,8 +38,8 @@ def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: F
             members = rows[labels == label]
             loss[members] = _left_out_losses(shifted[members], groups[members])
         if (accepted := are_accepted(without, losses, groups)).any():
-            found[category.column] = tried[accepted]
-    return found
+            telling[category.column] = tried[accepted]
+    return telling
 
 
 def rows_of_far_labels(fit: Fit, rows: Ints) -> Ints:
@@ -50,12 +50,12 @@ def rows_of_far_labels(fit: Fit, rows: Ints) -> Ints:
     coding, counts = fit.described.coding, fit.described.summary.count
     if not (coding.categories and rows.size):
         return rows[:0]
-    found = []
+    explained = []
     for category, places, labels in _labels_in(fit.raw, rows, coding, coding.categories):
         n_far = np.bincount(labels, minlength=category.shares.size)
         is_far = 2 * n_far > category.shares * counts[category.column]
-        found.append(rows[places][(is_far & ~category.are_pooled)[labels]])
-    return np.concatenate(found)
+        explained.append(rows[places][(is_far & ~category.are_pooled)[labels]])
+    return np.concatenate(explained)
 
 
 def _labels_in(
@@ -66,8 +66,12 @@ def _labels_in(
     cells = gathered_rows(raw.apply(methodcaller("take_columns", chosen)), rows).gather("")
     places = cells.by_row(np.arange(cells.n_rows))
     for column, category in enumerate(categories):
-        own = cells.columns == column
-        yield category, places[own], np.searchsorted(coding.values_of(category), cells.values[own])
+        here = cells.columns == column
+        yield (
+            category,
+            places[here],
+            np.searchsorted(coding.values_of(category), cells.values[here]),
+        )
 
 
 def _left_out_losses(residuals: Floats, groups: Ints) -> Floats:

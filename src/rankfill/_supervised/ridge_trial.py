@@ -3,6 +3,7 @@
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
+from rankfill._numerics.ridge import RidgePath
 
 # For each row, on standardised columns. A smaller one would cancel the digits of an exchange.
 _PENALTIES = np.geomspace(1e-6, 100, 17)
@@ -17,8 +18,8 @@ def _spreads(columns: Floats) -> Floats:
 def standardized(columns: Floats) -> Floats:
     """Centre and scale the columns of (n, d). A constant one becomes zero."""
     columns = columns / _spreads(columns)
-    found: Floats = columns - columns.mean(axis=0)
-    return found
+    centred: Floats = columns - columns.mean(axis=0)
+    return centred
 
 
 class _Fold:
@@ -27,8 +28,8 @@ class _Fold:
     def __init__(self, features: Floats, held: Bools) -> None:
         self.held = held
         training, held_out = self.split(features)
-        self.left, self.sizes, self.right = np.linalg.svd(training, full_matrices=False)
-        self.scores = held_out @ self.right.T
+        self.path = RidgePath.of_rows(training, training[:, :0])
+        self.scores = training @ self.path.axes, held_out @ self.path.axes
 
     def split(self, columns: Floats) -> tuple[Floats, Floats]:
         centred = columns - columns[~self.held].mean(axis=0)
@@ -36,14 +37,12 @@ class _Fold:
 
     def slopes(self, columns: Floats, penalty: float) -> Floats:
         """Return those of the scores."""
-        shrunk = self.sizes / (self.sizes**2 + penalty)
-        slopes: Floats = self.left.T @ self.split(columns)[0] * shrunk[:, None]
-        return slopes
+        return self.scores[0].T @ self.split(columns)[0] / (self.path.squares + penalty)[:, None]
 
     def residuals(self, columns: Floats, penalty: float) -> tuple[Floats, Floats]:
         """Return those of the training rows, and those of the held-out rows."""
         (training, held_out), slopes = self.split(columns), self.slopes(columns, penalty)
-        return training - (self.left * self.sizes) @ slopes, held_out - self.scores @ slopes
+        return training - self.scores[0] @ slopes, held_out - self.scores[1] @ slopes
 
 
 class RidgeTrial:
@@ -64,8 +63,8 @@ class RidgeTrial:
         pair = self.features[:, places] * (places >= 0), standardized(columns)
         losses, penalty = np.zeros(columns.shape), self.penalty
         for fold in self.folds:
-            training = np.array([fold.split(own)[0] for own in pair])
-            inside, outside = zip(*(fold.residuals(own, penalty) for own in pair), strict=True)
+            training = np.array([fold.split(side)[0] for side in pair])
+            inside, outside = zip(*(fold.residuals(side, penalty) for side in pair), strict=True)
             system = np.einsum("anm,bnm->mab", training, inside) / penalty + np.diag([-1, 1])
             unexplained, residuals = fold.residuals(self.targets, penalty)
             weights = np.linalg.solve(system, training.transpose(2, 0, 1) @ unexplained / penalty)
@@ -81,7 +80,7 @@ class RidgeTrial:
         """
         losses = np.zeros((len(shifts), shifts.shape[1] + 1))
         for fold in self.folds:
-            slopes = fold.right.T @ fold.slopes(self.targets, self.penalty)
+            slopes = fold.path.axes @ fold.slopes(self.targets, self.penalty)
             residuals = fold.residuals(self.targets, self.penalty)[1]
             for target, truth in enumerate(self.targets[fold.held].T):
                 changes = shifts[fold.held] / self.spreads * slopes[:, target]

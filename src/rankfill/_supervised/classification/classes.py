@@ -8,8 +8,12 @@ from scipy import sparse
 from sklearn.utils.validation import column_or_1d
 
 from rankfill._base.types import Floats
+from rankfill._table.kinds.category import are_ids
 from rankfill._table.labels import cells_of, declared_labels
 from rankfill._table.numbers import is_lazy, unwrapped
+
+# With no more rows than this, classes of one row each may be meant.
+_FEW_ROWS = 20
 
 
 def class_codes(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:
@@ -32,9 +36,9 @@ def class_codes(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:
     labels = pd.Series(cells.ravel())
     column_or_1d(np.zeros(cells.shape), warn=True)
     known = (labels.notna() & ~labels.isin([""])).to_numpy()
-    found = labels[known].infer_objects().to_numpy()
-    _refuse_unless_classes(found)
-    classes, places = np.unique(found, return_inverse=True)
+    given = labels[known].infer_objects().to_numpy()
+    _refuse_unless_classes(given)
+    classes, places = np.unique(given, return_inverse=True)
     codes = np.full(n_rows, np.nan)
     codes[known] = places
     return classes.astype(cells.dtype) if cells.dtype.kind == "U" else classes, codes
@@ -52,4 +56,19 @@ def _refuse_unless_classes(labels: NDArray[Any]) -> None:
         raise ValueError(
             "Unknown label type: y mixes text with other values, or holds neither text nor "
             "numbers. Give all classes as text, or all as whole numbers, with None or NaN for none."
+        )
+
+
+def refuse_unless_learnable(codes: Floats) -> None:
+    """Refuse codes with under two classes, or with classes that are more like ids."""
+    counts = np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
+    if counts.size < 2:
+        raise ValueError(
+            f"y has {'only one class' if counts.size else 'no label: it is all NaN'}, so there is "
+            "nothing to tell apart. Give rows of at least two classes."
+        )
+    if counts.sum() > _FEW_ROWS and are_ids(counts.astype(np.float64)):
+        raise ValueError(
+            f"y has {counts.size:,} classes, and most rows are of a rare one, as with ids or "
+            "measurements. Group the classes, or use LowRankRegressor for a number."
         )

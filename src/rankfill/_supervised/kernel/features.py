@@ -1,4 +1,4 @@
-"""Learn the basis of a surface: which columns matter, and where the rows lie.
+"""Learn the basis of a kernel regression: which columns matter, and where the rows lie.
 
 A ridge regression is fitted a few times, and each gives the columns their weights in the next by
 its slopes, as in the recursive feature machines of Radhakrishnan and others (2024). The prior is a
@@ -10,116 +10,117 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from rankfill._base.types import Floats
-from rankfill._kernels.landmarks import landmark_distances
+from rankfill._base.types import Bools, Floats, Ints
 from rankfill._numerics.clusters import even_clusters
-from rankfill._supervised.kernel.surface import Basis, Coordinates, Points, Surface
+from rankfill._numerics.ridge import RidgePath
+from rankfill._supervised.kernel.basis import Basis, Coordinates, Points
+from rankfill._supervised.loss import PENALTIES
+from rankfill._table.sampling import QUICK, row_budget
 
-RIDGES = np.geomspace(1e-7, 1, 22)
-"""For each unit of the rows' weight."""
 MARGIN = 1.0
 """In standard deviations: how far beyond the rows the shape of a basis is believed."""
-_MOST_COORDINATES, _SCORES, _KNOTS, _BINS, _MOST_LANDMARKS = 64, 16, 8, 5, 400
+# These bound the basis at about a thousand functions, since a fit's time grows as their cube.
+MOST_COORDINATES, _KNOTS, _MOST_LANDMARKS = 64, 8, 400
+# Of a wider table, so many coordinates are principal scores. So many bins rank the other columns.
+_SCORES, _BINS = 16, 5
 # The first two kernels' variances, against Laplace's.
 _LINEAR, _ADDITIVE = 0.1, 0.3
-_ROUNDS, _ROWS_IN_A_ROUND, _ROWS_AT_ONCE = 2, 2000, 2000
+# Each round that weights the columns costs a fit. It takes the rows that a basis may hold at once.
+_ROUNDS, _ROWS_AT_ONCE = 2, int(row_budget(MOST_COORDINATES, 2 * QUICK))
 # No column's weight falls below this share of the mean one, so that it can come back.
 _LEAST_RELEVANCE = 0.1
+# The cost of a degree of freedom after Kim and Gu (2004), against a fit through every row.
+_DOF_COST = 1.4
+# A smaller share of the largest eigenvalue, or of the least penalty, would only amplify rounding.
 _NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class KernelFeatures:
     """Uncorrelated combinations of a basis, in which the prior is a plain ridge penalty."""
 
     coordinates: Coordinates
     basis: Basis
-    centre: Floats
-    turn: Floats
-    """(functions, m)"""
-    squares: Floats
-    """(m,) falling, as means over the training rows."""
-    products: Floats
-    """(m, t) their covariances with the targets."""
-    level: Floats
-    """(t,) the targets' means."""
+    points: Points
+    """All labelled rows, in those coordinates."""
     examples: Points
-    """Some of the training rows."""
+    """Some of the rows that they were learned from."""
+    centre: Floats
+    rotation: Floats
+    """(functions, m)"""
+    least_squares: tuple[RidgePath, Floats]
+    """The ridge path of those rows, whose weights sum to 1, and its intercepts."""
 
-    def of(self, points: Points, count: int | None = None) -> Floats:
-        """Return (n, count) the first features of some rows."""
-        return (self.basis.values(points) - self.centre) @ self.turn[:, :count]
-
-    def slopes(self, ridge: float) -> Floats:
-        """Return (m, t) the ridge regression of the targets."""
-        return self.products / (self.squares + ridge)[:, None]
-
-    def surface(self, slopes: Floats, level: Floats) -> Surface:
-        """Return the function with these slopes on the first features."""
-        coefficients = self.turn[:, : len(slopes)] @ slopes
-        steepness = self.basis.steepness(self.examples, coefficients)
-        intercepts = level - self.centre @ coefficients
-        return Surface(self.coordinates, self.basis, coefficients, intercepts, steepness)
+    def of(self, rows: Bools | slice, count: int | None = None) -> Floats:
+        """Return (rows, count) the first features."""
+        return (self.basis.values(self.points.take(rows)) - self.centre) @ self.rotation[:, :count]
 
 
-def learn_features(rows: Points, targets: Floats, weights: Floats, seed: int) -> Features:
-    """Learn from filled rows, with (n, t) targets of about unit size."""
+def learn_features(
+    rows: Points, training: Ints, targets: Floats, weights: Floats, seed: int
+) -> KernelFeatures:
+    """Learn from `training` places among filled rows, whose (n, t) targets have unit size."""
     rng = np.random.default_rng([seed, 2])
-    few = np.sort(rng.permutation(len(targets))[:_ROWS_IN_A_ROUND])
-    coordinates = _coordinates(rows.take(few), targets[few], rng)
+    few = np.sort(rng.permutation(training)[:_ROWS_AT_ONCE])
+    coordinates = _coordinates(rows.means[few], targets[few], rng)
     points = coordinates.of(rows)
-    relevance = np.ones(points.means.shape[1])
+
+    def fitted(basis: Basis, places: Ints) -> KernelFeatures:
+        examples = points.take(places[:: 1 + places.size // _ROWS_AT_ONCE])
+        parts = _decomposed(basis, points.take(places), targets[places], weights[places])
+        return KernelFeatures(coordinates, basis, points, examples, *parts)
+
+    means = points.means[training]
     basis = Basis(
-        ends=np.array([points.means.min(axis=0) - MARGIN, points.means.max(axis=0) + MARGIN]),
-        knots=np.quantile(points.means, (np.arange(_KNOTS) + 0.5) / _KNOTS, axis=0).T,
-        landmarks=np.empty((relevance.size, 0)),
-        weights=relevance,
+        ends=np.array([means.min(axis=0) - MARGIN, means.max(axis=0) + MARGIN]),
+        knots=np.quantile(means, (np.arange(_KNOTS) + 0.5) / _KNOTS, axis=0).T,
+        landmarks=np.empty((means.shape[1], 0)),
+        weights=np.ones(means.shape[1]),
     )
     for left in reversed(range(_ROUNDS)):
-        trial = _features(coordinates, basis, points.take(few), targets[few], weights[few])
-        ridge = _ridge_by_gcv(trial, targets[few], weights[few])
-        relevance = np.sqrt(trial.surface(trial.slopes(ridge), trial.level).steepness)
+        trial = fitted(basis, few)
+        # Generalised cross-validation overlooks groups, so it only serves the columns' weights.
+        path, falling = trial.least_squares[0], PENALTIES[::-1]
+        slopes = path.slopes(falling[path.gcv_errors(falling, few.size, _DOF_COST).argmin()])
+        relevance = np.sqrt(basis.squared_slopes(trial.examples, trial.rotation @ slopes))
         relevance = relevance / (relevance.mean() or 1) + _LEAST_RELEVANCE
-        basis = _with_landmarks(basis, points.means[few] if left else points.means, relevance, rng)
-    return _features(coordinates, basis, points, targets, weights)
+        basis = _with_landmarks(basis, points.means[few] if left else means, relevance, rng)
+    return fitted(basis, training)
 
 
-def _coordinates(rows: Points, targets: Floats, rng: np.random.Generator) -> Coordinates:
+def _coordinates(rows: Floats, targets: Floats, rng: np.random.Generator) -> Coordinates:
     """Take all columns or, of too many, those whose quantiles say most of the targets."""
-    n, d = rows.means.shape
-    if d <= _MOST_COORDINATES:
+    n, d = rows.shape
+    if d <= MOST_COORDINATES:
         return Coordinates(np.arange(d), np.empty((d, 0)))
     from sklearn.utils.extmath import randomized_svd
 
-    bins = rows.means.argsort(axis=0, kind="stable").argsort(axis=0) * _BINS // n
+    bins = rows.argsort(axis=0, kind="stable").argsort(axis=0) * _BINS // n
     targets = targets - targets.mean(axis=0)
-    gains = sum((((bins == own).T @ targets) ** 2).sum(axis=1) for own in range(_BINS))
-    centred = (rows.means - rows.means.mean(axis=0)) / np.sqrt(n)
+    gains = sum((((bins == place).T @ targets) ** 2).sum(axis=1) for place in range(_BINS))
+    centred = (rows - rows.mean(axis=0)) / np.sqrt(n)
     _, sizes, axes = randomized_svd(centred, _SCORES, random_state=int(rng.integers(2**31)))
     real = sizes > _NEGLIGIBLE * sizes[0]
-    best = np.argsort(-np.asarray(gains), kind="stable")[: _MOST_COORDINATES - _SCORES]
+    best = np.argsort(-np.asarray(gains), kind="stable")[: MOST_COORDINATES - _SCORES]
     return Coordinates(np.sort(best), axes[real].T / sizes[real])
 
 
 def _with_landmarks(
     basis: Basis, rows: Floats, relevance: Floats, rng: np.random.Generator
 ) -> Basis:
-    """The weights are scaled so that two landmarks are typically one unit apart."""
+    """The weights are scaled so that two landmarks are typically one unit from each other."""
     clusters = even_clusters(rows * np.sqrt(relevance), _MOST_LANDMARKS, rng)
-    centres = np.array([rows[own].mean(axis=0) for own in clusters])
-    apart = _between(centres.T, relevance)
-    typical = np.median(apart[apart > 0]) if apart.any() else relevance.sum()
-    return replace(basis, landmarks=centres.T.copy(), weights=relevance / typical)
+    centres = np.array([rows[members].mean(axis=0) for members in clusters])
+    basis = replace(basis, landmarks=centres.T.copy(), weights=relevance)
+    distances = basis.distances(centres)
+    typical = np.median(distances[distances > 0]) if distances.any() else relevance.sum()
+    return replace(basis, weights=relevance / typical)
 
 
-def _between(landmarks: Floats, weights: Floats) -> Floats:
-    centres = landmarks.T.copy()
-    return landmark_distances(centres, np.zeros_like(centres), landmarks.copy(), weights)
-
-
-def _features(
-    coordinates: Coordinates, basis: Basis, points: Points, targets: Floats, weights: Floats
-) -> Features:
+def _decomposed(
+    basis: Basis, points: Points, targets: Floats, weights: Floats
+) -> tuple[Floats, Floats, tuple[RidgePath, Floats]]:
+    """Return the last three fields of `KernelFeatures`."""
     weights, whitening = weights / weights.sum(), _whitening(basis)
     level, size = weights @ targets, len(whitening)
     gram, products, centre = np.zeros((size, size)), np.zeros((size, level.size)), np.zeros(size)
@@ -130,25 +131,23 @@ def _features(
         gram += values.T @ values
         products += (values.T * roots) @ (targets[part] - level)
         centre += roots @ values
-    squares, vectors = np.linalg.eigh(whitening.T @ (gram - np.outer(centre, centre)) @ whitening)
-    kept = np.flatnonzero(squares > _NEGLIGIBLE * RIDGES[0])[::-1][: len(targets)]
-    turn, step = whitening @ vectors[:, kept], 1 + len(targets) // _ROWS_IN_A_ROUND
-    examples = points.take(slice(None, None, step))
-    return Features(
-        coordinates, basis, centre, turn, squares[kept], turn.T @ products, level, examples
-    )
+    gram = whitening.T @ (gram - np.outer(centre, centre)) @ whitening
+    path = RidgePath.of_sums(gram, whitening.T @ products, np.sum(weights @ (targets - level) ** 2))
+    m = int(np.sum(path.squares[: len(targets)] > _NEGLIGIBLE * PENALTIES[0]))
+    along_axes = RidgePath(path.squares[:m], np.eye(m), path.products[:m], path.total)
+    return centre, whitening @ path.axes[:, :m], (along_axes, level)
 
 
 def _whitening(basis: Basis) -> Floats:
     """Return (functions, m): with these combinations, each part is Nyström's form of its kernel."""
     shares, centring = basis.weights / basis.weights.sum(), np.eye(_KNOTS) - 1 / _KNOTS
-    bends = [
+    splines = [
         _inverse_root(-centring @ np.abs(knots - knots[:, None]) @ centring)
         * np.sqrt(_ADDITIVE * share)
         for knots, share in zip(basis.knots, shares, strict=True)
     ]
-    peaks = _inverse_root(np.exp(-_between(basis.landmarks, basis.weights)))
-    whitening: Floats = linalg.block_diag(np.diag(np.sqrt(_LINEAR * shares)), *bends, peaks)
+    kernels = _inverse_root(np.exp(-basis.distances(basis.landmarks.T)))
+    whitening: Floats = linalg.block_diag(np.diag(np.sqrt(_LINEAR * shares)), *splines, kernels)
     return whitening
 
 
@@ -157,14 +156,3 @@ def _inverse_root(kernel: Floats) -> Floats:
     real = values > _NEGLIGIBLE * values.max(initial=1)
     root: Floats = vectors[:, real] / np.sqrt(values[real])
     return root
-
-
-def _ridge_by_gcv(features: Features, targets: Floats, weights: Floats) -> float:
-    """Generalised cross-validation overlooks groups, so it only serves the columns' weights."""
-    total = np.average(((targets - features.level) ** 2).sum(axis=1), weights=weights)
-    kept = features.squares / (features.squares + RIDGES[:, None])
-    errors = total - (kept * (2 - kept)) @ ((features.products**2).sum(axis=1) / features.squares)
-    # The factor 1.4 of Kim and Gu (2004) guards against a fit that passes through every row.
-    free = 1 - (1 + 1.4 * kept.sum(axis=1)) / len(targets)
-    scores = np.where(free > 0, errors.clip(min=0) / free.clip(min=1e-9) ** 2, np.inf)
-    return float(RIDGES[::-1][scores[::-1].argmin()])

@@ -1,4 +1,4 @@
-"""Learn the slopes without the targets that look wrong, where that predicts all rows better.
+"""Learn the slopes without the outlying targets, where that predicts all rows better.
 
 Such targets may be true. Their mean then belongs in every prediction, so the intercept takes it
 up. Only if held-out rows refute that, as they do for a lone typo, are the targets gone altogether.
@@ -6,22 +6,21 @@ up. Only if held-out rows refute that, as they do for a lone typo, are the targe
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from rankfill._base.scaling import binary_unit
-from rankfill._base.types import Bools, Floats, Ints
+from rankfill._base.types import Bools, Floats
 from rankfill._distribution.calibration import ErrorDistribution
 from rankfill._pipeline import Fit
-from rankfill._stages.outliers.limits import cell_limits
-from rankfill._supervised.regression.design import summarize_targets
-from rankfill._supervised.regression.regression import Regression
-from rankfill._supervised.regression.scores import rescored
-from rankfill._supervised.regression.unusual import UnusualTargets
-from rankfill._table import ColumnSummary
+from rankfill._supervised.rare_labels import rows_of_far_labels
+from rankfill._supervised.regression.predictor import Predictor
+from rankfill._supervised.regression.scoring import Scored
+from rankfill._supervised.regression.targets import Targets
+from rankfill._supervised.training import Trained
 from rankfill._table.cells import Cells
-from rankfill._table.folds import Folds
+from rankfill._validation.comparison import Step
 
 # A gross target can hide a lesser one.
 _MOST_ROUNDS = 3
@@ -29,96 +28,75 @@ _MOST_ROUNDS = 3
 _FORETOLD = 0.1
 
 
-def regress_robustly(
-    regress: Callable[[Fit, ColumnSummary], Regression],
-    y: Any,
-    fit: Fit,
-    targets: ColumnSummary,
-    explained: Callable[[Ints], Ints],
-) -> Regression:
-    """Regress, and again without the targets that look wrong, while that is accepted.
+class _HasScores(Protocol):
+    @property
+    def scored(self) -> Scored: ...
 
-    Of some rows with such targets, `explained` returns those that are known to be right.
-    """
-    best = latest = regress(fit, targets)
-    dropped, is_open = UnusualTargets(), np.ones(targets.count.size, bool)
-    folds, center = fit.folds, fit.settings.center
+
+Result = TypeVar("Result", bound=_HasScores)
+
+
+def without_outliers(
+    regress: Callable[[Cells], Trained[Result]], targets: Targets
+) -> Trained[Result]:
+    """Regress, and again without the outlying targets, while that is accepted for each target."""
+    best, is_open = regress(Cells()), np.ones(len(targets.names), bool)
+    steps: dict[int, Step] = {}
     for _ in range(_MOST_ROUNDS):
-        wrong = _wrong_targets(latest)
-        wrong = wrong.take(~np.isin(wrong.rows, explained(np.unique(wrong.rows))))
-        if not (wrong := wrong.take(is_open[wrong.targets])).rows.size:
+        held, suspects = best.held_out, _suspects(best.result.scored, best.fit) & is_open
+        if not suspects.any():
             break
-        fewer, tried = np.array(y, dtype=np.float64), dropped.joined(wrong)
-        fewer[tried.rows, tried.targets] = np.nan
-        trial_fit = replace(fit, table=fit.table.with_targets(fewer))
-        trial = regress(trial_fit, summarize_targets(trial_fit.table))
-        counted = _on_all_rows(trial, tried, targets.count, folds, center=center)
-        helps = _are_better(counted, best, folds)
-        if helps[wrong.targets].all():
-            best, latest, dropped = counted, trial, tried
-        is_open &= helps
-    return best
+        places, columns = np.nonzero(suspects | held.are_dropped)
+        trial, tried = regress(Cells(held.rows[places], columns)), {}
+        for target in np.flatnonzero(suspects.any(axis=0)).tolist():
+            name, ours = (
+                targets.step_name("outlying targets", target),
+                trial.held_out.of_target(target),
+            )
+            tried[target] = ours.compared_with(name, held.of_target(target), best.fit.folds)
+            is_open[target] = tried[target].kept
+        # One refusal spoils the trial, so the other targets are tried again.
+        if is_kept := all(step.kept for step in tried.values()):
+            best = trial
+        steps = {target: step for target, step in tried.items() if step.kept == is_kept} | steps
+    return replace(best, steps=[*best.steps, *steps.values()])
 
 
-def _wrong_targets(regression: Regression) -> UnusualTargets:
-    """They are judged as cells are, so that a long tail is not taken for wrong."""
-    far, distances = regression.unusual, regression.cv_distances
-    if not far.rows.size:
-        return far
-    seen = np.isfinite(distances)
-    limits = cell_limits(distances[seen], np.nonzero(seen)[1], seen.sum(axis=0))
-    targets, places = np.unique(far.targets, return_inverse=True)
-    middles = np.nanmedian(regression.cv_observed[:, targets], axis=0)[places]
-    is_foretold = (far.predicted - middles) / (far.observed - middles + 1e-300) > _FORETOLD
-    is_far = far.distances > limits[(far.observed > far.predicted) * 1, far.targets]
-    return far.take(is_far & ~is_foretold)
-
-
-def _on_all_rows(
-    trial: Regression, dropped: UnusualTargets, counts: Floats, folds: Folds, *, center: bool
-) -> Regression:
-    """Put the `dropped` targets back into a trial's mean, its intervals and its scores."""
-    rows = trial.cv_rows
-    here = np.isin(dropped.rows, rows)
-    cells = np.searchsorted(rows, dropped.rows[here]), dropped.targets[here]
-    observed, guesses = trial.cv_observed.copy(), dropped.predicted.copy()
-    observed[cells], guesses[here] = dropped.observed[here], trial.cv_predicted[cells]
-    sums = np.zeros((folds.count, counts.size))
-    np.add.at(sums, (folds.assign(dropped.rows), dropped.targets), dropped.observed - guesses)
-    # A fold's predictions take up only what the other folds' targets add.
-    by_fold = (sums.sum(axis=0) - sums) / (counts * (1 - 1 / folds.count))
-    # So the squared error falls by 2·shift·miss for each of them, and rises by shift² in all rows.
-    units, groups = binary_unit(np.abs(sums).max(axis=0)), folds.group_of(rows)
-    gains = 2 * (by_fold / units * sums / units).sum(axis=0)
-    keeps_mean = center & (gains >= counts * ((by_fold / units) ** 2).mean(axis=0))
-    by_fold, shifts = by_fold * keeps_mean, sums.sum(axis=0) / counts * keeps_mean
-    predicted, errors = trial.cv_predicted + by_fold[folds.assign(rows)], list(trial.errors)
-    for target in np.unique(dropped.targets):
-        misses = observed[:, target] - predicted[:, target]
-        ratios = misses / trial.cv_spreads[:, target].clip(min=1e-300)
-        seen, usual = np.isfinite(ratios), errors[target].law.rms
-        law = ErrorDistribution.of(ratios[seen].clip(-1e100, 1e100), groups[seen], usual_rms=usual)
-        errors[target] = replace(
-            errors[target], law=law if keeps_mean[target] else replace(law, rms=usual)
-        )
-    far = trial.unusual.joined(replace(dropped, predicted=guesses))
-    curves = zip(trial.curves, shifts.tolist(), strict=True)
-    counted = replace(
-        trial,
-        at_mean=trial.at_mean + shifts,
-        curves=[curve and replace(curve, shift=curve.shift + shift) for curve, shift in curves],
-        errors=errors,
-        cv_observed=observed,
-        cv_predicted=predicted,
-        unusual=replace(
-            far, predicted=far.predicted + by_fold[folds.assign(far.rows), far.targets]
-        ),
-        dropped=Cells(dropped.rows, dropped.targets),
+def _suspects(scored: Scored, fit: Fit) -> Bools:
+    """Tell which targets are outlying, and are neither dropped yet nor explained by their rows."""
+    held = scored.held_out
+    middles = np.nanmedian(held.truth[scored.are_kept], axis=0)
+    are_foretold = (held.predicted - middles) * np.sign(held.truth - middles) > _FORETOLD * np.abs(
+        held.truth - middles
     )
-    return rescored(counted, counts)
+    suspects: Bools = scored.are_outlying & ~are_foretold & ~held.are_dropped
+    suspects[np.isin(held.rows, rows_of_far_labels(fit, held.rows[suspects.any(axis=1)]))] = False
+    return suspects
 
 
-def _are_better(trial: Regression, old: Regression, folds: Folds) -> Bools:
-    """Compare each target's held-out errors."""
-    pairs = ((own.held_out.of_target(t) for own in (trial, old)) for t in range(len(old.errors)))
-    return np.array([ours.is_better_than(theirs, folds) for ours, theirs in pairs])
+def restored(predictor: Predictor, scored: Scored, fit: Fit) -> tuple[Predictor, Floats]:
+    """Put dropped targets back into the mean, the intervals and the held-out predictions."""
+    held, folds, errors = scored.held_out, fit.folds, list(predictor.errors)
+    shifts, predicted = predictor.shifts.copy(), held.predicted.copy()
+    assigned, spreads = folds.assign(held.rows), predictor.spreads(scored.hole_variances)
+    for target in np.unique(held.dropped.columns):
+        truth, dropped = held.truth[:, target], held.are_dropped[:, target]
+        misses = (held.multiples * (truth - predicted[:, target]))[dropped]
+        shares = np.bincount(assigned[dropped], misses, folds.count) / (
+            held.multiples @ ~np.isnan(truth)
+        )
+        # A fold's predictions take up only what the other folds' targets add.
+        by_fold = (shares.sum() - shares) / (1 - 1 / folds.count)
+        # The squared error falls by 2·shift·miss for each of them, and rises by shift² everywhere.
+        unit = binary_unit(np.abs(shares).max())
+        gain = 2 * (by_fold / unit) @ (shares / unit) - np.mean((by_fold / unit) ** 2)
+        if keeps_mean := fit.settings.center and gain >= 0:
+            shifts[target] += shares.sum()
+            predicted[:, target] += by_fold[assigned]
+        seen, usual = scored.are_kept & ~np.isnan(truth), errors[target].distribution.rms
+        ratios = (truth - predicted[:, target])[seen] / spreads[seen, target].clip(min=1e-300)
+        groups = folds.group_of(held.rows[seen])
+        wider = ErrorDistribution.of(ratios.clip(-1e100, 1e100), groups, usual_rms=usual)
+        wider = wider if keeps_mean else replace(wider, rms=usual)
+        errors[target] = replace(errors[target], distribution=wider)
+    return replace(predictor, shifts=shifts, errors=errors), predicted

@@ -1,98 +1,144 @@
-"""What predicts the targets of new rows: a line for each, and perhaps a surface beside it."""
+"""What predicts numbers for new rows, and gives their intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 
-from rankfill._base.types import Floats
-from rankfill._distribution.calibration import TargetErrors
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.calibration import ErrorDistribution
 from rankfill._distribution.filled_rows import FilledRows
 from rankfill._distribution.predictive import Predictive
-from rankfill._supervised.kernel.surface import Points, Surface
-from rankfill._supervised.regression.leverage import Leverage
+from rankfill._supervised.blend import Blend
+
+# Factors of the holes' variance, and shares of the held-out errors' variance, that are tried.
+_HOLE_FACTORS, _BASE_SHARES = np.geomspace(0.1, 10, 21), np.geomspace(1e-3, 1.5, 41)
+# The prior's standard deviation of the logarithm of that factor, which the model says is 1.
+_PRIOR_SPREAD = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
-    """A surface for one target, less `shift` and in units of its `TargetErrors.unit`."""
+class ErrorModel:
+    """A standardised target's error has the variance `base` + `hole_factor`·(that from holes)."""
 
-    surface: Surface
-    shift: float
-    weight: float
-    """Its share of the prediction. Even with none, it knows which rows are far from the data."""
-    usual_distance: float
-    """From the nearest landmark. Few held-out rows were further."""
-    signal: float
-    """The variance of the held-out predictions."""
-    trends: Annotated[Floats, "sides coordinates outputs"]
-    """For `Surface.continued`."""
+    base: float
+    hole_factor: float
+    distribution: ErrorDistribution
 
-    def far_variances(self, points: Points) -> Floats:
-        """Return (n,) what may have become of the relation, over the distance beyond the usual.
+    @classmethod
+    def of(cls, residuals: Floats, hole_variances: Floats, groups: Ints) -> Self:
+        """Split the variance of held-out errors between the holes and the rest."""
+        total = float(np.mean(residuals**2)) if residuals.size > 1 else np.inf
+        if total in (0, np.inf):
+            return cls(total, 1.0, ErrorDistribution())
+        variances = total * _BASE_SHARES[:, None, None] + np.outer(_HOLE_FACTORS, hole_variances)
+        deviances = (residuals**2 / variances + np.log(variances)).sum(axis=2)
+        deviances += (np.log(_HOLE_FACTORS) / _PRIOR_SPREAD) ** 2
+        i, j = np.unravel_index(np.argmin(deviances), deviances.shape)
+        distribution = ErrorDistribution.of(residuals / np.sqrt(variances[i, j]), groups)
+        return cls(float(total * _BASE_SHARES[i]), float(_HOLE_FACTORS[j]), distribution)
 
-        Under Laplace's kernel, that variance grows at first as twice the distance.
-        """
-        beyond = self.surface.basis.nearest(points) - self.usual_distance
-        return np.maximum(2 * self.signal * beyond, 0.0)
+
+@dataclass(frozen=True, eq=False)
+class Leverage:
+    """A row with the scores z has the leverage h = Σ z²/(s + α), and the variance σ²(1 + h)."""
+
+    axes: Annotated[Floats, "modelled regressors"]
+    precisions: Annotated[Floats, "targets regressors"]
+    """Each 1/(s + α)."""
+    usual: Annotated[Floats, "targets"]
+    """The leverage of a held-out row, which the measured errors already include."""
+    variances: Annotated[Floats, "targets"]
+    """Each σ², of the standardised targets."""
+
+    @classmethod
+    def of(
+        cls, axes: Floats, squares: Floats, alphas: Floats, counts: Floats, mean_squares: Floats
+    ) -> Self:
+        """From the scores' (t, k) sums of `squares` over `counts` rows, and the held-out errors."""
+        lifted = squares + alphas[:, None]
+        precisions = np.divide(1, lifted, out=np.zeros(lifted.shape), where=lifted > 0)
+        dof = (squares * precisions).sum(axis=1)
+        usual = dof / np.maximum(counts - dof, 1)
+        return cls(axes.copy(), precisions, usual, mean_squares / (1 + usual))
+
+    def added(self, rows: Predictive) -> Floats:
+        """Return (n, t) the variance beyond a usual row's."""
+        scores = FilledRows(rows.posterior(), rows.model.linear_bounds).times(self.axes)
+        return np.maximum(scores**2 @ self.precisions.T - self.usual, 0) * self.variances
+
+
+def joined_outputs(blends: Sequence[Blend], rows: Predictive) -> Floats:
+    """Return (n, 3, t) `Blend.outputs` for each target."""
+    return np.concatenate([blend.outputs(rows) for blend in blends], axis=2)
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Its methods are asked of a `Predictive`, and give values on the targets' working scale."""
+    """Its blends predict the targets on their working scale, less `shifts` and over `units`."""
 
-    slopes: Annotated[Floats, "targets expanded"]
-    at_mean: Annotated[Floats, "targets"]
-    errors: list[TargetErrors]
-    curves: list[Curve | None]
-    leverage: Leverage | None = None
-    floors: Annotated[Floats, "targets"] | None = None
+    blends: list[Blend]
+    shifts: Annotated[Floats, "targets"]
+    units: Annotated[Floats, "targets"]
+    errors: list[ErrorModel]
+    leverage: Leverage | None
+    floors: Annotated[Floats, "targets"]
     """What takes the place of a prediction of zero or less; NaN where those are possible."""
-
-    def possible(self, values: Floats) -> Floats:
-        """Return (..., t) values, with none negative for a target that never is."""
-        if self.floors is None:
-            return values
-        return np.where((values <= 0) & ~np.isnan(self.floors), self.floors, values)
+    are_logs: bool
 
     @property
-    def is_curved(self) -> bool:
-        """Whether any surface has a share."""
-        return any(curve and curve.weight for curve in self.curves)
+    def is_linear(self) -> bool:
+        """Whether every blend is."""
+        return all(blend.is_linear for blend in self.blends)
 
+    @property
+    def slopes(self) -> Floats:
+        """(t, expanded) those of the linear models, on the working scale."""
+        return np.vstack([blend.linear.slopes for blend in self.blends]) * self.units[:, None]
 
-def figures(law: Predictive, predictor: Predictor) -> Floats:
-    """Return (n, 3, t) predictions, and their variances from holes and distance, over unit²."""
-    posterior, right = law.posterior(), law.standardized_slopes(predictor.slopes)
-    found = np.zeros((law.block.n_rows, 3, len(predictor.errors)))
-    found[:, 0] = FilledRows(posterior, law.model.linear_bounds).times(right) + predictor.at_mean
-    for target, (known, curve) in enumerate(zip(predictor.errors, predictor.curves, strict=True)):
-        middle, from_holes, from_distance = found[:, :, target].T
-        from_holes += law.hole_variances(right[:, target] / known.unit)
-        if curve:
-            points = curve.surface.points(law)
-            curved = curve.surface.continued(points, curve.trends)[:, 0] * known.unit + curve.shift
-            middle += curve.weight * (curved - middle)
-            from_holes += curve.weight * (curve.surface.hole_variances(points) - from_holes)
-            from_distance += curve.far_variances(points)
-    return found
+    @property
+    def at_mean(self) -> Floats:
+        """(t,) what those predict for a row at the model's mean."""
+        return np.hstack([blend.linear.at_mean for blend in self.blends]) * self.units + self.shifts
 
+    def predictions(self, rows: Predictive) -> Floats:
+        """Return (n, t) in the targets' own units."""
+        if self.is_linear and not self.are_logs:
+            return self.floored(rows.linear(self.slopes, self.at_mean))
+        outputs = joined_outputs([blend.pruned() for blend in self.blends], rows)
+        # Not knowing the relation far from the data is no reason to predict more there.
+        return self.means(self.floored(outputs[:, 0] * self.units + self.shifts), outputs[:, 1])
 
-def middles(law: Predictive, predictor: Predictor) -> Floats:
-    """Return (n, t) the predictions."""
-    if predictor.is_curved:
-        return predictor.possible(figures(law, predictor)[:, 0])
-    return predictor.possible(law.linear(predictor.slopes, predictor.at_mean))
+    def intervals(self, rows: Predictive, level: float) -> Floats:
+        """Return (n, 2, t) their ends."""
+        values, from_holes, from_distance = joined_outputs(self.blends, rows).swapaxes(0, 1)
+        from_distance += self.leverage.added(rows) if self.leverage else 0
+        reach = self.spreads(from_holes, from_distance)
+        reach *= [errors.distribution.half_width(level) for errors in self.errors]
+        # The interval moves up with the prediction, or it could shrink to a point.
+        middles = self.floored(values * self.units + self.shifts)
+        lower = np.maximum(middles - reach, np.where(np.isnan(self.floors), -np.inf, 0))
+        return self.unlogged(np.stack([lower, middles + reach], axis=1))
 
+    def floored(self, values: Floats) -> Floats:
+        """Return (n, t) values, with none negative for a target that never is."""
+        return np.where((values <= 0) & ~np.isnan(self.floors), self.floors, values)
 
-def middles_and_spreads(
-    law: Predictive, predictor: Predictor, *, with_distance: bool
-) -> tuple[Floats, Floats]:
-    """Return (n, t) the predictions, and the standard deviations of their errors."""
-    middle, from_holes, from_distance = figures(law, predictor).swapaxes(0, 1)
-    if with_distance and predictor.leverage:
-        from_distance += predictor.leverage.added(
-            FilledRows(law.posterior(), law.model.linear_bounds)
-        )
-    unit, base, slope = np.array([[own.unit, own.base, own.slope] for own in predictor.errors]).T
-    return middle, unit * np.sqrt(base + slope * from_holes + with_distance * from_distance)
+    def spreads(self, hole_variances: Floats, added: Floats | float = 0.0) -> Floats:
+        """Return (n, t) the standard deviations of the errors, on the working scale."""
+        bases, factors = np.array([[errors.base, errors.hole_factor] for errors in self.errors]).T
+        spreads: Floats = self.units * np.sqrt(bases + factors * hole_variances + added)
+        return spreads
+
+    def means(self, middles: Floats, hole_variances: Floats) -> Floats:
+        """Return (n, t) the targets' means. Predicted logarithms give those of a lognormal."""
+        if not self.are_logs:
+            return middles
+        spreads = np.nan_to_num(self.spreads(hole_variances), posinf=0.0)
+        spreads *= [errors.distribution.rms for errors in self.errors]
+        return self.unlogged(middles + spreads**2 / 2)
+
+    def unlogged(self, values: Floats) -> Floats:
+        """Undo any logarithm, but stay within the range of a float."""
+        return np.exp(np.clip(values, -700, 700)) if self.are_logs else values

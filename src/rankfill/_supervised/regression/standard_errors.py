@@ -4,58 +4,65 @@ Along an axis with the sum of squares s, ridge keeps h = s/(s + α) of a slope, 
 keeps none. If true slopes have the variance τ², the mean squared error is h²σ²/s + (1 − h)²τ².
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from rankfill._base.types import Floats
-from rankfill._supervised.regression.ridge import Ridge
+from rankfill._factor.fit.intraclass import intraclass_correlation
+from rankfill._pipeline import Fit
+from rankfill._supervised.regression.leading_ridge import LeadingRidge
+from rankfill._supervised.regression.regress import Regression
+
+# Cross-validation makes the residual degrees of freedom up to this, where t has a variance.
+_LEAST_DOF = 3
 
 
-@dataclass(frozen=True, kw_only=True)
-class HeldOutErrors:
-    """What cross-validation adds to a fit's own residuals."""
-
-    mean_square: float
-    from_fills: float
-    """The variance that is in no residual, since the fills were learned from the same rows."""
-    design_effect: float
-    """How many rows count as one, because those of a group have much the same error."""
-
-
-def slope_errors(
-    ridge: Ridge, k: int, alpha: float, axes: Floats, sizes: Floats, held_out: HeldOutErrors
-) -> Floats:
-    """Return (d,) for a fit on the first k `axes`, (d, m).
-
-    If there were d axes, their rows would have the lengths `sizes`.
-    """
-    effect = held_out.design_effect
-    squares, turn = ridge.spectrum(k)
-    kept, products = squares / (squares + alpha), ridge.products[:k] @ turn
-    residual = max(ridge.squares - float(np.sum(products**2 / squares * kept * (2 - kept))), 0.0)
-    dof = max(ridge.most - effect * float(kept.sum()), 0.0)
-    # Where the fit leaves almost no residual freedom, cross-validation makes up for it.
-    borrowed = max(3 * effect - dof, 0.0)
-    variance = (residual + borrowed * held_out.mean_square) / (dof + borrowed)
-    variance = effect * (variance + held_out.from_fills)
-    parts = (axes[:, :k] @ turn) ** 2
-    dropped = sizes**2 - parts.sum(axis=1)
-    lost = parts @ (1 - kept) ** 2 + np.where(dropped > 1e-12 * sizes**2, dropped, 0)
-    errors: Floats = np.sqrt(
-        variance * parts @ (kept**2 / squares) + _slope_variance(ridge, effect) * lost
+def slope_errors(fit: Fit, regression: Regression) -> Floats:
+    """Return (t, expanded) those of the regression on components, in the table's units."""
+    coding, units, pcr = fit.model.coding, fit.model.units, regression.pcr
+    # Numbers are divided last, since the square of their scale may overflow.
+    expansion = (coding.expansion / np.where(coding.are_contrasts, units.scale, 1)).tocsr()
+    expansion, stretch = expansion[:, np.flatnonzero(units.modelled)], fit.stretch[0]
+    divisors = np.where(coding.are_categories, 1, coding.numbers(units.scale))
+    axes = expansion @ (stretch[:, None] * pcr.axes.vectors[:, : pcr.n_components])
+    full_squares, errors = expansion.power(2) @ stretch**2, []
+    for target, alpha in enumerate(pcr.alphas):
+        ridge, (effect, from_fills) = pcr.ridge(target), _inflation(fit, regression, target)
+        path = ridge.path(pcr.n_components)
+        kept, parts = path.shrinkage(alpha), (axes @ path.axes) ** 2
+        dof = max(ridge.dof - effect * kept.sum(), 0.0)
+        borrowed = max(_LEAST_DOF * effect - dof, 0.0)
+        noise = (path.residual_squares(alpha) + borrowed * pcr.cv_squares[target]) / (
+            dof + borrowed
+        )
+        dropped = full_squares - parts.sum(axis=1)
+        lost = parts @ (1 - kept) ** 2 + np.where(dropped > 1e-12 * full_squares, dropped, 0)
+        variances = effect * (noise + from_fills) * parts @ (kept**2 / path.squares)
+        errors.append(np.sqrt(variances + _slope_variance(ridge, effect) * lost))
+    return np.array(
+        errors * regression.predictor.units[:, None] / divisors[coding.expanded_sources]
     )
-    return errors
 
 
-def _slope_variance(ridge: Ridge, design_effect: float) -> float:
+def _inflation(fit: Fit, regression: Regression, target: int) -> tuple[float, float]:
+    """Return the design effect of groups, and the variance that is in no residual.
+
+    The second is there since the fills were learned from the same rows.
+    """
+    scored, weights = regression.scored, fit.learned.row_weights
+    seen = scored.are_ordinary[:, target]
+    groups = fit.folds.group_of(scored.held_out.rows[seen])
+    correlation = intraclass_correlation(scored.residuals[seen, target], groups)
+    effect = 1.0 if weights is None else 1 + (1 / weights.mean() - 1) * correlation
+    from_holes = scored.hole_variances[scored.are_kept, target].mean()
+    observed = fit.counts.mean() / fit.table.n_rows if fit.counts.size else 1.0
+    return effect, min(from_holes, regression.pcr.cv_squares[target]) * (1 - observed) / observed
+
+
+def _slope_variance(ridge: LeadingRidge, design_effect: float) -> float:
     """Return the τ² under which the targets are most likely."""
-    squares, turn = ridge.spectrum(len(ridge.gram))
-    if not (squares.size and ridge.most > 0 and ridge.squares > 0):
+    path, n_rows = ridge.path(), ridge.dof / design_effect
+    if not (path.squares.size and n_rows > 0 and path.total > 0):
         return 0.0
-    alphas = np.geomspace(1e-4 * squares.min(), 1e3 * squares.max(), 200)[:, None]
-    explained = ((ridge.products @ turn) ** 2 / (squares + alphas)).sum(axis=1)
-    variances = np.maximum(ridge.squares - explained, 1e-14 * ridge.squares) / ridge.most
-    deviances = ridge.most / design_effect * np.log(variances)
-    best = np.argmin(deviances + np.log1p(squares / alphas).sum(axis=1))
-    return float(design_effect * variances[best] / alphas[best, 0])
+    alphas = np.geomspace(1e-4 * path.squares.min(), 1e3 * path.squares.max(), 200)
+    best = alphas[path.deviances(alphas, n_rows).argmin()]
+    return float(path.penalized_squares(best) / n_rows / best)

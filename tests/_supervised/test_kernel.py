@@ -3,7 +3,8 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from rankfill._supervised.kernel import features
-from rankfill._supervised.kernel.surface import Points
+from rankfill._supervised.kernel.basis import Points
+from rankfill._supervised.kernel.learner import kernel_model
 
 
 def learned(seed=0):
@@ -11,12 +12,14 @@ def learned(seed=0):
     X, weights = rng.standard_normal((200, 3)), rng.uniform(0.5, 1, 200)
     y = np.sin(2 * X[:, :1]) * X[:, 1:2] + 0.1 * rng.standard_normal((200, 1))
     points = Points(X, np.zeros_like(X))
-    return points, y, weights, features.learn_features(points, y, weights, seed)
+    design = features.learn_features(points, np.arange(200), y, weights, seed)
+    path, intercept = design.least_squares
+    return points, y, weights, kernel_model(design, np.vstack([path.slopes(1e-3), intercept]), 0)
 
 
 def test_the_fit_is_a_dense_kernel_ridge_regression():
-    points, y, weights, found = learned()
-    X, basis, weights = points.means, found.basis, weights / weights.sum()
+    points, y, weights, model = learned()
+    X, basis, weights = points.means, model.basis, weights / weights.sum()
     shares, centres = basis.weights / basis.weights.sum(), basis.landmarks.T
     across, among = (np.exp(-cdist(a, centres, "cityblock", w=basis.weights)) for a in (X, centres))
     kernel = features._LINEAR * (X * shares) @ X.T + across @ np.linalg.solve(among, across.T)
@@ -28,21 +31,21 @@ def test_the_fit_is_a_dense_kernel_ridge_regression():
     # A free intercept is one more unknown, with residuals that sum to zero.
     system = np.block([[kernel + np.diag(1e-3 / weights), np.ones((200, 1))], [np.ones(200), 0]])
     solution = np.linalg.solve(system, np.append(y, 0))
-    ours = found.surface(found.slopes(1e-3), found.level).values(points)[:, 0]
+    ours = basis.values(points) @ model.coefficients[:, 0] + model.intercepts
     assert_allclose(ours, kernel @ solution[:-1] + solution[-1], atol=1e-4)
 
 
-def test_steepness_is_that_of_finite_differences(monkeypatch):
-    points, _, _, found = learned()
-    surface = found.surface(found.slopes(1e-3), found.level)
+def test_squared_slopes_are_those_of_finite_differences(monkeypatch):
+    points, _, _, model = learned()
+    basis, coefficients = model.basis, model.coefficients
     soft = Points(points.means, np.full((200, 3), 0.2))
-    monkeypatch.setattr("rankfill._supervised.kernel.surface._SLOPE_SOFTNESS", 0.0)
-    moved = [surface.values(soft._replace(means=soft.means + step)) for step in 1e-6 * np.eye(3)]
-    squares = (((moved - surface.values(soft)) / 1e-6) ** 2).mean(axis=(1, 2))
-    assert_allclose(surface.basis.steepness(soft, surface.coefficients), squares, rtol=1e-3)
+    monkeypatch.setattr("rankfill._supervised.kernel.basis._SLOPE_SMOOTHING", 0.0)
+    moved = [basis.values(soft._replace(means=soft.means + step)) for step in 1e-6 * np.eye(3)]
+    squares = (((moved - basis.values(soft)) @ coefficients / 1e-6) ** 2).mean(axis=(1, 2))
+    assert_allclose(basis.squared_slopes(soft, coefficients), squares, rtol=1e-3)
 
 
 def test_no_landmark_is_a_row_and_an_idle_column_counts_least():
-    points, _, _, found = learned(1)
-    assert cdist(found.basis.landmarks.T, points.means).min() > 0.01
-    assert found.basis.weights[2] < 0.6 * found.basis.weights[:2].min()
+    points, _, _, model = learned(1)
+    assert cdist(model.basis.landmarks.T, points.means).min() > 0.01
+    assert model.basis.weights[2] < 0.6 * model.basis.weights[:2].min()

@@ -1,0 +1,100 @@
+"""The functions of a filled row that kernel regression combines: linear splines, and kernels.
+
+Both are made of distances |x − c|. For a normal hole of variance v that is √((x − c)² + 2v/π),
+which is its mean at x = c and far from c. So a row with many holes is near to no landmark.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._distribution.predictive import Predictive
+from rankfill._kernels.landmarks import distance_slopes, landmark_distances
+
+# A variance, so that slopes are averaged over about a third of a standard deviation.
+_SLOPE_SMOOTHING = 0.1
+
+
+class Points(NamedTuple):
+    """(n, columns) filled rows in working units, and the variances of their holes."""
+
+    means: Floats
+    variances: Floats
+
+    def take(self, rows: Bools | Ints | slice) -> "Points":
+        """Return some of the rows."""
+        return Points(self.means[rows], self.variances[rows])
+
+
+def filled_rows(rows: Predictive) -> Floats:
+    """Return the fields of `Points`, as (n, 2, modelled)."""
+    cells = rows.working.to_dense().exact()
+    return np.stack([cells.overlay(rows.means()), rows.variances() * (1 - cells.mask)], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Some of the modelled columns, and then principal scores that stand for the others."""
+
+    columns: Annotated[Ints, "chosen"]
+    axes: Annotated[Floats, "modelled summaries"]
+
+    def of(self, rows: Points) -> Points:
+        """Return the rows in these coordinates."""
+        return Points(
+            np.hstack([rows.means[:, self.columns], rows.means @ self.axes]),
+            np.hstack([rows.variances[:, self.columns], rows.variances @ self.axes**2]),
+        )
+
+    def by_column(self, squares: Floats) -> Floats:
+        """Share out a square for each coordinate among the modelled columns."""
+        shares = self.axes**2 / (self.axes**2).sum(axis=0)
+        shared: Floats = shares @ squares[self.columns.size :]
+        shared[self.columns] += squares[: self.columns.size]
+        return shared
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """The coordinates, their distances to knots, and exp(−distance) to each landmark."""
+
+    ends: Annotated[Floats, "sides coordinates"]
+    """Beyond these, every function is flat."""
+    knots: Annotated[Floats, "coordinates knots"]
+    landmarks: Annotated[Floats, "coordinates landmarks"]
+    """Each is the mean of several rows."""
+    weights: Annotated[Floats, "coordinates"]
+    """In the distance to a landmark."""
+
+    def values(self, points: Points) -> Floats:
+        """Return (n, functions)."""
+        means, offsets, kernels = self._terms(points)
+        splines = np.sqrt((means[:, :, None] - self.knots) ** 2 + offsets[:, :, None])
+        return np.hstack([means, splines.reshape(len(means), self.knots.size), kernels])
+
+    def distances(self, rows: Floats) -> Floats:
+        """Return (n, landmarks) those of some rows that are known exactly."""
+        rows = np.ascontiguousarray(rows)
+        return landmark_distances(rows, np.zeros_like(rows), self.landmarks, self.weights)
+
+    def squared_slopes(self, points: Points, coefficients: Floats) -> Floats:
+        """Return (coordinates,) their means, summed over (functions, t) combinations."""
+        means, offsets, kernels = self._terms(points)
+        offsets, steps = offsets + _SLOPE_SMOOTHING, means[:, :, None] - self.knots
+        signs, squares = steps / np.sqrt(steps**2 + offsets[:, :, None]), 0 * self.weights
+        for output in coefficients.T:
+            linear, splines, peaks = np.split(output, np.cumsum([len(self.knots), self.knots.size]))
+            slopes = linear + np.einsum("njk,jk->nj", signs, splines.reshape(self.knots.shape))
+            slopes -= self.weights * distance_slopes(
+                means, offsets, self.landmarks, kernels * peaks
+            )
+            squares += (slopes**2).mean(axis=0)
+        return squares
+
+    def _terms(self, points: Points) -> tuple[Floats, Floats, Floats]:
+        """Return the rows within the ends, what holes add to squared distances, and the kernels."""
+        means, offsets = np.clip(points.means, *self.ends), 2 / np.pi * points.variances
+        distances = landmark_distances(means, offsets, self.landmarks, self.weights)
+        return means, offsets, np.exp(-distances)
