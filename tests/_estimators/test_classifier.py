@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import signal, special
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -132,3 +132,16 @@ def test_sparse_dask_and_sampled_fits_agree(monkeypatch):
 def test_a_target_that_is_no_classes_is_refused(y, message):
     with pytest.raises(ValueError, match=message):
         LowRankClassifier().fit(problem(30, 0)[1], y)
+
+
+def test_values_imputed_from_earlier_rows_count_less_as_they_age():
+    rng = np.random.default_rng(0)
+    X = signal.lfilter([1], [1, -0.97], 0.25 * rng.standard_normal((6000, 3)), axis=0)
+    y = 6 * X[:, 0] + rng.logistic(size=6000) > 0
+    age = np.arange(6000) % 40 - 24
+    X[age > 0, 0] = np.nan
+    model = LowRankClassifier(time="rows", nonlinear=False).fit(X[:2000], y[:2000])
+    chances = model.predict_proba(X[2000:])
+    is_right = chances.argmax(axis=1) == y[2000:]
+    for rows in (age[2000:] <= 0, age[2000:] > 8):
+        assert chances[rows].max(axis=1).mean() == pytest.approx(is_right[rows].mean(), abs=0.04)

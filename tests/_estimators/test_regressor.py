@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, r2_score
 
 from benchmarks.tables import to_cells
 from rankfill import PCR, LowRankClassifier, LowRankRegressor, plot
+from rankfill._supervised.regression import scoring
 
 
 def problem(n, seed, share=0.1):
@@ -73,12 +74,16 @@ def test_several_targets_and_logarithms():
     assert model.predict_interval(new)[0].min() > 0
 
 
-def test_a_mistyped_target_is_named_in_a_table_that_is_sampled():
+def test_a_mistyped_target_is_named_in_a_table_that_is_sampled(monkeypatch):
+    monkeypatch.setattr(scoring, "row_budget", lambda _: 600)
+    monkeypatch.setattr(scoring, "KEPT_ROWS", 300)
     X, y = problem(6000, 4)
     y[[17, 5900]] += 40
     model = LowRankRegressor().fit(X, y)
     assert {17, 5900} <= set(model.unusual_targets_)
     assert model.unusual_targets_.size < 60
+    assert model.cv_observed_.size < 400
+    assert model.cv_rmse_ == pytest.approx(np.std(y - model.predict(X)), rel=0.1)
     assert model.score(*problem(3000, 5)) > 0.7
 
 

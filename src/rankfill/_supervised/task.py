@@ -57,8 +57,9 @@ class Task:
     def of(cls, fit: Fit, y: Any, loss: Loss, nonlinear: bool | None) -> Self:
         """Set a task on a completion."""
         # The folds' factor models come first, since each of them uses all the threads.
-        folds = [fold for fold in range(fit.folds.count) if fit.models.without(fold)]
-        models = [*run_in_order(fit.model_without, folds), fit.model]
+        for fold in range(fit.folds.count):
+            fit.models.without(fold)
+        models = [*run_in_order(fit.model_without, range(fit.folds.count)), fit.model]
         return cls(fit, fit.as_new_rows(), models, y, loss, nonlinear)
 
     def sample(self, room: float) -> Labelled:

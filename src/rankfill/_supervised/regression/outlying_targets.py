@@ -6,7 +6,7 @@ up. Only if held-out rows refute that, as they do for a lone typo, are the targe
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,17 +28,7 @@ _MOST_ROUNDS = 3
 _FORETOLD = 0.1
 
 
-class _HasScores(Protocol):
-    @property
-    def scored(self) -> Scored: ...
-
-
-Result = TypeVar("Result", bound=_HasScores)
-
-
-def without_outliers(
-    regress: Callable[[Cells], Trained[Result]], targets: Targets
-) -> Trained[Result]:
+def without_outliers(regress: Callable[[Cells], Trained[Any]], targets: Targets) -> Trained[Any]:
     """Regress, and again without the outlying targets, while that is accepted for each target."""
     best, is_open = regress(Cells()), np.ones(len(targets.names), bool)
     steps: dict[int, Step] = {}
@@ -65,10 +55,9 @@ def without_outliers(
 def _suspects(scored: Scored, fit: Fit) -> Bools:
     """Tell which targets are outlying, and are neither dropped yet nor explained by their rows."""
     held = scored.held_out
-    middles = np.nanmedian(held.truth[scored.are_kept], axis=0)
-    are_foretold = (held.predicted - middles) * np.sign(held.truth - middles) > _FORETOLD * np.abs(
-        held.truth - middles
-    )
+    both = np.array([held.truth, held.predicted])
+    truth, predicted = both - np.nanmedian(held.truth[scored.are_kept], axis=0)
+    are_foretold = predicted * np.sign(truth) > _FORETOLD * np.abs(truth)
     suspects: Bools = scored.are_outlying & ~are_foretold & ~held.are_dropped
     suspects[np.isin(held.rows, rows_of_far_labels(fit, held.rows[suspects.any(axis=1)]))] = False
     return suspects
