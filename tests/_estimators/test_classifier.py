@@ -136,12 +136,13 @@ def test_a_target_that_is_no_classes_is_refused(y, message):
 
 def test_values_imputed_from_earlier_rows_count_less_as_they_age():
     rng = np.random.default_rng(0)
-    X = signal.lfilter([1], [1, -0.97], 0.25 * rng.standard_normal((6000, 3)), axis=0)
-    y = 6 * X[:, 0] + rng.logistic(size=6000) > 0
-    age = np.arange(6000) % 40 - 24
+    X = signal.lfilter([1], [1, -0.99], 0.14 * rng.standard_normal((6000, 3)), axis=0)
+    y = 12 * X[:, 0] + rng.logistic(size=6000) > 0
+    age = np.arange(6000) % 30 - 14
     X[age > 0, 0] = np.nan
     model = LowRankClassifier(time="rows", nonlinear=False).fit(X[:2000], y[:2000])
     chances = model.predict_proba(X[2000:])
     is_right = chances.argmax(axis=1) == y[2000:]
-    for rows in (age[2000:] <= 0, age[2000:] > 8):
-        assert chances[rows].max(axis=1).mean() == pytest.approx(is_right[rows].mean(), abs=0.04)
+    observed, stale = chances.max(axis=1)[age[2000:] <= 0], chances.max(axis=1)[age[2000:] > 5]
+    assert observed.mean() == pytest.approx(is_right[age[2000:] <= 0].mean(), abs=0.02)
+    assert 0.7 < stale.mean() < observed.mean() - 0.02

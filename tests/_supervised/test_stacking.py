@@ -61,7 +61,9 @@ def test_the_steps_name_their_targets():
     y = np.column_stack([X[:, 0] ** 2, X[:, 1]]) + 0.1 * rng.standard_normal((300, 2))
     y[5, 1] = 1e4
     with pytest.warns(UserWarning, match="learned without 1 value"):
-        steps = {step.name: step for step in LowRankRegressor().fit(X, y)._steps}
-    assert steps["kernel regression (y0)"].gain > 0.9
+        model = LowRankRegressor().fit(X, y)
+    steps = {step.name: step for step in model._steps}
+    # A line explains nothing of a square, so the gain is the whole score.
+    assert steps["kernel regression (y0)"].gain == pytest.approx(model.cv_r2_[0], abs=0.02)
     assert not steps["kernel regression (y1)"].kept
     assert steps["outlying targets (y1)"].kept
