@@ -10,8 +10,9 @@ from rankfill._distribution.filled_rows import FillBounds, FilledRows
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
 from rankfill._numerics.eigen import fix_signs, top_eigenpairs
-from rankfill._pipeline import Fit, expected_squares
+from rankfill._stages.factors import expected_squares
 from rankfill._table import Block
+from rankfill._validation.fit import Fit
 
 # All axes of a table with so few rows or columns are cheap, and regression looks at them all. It
 # does so up to the second number too, where it would otherwise ask for half of them.

@@ -8,8 +8,8 @@ from scipy import special, stats
 from benchmarks import situations
 from benchmarks.tables import to_cells
 from rankfill import LowRankImputer, datasets, load, save
-from rankfill._distribution import mixtures
 from rankfill._kernels.mixtures import _NEGLIGIBLE
+from rankfill._stages import mixtures
 from rankfill._table import observe
 
 
@@ -36,7 +36,7 @@ def test_the_kernels_agree_with_dense_conditional_laws(holed):
     X[0], X[1] = np.nan, 1.0
     block = observe(X).gather("test")
     found, sums = law.moments(block), np.zeros((11, 6, 6))
-    for row, means, variances in zip(X, found.means, found.variances, strict=True):
+    for row, means, variances in zip(X, *found, strict=True):
         scores, centres, covariances = map(np.array, zip(*dense_laws(law, row), strict=True))
         plain, soft = (
             np.concatenate([special.softmax(power * own) for own in np.split(scores, [2])])

@@ -155,7 +155,9 @@ def test_predictions_use_the_past_and_never_the_future(truth, X, kind, tmp_path)
     y = y > y.median() if kind is LowRankClassifier else y
     model = kind(time="index").fit(X[:600], y[:600])
     save(model, tmp_path / "model")
-    answer = getattr(load(tmp_path / "model"), "predict_proba", model.predict)
+    loaded = load(tmp_path / "model")
+    answer = getattr(loaded, "predict_proba", loaded.predict)
+    assert_allclose(answer(X[600:]), getattr(model, "predict_proba", model.predict)(X[600:]))
     assert_allclose(answer(X[600:750]), answer(X[600:])[:150], atol=1e-8)
     blank = X[600:].isna().all(axis=1).to_numpy()
     missed = [

@@ -8,10 +8,10 @@ from benchmarks.situations import factor_table, holed
 from benchmarks.tables import real_table, to_cells
 from rankfill import PCA, PCR, LowRankImputer
 from rankfill._factor.model import FactorModel
+from rankfill._stages.factors import noise_factor
 from rankfill._table import observe
 from rankfill._table.folds import Folds
 from rankfill._validation.fold_models import FoldModels
-from rankfill._validation.noise_floor import noise_factor
 
 
 def problem(n, d, seed=0):

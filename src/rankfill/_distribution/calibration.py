@@ -8,18 +8,19 @@ from scipy import special
 
 from rankfill._base.types import Floats, Ints
 
-# Two-sided levels are tabulated at these quantiles of the normal law.
+# Two-sided levels are tabulated at these normal quantiles.
 _NORMAL_POINTS = np.linspace(0.0, 4.0, 41)
-# With this many held-out errors, their quantiles and the normal law's count equally.
+# With this many held-out errors, their quantiles and the normal ones count equally.
 _PRIOR_ERRORS = 10
+# Fewer rows cannot show two parameters.
 _FEWEST_ROWS = 8
+# From the longest tail with a variance, up to that of χ².
 _DENOMINATOR_DOFS = np.geomspace(4, 1e4, 18)
-_QUARTILES = (0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorDistribution:
-    """The law of |error| / its predicted standard deviation."""
+    """The distribution of |error| / its predicted standard deviation."""
 
     quantiles: Annotated[Floats, "levels"] = field(default_factory=_NORMAL_POINTS.copy)
     rms: float = 1.0
@@ -30,7 +31,7 @@ class ErrorDistribution:
     ) -> Self:
         """Tabulate held-out errors, which may be alike within a group. With none, it is normal.
 
-        A few are drawn towards a normal law, which outliers must not widen beyond `usual_rms`.
+        A few are drawn towards normal ones, which outliers must not widen beyond `usual_rms`.
         """
         if errors.size == 0:
             return cls()
@@ -88,18 +89,18 @@ class ScaledF:
         """Match the quartiles, which a few faulty rows leave as they are."""
         if ratios.size < _FEWEST_ROWS:
             return cls()
-        denominator_dof, own = _DENOMINATOR_DOFS, np.median(dof)
+        denominator_dof, usual, quartiles = _DENOMINATOR_DOFS, np.median(dof), (0.25, 0.5, 0.75)
         # Each ratio is moved to where a row with the median dof would have it.
-        middles = special.chdtri(dof, 0.5) / dof * own / special.chdtri(own, 0.5)
-        low, middle, high = np.quantile(np.maximum(ratios, 1e-6) / middles, _QUARTILES)
-        quantiles = special.fdtri(own, denominator_dof[:, None], _QUARTILES)
+        middles = special.chdtri(dof, 0.5) / dof * usual / special.chdtri(usual, 0.5)
+        low, middle, high = np.quantile(np.maximum(ratios, 1e-6) / middles, quartiles)
+        quantiles = special.fdtri(usual, denominator_dof[:, None], quartiles)
         best = np.argmin(np.abs(np.log(quantiles[:, 2] / quantiles[:, 0] * low / high)))
         return cls(max(float(middle / quantiles[best, 1]), 1.0), float(denominator_dof[best]))
 
     def estimated_from(self, n_rows: float, dof: float) -> Self:
         """Allow for a mean and a covariance of `dof` dimensions that come from so few rows.
 
-        For normal rows this is the law of Hotelling's T² for a new one: F(k, n − k), scaled.
+        For normal rows that of Hotelling's T² for a new one is F(k, n − k), scaled.
         """
         spare = max(n_rows - dof, 2.0)
         return type(self)(
@@ -123,22 +124,24 @@ class Calibration:
     residual: ScaledF = field(default_factory=ScaledF)
     growth: float = 0.0
     """A variance of r times the least that its cell can have is too small by r to this power."""
-    blind_factor: float = 1.0
-    """Undoes a narrow law of `cells` for a cell that its row says nothing about."""
+    inflation: float = 1.0
+    """Of the variance of a cell that its row says nothing about. It undoes narrow `cells`."""
 
     def row_factors(self, chi_square: Floats, dof: Floats) -> Floats:
         """Return 1, moved towards each row's mean squared residual; less so if it has few cells."""
         return 1 + self.row_effect * (chi_square - dof) / (dof + 4)
 
     def variances(
-        self, own: Floats, row_factors: Floats, least: Floats, marginal: Floats
+        self, modelled: Floats, row_factors: Floats, least: Floats, marginal: Floats
     ) -> Floats:
-        """Correct the model's `own` variances of some cells. The arrays broadcast."""
-        grown = own * np.maximum(own / least, 1) ** self.growth if self.growth else own
+        """Correct the `modelled` variances of some cells. The arrays broadcast."""
+        grown = (
+            modelled * np.maximum(modelled / least, 1) ** self.growth if self.growth else modelled
+        )
         # Seeing part of a row never leaves us less sure than seeing none of it.
         variances = np.minimum(grown * row_factors, marginal)
-        if self.blind_factor != 1:
-            variances *= self.blind_factor ** (variances / marginal)
+        if self.inflation != 1:
+            variances *= self.inflation ** (variances / marginal)
         return variances
 
 

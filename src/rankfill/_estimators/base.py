@@ -11,29 +11,29 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rankfill._base.options import choice, is_auto
+from rankfill._base.options import choice, is_auto, number, seed_from, whole_number
 from rankfill._base.progress import printing
 from rankfill._base.warn import outliers_unnamed
 from rankfill._distribution.model import LowRankModel
-from rankfill._distribution.neighbours import with_neighbours
-from rankfill._distribution.set_aside import with_outliers_named
-from rankfill._distribution.wrong_cells import CellOutliers
 from rankfill._estimators.cell_options import (
     CELL_PARAMETERS,
     asked_limits,
     of_numbers,
-    warn_of_gross_cells,
 )
 from rankfill._estimators.frames import labels_to_fit
 from rankfill._estimators.labels import as_labels, as_text, check_labels
 from rankfill._estimators.options import TableOptions
+from rankfill._estimators.outliers import (
+    active_columns,
+    sets_outliers_aside,
+    with_outliers_named,
+)
 from rankfill._estimators.times import TIME_PARAMETER, timeline_of, without_times
-from rankfill._factor.fit.settings import Settings
+from rankfill._factor.fit.settings import Goal, Settings
 from rankfill._kernels import threads
-from rankfill._stages.outliers.pilot import IN_ALL, Trust, has_far_cells
-from rankfill._stages.outliers.stage import Screened
+from rankfill._pipeline import CLEANING, run
 from rankfill._table import Observed, observe
-from rankfill._table.folds import Folds
+from rankfill._table.groups import Groups, given_groups
 from rankfill._table.kinds.asked import asked_kinds
 from rankfill._table.kinds.describe import Described, KeptLabels, describe
 from rankfill._table.kinds.new_rows import checked
@@ -41,6 +41,7 @@ from rankfill._table.labels import Labels, numeric_categoricals
 from rankfill._table.limits import Limits
 from rankfill._table.numbers import is_frame, is_lazy
 from rankfill._validation.comparison import Step
+from rankfill._validation.fit import Fit
 
 _OPTIONAL_STATE = ("_column_labels", "_limits", "_file", "_rmse_without_outliers")
 
@@ -51,7 +52,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     # Without a request, scikit-learn would refuse to route groups to a splitter past us.
     __metadata_request__fit: ClassVar = {"groups": True}
     _shared_docs: ClassVar[dict[str, str]] = {}
-    _trust: ClassVar[Trust] = IN_ALL
+    _goal: ClassVar[Goal] = "components"
 
     time: Any = None
     _steps: list[Step]
@@ -72,17 +73,13 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     @property
     def robust_(self) -> bool:
         """Whether wrong cells are set aside."""
-        return self._model.screens
+        return sets_outliers_aside(self._model)
 
     @property
     def robust_columns_(self) -> list[Any]:
         """The names or the positions of the columns in which they are."""
-        model, keys = self._model, self._keys()
-        if not (model.screens and model.screen):
-            return []
-        return [
-            keys[j] for j in np.flatnonzero(model.screen.active & model.screen.judged(model.coding))
-        ]
+        keys = self._keys()
+        return [keys[j] for j in np.flatnonzero(active_columns(self._model))]
 
     @property
     def steps_(self) -> Any:
@@ -128,46 +125,40 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     @property
     def _is_causal(self) -> bool:
         """In time order, a prediction may use only what a running plant would know."""
-        return hasattr(self, "predict")
+        return self._goal == "prediction"
 
     def _describe(self, observed: Observed, kept: KeptLabels | None = None) -> Described:
         asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
         return describe(observed, asked, guess=self._guesses_kinds, kept=kept)
 
-    def _screen(
+    def _begin(
         self,
         observed: Observed,
         described: Described,
         settings: Settings,
-        *,
-        by_default: bool,
         kept: KeptLabels | None = None,
-    ) -> Screened:
-        """Look for wrong cells as `robust` asks. "auto" sets them aside `by_default`, or warns."""
+    ) -> Fit:
+        """Return the fit after the stages that settle which cells count."""
+        fit = Fit.of(observed, described, partial(self._describe, kept=kept), settings)
+        return run(fit, CLEANING)
+
+    def _shared_settings(self, n_rows: int, groups: Any, *, exact: bool = False) -> Settings:
+        """Check the options that every estimator has. A `tol` of 0 may be allowed as `exact`."""
         choice("robust", self.robust, ("auto", True, False))
-        plain = Screened(observed, described, partial(self._describe, kept=kept))
-        if not (self.robust and described.summary.count.any()):
-            return plain
-        is_on = by_default or not is_auto(self.robust)
-        if not (is_on or has_far_cells(observed, described, settings.seed)):
-            return plain
-        folds = Folds.of(observed, settings.seed, settings.groups.given)
-        searched = plain.searched(folds, self._trust if is_on else IN_ALL)
-        if is_on:
-            return searched.switched_on()
-        warn_of_gross_cells(searched.switched_on())
-        return searched
-
-    def _wrong_cells(self, X: Any) -> CellOutliers | None:
-        """List a table's wrong cells, if the fit has learned a screen."""
-        if self._model.screen is None:
-            return None
-        with self._reading(X, numbered=True, judging=True) as observed:
-            return CellOutliers.of(observed, self._model)
-
-    def _holes_are_low(self) -> bool:
         choice("holes", self.holes, ("random", "low"))
-        return self.holes == "low"
+        choice("center", self.center, (True, False))
+        choice("scale", self.scale, (True, False))
+        return Settings(
+            goal=self._goal,
+            robust=None if is_auto(self.robust) else bool(self.robust),
+            center=bool(self.center),
+            scale=bool(self.scale),
+            holes_are_low=self.holes == "low",
+            tol=number("tol", self.tol, zero=exact),
+            max_iter=whole_number("max_iter", self.max_iter),
+            seed=seed_from(self.random_state),
+            groups=Groups(given_groups(groups, n_rows)),
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -186,12 +177,13 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         fitting: bool = False,
         numbered: bool = False,
         judging: bool = False,
-        paths: tuple[int, int] = (0, 0),
+        draws: range = range(0),
+        seed: int = 0,
     ) -> Iterator[Observed]:
         """Check `X` and yield it as blocks, with threads and progress notes set up.
 
         A lazy table's rows are counted only for a fit, or if they must be `numbered`. In time
-        order, the rows get their neighbours' evidence, and `paths` for draws: a count and a seed.
+        order, the rows get their neighbours' evidence, also for some `draws` with this `seed`.
         For `judging` rows, no cell is reported as set aside, and a predicting model leaves their
         holes open.
         """
@@ -207,7 +199,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             with threads(self.n_jobs), printing(self.verbose):
                 observed = self._observe_in_order(X, fitting, numbered)
                 if not (fitting or (judging and self._is_causal)):
-                    observed = self._in_time(observed, self._model, *paths)
+                    observed = self._model.with_context(observed, draws, seed)
                 yield observed if fitting or judging else with_outliers_named(observed, self._model)
             if fitting:
                 self._model = replace(self._model, coding=self._model.coding.anonymized())
@@ -223,14 +215,6 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         cells = without_times(self.time, X, is_a_feature=fitting or self.time in self._keys())
         observed = self._observe(cells, fitting, True)
         return replace(observed, timeline=timeline_of(self.time, X, observed.n_rows))
-
-    @staticmethod
-    def _in_time(
-        observed: Observed, model: LowRankModel, n_paths: int = 0, seed: int = 0
-    ) -> Observed:
-        if model.dynamics is None or observed.timeline is None:
-            return observed
-        return with_neighbours(observed, observed.timeline, model, n_paths, seed)
 
     def _keep_lazy(self, X: Any) -> None:
         """Refuse a `transform` whose lazy result scikit-learn would turn into one frame."""

@@ -8,16 +8,10 @@ import numpy as np
 
 from rankfill._base.options import by_position
 from rankfill._base.types import Floats
-from rankfill._base.warn import warn
-from rankfill._stages.outliers.stage import Screened
-from rankfill._table.columns import listed_columns
 from rankfill._table.kinds.asked import Asked
 from rankfill._table.kinds.category import CATEGORY
 from rankfill._table.limits import Limits
 from rankfill._table.table import column_name
-
-# Wrong cells are worth a warning if they raise their column's variance by this factor.
-_GROSS = 1.5
 
 CELL_PARAMETERS = """robust : bool or "auto"
         Whether a cell that contradicts the rest of its row is set aside, in the fit and in new
@@ -76,14 +70,3 @@ def _per_column(option: str, given: Any, names: Sequence[Any] | None, d: int) ->
         )
     limits = np.array(cells, dtype=np.float64)
     return np.where(np.isfinite(limits), limits, np.nan)
-
-
-def warn_of_gross_cells(screened: Screened) -> None:
-    """Name the columns that wrong cells spoil, in a fit that counts those cells."""
-    if (spoilt := screened.spoilt(_GROSS)).any():
-        first = np.flatnonzero(spoilt[screened.wrong.columns])
-        warn(
-            f"Column(s) {listed_columns(screened.raw, spoilt, 5)} have {first.size:,} cell(s) that "
-            f"look grossly wrong, the first in row {screened.wrong.rows[first[0]]}, and they count "
-            "in full. Use robust=True to set them aside, or robust=False if they are right."
-        )

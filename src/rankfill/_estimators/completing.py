@@ -11,25 +11,24 @@ from rankfill._base.options import (
     number,
     per_column,
     rank_within,
-    seed_from,
     share,
     whole_number,
 )
 from rankfill._base.types import Floats
 from rankfill._base.warn import warn
-from rankfill._distribution.diagnostics import Diagnostics, diagnose
-from rankfill._distribution.set_aside import warn_of_outliers
 from rankfill._estimators.base import TableEstimator
+from rankfill._estimators.diagnostics import Diagnostics, diagnose
 from rankfill._estimators.options import CompletionOptions
+from rankfill._estimators.outliers import warn_of_outliers
 from rankfill._factor.fit.priors import REFUTING_RATIO
-from rankfill._factor.fit.settings import Settings
+from rankfill._factor.fit.settings import METHODS, Settings
 from rankfill._factor.model import NOISE_FLOOR
-from rankfill._pipeline import METHODS, Fit, fit_model, with_dynamics
-from rankfill._stages.outliers.stage import Screened
+from rankfill._pipeline import MODELLING, run
 from rankfill._table import Observed
 from rankfill._table.columns import listed_columns
-from rankfill._table.groups import GroupCounts, Groups, given_groups
+from rankfill._table.groups import GroupCounts
 from rankfill._table.kinds.describe import Described
+from rankfill._validation.fit import Fit
 
 _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
         What the columns hold: "auto", "real", "positive", a range, "log", "count", "ordinal" or
@@ -118,15 +117,6 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         with self._reading(X, judging=True) as observed:
             return diagnose(observed, self._model, share("level", level))
 
-    def _training_excess(self, X: Any) -> Floats:
-        """Return (n, 2) T² and the residual of the fit's rows, over their limits."""
-        with self._reading(X, numbered=True, judging=True) as observed:
-            if not hasattr(self, "unusual_rows_") or (self.unusual_rows_ >= observed.n_rows).any():
-                raise ValueError(
-                    "X is not the table of the fit, or the model is of format 1. Fit it again."
-                )
-            return self._unusual_rows.excess_of(observed, self._model)
-
     @property
     def _guesses_kinds(self) -> bool:
         return self.method == "auto"
@@ -147,22 +137,6 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         shape = observed.n_rows, described.coding.sources.size
         return described, rank_within("n_components", self.n_components, shape, ', or "auto"')
 
-    def _prepare(
-        self,
-        observed: Observed,
-        described: Described,
-        rank: int | None,
-        groups: Any,
-        *,
-        robust: bool,
-    ) -> tuple[Screened, Settings]:
-        """Check the options, and screen the table. `robust` is what "auto" stands for."""
-        settings, by_default = (
-            self._settings(observed, rank, groups),
-            robust and self.method == "auto",
-        )
-        return self._screen(observed, described, settings, by_default=by_default), settings
-
     def _corrects_fills(self, nonlinear: bool | str) -> bool | None:
         """Return None where the data are to decide. A model that is asked for is kept to."""
         choice("nonlinear", nonlinear, ("auto", True, False))
@@ -171,48 +145,45 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         is_free = is_auto(self.method) and is_auto(self.n_components) and self.center
         return None if is_free and self.noise is None and self.max_rank is None else False
 
-    def _complete(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
-        """Fit the model, and keep the attributes that describe it."""
-        fit = self._keep_fit(self._fit_model(screened, settings, rescale=rescale), screened.table)
-        warn_of_outliers(fit.n_outliers, screened.raw.names)
+    def _complete(self, observed: Observed, described: Described, settings: Settings) -> Fit:
+        """Run the pipeline, and keep the attributes that describe its model."""
+        fit = run(self._begin(observed, described, settings), MODELLING)
+        self._keep_fit(fit)
+        warn_of_outliers(fit.n_outliers, observed.names)
         return fit
 
-    def _fit_model(self, screened: Screened, settings: Settings, *, rescale: bool) -> Fit:
-        """With `rescale`, skewed columns may get a working scale."""
-        described = screened.described
-        if settings.noise is not None and described.coding.categories:
-            raise ValueError("A category has no noise that could be given. Leave the noise out.")
-        if described.coding.scales.used.any() and not settings.center:
-            warn_of_uncentred_logarithms()
-        fit = fit_model(screened, replace(settings, rescale=settings.may_rescale and rescale))
-        return with_dynamics(fit, screened, causal=self._is_causal)
-
-    def _keep_fit(self, fit: Fit, observed: Observed) -> Fit:
-        self._model, self.rank_ = fit.model, fit.learned.rank
+    def _keep_fit(self, fit: Fit) -> None:
+        self._model, self.rank_, self._steps = fit.model, fit.learned.rank, list(fit.steps)
         self.mean_, self.scale_ = self._means_and_scales(fit)
-        self.noise_ = _reported_noise(observed, fit)
-        self.heldout_rmse_ = fit.validated.fill_error.rmse
-        self.heldout_baseline_rmse_ = fit.validated.fill_error.baseline_rmse
-        self._unknown_share = fit.validated.fill_error.unknown_share
-        if (without := fit.validated.fill_error.without_outliers) is not None:
+        self.noise_ = _reported_noise(fit)
+        self.heldout_rmse_ = fit.fill_error.rmse
+        self.heldout_baseline_rmse_ = fit.fill_error.baseline_rmse
+        self._unknown_share = fit.fill_error.unknown_share
+        if (without := fit.fill_error.without_outliers) is not None:
             self._rmse_without_outliers = without
         self._groups = GroupCounts.of(fit.settings.groups)
-        self._unusual_rows = fit.validated.unusual
-        self.unusual_rows_ = fit.validated.unusual.rows
+        self._unusual_rows, self.unusual_rows_ = fit.unusual, fit.unusual.rows
         self.n_iter_, self.converged_ = max(fit.learned.n_iter, 1), fit.learned.converged
-        return fit
 
     def _means_and_scales(self, fit: Fit) -> tuple[Floats, Floats]:
         coding = fit.model.coding
         slopes = coding.scales.slopes(coding.numbers(fit.model.working_mean))
         return fit.model.mean, coding.numbers(fit.divisors) * (slopes if self.scale else 1)
 
-    def _settings(self, observed: Observed, rank: int | None, groups: Any) -> Settings:
-        choice("center", self.center, (True, False))
-        choice("scale", self.scale, (True, False))
-        if self._holes_are_low() and self.method != "auto":
+    def _settings(
+        self,
+        observed: Observed,
+        described: Described,
+        rank: int | None,
+        groups: Any,
+        *,
+        rescale: bool,
+    ) -> Settings:
+        """With `rescale`, skewed columns may get a working scale."""
+        settings = self._shared_settings(observed.n_rows, groups)
+        if settings.holes_are_low and self.method != "auto":
             raise ValueError(f'holes="low" needs method="auto", not {self.method!r}. Change one.')
-        if self.time is not None and (self.method != "auto" or self._holes_are_low()):
+        if self.time is not None and (self.method != "auto" or settings.holes_are_low):
             other = 'holes="low"' if self.method == "auto" else f"method={self.method!r}"
             raise ValueError(f"Time order cannot be combined with {other}. Leave one out.")
         penalty, noise, max_rank = None, None, None
@@ -228,20 +199,14 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
             noise = per_column("noise", _by_name(self.noise, observed), observed.n_columns)
         if self.max_rank is not None:
             max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
-        return Settings(
-            method=self.method,
-            rank=rank,
-            max_rank=max_rank,
-            noise=noise,
-            penalty=penalty,
-            center=bool(self.center),
-            scale=bool(self.scale),
-            holes_are_low=self._holes_are_low(),
-            tol=number("tol", self.tol, zero=False),
-            max_iter=whole_number("max_iter", self.max_iter),
-            seed=seed_from(self.random_state),
-            groups=Groups(given_groups(groups, observed.n_rows)),
+        if noise is not None and described.coding.categories:
+            raise ValueError("A category has no noise that could be given. Leave the noise out.")
+        if described.coding.scales.used.any() and not settings.center:
+            warn_of_uncentred_logarithms()
+        settings = replace(
+            settings, method=self.method, rank=rank, max_rank=max_rank, noise=noise, penalty=penalty
         )
+        return replace(settings, rescale=settings.may_rescale and rescale)
 
 
 class LinearEstimator(CompletingEstimator):
@@ -264,7 +229,7 @@ def warn_of_uncentred_logarithms() -> None:
     )
 
 
-def _reported_noise(observed: Observed, fit: Fit) -> Floats:
+def _reported_noise(fit: Fit) -> Floats:
     """Return the model's noise, as it was given where it is held, and name the other columns."""
     given, found = fit.settings.noise, fit.model.noise
     if given is None:
@@ -274,11 +239,11 @@ def _reported_noise(observed: Observed, fit: Fit) -> Floats:
     refuted = found > REFUTING_RATIO * np.maximum(given, least)
     if refuted.any():
         warn(
-            f"The noise given is far too small for column(s) {listed_columns(observed, refuted)}, "
+            f"The noise given is far too small for column(s) {listed_columns(fit.raw, refuted)}, "
             "so theirs is learned from the residuals, as noise_ shows. Leave the noise out, or "
             "give a larger one."
         )
-    elif fit.validated.fill_error.rmse > 2 * fit.validated.fill_error.baseline_rmse:
+    elif fit.fill_error.rmse > 2 * fit.fill_error.baseline_rmse:
         warn(
             "With the noise given, held-out cells are filled far worse than by their column means. "
             "Leave the noise out, or check its size and its units."

@@ -3,21 +3,24 @@
 import os
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 
-from rankfill._base.options import cell_positions, is_auto, seed_from, share, whole_number
+from rankfill._base.options import cell_positions, seed_from, share, whole_number
+from rankfill._distribution.blend import Blend
+from rankfill._distribution.chosen_cells import chosen_cells
 from rankfill._distribution.draws import draw_parameters, drawn_rows
-from rankfill._distribution.predictive import Predictive, ask, chosen_cells
+from rankfill._distribution.predictive import Predictive, ask
 from rankfill._estimators.base import Transformer
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._estimators.frames import integer_columns, like, like_with_times, with_all_digits
 from rankfill._estimators.times import time_column, without_times
-from rankfill._pipeline import uncertainty_of, with_relations
+from rankfill._factor.fit.settings import Goal
+from rankfill._stages.factors import uncertainty_of
 from rankfill._table import InMemory, Observed
 from rankfill._table.labels import cells_of, series_of, spelled
 from rankfill._table.numbers import is_lazy
@@ -55,13 +58,14 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
     {attributes}
     """
 
+    _goal: ClassVar[Goal] = "imputation"
     time: str | None = None
     nonlinear: bool | str = "auto"
 
     @property
     def nonlinear_(self) -> bool:
         """Whether the fills are corrected."""
-        return self._model.local is not None
+        return self._model.part(Blend) is not None
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
         """Learn the model.
@@ -80,14 +84,9 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         """
         with self._reading(X, fitting=True) as observed:
             described, rank = self._describe_for(observed)
-            nonlinear = self._corrects_fills(self.nonlinear)
-            screened, settings = self._prepare(observed, described, rank, groups, robust=True)
-            if settings.may_rescale and not settings.holes_are_low:
-                screened, settings = with_relations(screened, settings)
-            if screened.is_on and is_auto(self.robust):
-                screened = screened.trusting()
-            settings = replace(settings, nonlinear=nonlinear, fills_labels=True)
-            self._uncertainty = uncertainty_of(self._complete(screened, settings, rescale=True))
+            settings = self._settings(observed, described, rank, groups, rescale=True)
+            settings = replace(settings, nonlinear=self._corrects_fills(self.nonlinear))
+            self._uncertainty = uncertainty_of(self._complete(observed, described, settings))
             self.n_components_ = rank or self.rank_
         return self
 
@@ -192,7 +191,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             With text columns, a list of frames of the type of X.
         """
         n_draws, seed = whole_number("n_draws", n_draws), seed_from(random_state)
-        with self._reading(X, numbered=True, paths=(n_draws, seed)) as observed:
+        with self._reading(X, numbered=True, draws=range(n_draws), seed=seed) as observed:
             shape, observed = (n_draws, observed.n_columns), self._unrounded(X, observed)
             _refuse_if_too_large(observed, shape)
             uncertainty = getattr(self, "_uncertainty", None)

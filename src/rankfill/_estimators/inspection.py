@@ -2,50 +2,32 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from rankfill._base.types import Bools, Floats, Ints
+from rankfill._base.types import Floats, Ints
 from rankfill._distribution.predictive import Predictive, ask
-from rankfill._distribution.wrong_cells import CellOutliers
+from rankfill._estimators.outliers import OutlyingCells as OutlyingCells
+from rankfill._estimators.outliers import trusting
 from rankfill._estimators.pcr import PCR
-from rankfill._pipeline import groups_of
 from rankfill._stages.missingness import falls_with_level as falls_with_level
+from rankfill._stages.outliers.detector import Detector
 from rankfill._table import Block, observe
 from rankfill._table.inputs import gathered_rows
 from rankfill._table.kinds import Coding
+from rankfill._validation.columns import groups_of
 
 
-@dataclass(frozen=True, eq=False)
-class OutlyingCells:
-    """A table's cellwise outliers, in the order of its rows. Each field is (cells,)."""
-
-    rows: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-    columns: Ints = field(default_factory=lambda: np.empty(0, np.intp))
-    observed: Floats = field(default_factory=lambda: np.empty(0))
-    expected: Floats = field(default_factory=lambda: np.empty(0))
-    distances: Floats = field(default_factory=lambda: np.empty(0))
-    """From the one to the other, in units of the column's noise."""
-    are_set_aside: Bools = field(default_factory=lambda: np.empty(0, bool))
-
-    def __len__(self) -> int:
-        return self.rows.size
-
-    def worst(self, count: int) -> Ints:
-        """Return the places in the list of the furthest ones, in the list's order."""
-        return np.sort(np.argsort(-self.distances, kind="stable")[:count])
+def has_detector(estimator: Any) -> bool:
+    """Tell whether the fit has looked for cellwise outliers."""
+    return estimator._model.part(Detector) is not None
 
 
 def outlying_cells(estimator: Any, X: Any) -> tuple[OutlyingCells, int]:
     """List the cellwise outliers of a table, and count its rows."""
     with estimator._reading(X, numbered=True, judging=True) as observed:
-        cells = CellOutliers.of(observed, estimator._model)
-    listing = OutlyingCells(
-        cells.rows, cells.columns, cells.found, cells.expected, cells.distances, cells.are_set_aside
-    )
-    return listing, observed.n_rows
+        return OutlyingCells.of(observed, estimator._model), observed.n_rows
 
 
 def outliers_of(estimator: Any, X: Any) -> OutlyingCells | None:
@@ -55,8 +37,13 @@ def outliers_of(estimator: Any, X: Any) -> OutlyingCells | None:
 
 def training_excess(estimator: Any, X: Any) -> Floats:
     """Return (n, 2) T² and the squared residual of the fit's own rows, over their limits."""
-    excess: Floats = estimator._training_excess(X)
-    return excess
+    with estimator._reading(X, numbered=True, judging=True) as observed:
+        rows = getattr(estimator, "unusual_rows_", None)
+        if rows is None or (rows >= observed.n_rows).any():
+            raise ValueError(
+                "X is not the table of the fit, or the model is of format 1. Fit it again."
+            )
+        return np.asarray(estimator._unusual_rows.excess_of(observed, estimator._model))
 
 
 def as_modelled(estimator: Any, X: Any, groups: Ints | None) -> tuple[Any, Ints | None]:
@@ -86,12 +73,12 @@ def varying_column(
         some = gathered_rows(observed, sample)
         filled = some.rowwise(ask, (some.n_columns,), model, Predictive.filled)
     # A value that was moved is no outlier.
-    trusting = copy(estimator)
-    trusting._model = replace(model, screens=False)
+    plain = copy(estimator)
+    plain._model = trusting(model)
 
     def outputs(values: Floats) -> Floats:
         filled[:, j] = values
-        return np.asarray(trusting._outputs(observe(filled)))
+        return np.asarray(plain._outputs(observe(filled)))
 
     return filled[:, j].copy(), outputs
 

@@ -12,7 +12,6 @@ from rankfill._distribution.predictive import Predictive, ask
 from rankfill._estimators.base import Transformer
 from rankfill._estimators.completing import LinearEstimator
 from rankfill._estimators.frames import from_expanded
-from rankfill._stages.outliers.pilot import IN_THE_MAJORITY
 from rankfill._table.numbers import is_lazy, unwrapped
 
 
@@ -45,9 +44,6 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
     {attributes}
     """
 
-    # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
-    _trust = IN_THE_MAJORITY
-
     scale: bool = False
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
@@ -68,9 +64,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
         with self._reading(X, fitting=True) as observed:
             described, asked = self._describe_for(observed)
             rank = None if self.method == "auto" else asked
-            fit = self._complete(
-                *self._prepare(observed, described, rank, groups, robust=False), rescale=False
-            )
+            settings = self._settings(observed, described, rank, groups, rescale=False)
+            fit = self._complete(observed, described, settings)
             count = asked or self.rank_
             axes = principal_axes(fit, count)
             squares = np.pad(axes.squares, (0, count))[:count]

@@ -3,28 +3,23 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from typing import Any, ClassVar
 
 from rankfill._base.options import choice, is_auto
 from rankfill._base.types import Ints
-from rankfill._distribution.set_aside import warn_of_outliers
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._factor.fit.settings import Settings
-from rankfill._pipeline import Fit
-from rankfill._stages.outliers.pilot import FOR_PREDICTION
-from rankfill._stages.outliers.stage import Screened
-from rankfill._supervised.training import Result, Trained, candidate, train
+from rankfill._estimators.outliers import warn_of_outliers
+from rankfill._factor.fit.settings import Goal
+from rankfill._supervised.training import Result, Trained, train
 from rankfill._table import Observed
-from rankfill._table.groups import in_stretches
 from rankfill._table.kinds.describe import Described, KeptLabels
+from rankfill._validation.fit import Fit
 
 
 class PredictingEstimator(CompletingEstimator):
     """An estimator of targets."""
 
-    _trust = FOR_PREDICTION
+    _goal: ClassVar[Goal] = "prediction"
     target_names_: list[str]
 
     def _train(
@@ -40,39 +35,19 @@ class PredictingEstimator(CompletingEstimator):
         rescale: bool,
     ) -> Trained[Result]:
         """Train a predictor of the (n, t) targets `y`, and keep what describes its completion."""
-        settings = self._settings(observed, rank, groups)
-        is_default, in_order = self.method == "auto", settings
-        if observed.timeline is not None:
-            in_order = replace(settings, groups=in_stretches(observed.timeline, settings.groups))
-
-        def screen(kept: KeptLabels) -> Screened:
-            own = self._describe(observed, kept) if kept else described
-            return self._screen(observed, own, settings, by_default=is_default, kept=kept)
-
-        def attempt(screened: Screened, settings: Settings, rescale: bool) -> Trained[Result]:
-            return learn(self._fit_model(screened, settings, rescale=rescale))
-
-        def best_scales(screened: Screened) -> Trained[Result]:
-            corrected = replace(in_order, nonlinear=self._corrects_fills_for(nonlinear))
-            best = candidate(attempt, screened, corrected, rescale)
-            # A target can be linear in skewed columns as they are, as a total is in its parts.
-            is_rescaled = (best.fit.model.coding.scales.used != described.coding.scales.used).any()
-            if is_rescaled and not best.held_out.are_classes:
-                plain: Any = candidate(attempt, screened, in_order, False)
-                errors = getattr(best.result, "cv_rmse")  # noqa: B009
-                if np.prod(plain.result.cv_rmse / errors.clip(min=1e-300)) <= 1:
-                    best = plain
-            return best.chosen()
-
-        trained = train(
-            screen,
-            best_scales,
-            y,
-            chooses_columns=is_default and is_auto(self.robust),
-            curved=nonlinear is not False,
+        settings = self._settings(observed, described, rank, groups, rescale=rescale)
+        # To ask for curves is not to insist on mixtures.
+        settings = replace(
+            settings, nonlinear=nonlinear is not False and self._corrects_fills("auto")
         )
-        self._keep_fit(trained.fit, observed)
-        self._steps = trained.steps
+
+        def begin(kept: KeptLabels) -> Fit:
+            return self._begin(
+                observed, self._describe(observed, kept) if kept else described, settings, kept
+            )
+
+        trained = train(begin, learn, y, curved=nonlinear is not False)
+        self._keep_fit(trained.fit.tried(*trained.steps))
         dropped = self._of_dropped_targets(trained.held_out.dropped.columns)
         warn_of_outliers(trained.fit.n_outliers, observed.names, dropped)
         return trained
@@ -92,7 +67,3 @@ class PredictingEstimator(CompletingEstimator):
         if not is_auto(nonlinear):
             return bool(nonlinear)
         return None if is_auto(self.method) else False
-
-    def _corrects_fills_for(self, curves: bool | None) -> bool | None:
-        """To ask for curves is not to insist on mixtures."""
-        return False if curves is False else self._corrects_fills("auto")

@@ -9,20 +9,17 @@ from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from rankfill._base.options import choice, is_auto, number, rank_within, seed_from, whole_number
+from rankfill._base.options import choice, is_auto, number, rank_within, whole_number
 from rankfill._base.types import Floats
 from rankfill._distribution.predictive import Predictive, ask
-from rankfill._distribution.set_aside import warn_of_outliers
 from rankfill._estimators.base import TableEstimator, Transformer
 from rankfill._estimators.frames import from_expanded
-from rankfill._factor.fit.settings import Settings
+from rankfill._estimators.outliers import warn_of_outliers
 from rankfill._numerics.covariance.estimates import stored_cells
+from rankfill._sparse_pca.cleaned import fit_cleaned, needs_stages
 from rankfill._sparse_pca.fit import Request, SparseFit, fit_components
-from rankfill._sparse_pca.screened import fit_screened
 from rankfill._sparse_pca.table import Table
-from rankfill._stages.outliers.pilot import IN_THE_MAJORITY
 from rankfill._table import Block, Observed
-from rankfill._table.groups import Groups, given_groups
 from rankfill._table.inputs import check_absent, check_shape
 from rankfill._table.kinds.describe import Described
 from rankfill._table.numbers import dense_numbers, sparse_numbers
@@ -103,9 +100,6 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         As in scikit-learn.
     """
 
-    # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
-    _trust = IN_THE_MAJORITY
-
     n_components: int = field(default=1, kw_only=False)
     n_nonzero: int | Sequence[int] | str = "auto"
     penalty: float | str | None = None
@@ -131,13 +125,16 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
             kinds = self._kinds_or_surplus(X, observed)
             width = kinds.coding.sources.size if isinstance(kinds, Described) else kinds.size
             request = self._request((observed.n_rows, width), observed.n_columns, groups)
-            if isinstance(kinds, Described):
-                screened = self._screen(observed, kinds, request.settings, by_default=False)
-                self._keep(fit_screened(screened, request), observed.names)
-                warn_of_outliers(screened.counts, observed.names)
+            settings = request.settings
+            if isinstance(kinds, Described) and needs_stages(observed, kinds, settings):
+                fit, components = fit_cleaned(self._begin(observed, kinds, settings), request)
+                self._steps = list(fit.steps)
+                warn_of_outliers(fit.n_outliers, observed.names)
             else:
-                table = Table.of(observed, kinds, self.center, self.scale)
-                self._keep(fit_components(table, request), observed.names)
+                components = fit_components(
+                    Table.of(observed, kinds, self.center, self.scale), request
+                )
+            self._keep(components, observed.names)
         return self
 
     def _kinds_or_surplus(self, X: Any, observed: Observed) -> Described | Floats:
@@ -145,7 +142,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
             return self._describe(observed)
         choice("robust", self.robust, ("auto", True, False))
         limits = self._asked_limits(observed.names, observed.n_columns)
-        if limits or self._holes_are_low() or (self.robust and not is_auto(self.robust)):
+        if limits or self.holes == "low" or (self.robust and not is_auto(self.robust)):
             raise ValueError(
                 'A sketch, or a sparse matrix with absent="zero", has no wrong, censored or low '
                 "cells here. Leave those options out, or pass a dense table."
@@ -185,7 +182,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
             if self._stores_zeros_implicitly(X):
                 if not self._model.coding.is_identity or self._limits or self.robust_:
                     raise ValueError(
-                        "The model has logarithms, categories, limits or a screen for wrong cells. "
+                        "The model has logarithms, categories, limits or an outlier detector. "
                         "Pass a dense table."
                     )
                 return observed.rowwise(_linear_scores, shape, slopes, slopes @ self.mean_)
@@ -231,8 +228,6 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         count = rank_within("n_components", self.n_components, shape)
         choice("method", self.method, ("auto", "pairwise", "debiased"))
         choice("objective", self.objective, ("trace", "adjusted"))
-        choice("center", self.center, (True, False))
-        choice("scale", self.scale, (True, False))
         penalty = self.penalty
         if penalty is not None and not is_auto(penalty):
             penalty = number("penalty", penalty, otherwise=', "auto" or None')
@@ -245,15 +240,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
             penalty=penalty,
             method=self.method,
             objective=self.objective,
-            settings=Settings(
-                center=bool(self.center),
-                scale=bool(self.scale),
-                holes_are_low=self._holes_are_low(),
-                tol=number("tol", self.tol),
-                max_iter=whole_number("max_iter", self.max_iter),
-                seed=seed_from(self.random_state),
-                groups=Groups(given_groups(groups, shape[0])),
-            ),
+            settings=self._shared_settings(shape[0], groups, exact=True),
         )
 
     def _keep(self, fit: SparseFit, names: Sequence[Any] | None) -> None:

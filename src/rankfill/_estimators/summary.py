@@ -11,6 +11,7 @@ import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._distribution.model import LowRankModel
+from rankfill._stages.missingness import MissingnessCurve
 from rankfill._supervised.regression.targets import least_amount
 
 
@@ -118,8 +119,8 @@ def summary_of(estimator: Any) -> FitSummary:
         lower_limits=None if limits is None else limits.below,
         is_causal=estimator._is_causal,
         missingness=_missingness(model),
-        label_error=model.labels.wrong_share,
-        baseline_label_error=model.labels.baseline_wrong_share,
+        label_error=model.labels.error_rate,
+        baseline_label_error=model.labels.baseline_error_rate,
     )
     if hasattr(estimator, "heldout_rmse_"):
         summary = _with_completion(summary, estimator)
@@ -169,7 +170,7 @@ def _with_classes(summary: FitSummary, estimator: Any) -> FitSummary:
 
 
 def _missingness(model: LowRankModel) -> Missingness | None:
-    if (curve := model.hole_curve) is None:
+    if (curve := model.part(MissingnessCurve)) is None:
         return None
     working, scales = np.flatnonzero(curve.softness > 0), model.coding.scales
     columns, means = model.coding.sources[working], model.working_mean[working]

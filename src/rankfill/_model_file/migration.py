@@ -24,18 +24,39 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     for category in model["coding"]["categories"]:
         category |= {"has_pool": False, "classes": store.put(np.array(category["classes"]))}
     _rewrite_columns(model, store)
-    model["relations"], state["steps"] = None, []
-    if screen := model["screen"]:
-        _rewrite_columns(screen, store)
-        none = np.zeros(d, bool)
-        screen["states"] = store.put(np.full((d, 2, 2), np.nan))
-        screen |= {"trusted": store.put(none), "active": store.put(~none), "relations": None}
+    model["parts"], state["steps"] = _parts(model, d, store), []
+    _rename(model["calibration"], blind_factor="inflation")
+    _rename(model["labels"], wrong_share="error_rate", baseline_wrong_share="baseline_error_rate")
+    if unusual := state.get("unusual_rows"):
+        _rename(unusual, laws="distributions")
     if "rank_" in state:
         state["rmse_without_outliers"] = None
     if uncertainty := state.get("uncertainty"):
         _rename(uncertainty, factors="FactorUncertainty", normal="NormalPosterior")
     rewrite_predictor(state, store)
     return header | {"version": 3}
+
+
+def _parts(model: dict[str, Any], d: int, store: Store) -> list[dict[str, Any]]:
+    """Version 2 has a key for each stage."""
+    parts, is_on, label_weight = [], model.pop("screens"), model["labels"].pop("local")
+    model["labels"]["linear"] += label_weight
+    if detector := model.pop("screen"):
+        _rewrite_columns(detector, store)
+        _rename(detector, scales="transforms")
+        detector |= {"trusted": store.put(np.zeros(d, bool)), "active": store.put(np.ones(d, bool))}
+        detector |= {"states": store.put(np.full((d, 2, 2), np.nan)), "relations": None}
+        parts.append({"Detector": detector | {"is_on": is_on}})
+    if curve := model.pop("hole_curve"):
+        parts.append({"MissingnessCurve": curve})
+    if local := model.pop("local"):
+        blend = {"name": "Gaussian mixtures", "expert": {"Mixtures": local["mixtures"]}}
+        parts.append({"Blend": blend | {"weights": local["weights"], "label_weight": label_weight}})
+    if dynamics := model.pop("dynamics"):
+        _rename(dynamics["motions"], own="univariate", doubts="slope_variances")
+        _rename(dynamics, motions="state_space", by_column="column_factors", by_gap="gap_factors")
+        parts.append({"Dynamics": dynamics})
+    return parts
 
 
 def _rewrite_columns(model: dict[str, Any], store: Store) -> None:

@@ -20,10 +20,10 @@ from rankfill._numerics.covariance.estimates import cached, dense_if_cheap, zero
 from rankfill._numerics.covariance.operators import SMALL, Dense, Factored, Symmetric
 from rankfill._numerics.covariance.sums import some_columns
 from rankfill._numerics.eigen import orthonormal, ritz_pairs, subspace_iteration
-from rankfill._pipeline import learn_factors
 from rankfill._sparse_pca.orthogonal import components
 from rankfill._sparse_pca.search import largest
 from rankfill._sparse_pca.table import Table
+from rankfill._stages.factors import learn_factors
 from rankfill._table import Block
 from rankfill._validation.columns import Standardized
 

@@ -1,22 +1,26 @@
-"""Find the exact linear relations between columns, which a working scale would bend.
+"""Exact linear relations between columns, such as a total and its parts: deductive imputation.
 
 Each column is regressed on the others by forward selection, on the rows that have all the chosen
 ones. A table with holes may have no complete row, and still many for a few columns.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import methodcaller
 
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._distribution.relations import Relations
-from rankfill._stages.outliers.stage import Screened
-from rankfill._table import Block
-from rankfill._table.sampling import row_sample
+from rankfill._distribution.model import Constraint
+from rankfill._distribution.standardized import Distribution
+from rankfill._table import Block, DenseBlock
+from rankfill._table.kinds import Support
+from rankfill._table.relations import Relations
+from rankfill._table.sampling import QUICK, row_budget, row_sample
+from rankfill._validation.comparison import Step
+from rankfill._validation.fit import Fit
 
-# The fullest of some sampled rows are used.
-_SAMPLED_ROWS, _MOST_ROWS = 2000, 500
+# The fullest of the sampled rows are used, since a relation needs all its cells.
+_MOST_ROWS = 500
 # These bound the time: the columns that are searched, in a tall table and in any, and those of
 # them that are regressed.
 _MOST_COLUMNS, _FEW_COLUMNS, _MOST_TARGETS = 512, 128, 24
@@ -29,22 +33,108 @@ _EXACT, _NEARLY_EXACT, _ROUNDED, _SMOOTH = 1e-12, 1e-10, 1e-4, 1e-3
 _MOST_SMOOTH = 8
 # Squared t statistics: by which a column must beat useless ones to enter, and at which it leaves.
 _TO_ENTER, _TO_LEAVE = 3.0, 2.0
+# Of forward selection, which bounds the terms of a relation.
 _MOST_STEPS = 40
 # Errors may break a relation in this share of the rows. They are dropped in so many rounds, from a
 # regression that leaves less than this share of the variance.
 _MOST_BROKEN, _TRIMMING_ROUNDS, _WORTH_TRIMMING = 0.15, 5, 0.1
+# Enough for several cells to reach their bounds. A row whose observed cells disagree takes all.
+_MOST_ROUNDS = 12
 
 
-def exact_relations(screened: Screened, seed: int) -> Relations | None:
+@dataclass(frozen=True, eq=False)
+class Deduction(Constraint):
+    """Makes fills and draws obey relations that have no noise."""
+
+    relations: Relations
+
+    def enforced(self, values: Floats, rows: Distribution, *, rounded: bool) -> Floats:
+        coding, holes = rows.model.coding, rows.holes() & self.relations.related(values.shape[1])
+        table = np.where(holes, values, rows.block.zero_filled())
+        moved = reconciled(self.relations, table, holes, coding.support)
+        return np.where(
+            holes, coding.support.fills(moved, coding.columns) if rounded else moved, values
+        )
+
+    def narrowed(self, ends: Floats, fills: Floats, rows: Distribution, level: float) -> Floats:
+        """A hole that follows from the other cells is known, in a row that then obeys."""
+        ends, holes = (
+            np.array([np.minimum(ends[0], fills), np.maximum(ends[1], fills)]),
+            rows.holes(),
+        )
+        relations = self.relations.take(self.relations.broken_shares <= 1 - level)
+        if not relations.columns.size:
+            return ends
+        free, is_known = holes[:, relations.columns], np.zeros_like(holes)
+        shares = np.einsum("ijr,rj->ij", _gains(relations, free), relations.coefficients)
+        is_known[:, relations.columns] = free & (shares > 1 - 1e-12)
+        filled = DenseBlock.from_array(
+            np.where(holes, fills, rows.block.zero_filled()), rows.block.rows
+        )
+        is_known &= ~relations.checks(filled)[1].any(axis=1, keepdims=True)
+        return np.where(is_known, fills, ends)
+
+
+def reconciled(relations: Relations, table: Floats, free: Bools, support: Support) -> Floats:
+    """Move the `free` cells of (n, d) rows as little as makes them obey.
+
+    A cell that would leave its column's range rests at its end while the others move on.
+    """
+    j, table = relations.columns, table.copy()
+    values, free = table[:, j], free[:, j]
+    rows, movable = np.flatnonzero(free.any(axis=1)), free.copy()
+    for _ in range(_MOST_ROUNDS):
+        if not rows.size:
+            break
+        gaps = (
+            relations.constants
+            - (values[rows] - relations.shift) / relations.scale @ relations.coefficients.T
+        )
+        steps = np.einsum("ijr,ir->ij", _gains(relations, movable[rows]), gaps) * relations.scale
+        moved = values[rows] + steps * movable[rows]
+        values[rows] = np.where(free[rows], support.held(moved, j), moved)
+        stopped, all_moved = values[rows] != moved, (movable[rows] == free[rows]).all(axis=1)
+        movable[rows] &= ~stopped
+        # Those that are left may be unable to close the gap, so a last round frees all again.
+        is_through = ~stopped.any(axis=1)
+        movable[rows[is_through]] = free[rows[is_through]]
+        rows = rows[~(is_through & all_moved)]
+    table[:, j] = values
+    return table
+
+
+def _gains(relations: Relations, free: Bools) -> Floats:
+    """Return (n, columns, relations) the pseudo-inverse of the free cells' coefficients."""
+    patterns, places = np.unique(free, axis=0, return_inverse=True)
+    gains = np.linalg.pinv(relations.coefficients * patterns[:, None], rcond=1e-9)
+    return np.asarray(gains[places], np.float64)
+
+
+def find_relations(fit: Fit) -> Fit:
+    """Only an imputer whose scales are left to us looks for them."""
+    settings = fit.settings
+    if settings.goal != "imputation" or not settings.may_rescale or settings.holes_are_low:
+        return fit
+    if (relations := _exact_relations(fit)) is None:
+        return fit
+    fit = replace(fit, relations=relations).tried(Step("exact linear relations", np.nan, True))
+    # The factor model knows best what to make of those that hold only up to rounding.
+    exact = relations.noise == 0
+    return fit.with_part(Deduction(relations.take(exact))) if exact.any() else fit
+
+
+def _exact_relations(fit: Fit) -> Relations | None:
     """Return those that hold in all rows but a few with errors, unless the rank is just low."""
-    table, described = screened.table, screened.described
+    table, described = fit.cleaned, fit.cleaned_described
     summary = described.summary
     chosen = described.coding.are_measured & summary.varies(True)
     d, counts = int(chosen.sum()), summary.count[chosen]
     if not 2 <= d <= min(_MOST_COLUMNS, max(_FEW_COLUMNS, table.n_rows)):
         return None
-    n_cells = int(_SAMPLED_ROWS * counts.sum() / table.n_rows) + 1
-    cells = row_sample(table.apply(methodcaller("take_columns", chosen)), counts, n_cells, seed)
+    n_cells = row_budget(d, QUICK) * counts.sum() / table.n_rows
+    cells = row_sample(
+        table.apply(methodcaller("take_columns", chosen)), counts, n_cells, fit.folds.seed
+    )
     fullest = np.argsort(-cells.exact().row_counts, kind="stable")[:_MOST_ROWS]
     shift, scale = summary.mean[chosen], summary.spread[chosen]
     sample = cells.exact().take_rows(fullest).standardized(shift, scale).to_dense()
@@ -52,11 +142,11 @@ def exact_relations(screened: Screened, seed: int) -> Relations | None:
     if not len(lines):
         return None
     fields = lines[:, :-2], -lines[:, -2], lines[:, -1], np.zeros(len(lines))
-    found = Relations(np.flatnonzero(chosen), shift, scale, *fields)
-    complete, broken = screened.raw.sum(_checked_rows, found)
-    found = replace(found, broken_shares=broken / complete.clip(min=1))
-    holds = found.broken_shares <= _MOST_BROKEN
-    return found.take(holds) if holds.any() else None
+    relations = Relations(np.flatnonzero(chosen), shift, scale, *fields)
+    complete, broken = fit.raw.sum(_checked_rows, relations)
+    relations = replace(relations, broken_shares=broken / complete.clip(min=1))
+    holds = relations.broken_shares <= _MOST_BROKEN
+    return relations.take(holds) if holds.any() else None
 
 
 def _checked_rows(block: Block, relations: Relations) -> Floats:
@@ -115,7 +205,7 @@ def _forward_selection(
         sides = np.stack([others.T @ known[:, :-1], grams[:, :-1, -1]], axis=2)
         slopes = inverses @ sides
         explained = sides.mT @ slopes
-        own = (others**2).sum(axis=0) - explained[:, 0, 0]
+        unique = (others**2).sum(axis=0) - explained[:, 0, 0]
         shared = others.T @ known[:, -1] - explained[:, 0, 1]
         left, spare = grams[:, -1, -1] - explained[:, 1, 1], has.sum(axis=0) - size
         residual = max(left[target], 0) / max(spare[target] + 1, 1)
@@ -125,9 +215,9 @@ def _forward_selection(
         if terms and strengths[:-1].min(initial=np.inf) < _TO_LEAVE:
             del terms[strengths[:-1].argmin()]
             continue
-        usable = allowed & (spare >= _SPARE_ROWS) & (own > 1e-8 * len(others))
+        usable = allowed & (spare >= _SPARE_ROWS) & (unique > 1e-8 * len(others))
         usable[terms] = False
-        gains = np.where(usable, shared**2 / np.where(usable, own, 1), 0)
+        gains = np.where(usable, shared**2 / np.where(usable, unique, 1), 0)
         statistics = gains / np.maximum(left - gains, _EXACT) * spare
         if statistics.max() < _TO_ENTER + 2 * np.log(allowed.size):
             break
@@ -161,7 +251,7 @@ def _obeying_rows(known: Floats, y: Floats) -> Ints | None:
         residuals = y[rows] - basis @ (basis.T @ y[rows])
         if np.var(residuals) <= _EXACT:
             return rows
-        # A wrong cell pulls the fit towards itself, so rows go by their leave-one-out residuals.
+        # An outlier drags the fit towards itself, so rows go by their leave-one-out residuals.
         left_out = np.abs(residuals) / (1 - (basis**2).sum(axis=1)).clip(min=1e-9)
         rows = rows[np.argsort(left_out, kind="stable")[: rows.size - step]]
     return None

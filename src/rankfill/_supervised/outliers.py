@@ -1,4 +1,4 @@
-"""Propose the columns whose wrong cells a predictor should set aside.
+"""Propose the columns whose outliers a predictor should set aside.
 
 A quick regression of a sample starts with every suspect cell replaced by what its row suggests,
 except for a column's states. Each column is then tried as it was observed, and each state as
@@ -13,17 +13,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._distribution.screen import screened_columns
 from rankfill._factor.score_side import ScorePosterior
-from rankfill._stages.outliers.stage import Screened
+from rankfill._stages.outliers.detector import Detector, detector_columns
+from rankfill._stages.outliers.stage import outliers_of, prone_columns, spoilt_columns
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.ridge_trial import RidgeTrial, standardized
-from rankfill._table import Block, stack, uniform_hash
+from rankfill._table import Block, stack
 from rankfill._table.cells import Cells
-from rankfill._table.folds import Folds
+from rankfill._table.sampling import QUICK, are_sampled, row_budget
 from rankfill._validation.comparison import LEAST_GAIN, are_accepted, is_accepted
+from rankfill._validation.fit import Fit
 
-_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 200, 2000, 2**20
 # Targets that are known in different rows need a regression each.
 _MOST_REGRESSIONS = 5
 # One column's gain can hide another's, so those that are left are tried again.
@@ -36,7 +36,7 @@ _BEYOND_A_TAIL = 4.0
 
 
 class _Move(NamedTuple):
-    """A change to one of the screen's columns."""
+    """A change to one of the detector's columns."""
 
     place: int
     """The feature that `values` take the place of, or −1 if they are added."""
@@ -72,7 +72,7 @@ class _Trials(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Sample:
-    """Rows in the screen's working columns; (n, modelled) each."""
+    """Rows in the detector's working columns; (n, modelled) each."""
 
     observed: Floats
     """With its holes filled."""
@@ -87,15 +87,16 @@ class _Sample:
     groups: Ints
 
     @classmethod
-    def of(cls, screened: Screened, y: Any, held: HeldOutTargets, folds: Folds) -> Self:
+    def of(cls, fit: Fit, detector: Detector, y: Any, held: HeldOutTargets) -> Self:
         """Half of the room is for rows with a suspect."""
-        screen, suspects, table = screened.screen, screened.suspects, screened.raw.with_targets(y)
-        assert screen is not None
-        coding = replace(screened.raw_described.coding, scales=screen.scales)
-        rows = np.unique(suspects.rows)
-        half = np.clip(_MOST_CELLS / coding.sources.size, _FEWEST_ROWS, _MOST_ROWS) / 2
+        suspects, table, folds = fit.suspects, fit.raw.with_targets(y), fit.folds
+        coding, rows = (
+            replace(fit.described.coding, scales=detector.transforms),
+            np.unique(suspects.rows),
+        )
+        half = row_budget(coding.sources.size, QUICK) / 2
         parts = table.sum(_sampled, rows, half / rows.size, half / table.n_rows, folds.seed)
-        cells = screened_columns(stack(parts).to_dense(), coding, screen.units)
+        cells = detector_columns(stack(parts).to_dense(), coding, detector.units)
         targets = np.vstack([np.asarray(part.targets, np.float64) for part in parts])
         targets[held.dropped.among(cells)] = np.nan
         if held.are_classes:
@@ -103,11 +104,11 @@ class _Sample:
 
         def marked(chosen: Bools) -> Bools:
             places, columns = Cells(*suspects.take(chosen)[:2]).among(cells)
-            return cells.marked(*screen.units.among_modelled(places, coding.firsts[columns]))
+            return cells.marked(*detector.units.among_modelled(places, coding.firsts[columns]))
 
-        marks = marked(suspects.rows >= 0), marked(screen.are_states(suspects))
+        marks = marked(suspects.rows >= 0), marked(detector.are_states(suspects))
         kept = cells.keep(~marks[0])
-        repaired = kept.overlay(ScorePosterior(kept, screen.factors).fitted())
+        repaired = kept.overlay(ScorePosterior(kept, detector.factors).fitted())
         split = folds.assign(cells.rows), folds.group_of(cells.rows)
         return cls(
             cells.overlay(repaired.copy()), repaired, *marks, targets, held.are_classes, *split
@@ -116,15 +117,15 @@ class _Sample:
     def trials(self, features: Floats) -> "_Trials":
         """Regress the targets on these (n, m) features."""
         patterns, places = np.unique(~np.isnan(self.targets), axis=1, return_inverse=True)
-        found = []
+        parts = []
         for pattern in np.argsort(-patterns.sum(axis=0), kind="stable")[:_MOST_REGRESSIONS]:
             rows = patterns[:, pattern]
             if np.unique(self.folds[rows]).size > 1:
                 targets = self.targets[rows][:, places == pattern]
                 targets = targets if self.are_classes else standardized(targets)
                 trial = RidgeTrial(features[rows], targets, self.folds[rows], self.are_classes)
-                found.append((rows, trial))
-        return _Trials(len(features), found)
+                parts.append((rows, trial))
+        return _Trials(len(features), parts)
 
     def moves(self, j: int, features: Floats, *, curved: bool) -> list[_Move]:
         """List what could be done to a column that is not yet settled."""
@@ -140,42 +141,41 @@ class _Sample:
         return moves
 
 
-def proposed_screening(
-    screened: Screened, y: Any, held: HeldOutTargets, folds: Folds, *, curved: bool
-) -> Screened | None:
-    """Return the table with the wrong cells of some columns set aside, if that seems to help.
+def proposed_detector(fit: Fit, y: Any, held: HeldOutTargets, *, curved: bool) -> Detector | None:
+    """Return one that sets the outliers of some columns aside, if that seems to help.
 
     `held` is from a fit that sets none aside, and `y` is (n, t), or the codes of classes.
     """
-    if screened.screen is None or not screened.suspects.rows.size:
+    detector = fit.model.part(Detector)
+    if detector is None or not fit.suspects.rows.size:
         return None
-    sample = _Sample.of(screened, y, held, folds)
+    sample = _Sample.of(fit, detector, y, held)
     if not sample.suspects.any():
         return None
     features, trials, released, without_states = _best_features(sample, curved=curved)
-    d, losses, coding = released.size, trials.losses(), screened.raw_described.coding
+    d, losses, coding = released.size, trials.losses(), fit.described.coding
     shifts = np.zeros(features.shape)
     shifts[:, :d] = (sample.observed - features[:, :d]) * ~released
     if not shifts.any():
         return None
     shifted = trials.shifted(shifts)
     harms = shifted.sum(axis=1) / max(losses.sum(), 1e-300) - 1
-    n_clear = sum(is_accepted(own, losses, sample.groups) for own in shifted[:d][harms[:d] > 0])
-    sources = coding.sources[screened.screen.units.modelled]
+    n_clear = sum(is_accepted(each, losses, sample.groups) for each in shifted[:d][harms[:d] > 0])
+    sources = coding.sources[detector.units.modelled]
 
     def in_table(chosen: Bools) -> Bools:
         return np.isin(coding.columns, sources[chosen])
 
-    states = np.where(in_table(without_states)[:, None, None], np.nan, screened.screen.states)
-    screened = screened.switched_on(states=states)
-    doubted = in_table(~released & (harms[:d] > -LEAST_GAIN))
+    states = np.where(in_table(without_states)[:, None, None], np.nan, detector.states)
+    detector = replace(detector, states=states, is_on=True)
+    suspected = in_table(~released & (harms[:d] > -LEAST_GAIN))
     active = in_table(shifts[:, :d].any(axis=0) & (harms[:d] > 0))
     if 1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()):
-        active |= screened.error_prone(doubted)
+        active |= prone_columns(fit, detector, suspected)
     # A line cannot refute the gross cells of a column whose effect is a curve.
-    spoilt = screened.spoilt(_BEYOND_A_TAIL) & doubted & curved
+    spoilt = spoilt_columns(fit, outliers_of(fit, detector), _BEYOND_A_TAIL) & suspected & curved
     if spoilt.any() or is_accepted(shifted[-1], losses, sample.groups):
-        return screened.switched_on(active=active | spoilt) if (active | spoilt).any() else None
+        return replace(detector, active=active | spoilt) if (active | spoilt).any() else None
     return None
 
 
@@ -209,5 +209,5 @@ def _sampled(
 ) -> list[Block]:
     assert block.targets is not None
     chances = of_all + of_suspects * np.isin(block.rows, suspects)
-    taken = uniform_hash(seed, "screening", block.rows) < chances
+    taken = are_sampled(block.rows, chances, seed)
     return [block.take_rows(taken & ~np.isnan(block.targets).all(axis=1)).to_sparse()]

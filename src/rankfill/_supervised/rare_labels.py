@@ -6,7 +6,6 @@ from operator import methodcaller
 import numpy as np
 
 from rankfill._base.types import Floats, Ints
-from rankfill._pipeline import Fit
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._table import Observed
 from rankfill._table.folds import Folds
@@ -15,6 +14,7 @@ from rankfill._table.kinds import Coding
 from rankfill._table.kinds.category import Category
 from rankfill._table.kinds.describe import KeptLabels
 from rankfill._validation.comparison import are_accepted
+from rankfill._validation.fit import Fit
 
 
 def telling_labels(raw: Observed, coding: Coding, held: HeldOutTargets, folds: Folds) -> KeptLabels:

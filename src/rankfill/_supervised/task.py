@@ -10,11 +10,11 @@ from rankfill._base.types import Floats, Ints
 from rankfill._distribution.model import LowRankModel
 from rankfill._distribution.predictive import Predictive, ask
 from rankfill._kernels import run_in_order
-from rankfill._pipeline import Fit
 from rankfill._supervised.loss import Labelled, Loss
 from rankfill._table import Block, Observed
 from rankfill._table.folds import Folds
 from rankfill._table.sampling import are_sampled
+from rankfill._validation.fit import Fit
 
 Method = Callable[[Predictive], Floats]
 

@@ -4,15 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from rankfill._base.warn import Held, held_back, warn
-from rankfill._pipeline import Fit
-from rankfill._stages.outliers.stage import Screened
+from rankfill._pipeline import MODELLING, run
+from rankfill._stages import transforms
+from rankfill._stages.outliers import stage as outliers
 from rankfill._supervised.held_out import HeldOutTargets
-from rankfill._supervised.outliers import proposed_screening
+from rankfill._supervised.outliers import proposed_detector
 from rankfill._supervised.rare_labels import telling_labels
 from rankfill._table.cells import Cells
 from rankfill._table.kinds.describe import KeptLabels
 from rankfill._validation.comparison import Step
+from rankfill._validation.fit import Fit
 
 Result = TypeVar("Result")
 
@@ -30,52 +34,68 @@ class Trained(Generic[Result]):
     """Those that the learner has tried."""
     warnings: Held = field(default_factory=list)
 
-    def chosen(self) -> "Trained[Result]":
-        """Give the warnings that were held back while it was only a candidate."""
-        for warning in self.warnings:
-            warn(*warning)
-        return replace(self, warnings=[])
-
-
-def candidate(learn: Callable[..., Trained[Result]], *args: Any) -> Trained[Result]:
-    """Call `learn`, and keep its warnings until the result is `chosen`."""
-    with held_back() as warnings:
-        return replace(learn(*args), warnings=warnings)
+    def after(self, step: Step) -> "Trained[Result]":
+        """Record the comparison that has chosen it."""
+        return replace(self, steps=[*self.steps, step])
 
 
 def train(
-    screen: Callable[[KeptLabels], Screened],
-    learn: Callable[[Screened], Trained[Result]],
+    begin: Callable[[KeptLabels], Fit],
+    learn: Callable[[Fit], Trained[Result]],
     y: Any,
     *,
-    chooses_columns: bool,
     curved: bool,
 ) -> Trained[Result]:
-    """Learn from the table that `screen` gives, where some rare labels may be kept apart.
+    """Learn from the fit that `begin` gives, where some rare labels may be kept apart.
 
-    With `chooses_columns`, its wrong cells are set aside only where that predicts better.
+    Each candidate is a whole fit. Only the warnings of the one that is chosen are given.
     """
 
-    def best(screened: Screened) -> Trained[Result]:
-        if not chooses_columns:
-            # To insist on a screen is to take recurring far values for errors too.
-            return candidate(learn, screened.without_states())
-        plain = candidate(learn, replace(screened, is_on=False))
-        folds = plain.fit.folds
-        proposed = proposed_screening(screened, y, plain.held_out, folds, curved=curved)
+    def candidate(fit: Fit) -> Trained[Result]:
+        with held_back() as warnings:
+            return replace(learn(run(fit, MODELLING)), warnings=warnings)
+
+    def better(name: str, without: Trained[Result], with_step: Trained[Result]) -> Trained[Result]:
+        step = with_step.held_out.compared_with(name, without.held_out, without.fit.folds)
+        return (with_step if step.kept else without).after(step)
+
+    def best_scales(fit: Fit) -> Trained[Result]:
+        rescaled = candidate(fit)
+        if rescaled.held_out.are_classes or np.array_equal(
+            rescaled.fit.model.coding.scales.used, fit.model.coding.scales.used
+        ):
+            return rescaled
+        # A target can be linear in skewed columns as they are, as a total is in its parts.
+        plain = candidate(
+            replace(fit, settings=replace(fit.settings, rescale=False, nonlinear=False))
+        )
+        step = rescaled.held_out.compared_with(transforms.STEP, plain.held_out, fit.folds)
+        step = replace(step, kept=step.gain > 0)
+        return (rescaled if step.kept else plain).after(step)
+
+    def best(fit: Fit) -> Trained[Result]:
+        plain = best_scales(fit)
+        if fit.settings.robust is not None or fit.settings.method != "auto":
+            return plain
+        proposed = proposed_detector(fit, y, plain.held_out, curved=curved)
         if proposed is None:
             return plain
-        robust = candidate(learn, proposed)
-        return robust if robust.held_out.is_better_than(plain.held_out, folds) else plain
+        return better(outliers.STEP, plain, best_scales(outliers.with_detector(fit, proposed)))
 
-    trained = best(screened := screen({}))
-    coding, folds = screened.raw_described.coding, trained.fit.folds
+    trained = best(fit := begin({}))
+    coding, folds = fit.described.coding, fit.folds
     # A curve can take up the effect of a pool's labels, and would then give it to any new label.
-    kept = telling_labels(screened.raw, coding, trained.of_line, folds) if trained.of_line else {}
-    if kept := kept | telling_labels(screened.raw, coding, trained.held_out, folds):
+    kept = telling_labels(fit.raw, coding, trained.of_line, folds) if trained.of_line else {}
+    if kept := kept | telling_labels(fit.raw, coding, trained.held_out, folds):
         # Labels that differ from an average row may still be alike, and better off pooled.
-        unpooled = best(screen(kept))
+        with held_back():
+            unpooled = begin(kept)
+        candidates = trained, best(unpooled)
         # Their targets count as true here, even if the pooled fit has dropped them.
-        old, new = (replace(own.held_out, dropped=Cells()) for own in (trained, unpooled))
-        trained = trained if old.is_better_than(new, folds) else unpooled
-    return trained.chosen()
+        old, new = (replace(each.held_out, dropped=Cells()) for each in candidates)
+        is_kept = not old.compared_with("", new, folds).kept
+        step = replace(new.compared_with("rare labels", old, folds), kept=is_kept)
+        trained = candidates[is_kept].after(step)
+    for warning in trained.warnings:
+        warn(*warning)
+    return trained

@@ -8,6 +8,7 @@ import numpy as np
 from rankfill._base.types import Bools, Ints
 from rankfill._table import Block, Observed, uniform_hash
 
+# Each model then learns from four fifths of the rows, so its error is near that of the whole fit.
 FOLDS = 5
 
 
@@ -28,9 +29,8 @@ class Folds:
         cls, table: Observed, seed: int, groups: Ints | None = None, stretches: Ints | None = None
     ) -> Self:
         """Return the folds of a table."""
-        return cls(
-            table.n_rows if groups is None else int(groups.max()) + 1, seed, groups, stretches
-        )
+        size = table.n_rows if groups is None else int(groups.max()) + 1
+        return cls(size, seed, groups, stretches)
 
     @property
     def count(self) -> int:
@@ -40,7 +40,7 @@ class Folds:
     def among(self, rows: Ints) -> Self:
         """Return the folds of a table that is made of these rows."""
         groups, stretches = (
-            own if own is None else own[rows] for own in (self.groups, self.stretches)
+            by_row if by_row is None else by_row[rows] for by_row in (self.groups, self.stretches)
         )
         return replace(self, groups=groups, stretches=stretches)
 

@@ -1,12 +1,13 @@
-"""The column stage: from a table to the standardised columns that are modelled."""
+"""From a table to the standardised columns that are modelled."""
 
 from dataclasses import dataclass, replace
 from operator import methodcaller
 
 import numpy as np
 
-from rankfill._base.types import Floats
-from rankfill._factor.fit.score import is_clearly_better, log_density
+from rankfill._base.types import Floats, Ints
+from rankfill._factor.fit.score import log_density
+from rankfill._factor.fit.settings import Settings
 from rankfill._table import Block, ColumnSummary, Observed
 from rankfill._table.columns import summarize_block
 from rankfill._table.folds import Folds
@@ -14,8 +15,12 @@ from rankfill._table.groups import Groups
 from rankfill._table.kinds import Coding
 from rankfill._table.replicates import with_replicates
 from rankfill._table.units import Units
+from rankfill._validation.comparison import Step, compare
 
-_FEWEST_TO_BE_CONSTANT, _FEWEST_FOR_A_SPREAD, _FEWEST_TO_COMPARE = 5, 4, 3
+# Fewer equal cells may be chance, and fewer unequal ones call for Student's wider interval.
+_FEWEST_TO_BE_CONSTANT, _FEWEST_FOR_A_SPREAD = 5, 4
+# Rows can agree in fewer numbers than this without being replicates.
+_FEWEST_TO_COMPARE = 3
 # A column whose mean lies further than this many spreads from the others' is of another kind.
 _FURTHEST = 6
 
@@ -43,7 +48,7 @@ class Standardized:
 
     @property
     def spreads(self) -> Floats:
-        """Their standard deviation, or 1 where the cells are too few to be a yardstick."""
+        """Their standard deviation, or 1 where the cells are too few to show it."""
         known = self.summary.varies(True) & ~self.summary.thin
         return np.where(known, self.summary.spread / self.units.scale, 1.0)[self.units.modelled]
 
@@ -61,11 +66,11 @@ class Standardized:
 
 
 def encode(
-    observed: Observed, coding: Coding, own: ColumnSummary
+    observed: Observed, coding: Coding, summary: ColumnSummary
 ) -> tuple[Observed, ColumnSummary]:
-    """Return the working columns of a table whose `own` are summarised, and their summary."""
+    """Return the working columns of a table with this `summary`, and theirs."""
     if coding.is_identity:
-        return observed, own
+        return observed, summary
     names = observed.names
     if coding.categories:
         names = [j if names is None else names[j] for j in coding.sources.tolist()]
@@ -97,6 +102,16 @@ def standardize(
     return Standardized(table, units, summary, mean_variance)
 
 
+def in_own_units(
+    table: Observed, coding: Coding, summary: ColumnSummary, settings: Settings
+) -> Standardized:
+    """Encode and standardise a table with this `summary`."""
+    working, summary = encode(table, coding, summary)
+    # The refit learns each column's noise, so it alone gains nothing from a common scale.
+    scale = settings.scale or settings.method == "auto"
+    return standardize(working, summary, own_units(summary, center=settings.center, scale=scale))
+
+
 def replicates_of(columns: Standardized, coding: Coding, groups: Groups) -> Groups:
     """Add the table's replicates to the given groups.
 
@@ -112,45 +127,58 @@ def replicates_of(columns: Standardized, coding: Coding, groups: Groups) -> Grou
     return with_replicates(groups, numbers, columns.counts[chosen], columns.spreads[chosen])
 
 
-def with_borrowed_units(observed: Observed, columns: Standardized, folds: Folds) -> Standardized:
+def groups_of(table: Observed, coding: Coding, given: Ints | None) -> Ints | None:
+    """Return the groups that a default fit of this table keeps whole."""
+    working, summary = encode(table, coding, table.sum(summarize_block))
+    columns = standardize(working, summary, own_units(summary, center=True, scale=True))
+    return replicates_of(columns, coding, Groups(given)).labels
+
+
+def with_pooled_units(
+    table: Observed, coding: Coding, columns: Standardized, folds: Folds
+) -> tuple[Standardized, Step | None]:
     """Give thin columns the mean and spread of the others, if held-out cells prefer that.
 
     They do in a table like one of ratings, whose columns are all of one kind.
     """
-    summary, own = columns.summary, columns.units
-    known = own.modelled & ~summary.thin
+    summary, units = columns.summary, columns.units
+    known = units.modelled & ~summary.thin
     if not (known.any() and summary.thin.any()):
-        return columns
+        return columns, None
     middle = float(np.median(summary.mean[known]))
     spread = float(np.exp(np.median(np.log(summary.spread[known]))))
     alike = np.abs(summary.mean - middle) <= _FURTHEST * spread
     thin = summary.thin & alike
     if not (thin.any() and (known & alike).any()):
-        return columns
+        return columns, None
     offsets = (summary.mean[known & alike] - middle) / spread
     mean_variance = max(float(np.mean(offsets**2 - 1 / summary.count[known & alike])), 0.02)
-    shift, scale = np.where(thin, middle, own.shift), np.where(thin, spread, own.scale)
-    cells = observed.apply(Units.of_varying(shift, scale, thin).standardize)
+    shift, scale = np.where(thin, middle, units.shift), np.where(thin, spread, units.scale)
+    working = encode(table, coding, summary)[0]
+    cells = working.apply(Units.of_varying(shift, scale, thin).standardize)
     by_fold = [
         folds.held_out(cells, fold).sum(
             _column_scores, folds.training(cells, fold).sum(summarize_block), mean_variance
         )
         for fold in range(folds.count)
     ]
-    borrowing, alone = np.sum(by_fold, axis=0)
-    if not is_clearly_better(borrowing, alone, 3):
-        return columns
-    units = Units(shift, scale, own.modelled | thin, np.where(thin, np.inf, own.n_cells))
-    return standardize(observed, summary, units, mean_variance)
+    # A column's loss is what a normal fit leaves, half a nat a cell, plus its regret.
+    scores = np.sum(by_fold, axis=0)
+    pooled, alone = scores.max(axis=0) - scores + summary.count[thin] / 2
+    step = compare("pooled means of thin columns", alone, pooled, np.arange(alone.size))
+    if not step.kept:
+        return columns, step
+    units = Units(shift, scale, units.modelled | thin, np.where(thin, np.inf, units.n_cells))
+    return standardize(working, summary, units, mean_variance), step
 
 
 def _column_scores(block: Block, seen: ColumnSummary, mean_variance: float) -> Floats:
     """Score (2, d) the cells under the others' mean and spread, and under the column's own."""
     trust = seen.count * mean_variance / (seen.count * mean_variance + 1)
-    borrowed = trust * seen.mean, 1 + (1 - trust) * mean_variance
-    own = seen.mean, seen.size(True) ** 2 * (1 + 2 / np.maximum(seen.count, 1))
+    pooled = trust * seen.mean, 1 + (1 - trust) * mean_variance
+    alone = seen.mean, seen.size(True) ** 2 * (1 + 2 / np.maximum(seen.count, 1))
     scores = [
         log_density(block.values - block.by_column(mean), block.by_column(variance)) * block.mask
-        for mean, variance in (borrowed, own)
+        for mean, variance in (pooled, alone)
     ]
     return np.array([block.column_sums(score) for score in scores])

@@ -5,62 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._base.types import Bools, Floats, Ints
-from rankfill._distribution.screen import Suspects
+from rankfill._base.types import Floats, Ints
+from rankfill._distribution.model import LowRankModel
 from rankfill._factor.inference import infer
-from rankfill._factor.model import FactorModel
 from rankfill._table import ColumnSummary
-from rankfill._table.kinds import Coding
-from rankfill._table.units import Units
-from rankfill._validation.hidden_cells import FEWEST_ERRORS, SCATTERED, Errors, HiddenCells
+from rankfill._validation.columns import Standardized
+from rankfill._validation.contamination import Suspects
+from rankfill._validation.hidden_cells import FEWEST_ERRORS, SCATTERED, HiddenCells
 
 # A hole is unlike the scattered ones if its variance is this many times the hardest of theirs.
 _HARDER = 2.0
 # The share of the squared error that may lie in holes which nothing was measured like.
 _MOST_UNKNOWN = 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class ErrorMetric:
-    """Measures the fills of the modelled columns in the table's own units."""
-
-    coding: Coding
-    units: Units
-    own: ColumnSummary
-    """Of the table's columns."""
-    counts: Floats
-    spreads: Floats
-    """(modelled,) the number of each one's cells, and their spread when standardised."""
-    importance: Floats | None = None
-    """(d,) factors of the squared errors, if the columns' are to be weighted."""
-
-    @property
-    def sources(self) -> Ints:
-        """(modelled,) the table's column that each comes from."""
-        return self.coding.sources[self.units.modelled]
-
-    @property
-    def are_numbers(self) -> Bools:
-        """(modelled,) which are no contrasts."""
-        return ~self.coding.are_contrasts[self.units.modelled]
-
-    def squares(self, cells: Errors) -> Floats:
-        """Return (2, cells) the squared errors of the fill and of the mean, over the variance."""
-        j, units, scales = cells.column.astype(np.intp), self.units, self.coding.scales
-        columns, counts = self.sources[j], self.counts[j]
-        shift, scale = units.shift[units.modelled][j], units.scale[units.modelled][j]
-        truth = scales.back(cells.value * scale + shift, columns)
-        middles = (cells.value - cells.error) * scale + shift
-        fills = self.coding.fills(middles, columns, np.sqrt(cells.variance) * scale)
-        # A hidden cell must be left out of its column's mean too.
-        means = truth - (truth - self.own.mean[columns]) / (1 - 1 / counts.clip(min=2))
-        means = np.where(counts > 1, means, scales.back(shift, columns))
-        from_mean = truth - self.coding.support.fills(means, columns)
-        sizes = np.where(
-            scales.used[columns], self.own.size(True)[columns], self.spreads[j] * scale
-        )
-        squares: Floats = (np.array([truth - fills, from_mean]) / sizes) ** 2
-        return squares if self.importance is None else squares * self.importance[columns]
 
 
 @dataclass(frozen=True)
@@ -77,27 +33,48 @@ class FillError:
 
 
 @dataclass(frozen=True, eq=False)
-class Outliers:
-    """The cells that a fit sets aside. A hole can hide such a value, so their errors count too."""
+class ErrorMetric:
+    """Measures the fills of the modelled columns in the table's own units."""
 
-    cells: Suspects
+    model: LowRankModel
+    columns: Standardized
+    cleaned: ColumnSummary
     raw: ColumnSummary
-    """Of the table with them."""
-    n_rows: int
+    """Of the table's columns, without and with the `outliers`."""
+    outliers: Suspects
+    importance: Floats | None = None
+    """(d,) factors of the squared errors, if the columns' are to be weighted."""
 
-    def counted(
-        self, measure: Callable[[ErrorMetric], FillError], columns: ErrorMetric
-    ) -> FillError:
-        """Return the error over all cells, from a `measure` of that over the others."""
-        others = measure(columns)
-        if not (self.cells.rows.size and np.isfinite(others.rmse)):
+    def squares(self, j: Ints, values: Floats, means: Floats, variances: Floats) -> Floats:
+        """Return (2, cells) the relative squared errors of the fill and of the column's mean.
+
+        The cells are in the modelled columns `j`, and in standardised units.
+        """
+        coding, units, scales = self.model.coding, self.model.units, self.model.coding.scales
+        columns, counts = self.model.sources[j], self.columns.counts[j]
+        shift, scale = units.shift[units.modelled][j], units.scale[units.modelled][j]
+        truth = scales.back(values * scale + shift, columns)
+        fills = coding.fills(means * scale + shift, columns, np.sqrt(variances) * scale)
+        # A hidden cell must be left out of its column's mean too.
+        others = truth - (truth - self.cleaned.mean[columns]) / (1 - 1 / counts.clip(min=2))
+        others = np.where(counts > 1, others, scales.back(shift, columns))
+        from_mean = truth - coding.support.fills(others, columns)
+        spreads = self.columns.spreads[j] * scale
+        sizes = np.where(scales.used[columns], self.cleaned.size(True)[columns], spreads)
+        squares: Floats = (np.array([truth - fills, from_mean]) / sizes) ** 2
+        return squares if self.importance is None else squares * self.importance[columns]
+
+    def with_outliers(self, measure: Callable[["ErrorMetric"], FillError]) -> FillError:
+        """Add the outliers' error to a `measure` of the others', since holes hide such too."""
+        others, cells = measure(self), self.outliers
+        if not (cells.rows.size and np.isfinite(others.rmse)):
             return others
-        j, sizes, counts = self.cells.columns, self.raw.size(True), self.raw.count.clip(min=1)
-        importance = columns.own.count / counts * (columns.own.size(True) / sizes) ** 2
-        rest = measure(replace(columns, importance=importance))
-        misses = self.cells.found / sizes[j] - [self.cells.expected, columns.own.mean[j]] / sizes[j]
-        scored = np.isin(np.arange(sizes.size), columns.sources[columns.are_numbers])
-        holes = (self.n_rows - counts) * scored
+        j, sizes, counts = cells.columns, self.raw.size(True), self.raw.count.clip(min=1)
+        importance = self.cleaned.count / counts * (self.cleaned.size(True) / sizes) ** 2
+        rest = measure(replace(self, importance=importance))
+        misses = cells.observed / sizes[j] - [cells.expected, self.cleaned.mean[j]] / sizes[j]
+        scored = np.isin(np.arange(sizes.size), self.model.sources[self.model.are_numbers])
+        holes = (self.columns.table.n_rows - counts) * scored
         shares = holes if holes.any() else counts * scored
         squares = np.square([rest.rmse, rest.baseline_rmse])
         squares += misses**2 @ (shares / shares.sum() / counts)[j]
@@ -106,28 +83,27 @@ class Outliers:
         return FillError(rmse, baseline_rmse, without_outliers=without)
 
 
-def fill_error(
-    hidden: HiddenCells, model: FactorModel, columns: ErrorMetric, *, are_apart: bool
-) -> FillError:
+def fill_error(hidden: HiddenCells, metric: ErrorMetric, *, weak_overlap: bool) -> FillError:
     """Add up the errors of the holes that were imitated, and of the rest.
 
     For the rest, the model says how much harder they are than scattered cells. That is no measure
-    if they are far harder, or lie between columns that are apart.
+    if they are far harder, or lie between blocks of columns with a `weak_overlap`.
     """
-    cells, lenders = hidden.errors, hidden.lenders
-    scattered, j = cells.lender == SCATTERED, cells.column.astype(np.intp)
+    cells, donors = hidden.errors, hidden.donors
+    model, spreads = metric.model.factors, metric.columns.spreads
+    scattered, j = cells.donor == SCATTERED, cells.column.astype(np.intp)
     if scattered.sum() < FEWEST_ERRORS:
         return FillError()
-    squares, sizes = columns.squares(cells), columns.spreads[j] ** 2
+    squares = metric.squares(j, cells.value, cells.value - cells.error, cells.variance)
     ours, theirs = squares[:, scattered].mean(axis=1)
-    if not lenders.shares.any():
+    if not donors.shares.any():
         return FillError(float(ours**0.5), float(theirs**0.5))
-    rest, variances = lenders.shares * ~hidden.imitated, infer(lenders.block, model).variances()
-    by_hole = rest * variances / columns.spreads**2
-    by_hole *= ours / np.mean((cells.variance / sizes)[scattered])
+    rest, variances = donors.shares * ~hidden.imitated, infer(donors.block, model).variances()
+    by_hole = rest * variances / spreads**2
+    by_hole *= ours / np.mean((cells.variance / spreads[j] ** 2)[scattered])
     totals = squares @ (hidden.weights() * ~scattered) + [by_hole.sum(), rest.sum() * theirs]
     hardest = np.quantile((cells.variance / cells.least)[scattered], 0.99)
-    unknown = are_apart | (variances > _HARDER * hardest * model.unique_variance)
+    unknown = weak_overlap | (variances > _HARDER * hardest * model.unique_variance)
     if by_hole[unknown].sum() > _MOST_UNKNOWN * totals[0]:
         return FillError(unknown_share=float(rest[unknown].sum()))
     return FillError(*np.sqrt(totals).tolist())

@@ -6,19 +6,22 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._distribution.local import exact_rows
-from rankfill._distribution.mixtures import Mixtures
+from rankfill._distribution.blend import Expert, exact_rows
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
 from rankfill._factor.posterior import Posterior
 from rankfill._factor.row_noise import contradicting
 from rankfill._table import Block, uniform_hash
+from rankfill._validation.donors import DonorPatterns
 from rankfill._validation.fold_models import FoldModels
-from rankfill._validation.imitation import DonorPatterns
 
+# Hiding more of a row would make its cells harder to fill than the real holes are.
 _HIDDEN_SHARE = 0.1
-_ENOUGH_ERRORS, _MOST_ERRORS = 3000, 50_000
-_ENOUGH_BORROWERS, _MOST_BORROWED_CELLS = 24, 2**21
+# So many errors give the tail's quantiles. Each donor is tried on so many rows.
+ENOUGH_ERRORS, _ENOUGH_RECIPIENTS = 3000, 24
+# These bound the time: the errors that are kept, and the cells of all recipients.
+_MOST_ERRORS, _MOST_RECEIVED_CELLS = 50_000, 2**21
+# Fewer errors are no measure.
 FEWEST_ERRORS = 10
 SCATTERED = -1
 
@@ -27,8 +30,8 @@ class Errors(NamedTuple):
     """Each field has one entry for each hidden cell."""
 
     row: Floats
-    lender: Floats
-    """The place of the row that lent this hole, or `SCATTERED`."""
+    donor: Floats
+    """The place of the pattern that has this hole, or `SCATTERED`."""
     column: Floats
     value: Floats
     error: Floats
@@ -38,19 +41,18 @@ class Errors(NamedTuple):
     marginal: Floats
     chi_square: Floats
     dof: Floats
-    shift: Floats
-    """From the linear fill to that of the mixtures, if there are any."""
-    local_variance: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class HiddenCells:
-    """The errors on cells that are hidden at random, and under the holes of lenders."""
+    """The errors on cells that are hidden at random, and under the holes of donors."""
 
     errors: Errors
-    lenders: DonorPatterns
+    experts: Floats
+    """(proposals, 2, cells) each one's mean and variance."""
+    donors: DonorPatterns
     imitated: Bools
-    """(lenders, d) the lenders' holes that enough rows could borrow, and some did."""
+    """(donors, d) the donors' holes that enough rows could receive, and some did."""
 
     @classmethod
     def of(cls, models: FoldModels, counts: Floats, sources: Ints, scored: Bools) -> Self:
@@ -59,31 +61,36 @@ class HiddenCells:
         The last three are (d,). Columns of one source are hidden together.
         """
         table, folds, share = models.table, models.folds, models.row_share
-        lenders = DonorPatterns.of(models.sample, scored, folds.seed)
-        reach = models.sample.sum(lenders.reach)
-        imitated, borrowers = lenders.imitated(reach), reach.max(axis=1, initial=0)
+        donors = DonorPatterns.of(models.sample, scored, folds.seed)
+        reach = models.sample.sum(donors.reach)
+        imitated, recipients = donors.imitated(reach), reach.max(axis=1, initial=0)
         used = models.enough
-        if (importance := lenders.weights * imitated.sum(axis=1)).any():
-            typical = np.exp(np.average(np.log(borrowers.clip(min=1)), weights=importance))
+        if (importance := donors.weights * imitated.sum(axis=1)).any():
+            typical = np.exp(np.average(np.log(recipients.clip(min=1)), weights=importance))
             used = int(
-                np.clip(np.ceil(folds.count * _ENOUGH_BORROWERS / typical), used, folds.count)
+                np.clip(np.ceil(folds.count * _ENOUGH_RECIPIENTS / typical), used, folds.count)
             )
         n_cells = max(counts[scored].sum(), 1) * share * used / folds.count
         hidden_share = min(_HIDDEN_SHARE, _MOST_ERRORS / n_cells)
-        rounds = int(min(np.ceil(_ENOUGH_ERRORS / (hidden_share * n_cells)), 1 / _HIDDEN_SHARE))
-        affordable = _MOST_BORROWED_CELLS * table.n_rows / counts.sum() / max(borrowers.size, 1)
-        wanted = np.clip(affordable, 3, _ENOUGH_BORROWERS) * folds.count / used
-        chances = imitated.any(axis=1) * wanted / borrowers.clip(min=1)
-        plan = _Plan(folds.seed, hidden_share, rounds, lenders, chances, sources)
-        errors = Errors(*np.hstack(models.measured_locally(_measure, plan, count=used)))
-        measured = np.isin(np.arange(len(imitated)), errors.lender)
-        return cls(errors, lenders, imitated & measured[:, None])
+        rounds = int(min(np.ceil(ENOUGH_ERRORS / (hidden_share * n_cells)), 1 / _HIDDEN_SHARE))
+        affordable = _MOST_RECEIVED_CELLS * table.n_rows / counts.sum() / max(recipients.size, 1)
+        wanted = np.clip(affordable, 3, _ENOUGH_RECIPIENTS) * folds.count / used
+        chances = imitated.any(axis=1) * wanted / recipients.clip(min=1)
+        plan = _Plan(folds.seed, hidden_share, rounds, donors, chances, sources)
+        figures = np.hstack(models.measured(_measure, plan, count=used))
+        fields, experts = np.split(figures, [len(Errors._fields)])
+        errors, experts = (
+            Errors(*fields),
+            experts.reshape(len(models.proposals), 2, figures.shape[1]),
+        )
+        measured = np.isin(np.arange(len(imitated)), errors.donor)
+        return cls(errors, experts, donors, imitated & measured[:, None])
 
     def weights(self, least_scattered: float = 0.0) -> Floats:
         """Return the share of the holes that each error stands for. Scattered ones get the rest."""
-        shares = (self.lenders.shares * self.imitated).sum(axis=1)
+        shares = (self.donors.shares * self.imitated).sum(axis=1)
         shares = np.append(shares, max(1 - shares.sum(), least_scattered))
-        places = self.errors.lender.astype(np.intp) % shares.size
+        places = self.errors.donor.astype(np.intp) % shares.size
         weights: Floats = shares[places] / np.bincount(places)[places]
         return weights
 
@@ -96,69 +103,67 @@ class _Plan:
     hidden_share: float
     rounds: int
     """Each round hides other cells of the same rows."""
-    lenders: DonorPatterns
+    donors: DonorPatterns
     chances: Floats
-    """(lenders,) that a row which is able to borrow its holes does so."""
+    """(donors,) that a row which is able to receive its holes does so."""
     sources: Ints
 
 
-def _measure(
-    block: Block, model: FactorModel, mixtures: Mixtures | None, plan: _Plan
-) -> list[Floats]:
-    turns = (_luck(block, plan, block.rows) / plan.hidden_share).astype(np.intp)
-    scattered, scored = np.full(block.n_rows, SCATTERED), block.by_column(plan.lenders.scored)
-    found = [
-        _errors(block, scattered, model, mixtures, turns == turn, scored)
+def _measure(block: Block, model: FactorModel, experts: list[Expert], plan: _Plan) -> list[Floats]:
+    turns = (_lots(block, plan, block.rows) / plan.hidden_share).astype(np.intp)
+    scattered, scored = np.full(block.n_rows, SCATTERED), block.by_column(plan.donors.scored)
+    errors = [
+        _errors(block, scattered, model, experts, turns == turn, scored)
         for turn in range(plan.rounds)
     ]
-    part, lenders, hidden = plan.lenders.lend(block, plan.chances, plan.seed)
+    part, donors, hidden = plan.donors.paired(block, plan.chances, plan.seed)
     if part.n_rows:
-        # A lender's errors count alike, however many holes it has.
+        # A donor's errors count alike, however many holes it has.
         share = (
-            _MOST_ERRORS / _ENOUGH_BORROWERS / plan.chances.size / plan.lenders.holes.sum(axis=1)
+            _MOST_ERRORS / _ENOUGH_RECIPIENTS / plan.chances.size / plan.donors.holes.sum(axis=1)
         )
-        scored = _luck(part, plan, part.rows + lenders) < part.by_row(share[lenders])
-        scored &= part.by_column(plan.lenders.scored)
-        found.append(_errors(part, lenders, model, mixtures, hidden, scored))
-    return found
+        scored = _lots(part, plan, part.rows + donors) < part.by_row(share[donors])
+        scored &= part.by_column(plan.donors.scored)
+        errors.append(_errors(part, donors, model, experts, hidden, scored))
+    return errors
 
 
-def _luck(block: Block, plan: _Plan, rows: Ints) -> Floats:
+def _lots(block: Block, plan: _Plan, rows: Ints) -> Floats:
     columns = block.by_column(np.unique(plan.sources, return_inverse=True)[1])
     return uniform_hash(plan.seed, "calibration cells", block.by_row(rows), columns)
 
 
 def _errors(
     block: Block,
-    lenders: Ints,
+    donors: Ints,
     model: FactorModel,
-    mixtures: Mixtures | None,
+    experts: list[Expert],
     hidden: Bools,
     scored: Bools,
 ) -> Floats:
-    """Hide some cells, and return the fields of `Errors` for those of them that are `scored`."""
+    """Hide some cells, and return the fields of `Errors` and the experts' for the `scored` ones."""
     cells = block.keep(hidden & scored).exact().to_sparse()
     posterior = infer(block.keep(~hidden), model)
     figures, places = _figures(cells, posterior), cells.by_row(np.arange(cells.n_rows))
-    if mixtures is not None:
-        means, variances, _ = mixtures.moments(exact_rows(posterior))
-        figures[-2:] = cells.cells_of(means - posterior.fitted()), cells.cells_of(variances)
-    for rows, own in contradicting(posterior):
-        figures[:, np.isin(places, rows)] = _figures(cells.take_rows(rows), own)
-    return np.vstack([cells.rows[places], lenders[places], cells.columns, cells.values, figures])
+    moments = [cells.cells_of(each) for e in experts for each in e.moments(exact_rows(posterior))]
+    figures = np.vstack([figures, *moments])
+    for rows, noisy in contradicting(posterior):
+        # As in a prediction, no expert has a say in such a row.
+        plain = _figures(part := cells.take_rows(rows), noisy)
+        same = [part.values - plain[0], plain[1]] * len(experts)
+        figures[:, np.isin(places, rows)] = np.vstack([plain, *same])
+    return np.vstack([cells.rows[places], donors[places], cells.columns, cells.values, figures])
 
 
 def _figures(cells: Block, posterior: Posterior) -> Floats:
-    model, variances = posterior.model, posterior.variances(cells)
+    model = posterior.model
     return np.array(
         [
             cells.values - cells.sampled_product(posterior.scores, model.weights),
-            variances,
+            posterior.variances(cells),
             cells.by_column(model.unique_variance),
             cells.by_column(model.marginal_variance),
             cells.by_row(posterior.chi_square),
             cells.by_row(posterior.residual_dof),
-            0 * variances,
-            variances,
         ]
     )

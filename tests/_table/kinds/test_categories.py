@@ -88,7 +88,7 @@ def test_the_claimed_share_of_wrong_labels_holds_on_new_rows(mixed_problem):
         full, X = mixed_problem(3000, seed + 5)
         wrong = (imputer.transform(X)[TEXTS] != full[TEXTS]).to_numpy()[X[TEXTS].isna()].mean()
         sure = [imputer.label_probabilities(X, name).max(axis=1)[X[name].isna()] for name in TEXTS]
-        gaps.append([imputer._model.labels.wrong_share - wrong, 1 - np.hstack(sure).mean() - wrong])
+        gaps.append([imputer._model.labels.error_rate - wrong, 1 - np.hstack(sure).mean() - wrong])
     assert (np.abs(np.mean(gaps, axis=0)) < 0.03).all()
 
 

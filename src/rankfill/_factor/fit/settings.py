@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 from rankfill._base.types import Bools, Floats
 from rankfill._factor.model import FactorModel
@@ -10,6 +10,10 @@ from rankfill._numerics.solvers.factors import Factors
 from rankfill._table import Observed
 from rankfill._table.groups import Groups
 from rankfill._table.overlap import Overlap
+
+METHODS = ("auto", "sdp", "hsvt", "soft_impute", "factorized")
+Goal = Literal["imputation", "prediction", "components"]
+"""The job of a fit. A step that helps one can harm another."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,15 +28,13 @@ class Settings:
     penalty: float | None = None
     center: bool
     scale: bool
+    goal: Goal = "components"
+    robust: bool | None = False
     rescale: bool = False
     """Whether skewed columns may get a working scale."""
-    relations: Any = None
-    """The exact ones that fills are to obey."""
     holes_are_low: bool = False
     nonlinear: bool | None = False
-    """Whether fills get a local correction."""
-    fills_labels: bool = False
-    """Whether the holes of categories are to get labels, and not only means."""
+    """Whether fills are blended with those of Gaussian mixtures."""
     tol: float
     max_iter: int
     seed: int
@@ -58,11 +60,11 @@ class Learned:
     row_weights: Floats | None = None
     """(n,) how much each row counts, if some are alike."""
     links: Overlap | None = None
-    """Of columns that are apart."""
+    """Of blocks of columns that overlap only weakly."""
     rare: Bools | None = None
     """(d,) the columns that only the same few rows have."""
     tied_rank: int | None = None
-    """The rank that was found, if untying those columns has changed it."""
+    """The rank that was found, if covariance selection has changed it."""
 
     @property
     def rank(self) -> int:

@@ -1,1 +1,1 @@
-"""Learn a screen for wrong cells, from a sample of a table that may be full of them."""
+"""Cellwise outliers: cells that contradict the rest of their row."""

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from rankfill._base.types import Bools, Floats
-from rankfill._distribution.screen import Suspects
 from rankfill._table.codes import look_like_codes
+from rankfill._validation.contamination import Suspects
 
-# In spreads. A nearer cell is wrong only for its row, so it belongs to no second state.
+# In spreads. A nearer cell is an outlier only for its row, so it belongs to no second state.
 _FAR = 3.0
 # The ratios of the ends of the windows, from a set point to a varying level, each with the number
 # of cells that a few errors would seldom put into it.
@@ -31,16 +31,16 @@ _FEWEST_COLUMNS = 3
 _NEAR_A_POWER = 0.1
 
 
-def state_ranges(suspects: Suspects, judged: Bools) -> Floats:
-    """Return `Detector.states` for a table with these (d,) `judged` columns."""
-    far = suspects.take((np.abs(suspects.distances) > _FAR) & ~look_like_codes(suspects.found))
+def state_ranges(suspects: Suspects, checked: Bools) -> Floats:
+    """Return `Detector.states` for a table with these (d,) `checked` columns."""
+    far = suspects.take((np.abs(suspects.distances) > _FAR) & ~look_like_codes(suspects.observed))
     sides = 2 * far.columns + (far.distances > 0)
     tried = np.flatnonzero(np.bincount(sides) > 1)
-    states = np.full((2 * judged.size, 2), np.nan)
+    states = np.full((2 * checked.size, 2), np.nan)
     level = _FALSE_ALARM / max(tried.size, 1) / len(_WINDOWS)
     for side in tried:
         left = far.take(far.columns == side // 2)
-        while (members := _cluster(left, bool(side % 2), far, judged, level)).any():
+        while (members := _cluster(left, bool(side % 2), far, checked, level)).any():
             sizes = np.abs(left.distances[members])
             ends = sizes.min() / _MARGIN, sizes.max() * _MARGIN
             states[side] = np.fmin(states[side, 0], ends[0]), np.fmax(states[side, 1], ends[1])
@@ -48,7 +48,7 @@ def state_ranges(suspects: Suspects, judged: Bools) -> Floats:
     return states.reshape(-1, 2, 2)
 
 
-def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level: float) -> Bools:
+def _cluster(own: Suspects, is_above: bool, far: Suspects, checked: Bools, level: float) -> Bools:
     """Tell which of one column's far cells make a cluster on one side, if any do."""
     on_side, sizes = (own.distances > 0) == is_above, np.abs(own.distances)
     rising, found = np.sort(sizes[on_side]), np.zeros(sizes.size, bool)
@@ -61,10 +61,10 @@ def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level:
         members, mirrored = own.take(inside & on_side), np.sum(inside & ~on_side)
         # Rounding can make two errors equal, so no window counts as narrower than a few per cent.
         share = max(np.log(ratio) / np.log(_SPAN), 0.01)
-        typical, outside = _in_most_columns(far, members, judged), np.sum(~inside)
+        typical, outside = _in_most_columns(far, members, checked), np.sum(~inside)
         # The fullest window leaves few cells outside, so a standard error is added to them.
         outside += outside**0.5
-        on_this_side = _in_most_columns(far.take((far.distances > 0) == is_above), members, judged)
+        on_this_side = _in_most_columns(far.take((far.distances > 0) == is_above), members, checked)
         # Each is a guess at the errors that the window would hold.
         backgrounds = [
             share * max(outside / (2 - 2 * share), on_this_side, _LEAST_BACKGROUND),
@@ -72,7 +72,7 @@ def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level:
         ]
         if ratio > _SET_POINT:
             alike = (np.abs(far.distances) >= low) & (np.abs(far.distances) <= low * ratio)
-            backgrounds.append(_in_most_columns(far.take(alike), members, judged))
+            backgrounds.append(_in_most_columns(far.take(alike), members, checked))
         # The window begins at one of its cells, which is therefore no evidence.
         chance = special.pdtrc(count - 2, max(backgrounds)) * rising.size / count
         if chance <= level and not _are_decimal_slips(members, far):
@@ -80,13 +80,13 @@ def _cluster(own: Suspects, is_above: bool, far: Suspects, judged: Bools, level:
     return found
 
 
-def _in_most_columns(cells: Suspects, members: Suspects, judged: Bools) -> float:
+def _in_most_columns(cells: Suspects, members: Suspects, checked: Bools) -> float:
     """Return how many of the cells a typical column has, beside the members' column and rows."""
-    others = judged & (np.arange(judged.size) != members.columns[0])
+    others = checked & (np.arange(checked.size) != members.columns[0])
     if others.sum() < _FEWEST_COLUMNS:
         return 0.0
     columns = cells.columns[~np.isin(cells.rows, members.rows)]
-    return float(np.median(np.bincount(columns, minlength=judged.size)[others]))
+    return float(np.median(np.bincount(columns, minlength=checked.size)[others]))
 
 
 def _are_decimal_slips(members: Suspects, far: Suspects) -> bool:
@@ -95,18 +95,21 @@ def _are_decimal_slips(members: Suspects, far: Suspects) -> bool:
     A state can lie at such a level by chance. So they must also follow their rows closely, or
     most far cells of other rows and columns must be of their kind.
     """
-    if members.found.size < 3 or np.mean((misses := _from_a_power(members)) < _NEAR_A_POWER) < 0.5:
+    if (
+        members.observed.size < 3
+        or np.mean((misses := _from_a_power(members)) < _NEAR_A_POWER) < 0.5
+    ):
         return False
     others = far.take((far.columns != members.columns[0]) & ~np.isin(far.rows, members.rows))
     if 2 * np.sum(_from_a_power(others) < _NEAR_A_POWER) > max(others.rows.size, _FEWEST_COLUMNS):
         return True
-    return bool(np.mean(misses**2) < np.var(np.log10(np.abs(members.found) + 1e-300)) / 2)
+    return bool(np.mean(misses**2) < np.var(np.log10(np.abs(members.observed) + 1e-300)) / 2)
 
 
 def _from_a_power(cells: Suspects) -> Floats:
     """Return how far log10(found / expected) is from a whole number other than 0."""
     with np.errstate(all="ignore"):
-        powers = np.log10(cells.found / cells.expected)
+        powers = np.log10(cells.observed / cells.expected)
         return np.where(np.abs(powers) > 0.5, np.abs(powers - np.round(powers)), np.inf)
 
 

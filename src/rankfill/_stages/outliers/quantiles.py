@@ -1,4 +1,4 @@
-"""Transforms and units that come from quantiles, which wrong cells hardly move."""
+"""Transforms and units that come from quantiles, which outliers hardly move."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ _REACH = 3.0
 # A column may get a logarithm if one tail is this many times as far from the median as the other,
 # and by this many standard errors.
 _LOPSIDED, _STANDARD_ERRORS = 2.0, 3.0
-# The density of wrong cells, per factor of e in their distance from the median.
+# The density of outliers, per factor of e in their distance from the median.
 _STRAY = 0.01
 # The logarithm holds from this many standard deviations below the median, up to so many above.
 _KNOTS = 2.0, 2.0
@@ -78,7 +78,7 @@ class Bulk:
     def of(
         cls, cells: SparseBlock, tail: float, as_typed: Callable[[Floats], Floats] = np.asarray
     ) -> Self:
-        """Measure some cells, of which a share `tail` at either end may be wrong.
+        """Measure some cells, of which a share `tail` at either end may be outliers.
 
         `as_typed` undoes the scales that they are on.
         """
@@ -116,7 +116,7 @@ def scales_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Transfor
     first = np.maximum(np.log(distance) - _KNOTS[0] * spread, np.log(np.minimum(short, distance)))
     knots = first, np.log(distance) + _KNOTS[1] * spread
     scales = Transforms(side, middle - side * distance, *knots, np.ones(side.size))
-    # A quantile can itself be a wrong cell, and a logarithm would then hide the others.
+    # A quantile can itself be an outlier, and a logarithm would then hide the others.
     skewed = cells.keep(cells.by_column(scales.used))
     gains = _gains(skewed, Bulk.of(skewed, tail), scales, np.log(distance), spread)
     return replace(scales, side=side * (gains > 0))

@@ -1,1 +1,1 @@
-"""Learn how the columns move in time."""
+"""Rows in time order: state-space models of the columns, checked on held-out gaps."""

@@ -1,4 +1,4 @@
-"""Weigh the three estimates of a hole, and size their intervals, by held-out gaps."""
+"""Hold out gaps like the real ones, to weigh the three estimates and size their intervals."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,11 +7,16 @@ import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._distribution.calibration import ErrorDistribution
-from rankfill._distribution.dynamics import GAP_CLASSES, Dynamics, Estimates
+from rankfill._stages.time.dynamics import GAP_CLASSES, Dynamics, Estimates, gap_lengths
 
 # What all columns show counts as so many gaps of one.
 _PRIOR_GAPS = 6
+# The usual level of an interval.
 _LEVEL = 0.9
+# Of a column's observed cells: more would leave it much thinner, and less too few errors.
+_MOST_HIDDEN, _LEAST_HIDDEN = 0.15, 0.06
+# A day of hourly rows.
+_LONGEST_MADE_UP = 24
 
 
 class HeldOut(NamedTuple):
@@ -29,25 +34,25 @@ class HeldOut(NamedTuple):
 
 def calibrated(dynamics: Dynamics, held: HeldOut) -> tuple[Dynamics, Floats, Floats]:
     """Return the dynamics with their factors, and the held-out means and variances under those."""
-    d, by_column, by_gap, scales = dynamics.by_column.shape[1], [], [], []
+    d, column_factors, gap_factors, scales = dynamics.column_factors.shape[1], [], [], []
     for ratios in (held.truth - held.means) ** 2 / held.variances:
         of_columns, first = _factors(ratios, held.columns, held.gaps, d)
         of_gaps, second = _factors(ratios / first, held.classes, held.gaps, len(GAP_CLASSES) + 1)
-        by_column.append(of_columns)
-        by_gap.append(of_gaps)
+        column_factors.append(of_columns)
+        gap_factors.append(of_gaps)
         scales.append(first * second)
     _, means, variances = Estimates(held.means, held.variances).blended(np.array(scales))
     squares = (held.truth - means) ** 2
     of_columns, first = _factors(squares / variances, held.columns, held.gaps, d)
     of_gaps = _by_quantile(squares / (variances * first), held)
     variances = variances * first * of_gaps[held.classes]
-    found = replace(
+    dynamics = replace(
         dynamics,
-        by_column=np.array([*by_column, of_columns]),
-        by_gap=np.array([*by_gap, of_gaps]),
+        column_factors=np.array([*column_factors, of_columns]),
+        gap_factors=np.array([*gap_factors, of_gaps]),
         errors=ErrorDistribution.of(np.sqrt(squares / variances), held.gaps),
     )
-    return found, means, variances
+    return dynamics, means, variances
 
 
 def _count_gaps(labels: Ints, gaps: Ints, count: int) -> Ints:
@@ -81,6 +86,31 @@ def _factors(ratios: Floats, labels: Ints, gaps: Ints, count: int) -> tuple[Floa
 def _by_quantile(ratios: Floats, held: HeldOut) -> Floats:
     """Errors in short gaps have longer tails, so the classes are matched where intervals end."""
     overall, logs = np.quantile(ratios, _LEVEL) + 1e-12, np.zeros(len(GAP_CLASSES) + 1)
-    for own in np.unique(held.classes):
-        logs[own] = np.log((np.quantile(ratios[held.classes == own], _LEVEL) + 1e-12) / overall)
+    for k in np.unique(held.classes):
+        logs[k] = np.log((np.quantile(ratios[held.classes == k], _LEVEL) + 1e-12) / overall)
     return _shrunk(logs, 0.0, _count_gaps(held.classes, held.gaps, logs.size))
+
+
+def hidden_gaps(holes: Bools, steps: Floats, rng: np.random.Generator) -> tuple[Bools, Bools]:
+    """Return (n, d) the cells to hide, and those of them that copy real holes.
+
+    The real holes are moved along in time, so gaps keep their lengths and outages their width. A
+    column with few holes also gets made-up gaps, since new rows may have some.
+    """
+    n, d = holes.shape
+    offset = rng.integers(n // 8, max(n - n // 8, 1))
+    moved, room = np.roll(holes, offset, axis=0), (~holes).sum(axis=0)
+    # Gaps with the same start have correlated errors, so an outage is held out whole.
+    begun = np.arange(n)[:, None] - gap_lengths(moved, steps, causal=True)
+    shares = _MOST_HIDDEN * room / np.maximum((moved & ~holes).sum(axis=0), 1)
+    copies = moved & (rng.random(n + 1)[begun] < shares) & ~holes
+    made_up, longest = np.zeros((n, d), bool), max(min(_LONGEST_MADE_UP, n // 8), 1)
+    for j in range(d):
+        lacking = _LEAST_HIDDEN * room[j] - copies[:, j].sum()
+        while lacking > 0:
+            start, length = rng.integers(n), int((longest + 1) ** rng.random())
+            made_up[start : start + length, j] = True
+            lacking -= length
+    hidden = (copies | made_up) & ~holes
+    hidden[:, 2 * hidden.sum(axis=0) > room] = False
+    return hidden, copies & hidden

@@ -10,7 +10,6 @@ from rankfill._base.types import Floats, Ints
 from rankfill._base.warn import warn
 from rankfill._components import regression_axes
 from rankfill._distribution.predictive import Predictive
-from rankfill._pipeline import Fit
 from rankfill._supervised.blend import Blend, LinearModel
 from rankfill._supervised.classification.loss import LogLoss
 from rankfill._supervised.held_out import KEPT_ROWS, HeldOutTargets
@@ -21,6 +20,7 @@ from rankfill._supervised.task import Task
 from rankfill._supervised.training import Trained
 from rankfill._table.inputs import gathered_rows
 from rankfill._table.sampling import THOROUGH, are_sampled, row_budget
+from rankfill._validation.fit import Fit
 
 # A row costs the linear model far less than a kernel model, so it gets this many times the rows.
 _LINEAR_BUDGETS = 4

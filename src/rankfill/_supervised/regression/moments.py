@@ -10,10 +10,10 @@ from rankfill._base.types import Bools, Floats
 from rankfill._distribution.filled_rows import FillBounds, FilledRows
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
-from rankfill._pipeline import Fit
 from rankfill._supervised.loss import SquaredLoss
 from rankfill._table import Block
 from rankfill._table.folds import Folds
+from rankfill._validation.fit import Fit
 
 # A pass with so many axes costs about as much as inferring the rows' scores.
 _FIRST_AXES = 128

@@ -13,7 +13,6 @@ import numpy as np
 from rankfill._base.scaling import binary_unit
 from rankfill._base.types import Bools, Floats
 from rankfill._distribution.calibration import ErrorDistribution
-from rankfill._pipeline import Fit
 from rankfill._supervised.rare_labels import rows_of_far_labels
 from rankfill._supervised.regression.predictor import Predictor
 from rankfill._supervised.regression.scoring import Scored
@@ -21,6 +20,7 @@ from rankfill._supervised.regression.targets import Targets
 from rankfill._supervised.training import Trained
 from rankfill._table.cells import Cells
 from rankfill._validation.comparison import Step
+from rankfill._validation.fit import Fit
 
 # A gross target can hide a lesser one.
 _MOST_ROUNDS = 3

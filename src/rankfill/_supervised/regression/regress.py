@@ -6,7 +6,6 @@ import numpy as np
 
 from rankfill._base.types import Floats
 from rankfill._base.warn import warn
-from rankfill._pipeline import Fit
 from rankfill._supervised.blend import Blend, LinearModel, Member
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.kernel.features import MOST_COORDINATES
@@ -21,6 +20,7 @@ from rankfill._supervised.task import Task
 from rankfill._supervised.training import Trained
 from rankfill._table.cells import Cells
 from rankfill._table.sampling import QUICK, row_budget
+from rankfill._validation.fit import Fit
 
 # Bounds need every fill, which in a sparser table would cost many times as much as all the rest.
 _DENSE_SHARE = 0.1

@@ -8,9 +8,9 @@ import numpy as np
 
 from rankfill._base.types import Floats
 from rankfill._factor.fit.intraclass import intraclass_correlation
-from rankfill._pipeline import Fit
 from rankfill._supervised.regression.leading_ridge import LeadingRidge
 from rankfill._supervised.regression.regress import Regression
+from rankfill._validation.fit import Fit
 
 # Cross-validation makes the residual degrees of freedom up to this, where t has a variance.
 _LEAST_DOF = 3

@@ -1,6 +1,6 @@
-"""The fit of a screen. Each half of a sample's rows is judged by a rough model of the other half.
+"""Cross-fit a detector: each half of a sample's rows is judged by a rough model of the other half.
 
-A model of all rows would bend to a wrong cell, or spend a component on a wrong row, and so hide it.
+A model of all rows would bend to an outlier, or spend a component on a row of them, and so hide it.
 """
 
 from dataclasses import dataclass, field, replace
@@ -11,18 +11,17 @@ from scipy import special
 
 from rankfill._base.progress import report
 from rankfill._base.types import Bools, Floats
-from rankfill._distribution.screen import (
+from rankfill._factor.fit.refit import pilot_model
+from rankfill._factor.model import FactorModel
+from rankfill._factor.score_side import ScorePosterior
+from rankfill._stages.outliers.detector import (
     LEAST_NOISE,
     Detector,
     Surprise,
     are_at_odds,
-    screened_columns,
+    detector_columns,
     with_exact_weights,
 )
-from rankfill._factor.fit.refit import pilot_model
-from rankfill._factor.model import FactorModel
-from rankfill._factor.score_side import ScorePosterior
-from rankfill._stages.outliers.limits import cell_limits, row_limit
 from rankfill._stages.outliers.quantiles import Bulk, scales_by_tails
 from rankfill._table import Observed, SparseBlock, stack
 from rankfill._table.codes import look_like_codes
@@ -31,22 +30,24 @@ from rankfill._table.folds import Folds
 from rankfill._table.inputs import reblocked
 from rankfill._table.kinds import Coding
 from rankfill._table.kinds.describe import Described
-from rankfill._table.sampling import row_sample
+from rankfill._table.sampling import QUICK, row_budget, row_sample
 from rankfill._table.units import Units
+from rankfill._validation.contamination import cell_limits, row_limit
 
-_CELLS_PER_COLUMN, _FEWEST_CELLS = 100, 2**15
-_FEWEST_TO_JUDGE = 8
+# Fewer cells that differ from the median do not show a spread.
+_FEWEST_TO_CHECK = 8
 # The first fits see no cell further out than this many spreads.
 _CLIPPED = 4.0
-# In spreads: a cell that could be gross, and the median cell of a row that could be wrong.
+# In spreads: a cell that could be gross, and the median cell of a row that could be outlying.
 _FAR, _FAR_ROW = 7.0, 1.5
+# A label must never be so sure that it makes an outlier of a number.
 _LEAST_LABEL_NOISE = 0.3
 # The rounds end when they change less than this share of the cells.
 _MOST_ROUNDS, _SETTLED = 3, 1e-3
 
 
 class Trust(NamedTuple):
-    """How much a screen believes of a table."""
+    """How much a detector believes of a table."""
 
     tail: float
     """The share of a column, at either end, that has no say in its scale."""
@@ -55,25 +56,29 @@ class Trust(NamedTuple):
     row_deviations: float
     """How far above the others' a row's errors may be."""
     rescales: bool = True
-    """Whether a skewed column is judged on a logarithm."""
+    """Whether a skewed column is checked on a logarithm."""
     widest_limit: float = np.inf
     """In standard deviations of a whole column."""
 
 
-IN_ALL, IN_THE_MAJORITY = Trust(0.1, 1.0, 4.0), Trust(0.2, 0.75, 2.5)
-# A predictor takes a value as it stands, and one that is far out in a long tail can outweigh all
-# other rows. Such a tail earns no wider limit here, since the targets will tell if it is real.
-FOR_PREDICTION = IN_ALL._replace(rescales=False, widest_limit=7.0)
+TRUST = {
+    "imputation": Trust(0.1, 1.0, 4.0),
+    # A few far rows that are alike cost a fill or a prediction nothing, but they take a component.
+    "components": Trust(0.2, 0.75, 2.5),
+    # A predictor takes a value as it stands, and one that is far out in a long tail can outweigh
+    # all other rows. Such a tail earns no wider limit, since the targets will tell if it is real.
+    "prediction": Trust(0.1, 1.0, 4.0, rescales=False, widest_limit=7.0),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class _Halves:
-    """A sample in a screen's units."""
+    """A sample in a detector's units."""
 
     cells: SparseBlock
     in_first: Bools
     """(n,)"""
-    judged: Bools
+    checked: Bools
     least_noise: Floats
     seed: int
     trust: Trust
@@ -83,10 +88,10 @@ class _Halves:
         return pilot_model(reblocked(cells), self.least_noise, start, self.seed)
 
     def learn(self, cells: SparseBlock) -> None:
-        """Fit the judge of each half to the other half of these cells."""
+        """Fit the model of each half to the other half of these cells."""
         for first in (True, False):
             own = cells.take_rows(self.in_first != first)
-            # A sweep learns the weights afresh, so the other judge's will do as a start.
+            # A sweep learns the weights afresh, so the other half's will do as a start.
             start = self.models.get(first) or self.models.get(not first)
             self.models[first] = self.fitted(own, start)
 
@@ -96,17 +101,17 @@ class _Halves:
 
     def first_suspects(self) -> tuple[Bools, Bools]:
         """Return the cells that are far out although nothing foretells it, and such whole rows."""
-        cells, judged = self.cells, self.cells.by_column(self.judged)
-        is_far = (np.abs(cells.values) > _CLIPPED) & judged
+        cells, checked = self.cells, self.cells.by_column(self.checked)
+        is_far = (np.abs(cells.values) > _CLIPPED) & checked
         clipped = cells.with_values(
             np.where(is_far, _CLIPPED * np.sign(cells.values), cells.values)
         )
-        numbers = clipped.keep(judged)
+        numbers = clipped.keep(checked)
         sizes = numbers.row_sums(numbers.values**2) / numbers.row_counts.clip(min=1)
         outer = cells.by_row(sizes > np.quantile(sizes, self.trust.core))
         self.learn(clipped.keep(~outer))
         n_far = numbers.row_sums(np.where(np.abs(numbers.values) > _FAR_ROW, 1.0, 0.0))
-        in_far_row = judged & (outer | cells.by_row(n_far > numbers.row_counts / 2))
+        in_far_row = checked & (outer | cells.by_row(n_far > numbers.row_counts / 2))
         errors = np.zeros(is_far.size)
         for first in (True, False) if (is_far | in_far_row).any() else ():
             errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
@@ -115,13 +120,13 @@ class _Halves:
         at_odds = are_at_odds(clipped.keep(in_far_row), errors[in_far_row], self.models[True])
         return is_far, in_far_row & cells.by_row(at_odds)
 
-    def verdict(self, doubted: Bools) -> tuple[Bools, Floats, float]:
-        """Return the wrong cells, and the limits for cells and for rows."""
+    def verdict(self, suspected: Bools) -> tuple[Bools, Floats, float]:
+        """Return the outliers, and the limits for cells and for rows."""
         cells, found, parts = self.cells, np.zeros(self.cells.values.size, bool), []
         for first in (True, False):
             posterior = self.posterior(cells, first)
-            parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.judged))
-        own = [self._own(first) & cells.by_column(self.judged) for first in (True, False)]
+            parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.checked))
+        own = [self._own(first) & cells.by_column(self.checked) for first in (True, False)]
         most = row_limit(
             np.concatenate([part.row_sizes for part in parts]), self.trust.row_deviations
         )
@@ -129,7 +134,7 @@ class _Halves:
         telling = stack(
             [
                 part.cells.keep(
-                    ((cells.values != 0) & ~doubted)[places] & ~part.wrong_throughout(most)
+                    ((cells.values != 0) & ~suspected)[places] & ~part.in_outlying_row(most)
                 )
                 for part, places in zip(parts, own, strict=True)
             ]
@@ -139,9 +144,9 @@ class _Halves:
         limits = limits.clip(
             max=self.trust.widest_limit * np.sqrt(model.marginal_variance / model.noise)
         )
-        limits[:, ~self.judged] = np.inf
+        limits[:, ~self.checked] = np.inf
         for part, places in zip(parts, own, strict=True):
-            found[places] = part.wrong(limits, most)
+            found[places] = part.are_outliers(limits, most)
         return found, limits, most
 
     def _own(self, first: bool) -> Bools:
@@ -151,43 +156,44 @@ class _Halves:
 def has_far_cells(table: Observed, described: Described, seed: int) -> bool:
     """Tell whether any cell is so far from its column's bulk that it could be gross."""
     summary = described.summary
-    bulk = Bulk.of(_sample(table, summary.count, seed), IN_ALL.tail)
+    bulk = Bulk.of(_sample(table, summary.count, seed), TRUST["imputation"].tail)
     reach = np.maximum(summary.high / 2 - bulk.median / 2, bulk.median / 2 - summary.low / 2)
-    judged = described.coding.are_measured & (bulk.n_different >= _FEWEST_TO_JUDGE)
+    checked = described.coding.are_measured & (bulk.n_different >= _FEWEST_TO_CHECK)
     # The spread of a short column is itself uncertain, as a variance from half its cells would be.
     by_chance = -special.stdtrit(summary.count.clip(min=2) / 2, 0.01 / summary.count.sum())
-    return bool((judged & (reach / bulk.spread > np.maximum(_FAR, by_chance) / 2)).any())
+    return bool((checked & (reach / bulk.spread > np.maximum(_FAR, by_chance) / 2)).any())
 
 
 def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
-    n_cells = max(_FEWEST_CELLS, _CELLS_PER_COLUMN * counts.size)
+    # The detector makes many passes, and needs only a rough model.
+    n_cells = row_budget(counts.size, QUICK) * counts.size / 2
     return row_sample(table, counts, n_cells, seed)
 
 
-def learn_screen(
+def learn_detector(
     table: Observed, described: Described, folds: Folds, trust: Trust
 ) -> Detector | None:
-    """Return a screen for a table in its own units, unless it is too small to judge."""
+    """Return a detector for a table in its own units, unless it is too small to judge."""
     sample = _sample(table, described.summary.count, folds.seed)
-    coding, units, judged, least_noise = _columns(sample, described.coding, trust)
-    cells, in_first = screened_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
-    if not (judged.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
+    coding, units, checked, least_noise = _columns(sample, described.coding, trust)
+    cells, in_first = detector_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
+    if not (checked.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
         return None
     report("Looking for wrong cells")
-    halves = _Halves(cells, in_first, judged, least_noise, folds.seed, trust)
-    # No judge learns from a doubted row. One that got in would make room for its like.
-    wrong, doubted = halves.first_suspects()
+    halves = _Halves(cells, in_first, checked, least_noise, folds.seed, trust)
+    # No model learns from a suspected row. One that got in would make room for its like.
+    outlying, suspected = halves.first_suspects()
     # A pile of codes would otherwise pass for its column's tail.
-    doubted |= _far_codes(cells, coding, units)
-    left_out = wrong | doubted
+    suspected |= _far_codes(cells, coding, units)
+    left_out = outlying | suspected
     is_stale = trust.core < 1 or left_out.mean() > _SETTLED
     for _ in range(_MOST_ROUNDS):
         if is_stale:
             halves.learn(cells.keep(~left_out))
-        earlier, (wrong, limits, most) = wrong, halves.verdict(doubted)
-        is_stale = np.mean((wrong != earlier) & ~doubted) > _SETTLED
-        # A cell must be cleared twice, or one spoilt judge would spoil the other.
-        left_out = wrong | doubted | (earlier & is_stale)
+        earlier, (outlying, limits, most) = outlying, halves.verdict(suspected)
+        is_stale = np.mean((outlying != earlier) & ~suspected) > _SETTLED
+        # A cell must be cleared twice, or one spoilt model would spoil the other.
+        left_out = outlying | suspected | (earlier & is_stale)
         if not is_stale:
             break
     model = halves.fitted(cells.keep(~left_out), halves.models[True])
@@ -195,7 +201,7 @@ def learn_screen(
 
 
 def _far_codes(cells: SparseBlock, coding: Coding, units: Units) -> Bools:
-    """Tell which of a screen's cells are far out, and look like a code for a hole."""
+    """Tell which of a detector's cells are far out, and look like a code for a hole."""
     found = np.abs(cells.values) > _CLIPPED
     j = np.flatnonzero(units.modelled)[cells.columns[found]]
     working = cells.values[found] * units.scale[j] + units.shift[j]
@@ -206,7 +212,7 @@ def _far_codes(cells: SparseBlock, coding: Coding, units: Units) -> Bools:
 def _columns(
     sample: SparseBlock, coding: Coding, trust: Trust
 ) -> tuple[Coding, Units, Bools, Floats]:
-    """Return a screen's coding and units, which columns it judges, and their least noise."""
+    """Return a detector's coding and units, which columns it judges, and their least noise."""
     scales = scales_by_tails(
         sample, coding.are_measured & ~coding.scales.used & trust.rescales, trust.tail
     )
@@ -215,13 +221,13 @@ def _columns(
         working = coding.encode(sample).to_sparse()
     bulk = Bulk.of(working, trust.tail, lambda values: coding.scales.back(values, coding.sources))
     labels = summarize_block(working.keep(_are_labels(working, coding)))
-    judged = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_JUDGE)
-    modelled = judged | labels.varies(True)
-    shift, scale = np.where(judged, [bulk.median, bulk.spread], [labels.mean, labels.size(True)])
+    checked = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_CHECK)
+    modelled = checked | labels.varies(True)
+    shift, scale = np.where(checked, [bulk.median, bulk.spread], [labels.mean, labels.size(True)])
     # A value that many cells share shows how coarse the column is.
-    least = np.where(judged, np.maximum(bulk.share_at_median, LEAST_NOISE), _LEAST_LABEL_NOISE)
+    least = np.where(checked, np.maximum(bulk.share_at_median, LEAST_NOISE), _LEAST_LABEL_NOISE)
     units = Units.of_varying(shift, scale, modelled)
-    return coding, units, judged[modelled], least[modelled] ** 2
+    return coding, units, checked[modelled], least[modelled] ** 2
 
 
 def _are_labels(working: SparseBlock, coding: Coding) -> Bools:

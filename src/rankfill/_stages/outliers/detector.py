@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._distribution.relations import Relations
+from rankfill._distribution.model import LowRankModel, Part
 from rankfill._factor.model import FactorModel
 from rankfill._factor.score_side import ScorePosterior
 from rankfill._kernels import packed
@@ -15,22 +15,23 @@ from rankfill._table import Block, SparseBlock
 from rankfill._table.cells import Cells
 from rankfill._table.codes import look_like_codes
 from rankfill._table.kinds import Coding, Transforms
+from rankfill._table.relations import Relations
 from rankfill._table.units import Units
+from rankfill._validation.contamination import LEAST_LIMIT, LEAST_ROW_LIMIT, Suspects, within_reach
 
-# In standard deviations: no cell is wrong with a smaller error, nor any row with a smaller median.
-LEAST_LIMIT, LEAST_ROW_LIMIT = 4.0, 2.0
+# In standard deviations: the limit where none was learned, which long tails seldom pass.
 _USUAL_LIMIT = 6.0
 # Errors below this share of a column's spread, as from rounding, count as noise.
 LEAST_NOISE = 0.02
+# The median size of a normal error, and the cells that the usual size is worth within a row.
 _NORMAL_MEDIAN, _PRIOR_CELLS = 0.6745, 4
 # Cells agree if their row foretells them with errors below a share of their own size. It lies
 # midway between an ordinary row's share and 1, within this range.
 _AGREEING = 0.5, 0.7
+# A shorter row cannot be told to be an outlier as a whole.
 _FEWEST_FOR_A_ROW = 5
 # In a trusted column, a row that foretells nothing still counts as foretelling this share.
 _LEAST_FORETOLD = 0.01
-# Further cells would cancel the digits of the others.
-FURTHEST = 1e6
 
 
 class Surprise(NamedTuple):
@@ -48,8 +49,8 @@ class Surprise(NamedTuple):
     """Cell arrays: the cell, what its row suggests, and the share of its variance that explains."""
 
     @classmethod
-    def of(cls, posterior: ScorePosterior, rows: Ints, judged: Bools) -> Self:
-        """Measure the cells of some rows that are in the `judged` columns."""
+    def of(cls, posterior: ScorePosterior, rows: Ints, checked: Bools) -> Self:
+        """Measure the cells of some rows that are in the `checked` columns."""
         model, cells = posterior.model, posterior.block.take_rows(rows).to_sparse()
         errors, variances = peel(
             cells.starts,
@@ -61,12 +62,12 @@ class Surprise(NamedTuple):
             np.ascontiguousarray(
                 packed.unpack(posterior.covariances[posterior.places[rows]], model.rank)
             ),
-            judged.copy(),
+            checked.copy(),
             LEAST_LIMIT**2,
         )
         # A value that is expected far out is known less well, above all in a skewed column.
         ratios = errors / np.sqrt(variances * (1 + (cells.values - errors) ** 2 / 16))
-        kept = cells.by_column(judged)
+        kept = cells.by_column(checked)
         foretold = (1 - variances / cells.by_column(model.marginal_variance))[kept]
         cells, errors, ratios = cells.keep(kept), errors[kept], ratios[kept]
         counts = np.diff(cells.starts)
@@ -77,7 +78,7 @@ class Surprise(NamedTuple):
         )
         others = (counts - 1).clip(min=0) * (counts > 1)
         squares = (_PRIOR_CELLS + others * (sizes / _NORMAL_MEDIAN) ** 2) / (_PRIOR_CELLS + others)
-        # A short row cannot be wrong throughout, so two wrong cells must not excuse each other.
+        # A short row cannot be outlying throughout, so two outliers must not excuse each other.
         most = np.where(counts < _FEWEST_FOR_A_ROW, LEAST_ROW_LIMIT**2, np.inf)
         ratios /= cells.by_row(np.sqrt(squares.clip(1, most)))
         large = cells.by_row(typical > LEAST_ROW_LIMIT)
@@ -85,11 +86,11 @@ class Surprise(NamedTuple):
         values = cells.values
         return cls(cells.with_values(ratios), typical, at_odds, values, values - errors, foretold)
 
-    def wrong_throughout(self, row_limit: float) -> Bools:
+    def in_outlying_row(self, row_limit: float) -> Bools:
         """Tell, as a cell array, which cells are in a row that is beyond the limit."""
         return self.cells.by_row(self.are_at_odds & (self.row_sizes > row_limit))
 
-    def wrong(self, limits: Floats, row_limit: float, trusted: Bools | None = None) -> Bools:
+    def are_outliers(self, limits: Floats, row_limit: float, trusted: Bools | None = None) -> Bools:
         """Tell, as a cell array, which cells are beyond the limits or in a row that is.
 
         In a `trusted` column it is not enough to be far out: the row must say otherwise.
@@ -99,7 +100,7 @@ class Surprise(NamedTuple):
             shares = np.where(cells.by_column(trusted), self.foretold, 1)
             sizes = sizes * np.sqrt(shares.clip(min=_LEAST_FORETOLD))
         beyond = sizes > limits[(cells.values > 0).astype(np.intp), cells.columns]
-        return beyond | self.wrong_throughout(row_limit)
+        return beyond | self.in_outlying_row(row_limit)
 
 
 def are_at_odds(cells: SparseBlock, errors: Floats, model: FactorModel) -> Bools:
@@ -119,44 +120,26 @@ def _row_quantiles(cells: SparseBlock, values: Floats, level: Floats | float) ->
     return np.where(counts > 0, np.append(sizes[order], 0)[places], 0.0)
 
 
-class Suspects(NamedTuple):
-    """Cells that contradict their row, in the order of the rows. Each field is (cells,)."""
-
-    rows: Ints
-    columns: Ints
-    found: Floats
-    expected: Floats
-    distances: Floats
-    """From the column's median, in its robust spread on the screen's scale, with a sign."""
-
-    @classmethod
-    def none(cls) -> "Suspects":
-        """Return an empty list."""
-        return cls(*np.empty((2, 0), np.intp), *np.empty((3, 0)))
-
-    def take(self, chosen: Bools) -> "Suspects":
-        """Return some of them."""
-        return Suspects(*(field[chosen] for field in self))  # type: ignore[arg-type]
-
-
 @dataclass(frozen=True, eq=False)
-class Detector:
+class Detector(Part):
     """It takes a table's categories from the `Coding` that its methods are given."""
 
-    scales: Transforms
+    transforms: Transforms
     units: Units
     factors: Annotated[FactorModel, "apart"]
     """Its weights are exact, and its noise includes their uncertainty."""
-    limits: Annotated[Floats, "sides screened"]
-    """For errors downwards and upwards; infinite where a column is not judged."""
+    limits: Annotated[Floats, "sides checked"]
+    """For errors downwards and upwards; infinite where a column is not checked."""
     row_limit: float
     states: Annotated[Floats, "columns sides ends"]
     """Ranges of `Suspects.distances`, below and above, that are data; NaN for none."""
     trusted: Annotated[Bools, "columns"]
     """The columns in which the fit had no reason to expect errors."""
     active: Annotated[Bools, "columns"]
-    """Those whose wrong cells are set aside, if any are. The others' are only named."""
+    """Those whose outliers are set aside, if any are. The others' are only named."""
     relations: Annotated[Relations | None, "apart"] = None
+    is_on: bool = False
+    """Whether any cell is set aside. If not, it only serves `diagnose`."""
 
     @property
     def is_consistent(self) -> bool:
@@ -166,59 +149,65 @@ class Detector:
     @classmethod
     def of(
         cls,
-        scales: Transforms,
+        transforms: Transforms,
         units: Units,
         factors: FactorModel,
         limits: Floats,
         row_limit: float,
     ) -> Self:
         """Return one that treats all columns alike."""
-        none = np.zeros(scales.side.size, bool)
+        none = np.zeros(transforms.side.size, bool)
         states = np.full((none.size, 2, 2), np.nan)
-        return cls(scales, units, factors, limits, row_limit, states, none, ~none)
+        return cls(transforms, units, factors, limits, row_limit, states, none, ~none)
 
     @classmethod
-    def of_model(cls, coding: Coding, units: Units, factors: FactorModel) -> Self:
-        """Stand in for a screen that was not learned."""
-        sources = coding.sources[units.modelled]
-        judged = (coding.are_measured & ~coding.support.has_levels)[sources]
-        limits = np.tile(np.where(judged, _USUAL_LIMIT, np.inf), (2, 1))
+    def of_model(cls, whole: LowRankModel) -> Self:
+        """Stand in for a detector that was not learned."""
+        coding, factors = whole.coding, whole.factors
+        checked = (coding.are_measured & ~coding.support.has_levels)[whole.sources]
+        limits = np.tile(np.where(checked, _USUAL_LIMIT, np.inf), (2, 1))
         model = with_exact_weights(factors, LEAST_NOISE**2 * factors.marginal_variance)
-        return cls.of(coding.scales, units, model, limits, _USUAL_LIMIT)
+        return replace(cls.of(coding.scales, whole.units, model, limits, _USUAL_LIMIT), is_on=True)
 
-    def judged(self, coding: Coding) -> Bools:
-        """Tell which of the table's columns can have a wrong cell."""
+    def checked(self, coding: Coding) -> Bools:
+        """Tell which of the table's columns can have an outlier."""
         sources = coding.sources[self.units.modelled]
         return np.isin(coding.columns, sources[np.isfinite(self.limits[0])])
 
     def suspects(self, block: Block, coding: Coding) -> Suspects:
         """Return those of a block, with their places in it for rows."""
-        judged, units = np.isfinite(self.limits[0]), self.units
-        if not (judged.any() and block.n_rows):
+        checked, units = np.isfinite(self.limits[0]), self.units
+        if not (checked.any() and block.n_rows):
             return Suspects.none()
-        working = screened_columns(block, replace(coding, scales=self.scales), units)
+        working = detector_columns(block, replace(coding, scales=self.transforms), units)
         posterior = ScorePosterior(working, self.factors)
         errors, variances = posterior.leave_one_out()
-        is_far = (errors**2 > LEAST_LIMIT**2 * variances) & working.by_column(judged)
+        is_far = (errors**2 > LEAST_LIMIT**2 * variances) & working.by_column(checked)
         if not (rows := np.flatnonzero(working.row_sums(is_far * working.mask))).size:
             return Suspects.none()
-        surprise, kept = Surprise.of(posterior, rows, judged), np.flatnonzero(units.modelled)
-        wrong = surprise.wrong(self.limits, self.row_limit)
-        j = kept[surprise.cells.columns[wrong]]
-        rows, columns = surprise.cells.by_row(rows)[wrong], coding.sources[j]
-        found = block.values[block.marked(rows, columns)]
-        expected = surprise.expected[wrong] * units.scale[j] + units.shift[j]
+        surprise, kept = Surprise.of(posterior, rows, checked), np.flatnonzero(units.modelled)
+        outlying = surprise.are_outliers(self.limits, self.row_limit)
+        j = kept[surprise.cells.columns[outlying]]
+        rows, columns = surprise.cells.by_row(rows)[outlying], coding.sources[j]
+        observed = block.values[block.marked(rows, columns)]
+        expected = surprise.expected[outlying] * units.scale[j] + units.shift[j]
         suspects = Suspects(
-            rows, columns, found, self.scales.back(expected, columns), surprise.values[wrong]
+            rows,
+            columns,
+            observed,
+            self.transforms.back(expected, columns),
+            surprise.values[outlying],
         )
-        stays = surprise.wrong(self.limits, self.row_limit, self.trusted[coding.sources[kept]])
-        stays = stays[wrong]
+        stays = surprise.are_outliers(
+            self.limits, self.row_limit, self.trusted[coding.sources[kept]]
+        )
+        stays = stays[outlying]
         if self.relations is not None:
-            is_possible = found >= coding.support.low[columns]
+            is_possible = observed >= coding.support.low[columns]
             stays &= ~self.relations.clear(
                 block, rows, columns, self.trusted[columns] & is_possible
             )
-        stays[~stays] = look_like_codes(found[~stays])
+        stays[~stays] = look_like_codes(observed[~stays])
         return suspects.take(stays)
 
     def are_states(self, suspects: Suspects) -> Bools:
@@ -226,32 +215,34 @@ class Detector:
         sizes = np.abs(suspects.distances)
         low, high = self.states[suspects.columns, (suspects.distances > 0).astype(np.intp)].T
         inside = (low <= sizes) & (sizes <= high)
-        # The screen's model knows nothing of such a row, so there only far values are wrong.
-        found: Bools = inside | (
-            np.isin(suspects.rows, suspects.rows[inside]) & (sizes < LEAST_LIMIT)
-        )
-        return found
+        # The detector's model knows nothing of such a row, so there only far values are outliers.
+        is_near = np.isin(suspects.rows, suspects.rows[inside]) & (sizes < LEAST_LIMIT)
+        return np.asarray(inside | is_near)
 
-    def wrong_cells(self, block: Block, coding: Coding) -> tuple[Ints, Ints]:
-        """Return the places in a block, and the columns, of its wrong cells."""
+    def outliers(self, block: Block, coding: Coding) -> tuple[Ints, Ints]:
+        """Return the places in a block, and the columns, of its outliers."""
         suspects = self.suspects(block, coding)
         return suspects.take(~self.are_states(suspects))[:2]
 
     def set_aside(self, block: Block, coding: Coding) -> tuple[Ints, Ints]:
         """Return those that are in the `active` columns."""
+        if not self.is_on:
+            return block.rows[:0], block.rows[:0]
         if block.outliers is not None:
             return Cells(*block.outliers).among(block)
-        places, columns = self.wrong_cells(block, coding)
+        places, columns = self.outliers(block, coding)
         return places[self.active[columns]], columns[self.active[columns]]
 
+    def cleaned(self, block: Block, model: LowRankModel) -> Block:
+        return block.without(*self.set_aside(block, model.coding))
 
-def screened_columns(block: Block, coding: Coding, units: Units) -> Block:
-    """Return the exact cells of a table's block in a screen's working units."""
+
+def detector_columns(block: Block, coding: Coding, units: Units) -> Block:
+    """Return the exact cells of a table's block in a detector's working units."""
     with np.errstate(over="ignore"):
-        working = units.standardize(coding.encode(block.exact()))
-    return working.with_values(np.clip(working.values, -FURTHEST, FURTHEST))
+        return within_reach(units.standardize(coding.encode(block.exact())))
 
 
 def with_exact_weights(model: FactorModel, least_noise: Floats | float) -> FactorModel:
-    """Return the model as a screen needs it."""
+    """Return the model as a detector needs it."""
     return FactorModel.standard(model.weights, np.maximum(model.unique_variance, least_noise))

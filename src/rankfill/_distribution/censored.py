@@ -1,4 +1,4 @@
-"""The law of each bounded cell's value: what the rest of its row says, cut off at its limit."""
+"""The distribution of a censored cell: what the rest of its row says, truncated at its limit."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,17 +7,18 @@ import numpy as np
 from scipy import special
 
 from rankfill._base.types import Floats, Ints
+from rankfill._distribution.model import LowRankModel
 from rankfill._factor.bounded import BoundedPosterior
 from rankfill._table import Block
-from rankfill._table.kinds import Coding
-from rankfill._table.units import Units
+from rankfill._table.kinds import Coding, Support
 
+# Gauss–Legendre quadrature over the quantiles gives the mean on any working scale.
 _NODES, _WEIGHTS = special.roots_sh_legendre(16)
 
 
 @dataclass(frozen=True, eq=False)
-class TruncatedCells:
-    """The arrays are (cells,). The laws are normal between two ends, in unstandardised units."""
+class CensoredCells:
+    """The arrays are (cells,). Each is normal between two ends, on its working scale."""
 
     rows: Ints
     columns: Ints
@@ -29,14 +30,14 @@ class TruncatedCells:
     coding: Coding
 
     @classmethod
-    def of(cls, posterior: BoundedPosterior, coding: Coding, units: Units, stretch: float) -> Self:
-        """`stretch` is what held-out cells show the model's standard deviations to lack."""
-        cells = posterior.bounded
+    def of(cls, posterior: BoundedPosterior, model: LowRankModel) -> Self:
+        """List those of some rows. They get what held-out cells show the variances to lack."""
+        cells, coding, units = posterior.bounded, model.coding, model.units
         assert cells.bounds is not None
         (sides, softness), mean = cells.bounds, posterior.prior_mean
         variance = posterior.variances(cells) - posterior.fit_variance + posterior.prior_variance
-        variance *= stretch**2
-        # Under a soft bound, the law is the normal one with the same two moments.
+        variance *= max(model.calibration.cells.rms, 1.0) ** 2
+        # Under a soft bound, the distribution is the normal one with the same two moments.
         width = np.sqrt(variance + softness**2)
         distance = np.sign(sides) * (mean - cells.values) / width
         slope = (softness > 0) * _probit_slope(distance, np.abs(sides))
@@ -52,7 +53,7 @@ class TruncatedCells:
         return cls(rows, columns, mean * scale + shift, np.sqrt(variance) * scale, ends, coding)
 
     def working_quantiles(self, levels: Floats | float) -> Floats:
-        """Return the working values below which these shares of the laws lie."""
+        """Return the working values below which these shares of the distributions lie."""
         low, high = (self.ends - self.mean) / self.spread
         # Far out, only the lower tail's chances keep their digits.
         sign = np.where(low > -high, -1.0, 1.0)
@@ -98,6 +99,20 @@ def _possible(coding: Coding) -> Floats:
     ranges = np.array([coding.support.low, coding.support.high])
     with np.errstate(over="ignore", invalid="ignore"):
         return np.sort(coding.scales.forward(ranges, coding.columns), axis=0)
+
+
+def beyond_limits(block: Block, support: Support, share: float) -> Block:
+    """Return the censored cells, moved this share of the way to the end of their column's range.
+
+    That is all that can be said in a column without a model, such as one of limits alone.
+    """
+    cells = block.keep(block.are_bounded).to_sparse()
+    assert cells.bounds is not None
+    ends = np.where(cells.bounds[0] < 0, *map(cells.by_column, (support.low, support.high)))
+    if share == 1:
+        return cells.with_values(ends)
+    values = cells.values + share * np.where(np.isfinite(ends), ends - cells.values, 0)
+    return cells.with_values(support.fills(values, cells.columns.astype(np.intp)))
 
 
 def within_limits(table: Floats, block: Block) -> Floats:

@@ -8,14 +8,11 @@ import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._table import Block
-from rankfill._table.kinds import Support
 
 # As a share of the size of a relation's terms. Single precision is exact to this.
 _TOLERANCE = 1e-5
 # In standard deviations: no sum of a few rounding errors is larger.
 _ROUNDING = 5.0
-# Enough for several cells to reach their bounds. A row whose observed cells disagree takes all.
-_MOST_ROUNDS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,34 +58,10 @@ class Relations:
         """
         related = np.isin(columns, self.columns)
         complete, broken = self.checks(block.take_rows(places[related]))
-        own = self.terms.T[np.searchsorted(self.columns, columns[related])] > 0
-        is_shown = (complete & ~broken & own).any(axis=1)
-        related[related] = is_shown | (trusted[related] & ~(broken & own).any(axis=1))
+        involved = self.terms.T[np.searchsorted(self.columns, columns[related])] > 0
+        is_shown = (complete & ~broken & involved).any(axis=1)
+        related[related] = is_shown | (trusted[related] & ~(broken & involved).any(axis=1))
         return related
-
-    def reconciled(self, table: Floats, free: Bools, support: Support) -> Floats:
-        """Move the `free` cells of (n, d) rows as little as makes them obey: deductive imputation.
-
-        A cell that would leave its column's range rests at its end while the others move on.
-        """
-        j, table = self.columns, table.copy()
-        values, free = table[:, j], free[:, j]
-        rows, movable = np.flatnonzero(free.any(axis=1)), free.copy()
-        for _ in range(_MOST_ROUNDS):
-            if not rows.size:
-                break
-            gaps = self.constants - (values[rows] - self.shift) / self.scale @ self.coefficients.T
-            steps = np.einsum("ijr,ir->ij", self._gains(movable[rows]), gaps) * self.scale
-            moved = values[rows] + steps * movable[rows]
-            values[rows] = np.where(free[rows], support.held(moved, j), moved)
-            stopped, all_moved = values[rows] != moved, (movable[rows] == free[rows]).all(axis=1)
-            movable[rows] &= ~stopped
-            # Those that are left may be unable to close the gap, so a last round frees all again.
-            is_through = ~stopped.any(axis=1)
-            movable[rows[is_through]] = free[rows[is_through]]
-            rows = rows[~(is_through & all_moved)]
-        table[:, j] = values
-        return table
 
     def take(self, chosen: Bools) -> "Relations":
         """Return some of the relations, with only the columns that those have."""
@@ -102,22 +75,3 @@ class Relations:
             self.noise[chosen],
             self.broken_shares[chosen],
         )
-
-    def exact(self) -> "Relations | None":
-        """Return those without noise. The factor model knows best what to make of the others."""
-        return None if self.noise.all() else self.take(self.noise == 0)
-
-    def determined(self, free: Bools) -> Bools:
-        """Tell which of the (n, d) `free` cells follow from the others."""
-        own, found = free[:, self.columns], np.zeros_like(free)
-        if not own.size:
-            return found
-        shares = np.einsum("ijr,rj->ij", self._gains(own), self.coefficients)
-        found[:, self.columns] = own & (shares > 1 - 1e-12)
-        return found
-
-    def _gains(self, free: Bools) -> Floats:
-        """Return (n, columns, relations) the pseudo-inverse of the free cells' coefficients."""
-        patterns, places = np.unique(free, axis=0, return_inverse=True)
-        gains = np.linalg.pinv(self.coefficients * patterns[:, None], rcond=1e-9)
-        return np.asarray(gains[places], np.float64)

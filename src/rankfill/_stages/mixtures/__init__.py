@@ -1,1 +1,0 @@
-"""Gaussian mixtures, for tables with clusters and curves."""

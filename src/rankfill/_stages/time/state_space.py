@@ -1,0 +1,202 @@
+"""A state-space model of each column, and its regression on others, by maximum likelihood.
+
+A series is a damped trend, plus an AR(1) term, plus white noise.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Annotated
+
+import numpy as np
+
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._kernels import run_in_order
+from rankfill._kernels.series import borrowed, follow, likeliest, whitened
+
+# The three estimates share much of their error, so the best deserves more than its precision.
+SHARPNESS = 2
+# The least and greatest logarithms of the parameters, and a weak normal prior for them.
+_PRIOR = np.array(
+    [[-30, -2, -22, -1, -20], [2, 8, 2, 8, 2], [-9, 2, -6, 2, -6], [6, 2, 5, 2, 5]], np.float64
+)
+# The starts: the shares of the three terms in a step's variance, and the log time constants.
+_SHARES = np.log(
+    [[1, 1e-2, 1e-3], [1e-2, 1e-2, 1e-2], [1e-3, 1, 0.05], [1e-5, 0.03, 0.5], [0.1, 0.3, 0.1]]
+)
+_TIME_CONSTANTS = (1.0, 3.5)
+# The columns that one is regressed on, and how often its slopes and its series are fitted in turn.
+_MOST_PARTNERS, _ROUNDS = 64, 2
+# The degrees of freedom of a regression, as a share of its rows.
+_MOST_USED = 0.25
+# For columns of unit length: from next to no shrinkage to all.
+_RIDGES = np.geomspace(1e-4, 1e5, 37)
+
+
+@dataclass(frozen=True, eq=False)
+class StateSpace:
+    """The series of the columns, and those of their residuals."""
+
+    univariate: Annotated[Floats, "modelled terms"]
+    residual: Annotated[Floats, "modelled terms"]
+    """As the kernels take them."""
+    partners: Annotated[Ints, "modelled partners"]
+    slopes: Annotated[Floats, "modelled partners"]
+    """Each column's regression on others."""
+    slope_variances: Annotated[Floats, "modelled"]
+    """What the uncertain slopes add to an error, over the own series' variance."""
+    correlation: Annotated[Floats, "modelled modelled"]
+    """Of the errors of the own series."""
+
+    def alone(self, values: Floats, steps: Floats, causal: bool) -> Floats:
+        """Return (3, n, modelled) what `follow` finds in each column by itself."""
+        return alone(values, steps, self.univariate, causal)
+
+    def together(
+        self, values: Floats, steps: Floats, univariate: Floats, causal: bool, sweeps: int
+    ) -> Floats:
+        """Return the same from the regressions, which start from the `univariate` fills."""
+        holes, smoothed = np.isnan(values), np.empty(univariate.shape)
+        filled, spreads = np.where(holes, univariate[0], values), np.sqrt(univariate[1]) * holes
+        for sweep in range(sweeps):
+            # Only fills are passed on, so a column without holes waits for the last sweep.
+            for j in np.flatnonzero(holes.any(axis=0) | (sweep == sweeps - 1)):
+                partners = self.partners[j].astype(np.int32)
+                args = (
+                    partners,
+                    self.slopes[j].copy(),
+                    np.require(self.correlation, requirements=("C", "W")),
+                )
+                offset, extra = borrowed(filled, spreads, *args)
+                mean, variance, link = follow(
+                    values[:, j] - offset, extra, steps, self.residual[j].copy(), causal
+                )
+                extra += self.slope_variances[j] * univariate[1, :, j]
+                mean, variance, rows = mean + offset, variance + extra, holes[:, j]
+                # The partners' errors run on as the column's own would.
+                smoothed[:, :, j] = (
+                    mean,
+                    variance,
+                    link + extra / variance * (univariate[2, :, j] - link),
+                )
+                share = 1 / (1 + (variance[rows] / univariate[1, rows, j]) ** SHARPNESS)
+                filled[rows, j] = univariate[0, rows, j] + share * (
+                    mean[rows] - univariate[0, rows, j]
+                )
+                spreads[rows, j] = np.sqrt(np.minimum(variance[rows], univariate[1, rows, j]))
+        return smoothed
+
+
+def alone(values: Floats, steps: Floats, state_space: Floats, causal: bool) -> Floats:
+    """Follow each column of (n, d) values with its row of `state_space`."""
+    smoothed, none = np.empty((3, *values.shape)), np.zeros(len(values))
+    for j, parameters in enumerate(state_space):
+        smoothed[:, :, j] = follow(values[:, j].copy(), none, steps, parameters.copy(), causal)
+    return smoothed
+
+
+def surprises(state_space: StateSpace, values: Floats, steps: Floats) -> tuple[Floats, Bools]:
+    """Return each cell's lesser error in standard deviations, and whether it is a lone peak."""
+    univariate = state_space.alone(values, steps, False)
+    both = state_space.together(values, steps, univariate, False, 1)
+    errors = values - univariate[0]
+    first, second = errors / np.sqrt(univariate[1]), (values - both[0]) / np.sqrt(both[1])
+    is_peak, series = np.zeros(values.shape, bool), np.cumsum(np.isinf(steps))
+    for j in range(values.shape[1]):
+        seen = np.flatnonzero(~np.isnan(values[:, j]))
+        cells, size, middle = values[seen, j], np.abs(first[seen, j]), seen[1:-1]
+        # Either side of a step is a surprise too, and so are a spike's own neighbours.
+        rises = (cells[1:-1] - np.array([cells[:-2], cells[2:]])) * np.sign(errors[middle, j])
+        stands_out = (rises > np.abs(errors[middle, j]) / 2).all(axis=0)
+        is_largest = size[1:-1] >= np.maximum(size[:-2], size[2:])
+        is_peak[middle, j] = stands_out & is_largest & (series[seen[:-2]] == series[seen[2:]])
+    return np.where(np.abs(first) < np.abs(second), first, second), is_peak
+
+
+def learn_state_space(values: Floats, steps: Floats, start: StateSpace | None = None) -> StateSpace:
+    """Learn from (n, d) consecutive rows, in which NaN is a hole."""
+    n, d = values.shape
+    columns, none, holes = np.ascontiguousarray(values.T), np.zeros(n), np.isnan(values)
+
+    def of_column(j: int) -> Floats:
+        return _parameters(columns[j], none, steps, None if start is None else start.univariate[j])
+
+    univariate = np.array(list(run_in_order(of_column, range(d))))
+    means, variances, _ = alone(values, steps, univariate, False)
+    correlation = _correlation(np.nan_to_num((values - means) / np.sqrt(variances)), ~holes)
+    filled, spreads = np.where(holes, means, values), np.sqrt(variances) * holes
+    partners = _partners(correlation, filled)
+
+    def regression(j: int) -> tuple[Floats, Floats, float]:
+        table = np.column_stack([filled[:, partners[j]], filled[:, j]])
+        parameters, extra = univariate[j], none
+        for _ in range(_ROUNDS):
+            slopes, slope_variance = _slopes(
+                whitened(np.ascontiguousarray(table), columns[j], extra, steps, parameters),
+                n - holes[:, j].sum(),
+            )
+            offset, extra = borrowed(
+                filled, spreads, partners[j].astype(np.int32), slopes, correlation
+            )
+            parameters = _parameters(columns[j] - offset, extra, steps, parameters)
+        return parameters, slopes, slope_variance
+
+    residual, slopes, slope_variances = map(
+        np.array, zip(*run_in_order(regression, range(d)), strict=True)
+    )
+    return StateSpace(univariate, residual, partners, slopes, slope_variances, correlation)
+
+
+def _parameters(values: Floats, extra: Floats, steps: Floats, start: Floats | None) -> Floats:
+    changes = np.diff(values[~np.isnan(values)])
+    size = np.log(np.mean(changes**2) + 1e-12) if changes.size else 0.0
+    starts = [
+        [a + size, tau, b + size, tau, c + size]
+        for (a, b, c), tau in product(_SHARES, _TIME_CONSTANTS)
+    ]
+    tried = np.clip(starts + ([] if start is None else [list(start)]), _PRIOR[0], _PRIOR[1])
+    smoothed: Floats = likeliest(values, extra, steps, tried, _PRIOR)
+    return smoothed
+
+
+def _correlation(errors: Floats, seen: Floats) -> Floats:
+    """From the rows that each pair shares, made a proper correlation matrix."""
+    errors, seen = errors.clip(-4, 4), seen.astype(np.float64)
+    squares = (errors**2).T @ seen + 1
+    pairs = errors.T @ errors / np.sqrt(squares * squares.T)
+    np.fill_diagonal(pairs, 1)
+    sizes, axes = np.linalg.eigh(pairs)
+    root = axes * np.sqrt(sizes.clip(min=1e-6))
+    root /= np.linalg.norm(root, axis=1, keepdims=True)
+    return np.ascontiguousarray(root @ root.T)
+
+
+def _partners(correlation: Floats, filled: Floats) -> Ints:
+    """The columns that are most alike, in their quick moves and in their slow ones."""
+    centred = filled - filled.mean(axis=0)
+    centred /= np.linalg.norm(centred, axis=0) + 1e-300
+    likeness = correlation**2 + (centred.T @ centred) ** 2 / 4
+    np.fill_diagonal(likeness, -1)
+    return np.argsort(-likeness, axis=1, kind="stable")[:, : min(len(likeness) - 1, _MOST_PARTNERS)]
+
+
+def _slopes(errors: Floats, count: int) -> tuple[Floats, float]:
+    """Regress the last column on the others, with the ridge that has the most evidence.
+
+    Also return how much more of its variance new rows would leave, by generalised cross-validation.
+    """
+    # A row with a jump would decide the slopes alone.
+    target = errors[:, -1]
+    errors = (
+        errors / np.sqrt(1 + target**2 / (16 * target @ target / max(count, 1) + 1e-300))[:, None]
+    )
+    sums = errors.T @ errors
+    lengths = np.sqrt(sums.diagonal()) + 1e-150
+    sums /= np.outer(lengths, lengths)
+    sizes, axes = np.linalg.eigh(sums[:-1, :-1])
+    along, shrunk = axes.T @ sums[:-1, -1], sizes.clip(min=0) + _RIDGES[:, None]
+    left = np.maximum(1 - (along**2 / shrunk).sum(axis=1), 1e-14)
+    used = (1 - _RIDGES[:, None] / shrunk).sum(axis=1) / max(count, 1)
+    costs = count * np.log(left) + np.log(shrunk / _RIDGES[:, None]).sum(axis=1)
+    best = np.argmin(np.where(used <= _MOST_USED, costs, np.inf))
+    slopes = axes @ (along / shrunk[best]) * lengths[-1] / lengths[:-1]
+    return slopes, float(left[best] * (1 / (1 - used[best]) ** 2 - 1))

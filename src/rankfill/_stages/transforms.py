@@ -1,0 +1,242 @@
+"""Working scales for skewed columns: shifted logarithms, as in Box and Cox's two-parameter family.
+
+Each column's likelihood proposes one. Quick fits to a sample then show whether held-out cells are
+filled better with them, in the table's own units.
+"""
+
+from dataclasses import dataclass, field, replace
+from operator import methodcaller
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from rankfill._base.progress import report
+from rankfill._base.types import Bools, Floats
+from rankfill._factor.fit.refit import rough_model
+from rankfill._factor.fit.score import left_out_errors
+from rankfill._factor.fit.settings import Settings
+from rankfill._factor.model import FactorModel
+from rankfill._kernels import run_in_order
+from rankfill._table import Block, SparseBlock, uniform_hash
+from rankfill._table.columns import summarize_block
+from rankfill._table.inputs import reblocked
+from rankfill._table.kinds import Transforms
+from rankfill._table.sampling import QUICK, are_sampled, row_budget, row_sample
+from rankfill._validation.columns import Standardized
+from rankfill._validation.comparison import LEAST_GAIN, Step
+from rankfill._validation.fit import Fit
+
+STEP = "transforms of skewed columns"
+# From a column's short end to the logarithm's origin, in s.d. The last changes nothing.
+_OFFSETS = np.append(2.0 ** np.arange(-16, 4), 1e4)
+# A column's shape is measured on up to so many cells, and not on fewer than so many.
+_CELLS_PER_COLUMN, _FEWEST_CELLS = 2000, 20
+# In standard errors of a normal column's skewness.
+_WORTH_A_LOOK = 2.0
+# The share of normal tables that get any proposal.
+_FALSE_DISCOVERIES = 0.003
+# In log likelihood: for a column, and for each of its cells.
+_LEAST_GAIN, _LEAST_GAIN_PER_CELL = 2.0, 0.02
+# The logarithm holds up to this multiple of the furthest value seen.
+_REACH = 2.0
+# The least offset of a mild transform, in standard deviations.
+_MILD = 0.5
+# Of a wide table, the trials take as many columns as give a row so many cells.
+_CELLS_PER_ROW = 128
+# Beyond this, a column is too far from lognormal for its means to be turned back.
+_MOST_SMEARING = 4 / 3
+# Sarle's coefficient is 1/3 for a normal distribution, 5/9 for a uniform one, and 1 for two points.
+_MOST_BIMODALITY = 3 / 4
+
+
+def choose_transforms(fit: Fit) -> Fit:
+    """Columns in an exact linear relation stay as they are, since a transform would bend it."""
+    coding, units, allowed = fit.model.coding, fit.model.units, fit.cleaned_described.may_rescale
+    if fit.relations is not None:
+        allowed = allowed & ~fit.relations.related(allowed.size)
+    if not (fit.settings.rescale and (allowed := allowed[fit.model.sources]).any()):
+        return fit
+    none = Transforms.logarithms(np.zeros(allowed.size, bool))
+    proposals = Proposals.of(fit.columns, allowed, fit.folds.seed)
+    full, mild = proposals.transforms(), proposals.transforms(_MILD)
+    if not full.used.any():
+        return fit
+    trials = _Trials.of(fit, full.used)
+    suits = trials.suited(full)
+    full, mild = full.where(suits, none), mild.where(suits, none)
+    if not (trials.are_possible and full.used.any()):
+        return fit
+    report("Trying working scales for %d skewed columns", np.count_nonzero(full.used))
+    plain = trials.errors(none)
+    tried = [(transforms, trials.errors(transforms)) for transforms in (mild, full)]
+    # Such as a total and its parts, which are linear only as they are. In one skewed column, the
+    # squares of a few errors would decide.
+    harmed = full.used & (np.minimum(*(errors[1] for _, errors in tried)) > plain[1])
+    if harmed.any() and (full.used & ~harmed).any():
+        best = min(tried, key=lambda trial: trial[1][0, ~harmed].sum())[0]
+        tried.append((fewer := none.where(harmed, best), trials.errors(fewer)))
+    best, errors = min(tried, key=lambda trial: trial[1][0].sum())
+    gain = float(1 - errors[0].sum() / plain[0].sum())
+    fit = fit.tried(Step(STEP, gain, gain > -LEAST_GAIN))
+    if not gain > -LEAST_GAIN:
+        return fit
+    shift, size = units.shift[units.modelled], units.scale[units.modelled]
+    knots = {name: getattr(best, name) + np.log(size) for name in ("first_knot", "last_knot")}
+    fields = vars(replace(best, origin=best.origin * size + shift, **knots)).values()
+    wide = Transforms(*(coding.numbers(units.widen(each)) for each in fields))
+    return fit.with_transforms(wide.where(wide.used, coding.scales))
+
+
+@dataclass(frozen=True, eq=False)
+class _Trials:
+    """Each half of the sample's rows is filled by a model of the other half."""
+
+    kept: Bools
+    """(d,) the columns in the sample."""
+    cells: SparseBlock
+    in_first: Bools
+    settings: Settings
+    _starts: dict[bool, FactorModel] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, fit: Fit, skewed: Bools) -> Self:
+        """Of a wide table, take some columns. The skewed ones get at least half of the room."""
+        table, counts, seed = fit.table, fit.counts, fit.folds.seed
+        room = _CELLS_PER_ROW * table.n_rows
+        shares = np.maximum(room / counts.sum(), skewed * room / 2 / counts[skewed].sum())
+        kept = uniform_hash(seed, "trial columns", np.arange(counts.size)) < shares
+        n_cells = row_budget(kept.sum(), QUICK) * kept.sum()
+        cells = row_sample(
+            table.apply(methodcaller("take_columns", kept)), counts[kept], n_cells, seed
+        )
+        return cls(kept, cells, fit.folds.assign(cells.rows) % 2 == 0, fit.settings)
+
+    @property
+    def are_possible(self) -> bool:
+        """Whether both halves have cells."""
+        return all(self.cells.row_counts[self.in_first == first].any() for first in (True, False))
+
+    def _applied(self, transforms: Transforms) -> tuple[Transforms, SparseBlock, Floats, Floats]:
+        """Return them smeared, and the standardised cells on them with their shift and size."""
+        transforms = transforms.take(self.kept)
+        summary = summarize_block(working := transforms.applied(self.cells))
+        smeared = transforms.smeared(summarize_block(self.cells).mean, summary.mean, summary.spread)
+        size = summary.size(True)
+        return smeared, working.standardized(summary.mean, size), summary.mean, size
+
+    def suited(self, transforms: Transforms) -> Bools:
+        """Tell which columns are so nearly normal on these scales that means can be turned back.
+
+        One with two states is not. Those that are not in the sample pass.
+        """
+        smeared, working, _, _ = self._applied(transforms)
+        z, suited = working.exact(), np.ones(self.kept.size, bool)
+        skewness, kurtosis = (
+            z.column_sums(z.values**k) / z.column_counts.clip(min=1) for k in (3, 4)
+        )
+        is_bimodal = skewness**2 + 1 > _MOST_BIMODALITY * kurtosis
+        suited[self.kept] = (smeared.smearing < _MOST_SMEARING) & ~is_bimodal
+        return suited
+
+    def errors(self, transforms: Transforms) -> Floats:
+        """Return (2, d) the squared and the absolute errors of cells, given the rest of the row."""
+        smeared, working, shift, size = self._applied(transforms)
+        (errors, variances), cells = self._left_out(working), self.cells.exact()
+        j = cells.columns.astype(np.intp)
+        middles = (working.exact().values - errors) * size[j] + shift[j]
+        misses = np.abs(cells.values - smeared.means(middles, j, np.sqrt(variances) * size[j]))
+        sums = np.zeros((2, self.kept.size))
+        sums[:, self.kept] = cells.column_squares(misses), cells.column_sums(misses)
+        return sums
+
+    def _left_out(self, cells: SparseBlock) -> Floats:
+        def of_half(first: bool) -> Floats:
+            training, held = (cells.take_rows(self.in_first == side) for side in (not first, first))
+            model = rough_model(reblocked(training), self.settings, self._starts.get(first))
+            self._starts.setdefault(first, model)
+            return left_out_errors(held, model)
+
+        figures, halves = np.empty((2, (exact := cells.exact()).values.size)), (True, False)
+        for first, errors in zip(halves, run_in_order(of_half, halves), strict=True):
+            figures[:, exact.by_row(self.in_first == first)] = errors
+        return figures
+
+
+@dataclass(frozen=True, eq=False)
+class Proposals:
+    """For standardised columns. Each field is (d,)."""
+
+    side: Floats
+    """As in `Transforms`; 0 where nothing is proposed."""
+    end: Floats
+    """The column's value at the end of its short tail."""
+    length: Floats
+    offset: Floats
+
+    @classmethod
+    def of(cls, columns: Standardized, allowed: Bools, seed: int) -> Self:
+        """Propose transforms for those of the `allowed` columns that are clearly skewed."""
+        table, counts, (low, high) = columns.table, columns.counts, columns.ranges
+        skewness = table.sum(_cubes) / counts
+        looked = allowed & (counts >= _FEWEST_CELLS)
+        looked &= np.abs(skewness) > _WORTH_A_LOOK * np.sqrt(6 / counts.clip(max=_CELLS_PER_COLUMN))
+        side, offset = np.sign(skewness) * looked, np.ones(counts.size)
+        end = np.where(side > 0, low, high)
+        if looked.any():
+            share = _CELLS_PER_COLUMN / np.median(counts[looked])
+            sums = table.sum(_log_sums, looked, side[looked], end[looked], share, seed)
+            gains = _log_likelihoods(*sums)
+            gains -= gains[-1]
+            offset[looked] = _OFFSETS[gains.argmax(axis=0)]
+            side[looked] *= _are_clear(gains.max(axis=0), sums[0], int(allowed.sum()))
+        return cls(side, end, high - low, offset)
+
+    def transforms(self, least_offset: float = 0.0) -> Transforms:
+        """Return them. A larger offset makes them milder."""
+        offset = np.maximum(self.offset, least_offset)
+        knots = np.log(offset), np.log(_REACH * (offset + self.length))
+        return Transforms(self.side, self.end - self.side * offset, *knots, np.ones(offset.size))
+
+
+def _cubes(block: Block) -> Floats:
+    return block.column_sums(block.values * block.values * block.values)
+
+
+def _log_sums(
+    block: Block, chosen: Bools, side: Floats, end: Floats, share: float, seed: int
+) -> tuple[Floats, ...]:
+    """Count cells, and those at the end. For each offset, sum the logarithms and their squares."""
+    cells = block.take_columns(chosen).take_rows(are_sampled(block.rows, share, seed))
+    distances = np.maximum(cells.standardized(end, side).values, 0)
+    sums = []
+    for offset in _OFFSETS:
+        logs = np.log1p(distances / offset)
+        sums.append([cells.column_sums(logs), cells.column_squares(logs)])
+    at_end = cells.column_sums((distances < 1e-12) * cells.mask)
+    return cells.column_counts, at_end, *np.swapaxes(sums, 0, 1)
+
+
+def _log_likelihoods(counts: Floats, at_end: Floats, sums: Floats, squares: Floats) -> Floats:
+    """Return (offsets, columns), less a constant.
+
+    A cell at the end counts as "at most that". Its density would grow without bound as the offset
+    falls, above all where a column has many zeros.
+    """
+    n, inside = counts.clip(min=1), counts - at_end
+    mean = sums / n
+    variance = np.maximum(squares / n - mean**2, 1e-300)
+    of_inside = (counts - at_end * mean**2 / variance) / 2 + inside * np.log(variance) / 2
+    jacobian = sums + inside * np.log(_OFFSETS)[:, None]
+    likelihoods: Floats = (
+        at_end * special.log_ndtr(-mean / np.sqrt(variance)) - of_inside - jacobian
+    )
+    return likelihoods
+
+
+def _are_clear(gains: Floats, counts: Floats, n_columns: int) -> Bools:
+    """By Benjamini and Hochberg's rule, the table must have a skewed column. Then less will do."""
+    needed = -np.log(_FALSE_DISCOVERIES * np.arange(1, gains.size + 1) / n_columns)
+    matters = gains > np.maximum(_LEAST_GAIN, _LEAST_GAIN_PER_CELL * counts)
+    clear: Bools = matters & (np.sort(gains * matters)[::-1] > needed).any()
+    return clear
