@@ -149,7 +149,10 @@ def test_released_files_give_the_answers_they_gave(path, tmp_path):
     X = pd.DataFrame(recorded.pop("X"), columns=model.feature_names_in_)
     for said in (answers(model, X), answers(load(tmp_path / "again"), X)):
         for name, expected in recorded.items():
-            assert_allclose(said[name], expected, rtol=1e-7, atol=1e-9)
+            # A saturated normal model has a noise of 1e-10, and its draws lose as many digits.
+            # The release that wrote a file differs from itself by 2e-6 on another processor.
+            atol = 1e-5 if name == "sample" and not path.stem.endswith("-1") else 1e-9
+            assert_allclose(said[name], expected, rtol=1e-7, atol=atol)
     state = json.loads(np.load(path)["header"].tobytes())["state"]
     assert all(hasattr(model, name) for name in state if name.endswith("_"))
 

@@ -3,6 +3,7 @@
 The factor model's is at the bottom. A part wraps it, and overrides what it knows better.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -158,7 +159,8 @@ class FactorDistribution(Distribution):
             )
         model = replace(draw.factors, noise=draw.factors.noise + self.added_noise)
         scores, noise = np.hsplit(special.ndtri(draw.uniform("draw", block, 2 * model.rank)), 2)
-        return conditional_draw(block, model, scores @ model.loadings.T + noise * model.noise**0.5)
+        deviations = scores @ model.loadings.T + noise * model.noise**0.5
+        return conditional_draw(block, deviations, lambda rows: HolePosterior(rows, model).fitted())
 
     def _from_scores(self, draw: Draw, noise: Floats, stretch: Floats) -> Floats:
         """Draw each row's scores, and then its cells."""
@@ -189,10 +191,11 @@ class FactorDistribution(Distribution):
         return values
 
 
-def conditional_draw(block: Block, model: FactorModel, deviations: Floats) -> Floats:
-    """Turn (n, d) draws of whole centred rows into draws given a block's cells.
+def conditional_draw(block: Block, draws: Floats, means: Callable[[Block], Floats]) -> Floats:
+    """Turn (n, d) draws of whole rows into draws given a block's cells.
 
-    This is Matheron's rule: add the conditional mean of the cells' differences from the draws.
+    This is Matheron's rule: add the conditional `means` of the cells' differences from the draws.
+    The columns' means are in either of the two, and not in both.
     """
-    differences = block.with_values(block.values - block.cells_of(deviations))
-    return block.overlay(deviations + HolePosterior(differences, model).fitted())
+    differences = block.with_values(block.values - block.cells_of(draws))
+    return block.overlay(draws + means(differences))

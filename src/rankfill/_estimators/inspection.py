@@ -19,11 +19,6 @@ from rankfill._table.kinds import Coding
 from rankfill._validation.columns import groups_of
 
 
-def has_detector(estimator: Any) -> bool:
-    """Tell whether the fit has looked for cellwise outliers."""
-    return estimator._model.part(Detector) is not None
-
-
 def outlying_cells(estimator: Any, X: Any) -> tuple[OutlyingCells, int]:
     """List the cellwise outliers of a table, and count its rows."""
     with estimator._reading(X, numbered=True, judging=True) as observed:
@@ -32,7 +27,7 @@ def outlying_cells(estimator: Any, X: Any) -> tuple[OutlyingCells, int]:
 
 def outliers_of(estimator: Any, X: Any) -> OutlyingCells | None:
     """List them only if the fit has looked for cellwise outliers too."""
-    return None if estimator._model.screen is None else outlying_cells(estimator, X)[0]
+    return outlying_cells(estimator, X)[0] if estimator._model.part(Detector) else None
 
 
 def training_excess(estimator: Any, X: Any) -> Floats:

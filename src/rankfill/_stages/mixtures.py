@@ -20,7 +20,6 @@ from rankfill._distribution.blend import Expert
 from rankfill._distribution.standardized import conditional_draw
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
-from rankfill._factor.parameters import normal_model
 from rankfill._kernels import mixtures as loops
 from rankfill._kernels import run_in_order
 from rankfill._kernels.mixtures import LANES
@@ -158,12 +157,14 @@ class Mixtures(Expert):
         chances = self.conditioned(rows)[1]
         chosen, drawn = (chances.cumsum(axis=1)[:, :-1] < uniform[:, None]).sum(axis=1), 0 * normal
         for component in np.unique(chosen):
-            members, root = chosen == component, np.linalg.cholesky(self.covariances[component])
-            model = normal_model(self.means[component], root.astype(np.float64))
-            drawn[members] = conditional_draw(
-                rows.take_rows(members), model, normal[members] @ root.T
-            )
+            members, covariance = chosen == component, self.covariances[component]
+            centred = Mixtures(np.arange(2), np.ones(1), 0 * self.means[:1], covariance[None])
+            whole = self.means[component] + normal[members] @ np.linalg.cholesky(covariance).T
+            drawn[members] = conditional_draw(rows.take_rows(members), whole, centred._means)
         return drawn
+
+    def _means(self, rows: Block) -> Floats:
+        return self.moments(rows)[0]
 
     @cached_property
     def _lanes(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:

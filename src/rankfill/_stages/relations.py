@@ -117,7 +117,10 @@ def find_relations(fit: Fit) -> Fit:
         return fit
     if (relations := _exact_relations(fit)) is None:
         return fit
-    fit = replace(fit, relations=relations).tried(Step("exact linear relations", np.nan, True))
+    # A transform would bend them.
+    free = fit.may_transform & ~relations.related(fit.raw.n_columns)
+    fit = replace(fit, relations=relations, may_transform=free)
+    fit = fit.tried(Step("exact linear relations", np.nan, True))
     # The factor model knows best what to make of those that hold only up to rounding.
     exact = relations.noise == 0
     return fit.with_part(Deduction(relations.take(exact))) if exact.any() else fit

@@ -51,11 +51,10 @@ _MOST_BIMODALITY = 3 / 4
 
 
 def choose_transforms(fit: Fit) -> Fit:
-    """Columns in an exact linear relation stay as they are, since a transform would bend it."""
-    coding, units, allowed = fit.model.coding, fit.model.units, fit.cleaned_described.may_rescale
-    if fit.relations is not None:
-        allowed = allowed & ~fit.relations.related(allowed.size)
-    if not (fit.settings.rescale and (allowed := allowed[fit.model.sources]).any()):
+    """Put the clearly skewed columns on logarithms, unless held-out cells speak against it."""
+    coding, units = fit.model.coding, fit.model.units
+    allowed = (fit.cleaned_described.may_rescale & fit.may_transform)[fit.model.sources]
+    if not (fit.settings.rescale and allowed.any()):
         return fit
     none = Transforms.logarithms(np.zeros(allowed.size, bool))
     proposals = Proposals.of(fit.columns, allowed, fit.folds.seed)

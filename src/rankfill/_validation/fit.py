@@ -60,6 +60,8 @@ class Fit:
     screened: Bools | None = None
     """(d,) the columns in which a stage may set far values aside, if any."""
     relations: Relations | None = None
+    may_transform: Bools | bool = True
+    """(d,) the columns for which no stage has ruled a transform out."""
     factored: tuple[Learned, FoldModels] | None = None
     divisors: Floats = field(default_factory=lambda: np.ones(0))
     """(working,) what `scale` asks for: each number's size, or 1."""

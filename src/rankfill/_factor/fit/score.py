@@ -52,11 +52,3 @@ def left_out_errors(block: Block, model: FactorModel) -> Floats:
         places = np.broadcast_to(block.by_row(np.arange(block.n_rows)), seen.shape)[seen]
         figures[:, np.isin(places, rows)] = np.array(own.leave_one_out())[:, own.block.mask > 0]
     return figures
-
-
-def is_clearly_better(scores: Floats, others: Floats, standard_errors: float = 1.0) -> bool:
-    """Tell whether some scores beat their counterparts by more than chance explains."""
-    leads = scores - others
-    if leads.size < 2:
-        return False
-    return bool(leads.mean() > standard_errors * leads.std(ddof=1) / np.sqrt(leads.size))

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from rankfill._base.progress import report
 from rankfill._base.types import Bools, Floats, Ints
@@ -40,6 +41,8 @@ _STRETCHES, _SHORTEST_STRETCH = 16, 62
 _ENOUGH_GAPS, _MOST_TRIALS = 600, 4
 # The rows on either side that a smoother sees. Further ones add nothing but in the longest gaps.
 _LEAST_REACH, _MOST_REACH = 256, 16_384
+# The level of Kendall's test for steps that grow or shrink with a series.
+_BY_CHANCE = 0.01
 
 
 class _Scored(NamedTuple):
@@ -56,6 +59,29 @@ class _Scored(NamedTuple):
             return FillError()
         squares = metric.squares(*(field[numbers] for field in self[:4]))  # type: ignore[arg-type]
         return FillError(*np.sqrt(np.average(squares, 1, self.weights[numbers])).tolist())
+
+
+def check_spread_against_level(fit: Fit) -> Fit:
+    """Rule a transform out for a series whose steps are alike at all levels.
+
+    A random walk is often skewed by chance, and a logarithm would make its steps uneven.
+    """
+    timeline, d = fit.raw.timeline, fit.raw.n_columns
+    if timeline is None or fit.settings.goal == "prediction" or d > _MOST_COLUMNS:
+        return fit
+    sample = _Sample.of(fit.cleaned, timeline.window(_places(fit.raw.n_rows, d), 1.0))
+    halves = sample.table.rowwise(_with_nan, (d,))[sample.places] / 2
+    series, varies = np.cumsum(np.isinf(sample.window.steps)), np.zeros(d, bool)
+    for j, column in enumerate(halves.T):
+        seen = np.flatnonzero(~np.isnan(column))
+        old, new = column[np.array([seen[:-1], seen[1:]])[:, np.diff(series[seen]) == 0]]
+        if old.size > 2:
+            varies[j] = stats.kendalltau(old + new, np.abs(new - old)).pvalue < _BY_CHANCE
+    return replace(fit, may_transform=fit.may_transform & varies)
+
+
+def _with_nan(block: Block) -> Floats:
+    return block.overlay(np.full((block.n_rows, block.n_columns), np.nan))
 
 
 def model_time(fit: Fit) -> Fit:

@@ -32,12 +32,14 @@ class ErrorModel:
         total = float(np.mean(residuals**2)) if residuals.size > 1 else np.inf
         if total in (0, np.inf):
             return cls(total, 1.0, ErrorDistribution())
-        variances = total * _BASE_SHARES[:, None, None] + np.outer(_HOLE_FACTORS, hole_variances)
-        deviances = (residuals**2 / variances + np.log(variances)).sum(axis=2)
+        from_holes = np.outer(_HOLE_FACTORS, hole_variances)
+        by_share = (total * share + from_holes for share in _BASE_SHARES)
+        deviances = np.array([(residuals**2 / v + np.log(v)).sum(axis=1) for v in by_share])
         deviances += (np.log(_HOLE_FACTORS) / _PRIOR_SPREAD) ** 2
         i, j = np.unravel_index(np.argmin(deviances), deviances.shape)
-        distribution = ErrorDistribution.of(residuals / np.sqrt(variances[i, j]), groups)
-        return cls(float(total * _BASE_SHARES[i]), float(_HOLE_FACTORS[j]), distribution)
+        base = float(total * _BASE_SHARES[i])
+        distribution = ErrorDistribution.of(residuals / np.sqrt(base + from_holes[j]), groups)
+        return cls(base, float(_HOLE_FACTORS[j]), distribution)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,6 @@ import numpy as np
 from scipy import special
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._distribution.screen import LEAST_LIMIT
 from rankfill._supervised.blend import Blend
 from rankfill._supervised.held_out import KEPT_ROWS, HeldOutTargets
 from rankfill._supervised.loss import SquaredLoss
@@ -22,7 +21,7 @@ from rankfill._supervised.task import OutOfFold, Task
 from rankfill._table import Block
 from rankfill._table.cells import Cells
 from rankfill._table.sampling import are_sampled, row_budget
-from rankfill._validation.contamination import cell_limits
+from rankfill._validation.contamination import LEAST_LIMIT, cell_limits
 
 # Fewer errors cannot show what an ordinary one is.
 _FEWEST_TARGETS = 10
