@@ -98,6 +98,11 @@ class Posterior(ABC):
         from_weights = from_weights + self._from_diagonal_covariances(block)
         return self.residual / rest, noise / rest + from_weights
 
+    def row_leverages(self) -> Floats:
+        """Return as a cell array z_iᵀΣ_j z_i/ψ_j: how far a cell has drawn its column's weights."""
+        from_weights = self._leverages()[1] + self._from_diagonal_covariances(self.block)
+        return from_weights / self.block.by_column(self.model.noise)
+
     def _from_diagonal_covariances(self, at: Block | None) -> Floats | float:
         """Return the variance that the weights add where the inference has left it out."""
         covariances = self.model.covariances

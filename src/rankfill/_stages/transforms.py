@@ -1,4 +1,4 @@
-"""Working scales for skewed columns: shifted logarithms, as in Box and Cox's two-parameter family.
+"""Transforms of skewed columns: shifted logarithms, as in Box and Cox's two-parameter family.
 
 Each column's likelihood proposes one. Quick fits to a sample then show whether held-out cells are
 filled better with them, in the table's own units.
@@ -12,19 +12,19 @@ import numpy as np
 from scipy import special
 
 from rankfill._base.progress import report
-from rankfill._base.types import Bools, Floats
+from rankfill._base.types import Bools, Floats, Ints
 from rankfill._factor.fit.refit import rough_model
 from rankfill._factor.fit.score import left_out_errors
 from rankfill._factor.fit.settings import Settings
+from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
-from rankfill._kernels import run_in_order
 from rankfill._table import Block, SparseBlock, uniform_hash
 from rankfill._table.columns import summarize_block
 from rankfill._table.inputs import reblocked
 from rankfill._table.kinds import Transforms
 from rankfill._table.sampling import QUICK, are_sampled, row_budget, row_sample
 from rankfill._validation.columns import Standardized
-from rankfill._validation.comparison import LEAST_GAIN, Step
+from rankfill._validation.comparison import LEAST_GAIN, Step, is_accepted
 from rankfill._validation.fit import Fit
 
 STEP = "transforms of skewed columns"
@@ -48,6 +48,8 @@ _CELLS_PER_ROW = 128
 _MOST_SMEARING = 4 / 3
 # Sarle's coefficient is 1/3 for a normal distribution, 5/9 for a uniform one, and 1 for two points.
 _MOST_BIMODALITY = 3 / 4
+# Leverages come from a posterior of the scores, and so can pass 1.
+_LEAST_UNFITTED = 0.1
 
 
 def choose_transforms(fit: Fit) -> Fit:
@@ -63,20 +65,13 @@ def choose_transforms(fit: Fit) -> Fit:
         return fit
     trials = _Trials.of(fit, full.used)
     suits = trials.suited(full)
-    full, mild = full.where(suits, none), mild.where(suits, none)
-    if not (trials.are_possible and full.used.any()):
+    if not (full.used & suits).any():
         return fit
-    report("Trying working scales for %d skewed columns", np.count_nonzero(full.used))
-    plain = trials.errors(none)
-    tried = [(transforms, trials.errors(transforms)) for transforms in (mild, full)]
-    # Such as a total and its parts, which are linear only as they are. In one skewed column, the
-    # squares of a few errors would decide.
-    harmed = full.used & (np.minimum(*(errors[1] for _, errors in tried)) > plain[1])
-    if harmed.any() and (full.used & ~harmed).any():
-        best = min(tried, key=lambda trial: trial[1][0, ~harmed].sum())[0]
-        tried.append((fewer := none.where(harmed, best), trials.errors(fewer)))
-    best, errors = min(tried, key=lambda trial: trial[1][0].sum())
-    gain = float(1 - errors[0].sum() / plain[0].sum())
+    report("Trying transforms of %d skewed columns", np.count_nonzero(full.used & suits))
+    # A logarithm magnifies the errors that are turned back, which a predictor never does.
+    candidates = [full] if fit.settings.goal == "prediction" else [mild, full]
+    best, gain = trials.best([each.where(suits, none) for each in candidates], none)
+    # The likelihood has already spoken for them, so they win a tie.
     fit = fit.tried(Step(STEP, gain, gain > -LEAST_GAIN))
     if not gain > -LEAST_GAIN:
         return fit
@@ -89,14 +84,17 @@ def choose_transforms(fit: Fit) -> Fit:
 
 @dataclass(frozen=True, eq=False)
 class _Trials:
-    """Each half of the sample's rows is filled by a model of the other half."""
+    """One fit to a sample for each candidate, scored by Allen's PRESS residuals.
+
+    A cell is left out of its row's scores, and by its leverage out of its column's weights.
+    """
 
     kept: Bools
     """(d,) the columns in the sample."""
     cells: SparseBlock
-    in_first: Bools
+    groups: Ints
     settings: Settings
-    _starts: dict[bool, FactorModel] = field(default_factory=dict)
+    _models: list[FactorModel] = field(default_factory=list)
 
     @classmethod
     def of(cls, fit: Fit, skewed: Bools) -> Self:
@@ -109,12 +107,7 @@ class _Trials:
         cells = row_sample(
             table.apply(methodcaller("take_columns", kept)), counts[kept], n_cells, seed
         )
-        return cls(kept, cells, fit.folds.assign(cells.rows) % 2 == 0, fit.settings)
-
-    @property
-    def are_possible(self) -> bool:
-        """Whether both halves have cells."""
-        return all(self.cells.row_counts[self.in_first == first].any() for first in (True, False))
+        return cls(kept, cells, fit.folds.group_of(cells.rows), fit.settings)
 
     def _applied(self, transforms: Transforms) -> tuple[Transforms, SparseBlock, Floats, Floats]:
         """Return them smeared, and the standardised cells on them with their shift and size."""
@@ -138,28 +131,35 @@ class _Trials:
         suited[self.kept] = (smeared.smearing < _MOST_SMEARING) & ~is_bimodal
         return suited
 
-    def errors(self, transforms: Transforms) -> Floats:
-        """Return (2, d) the squared and the absolute errors of cells, given the rest of the row."""
+    def best(self, candidates: list[Transforms], none: Transforms) -> tuple[Transforms, float]:
+        """Return the one with the least squared error, and its gain over `none`."""
+        cells, plain = self.cells.exact(), self._errors(none)
+        best, errors = min(((each, self._errors(each)) for each in candidates), key=_squares)
+        # Such as a total and its parts, which are linear only as they are. In one skewed column,
+        # the squares of a few errors would decide.
+        harmed = np.zeros(self.kept.size, bool)
+        harmed[self.kept] = cells.column_sums(errors) > cells.column_sums(plain)
+        at_best = np.where(cells.by_column((harmed & best.used)[self.kept]), plain, errors)
+        losses = cells.row_sums(errors**2), cells.row_sums(at_best**2)
+        if (best.used & ~harmed).any() and is_accepted(*losses, self.groups):
+            fewer = none.where(harmed, best)
+            best, errors = min((best, errors), (fewer, self._errors(fewer)), key=_squares)
+        return best, float(1 - (errors @ errors) / max(plain @ plain, 1e-300))
+
+    def _errors(self, transforms: Transforms) -> Floats:
+        """Return the size of each exact cell's error, in the table's standardised units."""
         smeared, working, shift, size = self._applied(transforms)
-        (errors, variances), cells = self._left_out(working), self.cells.exact()
+        model = rough_model(reblocked(working), self.settings, next(iter(self._models), None))
+        self._models.append(model)
+        (errors, variances), cells = left_out_errors(working, model), self.cells.exact()
+        errors /= np.maximum(1 - infer(working, model).row_leverages(), _LEAST_UNFITTED)
         j = cells.columns.astype(np.intp)
         middles = (working.exact().values - errors) * size[j] + shift[j]
-        misses = np.abs(cells.values - smeared.means(middles, j, np.sqrt(variances) * size[j]))
-        sums = np.zeros((2, self.kept.size))
-        sums[:, self.kept] = cells.column_squares(misses), cells.column_sums(misses)
-        return sums
+        return np.abs(cells.values - smeared.means(middles, j, np.sqrt(variances) * size[j]))
 
-    def _left_out(self, cells: SparseBlock) -> Floats:
-        def of_half(first: bool) -> Floats:
-            training, held = (cells.take_rows(self.in_first == side) for side in (not first, first))
-            model = rough_model(reblocked(training), self.settings, self._starts.get(first))
-            self._starts.setdefault(first, model)
-            return left_out_errors(held, model)
 
-        figures, halves = np.empty((2, (exact := cells.exact()).values.size)), (True, False)
-        for first, errors in zip(halves, run_in_order(of_half, halves), strict=True):
-            figures[:, exact.by_row(self.in_first == first)] = errors
-        return figures
+def _squares(trial: tuple[Transforms, Floats]) -> float:
+    return float(trial[1] @ trial[1])
 
 
 @dataclass(frozen=True, eq=False)

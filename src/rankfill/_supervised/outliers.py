@@ -6,7 +6,6 @@ replaced. Of the columns that stay replaced, those are proposed whose suspects t
 the held-out rows are predicted worse when they get their observed values back.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -17,15 +16,13 @@ from rankfill._factor.score_side import ScorePosterior
 from rankfill._stages.outliers.detector import Detector, detector_columns
 from rankfill._stages.outliers.stage import outliers_of, prone_columns, spoilt_columns
 from rankfill._supervised.held_out import HeldOutTargets
-from rankfill._supervised.ridge_trial import RidgeTrial, standardized
+from rankfill._supervised.ridge_trial import RidgeTrials
 from rankfill._table import Block, stack
 from rankfill._table.cells import Cells
 from rankfill._table.sampling import QUICK, are_sampled, row_budget
 from rankfill._validation.comparison import LEAST_GAIN, are_accepted, is_accepted
 from rankfill._validation.fit import Fit
 
-# Targets that are known in different rows need a regression each.
-_MOST_REGRESSIONS = 5
 # One column's gain can hide another's, so those that are left are tried again.
 _MOST_ROUNDS = 3
 # Errors are widespread if they raise the loss by this factor, and clearly so in this many columns,
@@ -44,30 +41,6 @@ class _Move(NamedTuple):
     values: Floats
     releases: bool
     """Whether the column then counts as observed. If not, its states are set aside too."""
-
-
-class _Trials(NamedTuple):
-    """A regression for each set of rows in which some targets are known. Their losses add up."""
-
-    n_rows: int
-    parts: list[tuple[Bools, RidgeTrial]]
-
-    def losses(self) -> Floats:
-        return self._summed(1, lambda trial, _: trial.losses)[0]  # type: ignore[no-any-return]
-
-    def after(self, moves: list[_Move]) -> Floats:
-        places = np.array([move.place for move in moves])
-        columns = np.column_stack([move.values for move in moves])
-        return self._summed(len(moves), lambda trial, rows: trial.exchanged(places, columns[rows]))
-
-    def shifted(self, shifts: Floats) -> Floats:
-        return self._summed(shifts.shape[1] + 1, lambda trial, rows: trial.shifted(shifts[rows]))
-
-    def _summed(self, count: int, losses: Callable[[RidgeTrial, Bools], Floats]) -> Floats:
-        sums = np.zeros((count, self.n_rows))
-        for rows, trial in self.parts:
-            sums[:, rows] += losses(trial, rows)
-        return sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,18 +87,9 @@ class _Sample:
             cells.overlay(repaired.copy()), repaired, *marks, targets, held.are_classes, *split
         )
 
-    def trials(self, features: Floats) -> "_Trials":
+    def trials(self, features: Floats) -> RidgeTrials:
         """Regress the targets on these (n, m) features."""
-        patterns, places = np.unique(~np.isnan(self.targets), axis=1, return_inverse=True)
-        parts = []
-        for pattern in np.argsort(-patterns.sum(axis=0), kind="stable")[:_MOST_REGRESSIONS]:
-            rows = patterns[:, pattern]
-            if np.unique(self.folds[rows]).size > 1:
-                targets = self.targets[rows][:, places == pattern]
-                targets = targets if self.are_classes else standardized(targets)
-                trial = RidgeTrial(features[rows], targets, self.folds[rows], self.are_classes)
-                parts.append((rows, trial))
-        return _Trials(len(features), parts)
+        return RidgeTrials.of(features, self.targets, self.folds, self.are_classes)
 
     def moves(self, j: int, features: Floats, *, curved: bool) -> list[_Move]:
         """List what could be done to a column that is not yet settled."""
@@ -179,7 +143,7 @@ def proposed_detector(fit: Fit, y: Any, held: HeldOutTargets, *, curved: bool) -
     return None
 
 
-def _best_features(sample: _Sample, *, curved: bool) -> tuple[Floats, _Trials, Bools, Bools]:
+def _best_features(sample: _Sample, *, curved: bool) -> tuple[Floats, RidgeTrials, Bools, Bools]:
     """Also return their fits, the columns that count as observed, and those that lose states."""
     features = np.where(sample.states, sample.observed, sample.repaired)
     trials = sample.trials(features)
@@ -189,7 +153,8 @@ def _best_features(sample: _Sample, *, curved: bool) -> tuple[Floats, _Trials, B
         moves = [move for j in unsettled for move in sample.moves(j, features, curved=curved)]
         if not moves:
             break
-        moved = trials.after(moves)
+        places = np.array([move.place for move in moves])
+        moved = trials.exchanged(places, np.column_stack([move.values for move in moves]))
         accepted = np.flatnonzero(are_accepted(trials.losses(), moved, sample.groups))
         if not accepted.size:
             break

@@ -1,5 +1,8 @@
 """A cross-validated ridge regression in which one column at a time can be exchanged cheaply."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
@@ -7,6 +10,8 @@ from rankfill._numerics.ridge import RidgePath
 
 # For each row, on standardised columns. A smaller one would cancel the digits of an exchange.
 _PENALTIES = np.geomspace(1e-6, 100, 17)
+# Targets that are known in different rows need a regression each.
+_MOST_REGRESSIONS = 5
 
 
 def _spreads(columns: Floats) -> Floats:
@@ -97,3 +102,41 @@ class RidgeTrial:
 
     def _squares(self, truth: Floats, residuals: Floats) -> Floats:
         return (residuals.clip(truth - 1, truth) if self.are_classes else residuals) ** 2
+
+
+class RidgeTrials(NamedTuple):
+    """A `RidgeTrial` for each set of rows in which some targets are known. Their losses add up."""
+
+    n_rows: int
+    parts: list[tuple[Bools, RidgeTrial]]
+
+    @classmethod
+    def of(cls, features: Floats, targets: Floats, folds: Ints, are_classes: bool) -> "RidgeTrials":
+        """Regress (n, t) targets with NaN on (n, m) features."""
+        patterns, places = np.unique(~np.isnan(targets), axis=1, return_inverse=True)
+        parts = []
+        for pattern in np.argsort(-patterns.sum(axis=0), kind="stable")[:_MOST_REGRESSIONS]:
+            rows = patterns[:, pattern]
+            if np.unique(folds[rows]).size > 1:
+                known = targets[rows][:, places == pattern]
+                known = known if are_classes else standardized(known)
+                parts.append((rows, RidgeTrial(features[rows], known, folds[rows], are_classes)))
+        return cls(len(features), parts)
+
+    def losses(self) -> Floats:
+        """Return (n,) those of the held-out rows."""
+        return np.asarray(self._summed(1, lambda trial, _: trial.losses)[0])
+
+    def exchanged(self, places: Ints, columns: Floats) -> Floats:
+        """See `RidgeTrial`."""
+        return self._summed(places.size, lambda trial, rows: trial.exchanged(places, columns[rows]))
+
+    def shifted(self, shifts: Floats) -> Floats:
+        """See `RidgeTrial`."""
+        return self._summed(shifts.shape[1] + 1, lambda trial, rows: trial.shifted(shifts[rows]))
+
+    def _summed(self, count: int, losses: Callable[[RidgeTrial, Bools], Floats]) -> Floats:
+        sums = np.zeros((count, self.n_rows))
+        for rows, trial in self.parts:
+            sums[:, rows] += losses(trial, rows)
+        return sums

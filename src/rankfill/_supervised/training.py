@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from rankfill._base.warn import Held, held_back, warn
 from rankfill._pipeline import MODELLING, run
 from rankfill._stages import transforms
@@ -13,6 +11,7 @@ from rankfill._stages.outliers import stage as outliers
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.outliers import proposed_detector
 from rankfill._supervised.rare_labels import telling_labels
+from rankfill._supervised.transforms import prefers_table_units
 from rankfill._table.cells import Cells
 from rankfill._table.kinds.describe import KeptLabels
 from rankfill._validation.comparison import Step
@@ -59,28 +58,22 @@ def train(
         step = with_step.held_out.compared_with(name, without.held_out, without.fit.folds)
         return (with_step if step.kept else without).after(step)
 
-    def best_scales(fit: Fit) -> Trained[Result]:
-        rescaled = candidate(fit)
-        if rescaled.held_out.are_classes or np.array_equal(
-            rescaled.fit.model.coding.scales.used, fit.model.coding.scales.used
-        ):
-            return rescaled
-        # A target can be linear in skewed columns as they are, as a total is in its parts.
-        plain = candidate(
-            replace(fit, settings=replace(fit.settings, rescale=False, nonlinear=False))
-        )
-        step = rescaled.held_out.compared_with(transforms.STEP, plain.held_out, fit.folds)
-        step = replace(step, kept=step.gain > 0)
-        return (rescaled if step.kept else plain).after(step)
+    def best_transforms(fit: Fit) -> Trained[Result]:
+        first = candidate(fit)
+        is_new = first.fit.model.coding.scales.used & ~fit.model.coding.scales.used
+        if not (is_new.any() and prefers_table_units(first.fit, first.held_out)):
+            return first
+        plain = replace(fit.settings, rescale=False, nonlinear=False)
+        return better(transforms.STEP, candidate(replace(fit, settings=plain)), first)
 
     def best(fit: Fit) -> Trained[Result]:
-        plain = best_scales(fit)
+        plain = best_transforms(fit)
         if fit.settings.robust is not None or fit.settings.method != "auto":
             return plain
         proposed = proposed_detector(fit, y, plain.held_out, curved=curved)
         if proposed is None:
             return plain
-        return better(outliers.STEP, plain, best_scales(outliers.with_detector(fit, proposed)))
+        return better(outliers.STEP, plain, best_transforms(outliers.with_detector(fit, proposed)))
 
     trained = best(fit := begin({}))
     coding, folds = fit.described.coding, fit.folds

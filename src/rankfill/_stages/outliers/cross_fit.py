@@ -42,8 +42,9 @@ _CLIPPED = 4.0
 _FAR, _FAR_ROW = 7.0, 1.5
 # A label must never be so sure that it makes an outlier of a number.
 _LEAST_LABEL_NOISE = 0.3
-# The rounds end when they change less than this share of the cells.
-_MOST_ROUNDS, _SETTLED = 3, 1e-3
+# Outliers mask others by inflating the noise. Up to this share of a column's squared errors, they
+# raise its standard deviation by under a quarter, which is not worth another round of fits.
+_HARMLESS, _MOST_ROUNDS = 1 / 3, 3
 
 
 class Trust(NamedTuple):
@@ -90,31 +91,43 @@ class _Halves:
     def learn(self, cells: SparseBlock) -> None:
         """Fit the model of each half to the other half of these cells."""
         for first in (True, False):
-            own = cells.take_rows(self.in_first != first)
+            others = cells.take_rows(self.in_first != first)
             # A sweep learns the weights afresh, so the other half's will do as a start.
             start = self.models.get(first) or self.models.get(not first)
-            self.models[first] = self.fitted(own, start)
+            self.models[first] = self.fitted(others, start)
 
     def posterior(self, cells: SparseBlock, first: bool) -> ScorePosterior:
         model = with_exact_weights(self.models[first], self.least_noise)
         return ScorePosterior(cells.take_rows(self.in_first == first), model)
 
-    def first_suspects(self) -> tuple[Bools, Bools]:
+    def errors(self, cells: SparseBlock) -> Floats:
+        """Return each cell's error given the rest of its row, by the other half's model."""
+        errors = np.empty(cells.values.size)
+        for first in (True, False):
+            errors[self._in_half(first)] = self.posterior(cells, first).leave_one_out()[0]
+        return errors
+
+    def matter(self, cells: SparseBlock, chosen: Bools) -> bool:
+        """Tell whether the models would change much without some of the cells that they fitted."""
+        if not chosen.any():
+            return False
+        squares = self.errors(cells) ** 2
+        parts, wholes = (cells.column_sums(each) for each in (squares * chosen, squares))
+        return bool((parts > _HARMLESS * wholes).any())
+
+    def first_suspects(self, clipped: SparseBlock) -> tuple[Bools, Bools]:
         """Return the cells that are far out although nothing foretells it, and such whole rows."""
         cells, checked = self.cells, self.cells.by_column(self.checked)
-        is_far = (np.abs(cells.values) > _CLIPPED) & checked
-        clipped = cells.with_values(
-            np.where(is_far, _CLIPPED * np.sign(cells.values), cells.values)
-        )
+        is_far = clipped.values != cells.values
         numbers = clipped.keep(checked)
         sizes = numbers.row_sums(numbers.values**2) / numbers.row_counts.clip(min=1)
         outer = cells.by_row(sizes > np.quantile(sizes, self.trust.core))
         self.learn(clipped.keep(~outer))
         n_far = numbers.row_sums(np.where(np.abs(numbers.values) > _FAR_ROW, 1.0, 0.0))
         in_far_row = checked & (outer | cells.by_row(n_far > numbers.row_counts / 2))
-        errors = np.zeros(is_far.size)
-        for first in (True, False) if (is_far | in_far_row).any() else ():
-            errors[self._own(first)] = self.posterior(clipped, first).leave_one_out()[0]
+        if not (is_far | in_far_row).any():
+            return is_far, in_far_row
+        errors = self.errors(clipped)
         foretold = (clipped.values - errors) * np.sign(cells.values)
         is_far &= foretold < np.maximum(_CLIPPED / 2, np.abs(cells.values) / _CLIPPED)
         at_odds = are_at_odds(clipped.keep(in_far_row), errors[in_far_row], self.models[True])
@@ -126,7 +139,7 @@ class _Halves:
         for first in (True, False):
             posterior = self.posterior(cells, first)
             parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.checked))
-        own = [self._own(first) & cells.by_column(self.checked) for first in (True, False)]
+        halves = [self._in_half(first) & cells.by_column(self.checked) for first in (True, False)]
         most = row_limit(
             np.concatenate([part.row_sizes for part in parts]), self.trust.row_deviations
         )
@@ -136,7 +149,7 @@ class _Halves:
                 part.cells.keep(
                     ((cells.values != 0) & ~suspected)[places] & ~part.in_outlying_row(most)
                 )
-                for part, places in zip(parts, own, strict=True)
+                for part, places in zip(parts, halves, strict=True)
             ]
         )
         limits = cell_limits(telling.values, telling.columns.astype(np.intp), cells.column_counts)
@@ -145,11 +158,11 @@ class _Halves:
             max=self.trust.widest_limit * np.sqrt(model.marginal_variance / model.noise)
         )
         limits[:, ~self.checked] = np.inf
-        for part, places in zip(parts, own, strict=True):
+        for part, places in zip(parts, halves, strict=True):
             found[places] = part.are_outliers(limits, most)
         return found, limits, most
 
-    def _own(self, first: bool) -> Bools:
+    def _in_half(self, first: bool) -> Bools:
         return self.cells.by_row(np.equal(self.in_first, first))
 
 
@@ -181,17 +194,21 @@ def learn_detector(
         return None
     report("Looking for wrong cells")
     halves = _Halves(cells, in_first, checked, least_noise, folds.seed, trust)
+    reach = cells.by_column(np.where(checked, _CLIPPED, np.inf))
+    fitted = cells.with_values(cells.values.clip(-reach, reach))
     # No model learns from a suspected row. One that got in would make room for its like.
-    outlying, suspected = halves.first_suspects()
+    outlying, suspected = halves.first_suspects(fitted)
     # A pile of codes would otherwise pass for its column's tail.
     suspected |= _far_codes(cells, coding, units)
-    left_out = outlying | suspected
-    is_stale = trust.core < 1 or left_out.mean() > _SETTLED
+    left_out, unseen = outlying | suspected, np.zeros(outlying.size, bool)
+    is_stale = trust.core < 1 or suspected.any() or halves.matter(fitted, left_out)
     for _ in range(_MOST_ROUNDS):
         if is_stale:
+            fitted, unseen = cells, left_out
             halves.learn(cells.keep(~left_out))
         earlier, (outlying, limits, most) = outlying, halves.verdict(suspected)
-        is_stale = np.mean((outlying != earlier) & ~suspected) > _SETTLED
+        changed = np.where(unseen, earlier & ~outlying, outlying)
+        is_stale = halves.matter(fitted, changed & ~suspected)
         # A cell must be cleared twice, or one spoilt model would spoil the other.
         left_out = outlying | suspected | (earlier & is_stale)
         if not is_stale:
