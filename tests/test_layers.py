@@ -4,6 +4,8 @@ import ast
 import re
 from pathlib import Path
 
+from rankfill._pipeline import CLEANING, MODELLING
+
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "rankfill"
 FRONT_ENDS = ("_cli", "_report", "plot")
@@ -49,6 +51,24 @@ def test_imports_point_down_the_table():
 def test_no_package_imports_anothers_private_names():
     private = [(p.name, parts) for p, _, parts in imports() if any(s[0] == "_" for s in parts[1:])]
     assert private == []
+
+
+def test_no_stage_imports_another():
+    stages = SOURCE / "_stages"
+    crossing = [
+        (path.name, other)
+        for path in stages.rglob("*.py")
+        for other in re.findall(r"\b_stages(?:\.| import )(\w+)", path.read_text(encoding="utf-8"))
+        if other != path.relative_to(stages).parts[0].removesuffix(".py")
+    ]
+    assert crossing == []
+
+
+def test_the_documented_order_of_the_stages_is_the_real_one():
+    text = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    section = text.split("\n## The order of a fit")[1].split("\n## ")[0]
+    documented = re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)
+    assert documented == [stage.__name__ for stage in CLEANING + MODELLING]
 
 
 def test_the_front_ends_do_not_import_the_statistical_layers():

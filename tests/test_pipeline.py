@@ -19,13 +19,17 @@ from rankfill import (
     LowRankImputer,
     LowRankRegressor,
     SparsePCA,
+    datasets,
     load,
     save,
 )
 from rankfill._base.types import Floats
 from rankfill._cli.app import app
 from rankfill._distribution.blend import Expert
+from rankfill._factor.fit import refit
 from rankfill._pipeline import MODELLING
+from rankfill._stages import factors, missingness, transforms
+from rankfill._stages.outliers import cross_fit
 from rankfill._validation.fold_models import Proposal
 from rankfill._validation.validate import validate
 
@@ -195,3 +199,36 @@ def test_any_two_stages_work_in_any_estimator(stages, estimator, tmp_path):
         assert not pd.isna(table).any()
         assert_array_equal(table[is_exact], given[is_exact])
     assert np.isfinite(answers["interval"][..., numbers].astype(float)).all()
+
+
+@pytest.fixture
+def factor_fits(monkeypatch):
+    """Lists each fit of a factor model: trials, the fit itself, and those without some rows."""
+    calls = []
+    for module, name in [
+        (cross_fit, "pilot_model"),
+        (transforms, "rough_model"),
+        (missingness, "rough_model"),
+        (factors, "learn_by_refit"),
+        (refit, "_relearned"),
+    ]:
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *a, f=function: calls.append(f) or f(*a))
+    return calls
+
+
+@pytest.mark.parametrize(("kind", "most"), [(LowRankImputer, 10), (LowRankRegressor, 12)])
+def test_a_default_fit_of_college_makes_few_factor_fits(kind, most, factor_fits, real_data):
+    table = pd.read_csv(real_data / "mixed" / "college.csv")
+    X = table if kind is LowRankImputer else table.drop(columns="Outstate")
+    kind().fit(X, table["Outstate"])
+    assert len(set(factor_fits)) == 4
+    assert len(factor_fits) <= most
+
+
+@pytest.mark.parametrize(("kind", "most"), [(LowRankImputer, 10), (LowRankRegressor, 12)])
+def test_a_default_fit_of_skewed_columns_makes_few_factor_fits(kind, most, factor_fits, holed):
+    logs = datasets.low_rank((800, 13), 3, noise=0.3)[0]
+    kind().fit(holed(np.exp(logs[:, 1:] / 2), 0.05), logs[:, 0])
+    assert len(set(factor_fits)) == 4
+    assert len(factor_fits) <= most

@@ -41,7 +41,7 @@ def test_the_imputed_mean_of_two_states_is_right(level, share):
 
 def test_two_states_are_not_put_on_a_logarithmic_scale():
     X = extremes.two_states(0.3, extremes.LEVELS["about 45"], np.random.default_rng(0))[0]
-    assert not LowRankImputer().fit(X)._model.coding.scales.used.any()
+    assert not LowRankImputer().fit(X)._model.coding.transforms.used.any()
 
 
 @pytest.mark.parametrize("seed", range(3))

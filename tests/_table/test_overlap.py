@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from benchmarks.situations import band, factor_table, filled, holed, rare_range, rms, two_labs
 from benchmarks.tables import real_table, to_cells
 from rankfill import LowRankImputer, datasets
-from rankfill._factor.fit.untying import CovarianceSelection
+from rankfill._factor.fit.covariance_selection import CovarianceSelection
 from rankfill._factor.model import FactorModel
 from rankfill._table import observe
 from rankfill._table.overlap import find_overlap

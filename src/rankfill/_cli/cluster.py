@@ -22,7 +22,7 @@ from rankfill._cli.results import free_names, result_names, row_results
 from rankfill._estimators.inspection import fit_and_seek_curves, outliers_of
 from rankfill._estimators.summary import summary_of
 from rankfill._files import parts
-from rankfill._files.folders import part_path
+from rankfill._files.atomic import part_path
 from rankfill._files.names import NameIndex, counted, listed
 from rankfill._files.options import ReadOptions
 from rankfill._files.parquet import write_parquet

@@ -122,9 +122,9 @@ class Filling:
             if table.numeric[j] in self.empty:
                 values = table.column(table.numeric[j])
             if (inside := outliers.columns == j).any():
-                values, result.wrong[place] = values.copy(), np.zeros(table.n_rows, bool)
+                values, result.outliers[place] = values.copy(), np.zeros(table.n_rows, bool)
                 values[outliers.rows[inside]] = self.outliers_written[inside]
-                result.wrong[place][outliers.rows[inside]] = True
+                result.outliers[place][outliers.rows[inside]] = True
             result.filled[place] = holes[:, j]
             is_changed = bool(holes[:, j].any() or (self.repair and inside.any()))
             result.columns.append(self._typed(table.original(name), j, values, is_changed))
@@ -177,11 +177,13 @@ def stacked(tables: list[Output]) -> Output:
     first = tables[0]
     numbers = np.repeat(np.arange(1, len(tables) + 1), first.n_rows)
     columns = [joined(parts) for parts in zip(*(t.columns for t in tables), strict=True)]
-    filled, wrong = (
+    filled, outliers = (
         {j + 1: np.tile(mask, len(tables)) for j, mask in marks.items()}
-        for marks in (first.filled, first.wrong)
+        for marks in (first.filled, first.outliers)
     )
-    return Output(["draw", *free_names(first.names, ["draw"])], [numbers, *columns], filled, wrong)
+    return Output(
+        ["draw", *free_names(first.names, ["draw"])], [numbers, *columns], filled, outliers
+    )
 
 
 def chosen_cells(table: Table, path: str | None, reading: ReadOptions) -> Chosen | None:

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from rankfill._cli.console import note, working
-from rankfill._files.atomic import replacing
-from rankfill._files.folders import check_replaceable, replacing_folder
+from rankfill._files.atomic import check_replaceable, replacing, replacing_folder
 from rankfill._files.options import ReadOptions
 from rankfill._files.output import Output
 from rankfill._files.reader import read_table

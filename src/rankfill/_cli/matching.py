@@ -68,9 +68,9 @@ def read_for(
     # A long file mentions only the columns in which it has values.
     positions = match_columns(model, table.numeric, table.source, allow_absent or bool(table.long))
     matched = {name: table.numeric[j] for name, j in zip(wanted, positions, strict=True) if j >= 0}
-    sides = {name: table.own_sides[n] for name, n in matched.items() if n in table.own_sides}
+    sides = {name: table.cell_sides[n] for name, n in matched.items() if n in table.cell_sides}
     locate = table.locate
-    table = replace(table, own_sides=sides, locate=lambda row, name: locate(row, matched[name]))
+    table = replace(table, cell_sides=sides, locate=lambda row, name: locate(row, matched[name]))
     if table.long:
         return _placed(table, positions, wanted, model), {}
     absent = np.where(np.array(wanted, object) == model.time, 0, np.nan)
@@ -91,7 +91,7 @@ def _read(model: Any, source: str, reading: ReadOptions, **wanted: Any) -> Table
     cells = observe(table.values).apply(table.column_limits().applied).gather("predict")
     values = cells.to_csr(cells.values)
     sides = {name: table.sides(name) for name in table.limited}
-    return replace(table, values=values if table.long else with_nan(values), own_sides=sides)
+    return replace(table, values=values if table.long else with_nan(values), cell_sides=sides)
 
 
 def _respelled(labels: list[str], known: list[str]) -> list[str]:

@@ -143,16 +143,3 @@ class Calibration:
         if self.inflation != 1:
             variances *= self.inflation ** (variances / marginal)
         return variances
-
-
-@dataclass(frozen=True, eq=False)
-class TargetErrors:
-    """A prediction's error has the variance `unit`²·(`base` + `slope`·q), and follows `law`.
-
-    Here q is the variance that the row's holes give to the prediction, over `unit`².
-    """
-
-    unit: float
-    base: float
-    slope: float
-    law: ErrorDistribution

@@ -66,7 +66,7 @@ class CensoredCells:
 
     def quantiles(self, level: float) -> Floats:
         """Return such values in the table's units, whose order a scale may reverse."""
-        return self.coding.scales.back(self.working_quantiles(level), self.columns)
+        return self.coding.transforms.back(self.working_quantiles(level), self.columns)
 
     def interval(self, level: float) -> Floats:
         """Return (2, cells) the lower and upper ends, in the table's units.
@@ -77,7 +77,7 @@ class CensoredCells:
         ends = np.array([self.working_quantiles((1 + side * level) / 2) for side in (-1, 1)])
         is_likely = np.abs(self.ends - self.mean) <= np.abs(ends[::-1] - self.mean)
         return np.sort(
-            self.coding.scales.back(np.where(is_likely, self.ends, ends), self.columns), 0
+            self.coding.transforms.back(np.where(is_likely, self.ends, ends), self.columns), 0
         )
 
     def fills(self) -> Floats:
@@ -98,7 +98,7 @@ def _possible(coding: Coding) -> Floats:
     """Return (2, d) the ends of the columns' ranges, as working values."""
     ranges = np.array([coding.support.low, coding.support.high])
     with np.errstate(over="ignore", invalid="ignore"):
-        return np.sort(coding.scales.forward(ranges, coding.columns), axis=0)
+        return np.sort(coding.transforms.forward(ranges, coding.columns), axis=0)
 
 
 def beyond_limits(block: Block, support: Support, share: float) -> Block:

@@ -59,7 +59,7 @@ def _numbers(whole: Predictive, rows: Ints, columns: Ints) -> Floats:
     scores = whole.answer(lambda part: part.posterior().scores.copy())
     weights = units.widen(whole.model.factors.weights.T).T
     fitted = np.einsum("ck,ck->c", scores[rows], weights[working])
-    if whole.coding.scales.used.any():
+    if whole.coding.transforms.used.any():
         kept, spreads = units.modelled[working], np.zeros(rows.size)
         wanted = SparseBlock.from_cells(
             np.searchsorted(rows[kept], np.arange(whole.block.n_rows + 1)),

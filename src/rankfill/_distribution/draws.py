@@ -84,7 +84,7 @@ def _with_numbers(block: Block, model: LowRankModel, draws: list[Draw]) -> Float
     shifts = rows.answer(_shifts) if coding.support.bounded.any() else 0.0
     completed = np.empty((block.n_rows, len(draws), block.n_columns))
     for place, draw in enumerate(draws):
-        values = coding.scales.back(model.restored(tables[:, place]), coding.columns) + shifts
+        values = coding.transforms.back(model.restored(tables[:, place]), coding.columns) + shifts
         if block.has_bounds and not model.units.modelled.all():
             values = np.where(model.units.modelled[coding.firsts], values, rows.denoised())
         values = rows.constrained(values, rounded=False)
@@ -112,4 +112,4 @@ def _shifts(rows: Predictive) -> Floats:
     holes = rows.block.to_dense().mask == 0
     if cells := rows.censored():
         holes[cells.rows, cells.columns] = False
-    return coding.support.shifts(means, spreads, holes & ~coding.scales.used)
+    return coding.support.shifts(means, spreads, holes & ~coding.transforms.used)

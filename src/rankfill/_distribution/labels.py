@@ -71,7 +71,7 @@ def _log_ratios(category: Category, contrasts: Floats) -> Floats:
 
 
 def _distances(points: Floats, means: Floats, covariances: Floats) -> Floats:
-    """Return (n, points) squared Mahalanobis distances under n normal laws."""
+    """Return (n, points) squared Mahalanobis distances under n normal distributions."""
     gaps = points.T - means[:, :, None]
     distances: Floats = (gaps * np.linalg.solve(covariances, gaps)).sum(axis=1)
     return distances

@@ -142,12 +142,12 @@ class LowRankModel:
     def mean(self) -> Floats:
         """(d,) the means in the table's units; NaN for a category."""
         coding, spreads = self.coding, self.restored_spreads(self.factors.marginal_variance**0.5)
-        means = coding.scales.means(coding.numbers(self.working_mean), coding.columns, spreads)
+        means = coding.transforms.means(coding.numbers(self.working_mean), coding.columns, spreads)
         return np.where(coding.are_categories, np.nan, means)
 
     @property
     def noise(self) -> Floats:
         """(d,) the noise's standard deviation at a typical value; NaN for a category."""
         coding, noise = self.coding, self.restored_spreads(np.sqrt(self.factors.noise))
-        noise = coding.scales.own_noise(noise, coding.numbers(self.units.shift))
+        noise = coding.transforms.table_noise(noise, coding.numbers(self.units.shift))
         return np.where(coding.are_categories, np.nan, noise)

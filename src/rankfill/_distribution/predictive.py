@@ -44,7 +44,7 @@ class Predictive(Distribution):
     def denoised(self) -> Floats:
         """Return the model's value of every cell, (n, d)."""
         coding, spreads = self.coding, None
-        if coding.scales.used.any():
+        if coding.transforms.used.any():
             spreads = self.model.restored_spreads(np.sqrt(self.variances()))
         working = self.model.units.restore(self.means())
         values = coding.fills(coding.numbers(working), coding.columns, spreads)
@@ -91,7 +91,7 @@ class Predictive(Distribution):
         working = units.restore(np.array([middle - reach, middle, middle + reach]))
         unknown = units.may_vary(level)
         working[0][:, unknown], working[2][:, unknown] = -np.inf, np.inf
-        first, middle, last = coding.scales.back(coding.numbers(working), coding.columns)
+        first, middle, last = coding.transforms.back(coding.numbers(working), coding.columns)
         ends = np.array([np.minimum(first, last), np.maximum(first, last)])
         if self.block.has_bounds:
             far, near = (beyond_limits(self.block, coding.support, share) for share in (1, 0))

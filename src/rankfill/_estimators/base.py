@@ -116,7 +116,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         for category in coding.categories:
             labels = category.class_names(as_text(coding.labels_with_pool(category.column)))
             names[category.column] = [f"{names[category.column][0]}={label}" for label in labels]
-        return [name for own in names for name in own]
+        return [name for of_column in names for name in of_column]
 
     @property
     def _guesses_kinds(self) -> bool:
@@ -153,7 +153,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             robust=None if is_auto(self.robust) else bool(self.robust),
             center=bool(self.center),
             scale=bool(self.scale),
-            holes_are_low=self.holes == "low",
+            is_mnar=self.holes == "low",
             tol=number("tol", self.tol, zero=exact),
             max_iter=whole_number("max_iter", self.max_iter),
             seed=seed_from(self.random_state),
@@ -218,8 +218,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
 
     def _keep_lazy(self, X: Any) -> None:
         """Refuse a `transform` whose lazy result scikit-learn would turn into one frame."""
-        own = getattr(self, "_sklearn_output_config", {}).get("transform")
-        if is_lazy(X) and (own or get_config()["transform_output"]) != "default":
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
+        if is_lazy(X) and (chosen or get_config()["transform_output"]) != "default":
             raise ValueError(
                 "set_output would collect the whole result in one process. Use "
                 'set_output(transform="default") for a Dask table, or call .compute() on X first.'

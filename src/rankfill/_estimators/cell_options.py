@@ -9,7 +9,7 @@ import numpy as np
 from rankfill._base.options import by_position
 from rankfill._base.types import Floats
 from rankfill._table.kinds.asked import Asked
-from rankfill._table.kinds.category import CATEGORY
+from rankfill._table.kinds.kind import CATEGORY
 from rankfill._table.limits import Limits
 from rankfill._table.table import column_name
 

@@ -91,7 +91,7 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
                 learn,
                 codes,
                 nonlinear=nonlinear,
-                rescale=self.scale,
+                transform=self.scale,
             ).result
             self.feature_importances_ = result.blend.importances(self._model)
             self.cv_accuracy_, self.cv_log_loss_ = result.accuracy, result.log_loss

@@ -69,6 +69,8 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
         The labels of each category.
     robust_, robust_columns_ : bool, list
         Whether wrong cells are set aside, and in which columns.
+    steps_ : DataFrame
+        Each automatic `step` that was tried, its held-out `gain`, and whether it was `kept`.
     rank_ : int
         The rank of the completion.
     mean_ : ndarray of shape (d,)
@@ -167,7 +169,7 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
 
     def _means_and_scales(self, fit: Fit) -> tuple[Floats, Floats]:
         coding = fit.model.coding
-        slopes = coding.scales.slopes(coding.numbers(fit.model.working_mean))
+        slopes = coding.transforms.slopes(coding.numbers(fit.model.working_mean))
         return fit.model.mean, coding.numbers(fit.divisors) * (slopes if self.scale else 1)
 
     def _settings(
@@ -177,13 +179,13 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         rank: int | None,
         groups: Any,
         *,
-        rescale: bool,
+        transform: bool,
     ) -> Settings:
         """With `rescale`, skewed columns may get a working scale."""
         settings = self._shared_settings(observed.n_rows, groups)
-        if settings.holes_are_low and self.method != "auto":
+        if settings.is_mnar and self.method != "auto":
             raise ValueError(f'holes="low" needs method="auto", not {self.method!r}. Change one.')
-        if self.time is not None and (self.method != "auto" or settings.holes_are_low):
+        if self.time is not None and (self.method != "auto" or settings.is_mnar):
             other = 'holes="low"' if self.method == "auto" else f"method={self.method!r}"
             raise ValueError(f"Time order cannot be combined with {other}. Leave one out.")
         penalty, noise, max_rank = None, None, None
@@ -201,12 +203,12 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
             max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
         if noise is not None and described.coding.categories:
             raise ValueError("A category has no noise that could be given. Leave the noise out.")
-        if described.coding.scales.used.any() and not settings.center:
+        if described.coding.transforms.used.any() and not settings.center:
             warn_of_uncentred_logarithms()
         settings = replace(
             settings, method=self.method, rank=rank, max_rank=max_rank, noise=noise, penalty=penalty
         )
-        return replace(settings, rescale=settings.may_rescale and rescale)
+        return replace(settings, transform=settings.may_transform and transform)
 
 
 class LinearEstimator(CompletingEstimator):
@@ -231,12 +233,12 @@ def warn_of_uncentred_logarithms() -> None:
 
 def _reported_noise(fit: Fit) -> Floats:
     """Return the model's noise, as it was given where it is held, and name the other columns."""
-    given, found = fit.settings.noise, fit.model.noise
+    given, learned = fit.settings.noise, fit.model.noise
     if given is None:
-        return found
+        return learned
     units = fit.model.units
-    least = fit.model.coding.scales.own_noise(units.scale * NOISE_FLOOR**0.5, units.shift)
-    refuted = found > REFUTING_RATIO * np.maximum(given, least)
+    least = fit.model.coding.transforms.table_noise(units.scale * NOISE_FLOOR**0.5, units.shift)
+    refuted = learned > REFUTING_RATIO * np.maximum(given, least)
     if refuted.any():
         warn(
             f"The noise given is far too small for column(s) {listed_columns(fit.raw, refuted)}, "
@@ -248,7 +250,7 @@ def _reported_noise(fit: Fit) -> Floats:
             "With the noise given, held-out cells are filled far worse than by their column means. "
             "Leave the noise out, or check its size and its units."
         )
-    return np.where(refuted, found, given)
+    return np.where(refuted, learned, given)
 
 
 def _by_name(values: Any, observed: Observed) -> Any:

@@ -129,7 +129,7 @@ def from_expanded(rows: Any, coding: Coding, names: list[Any]) -> Any:
     if is_lazy(rows):
         raise ValueError("With categories or logarithms this needs an array. Call .compute() on X.")
     firsts = np.searchsorted(coding.expanded_sources, coding.columns)
-    values = coding.scales.back(rows[:, firsts], coding.columns)
+    values = coding.transforms.back(rows[:, firsts], coding.columns)
     for category in coding.categories:
         chances = category.by_label(rows[:, coding.expanded_sources == category.column])
         values[:, category.column] = coding.likeliest(category, chances)

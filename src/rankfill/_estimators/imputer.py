@@ -84,7 +84,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         """
         with self._reading(X, fitting=True) as observed:
             described, rank = self._describe_for(observed)
-            settings = self._settings(observed, described, rank, groups, rescale=True)
+            settings = self._settings(observed, described, rank, groups, transform=True)
             settings = replace(settings, nonlinear=self._corrects_fills(self.nonlinear))
             self._uncertainty = uncertainty_of(self._complete(observed, described, settings))
             self.n_components_ = rank or self.rank_
@@ -148,8 +148,8 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
                     f'Column {column!r} does not have the kind "category", as {list(known)} do. '
                     "Name one of those, or fit with that kind for it."
                 )
-            law = Predictive.label_probabilities, known[column]
-            return observed.rowwise(ask, known[column].shares.shape, self._model, *law)
+            method = Predictive.label_probabilities, known[column]
+            return observed.rowwise(ask, known[column].shares.shape, self._model, *method)
 
     def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
         """Return an interval for each cell's value, noise included.
@@ -218,17 +218,17 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         with self._reading(X, numbered=True) as observed:
             i, j = cell_positions(rows, cols, (observed.n_rows, observed.n_columns))
             order = np.argsort(i, axis=None, kind="stable")
-            found = self._unrounded(X, observed).sum(
+            parts = self._unrounded(X, observed).sum(
                 chosen_cells, self._model, i.flat[order], j.flat[order]
             )
         fills = np.empty(i.shape)
-        for span, values in found:
+        for span, values in parts:
             fills.flat[order[span]] = values
         texts = {c: labels for c, labels in self._model.coding.labels.items() if (j == c).any()}
         cells = fills.astype(object) if texts else fills
         for column, labels in texts.items():
-            own, unlisted = j == column, (j == column) & (fills < 0)
-            cells[own] = spelled(fills[own].clip(min=0), labels, None)
+            in_column, unlisted = j == column, (j == column) & (fills < 0)
+            cells[in_column] = spelled(fills[in_column].clip(min=0), labels, None)
             if unlisted.any():
                 given = X[self._keys()[column]].compute() if is_lazy(X) else series_of(X)[column]
                 cells[unlisted] = cells_of(given)[i[unlisted]]

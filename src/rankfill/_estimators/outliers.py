@@ -48,7 +48,7 @@ def detecting(model: LowRankModel) -> LowRankModel:
         return model
     # A model that has counted outliers may be spoilt by them, which the detector's own is not.
     coding, detector = (
-        replace(model.coding, scales=detector.transforms),
+        replace(model.coding, transforms=detector.transforms),
         replace(detector, is_on=True),
     )
     return LowRankModel(coding, detector.units, detector.factors, parts=[detector])

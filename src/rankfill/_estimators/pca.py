@@ -64,7 +64,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
         with self._reading(X, fitting=True) as observed:
             described, asked = self._describe_for(observed)
             rank = None if self.method == "auto" else asked
-            settings = self._settings(observed, described, rank, groups, rescale=False)
+            settings = self._settings(observed, described, rank, groups, transform=False)
             fit = self._complete(observed, described, settings)
             count = asked or self.rank_
             axes = principal_axes(fit, count)
@@ -91,8 +91,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
         """
         self._keep_lazy(X)
         with self._reading(X) as observed:
-            law = Predictive.linear, self.components_ / self.scale_
-            return observed.rowwise(ask, (self.n_components_,), self._model, *law)
+            method = Predictive.linear, self.components_ / self.scale_
+            return observed.rowwise(ask, (self.n_components_,), self._model, *method)
 
     def inverse_transform(self, X: Any) -> Any:
         """Return the rows, in the table's units, that have these scores.

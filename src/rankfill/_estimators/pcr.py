@@ -87,7 +87,14 @@ class PCR(RegressingEstimator, LinearEstimator):
         learn = Regressor(targets, self._drops_outliers, n_components=count, alpha=alpha)
         rank = None if self.method == "auto" else count
         trained = self._train(
-            observed, described, rank, groups, learn, targets.values, nonlinear=False, rescale=False
+            observed,
+            described,
+            rank,
+            groups,
+            learn,
+            targets.values,
+            nonlinear=False,
+            transform=False,
         )
         fit, regression, pcr = trained.fit, trained.result, trained.result.pcr
         self._keep_regression(regression, index)

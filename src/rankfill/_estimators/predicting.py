@@ -32,10 +32,10 @@ class PredictingEstimator(CompletingEstimator):
         y: Any,
         *,
         nonlinear: bool | None,
-        rescale: bool,
+        transform: bool,
     ) -> Trained[Result]:
         """Train a predictor of the (n, t) targets `y`, and keep what describes its completion."""
-        settings = self._settings(observed, described, rank, groups, rescale=rescale)
+        settings = self._settings(observed, described, rank, groups, transform=transform)
         # To ask for curves is not to insist on mixtures.
         settings = replace(
             settings, nonlinear=nonlinear is not False and self._corrects_fills("auto")

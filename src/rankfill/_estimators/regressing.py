@@ -64,7 +64,7 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         return bool(self.robust) and (self.method == "auto" or not is_auto(self.robust))
 
     def _keep_regression(self, regression: Regression, index: int | slice) -> None:
-        held, kept = regression.in_own_units, regression.scored.are_kept
+        held, kept = regression.in_table_units, regression.scored.are_kept
         self._predictor, self._cv_rows = regression.predictor, held.rows[kept]
         self.cv_r2_, self.cv_rmse_ = held.r2[index], held.rmse[index]
         self.cv_observed_, self.cv_predicted_ = held.truth[kept, index], held.predicted[kept, index]

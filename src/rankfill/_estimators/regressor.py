@@ -66,9 +66,9 @@ class LowRankRegressor(RegressingEstimator):
         described, rank = self._describe_for(observed)
         nonlinear, (targets, index) = self._curves(self.nonlinear), self._targets(observed, y)
         learn = Regressor(targets, self._drops_outliers, nonlinear=nonlinear, keeps_sign=True)
-        rescale, y = self.scale and nonlinear is not False, targets.values
+        transform, y = self.scale and nonlinear is not False, targets.values
         trained = self._train(
-            observed, described, rank, groups, learn, y, nonlinear=nonlinear, rescale=rescale
+            observed, described, rank, groups, learn, y, nonlinear=nonlinear, transform=transform
         )
         self._keep_regression(trained.result, index)
         shares = [blend.importances(self._model) for blend in self._predictor.blends]

@@ -80,6 +80,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         What each column was taken for, and the labels of each category.
     robust_, robust_columns_ : bool, list
         Whether wrong cells are set aside.
+    steps_ : DataFrame
+        Each automatic `step` that was tried, its held-out `gain`, and whether it was `kept`.
     selected_features_ : list of k lists of str
         Each component's columns, from the largest loading down. Unnamed ones are "x0", "x1", ...
     n_nonzero_ : ndarray of shape (k,)

@@ -114,7 +114,7 @@ def summary_of(estimator: Any) -> FitSummary:
     summary = FitSummary(
         texts=coding.labels,
         are_categories=coding.are_categories,
-        are_transformed=coding.scales.used & ~coding.scales.are_logarithms,
+        are_transformed=coding.transforms.used & ~coding.transforms.are_logarithms,
         expanded=Expanded(estimator._expanded_names(), are_labels, coding.expanded_shares),
         lower_limits=None if limits is None else limits.below,
         is_causal=estimator._is_causal,
@@ -162,7 +162,7 @@ def _with_regression(summary: FitSummary, estimator: Any) -> FitSummary:
 def _with_classes(summary: FitSummary, estimator: Any) -> FitSummary:
     fitted, model = estimator._classification, estimator._model
     coding = model.coding
-    spreads = coding.numbers(model.units.scale) * np.where(coding.scales.side < 0, -1, 1)
+    spreads = coding.numbers(model.units.scale) * np.where(coding.transforms.side < 0, -1, 1)
     steps = np.where(summary.expanded.are_labels, 1, spreads[coding.expanded_sources])
     effects = fitted.blend.linear.slopes * steps
     classes = Classes(fitted.shares, effects, fitted.cv_classes, fitted.cv_probabilities)
@@ -172,7 +172,7 @@ def _with_classes(summary: FitSummary, estimator: Any) -> FitSummary:
 def _missingness(model: LowRankModel) -> Missingness | None:
     if (curve := model.part(MissingnessCurve)) is None:
         return None
-    working, scales = np.flatnonzero(curve.softness > 0), model.coding.scales
+    working, scales = np.flatnonzero(curve.softness > 0), model.coding.transforms
     columns, means = model.coding.sources[working], model.working_mean[working]
     spreads = model.units.restore_spreads(model.factors.marginal_variance**0.5)[working]
     if curve.is_shared:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from rankfill._files.grid import Grid
+from rankfill._files.grid import Grid, Place
 from rankfill._files.names import NameIndex, clean, counted, listed, quoted
 from rankfill._files.options import ReadOptions
 from rankfill._files.stored import Kept
-from rankfill._files.table import Cells, Place, Table, text_array
+from rankfill._files.table import Cells, Table, text_array
 
 # Only a frame can carry limits for single cells, and a frame is dense.
 _MOST_WITH_LIMITS = 20_000_000
@@ -81,7 +81,7 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         original=originals.get,
         long=names,
     )
-    for sides in cells.own_sides.values():
+    for sides in cells.cell_sides.values():
         if shape[0] * shape[1] > _MOST_WITH_LIMITS:
             raise ValueError(
                 f"With cells such as <0.5, a long file may span {_MOST_WITH_LIMITS:,} cells, and "
@@ -90,7 +90,7 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
             )
         by_cell = np.zeros(shape, np.int8, order="F")
         by_cell[rows, columns] = sides
-        table.own_sides = {column_labels[j]: by_cell[:, j] for j in np.unique(columns[sides != 0])}
+        table.cell_sides = {column_labels[j]: by_cell[:, j] for j in np.unique(columns[sides != 0])}
     if cells.group:
         table.carried[cells.group] = _by_row(cells, cells.group, rows, row_labels)
     folded = pd.Series(column_labels, dtype=object).map(str.casefold)

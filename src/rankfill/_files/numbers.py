@@ -5,8 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from rankfill._table.parser import EDGE, NUMERAL, Parsed, TextColumn, whole_cell
-from rankfill._table.parser import Holes as Holes
+from rankfill._table.parser import EDGE, NUMERAL, Holes, Parsed, TextColumn, whole_cell
 
 # A sensor may time out, or an analyte go undetected, in most rows, but in so few words.
 _FEW_WORDS = 3

@@ -20,7 +20,7 @@ class Output:
     names: list[str]
     columns: list[Kept]
     filled: dict[int, Cells] = field(default_factory=dict)
-    wrong: dict[int, Cells] = field(default_factory=dict)
+    outliers: dict[int, Cells] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: Mapping[str, Kept]) -> "Output":
@@ -56,7 +56,7 @@ class Output:
             return {order[place]: mark for place, mark in zip(samples, by_sample, strict=True)}
 
         names, placed = zip(*(columns[place] for place in order), strict=True)
-        return Output(list(names), list(placed), turned(self.filled), turned(self.wrong))
+        return Output(list(names), list(placed), turned(self.filled), turned(self.outliers))
 
     def chunks(self) -> Iterator[slice]:
         """Slices of rows that are small enough to hold as Python objects."""

@@ -151,7 +151,7 @@ def _interpret(
         ordinals=options.categories,
         possible_categories=possible,
         limits=limits,
-        own_sides={names[j]: sides[rows] for j, sides in reader.sides.items()},
+        cell_sides={names[j]: sides[rows] for j, sides in reader.sides.items()},
     )
 
 

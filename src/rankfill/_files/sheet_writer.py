@@ -12,7 +12,7 @@ from rankfill._files.grid import cell_text, number_text
 from rankfill._files.names import quoted
 from rankfill._files.output import Output
 
-FILLED_COLOUR, WRONG_COLOUR = "#FFE699", "#F4A6A0"
+FILLED_COLOUR, OUTLIER_COLOUR = "#FFE699", "#F4A6A0"
 
 # The limits of the xlsx format.
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -60,7 +60,9 @@ def write_workbook(output: Output, path: Path) -> None:
             for i, row in enumerate(cells, rows.start):
                 for j, cell in enumerate(row):
                     colour = FILLED_COLOUR if j in output.filled and output.filled[j][i] else None
-                    colour = WRONG_COLOUR if j in output.wrong and output.wrong[j][i] else colour
+                    colour = (
+                        OUTLIER_COLOUR if j in output.outliers and output.outliers[j][i] else colour
+                    )
                     value, shown = _for_sheet(cell)
                     _write_cell(sheet, i + 1, j, value, style(colour, shown))
         try:

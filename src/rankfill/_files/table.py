@@ -9,8 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankfill._files.column_options import TypedKind, TypedLimits
-from rankfill._files.grid import Place as Place
-from rankfill._files.grid import Sideways
+from rankfill._files.grid import Place, Sideways
 from rankfill._files.stored import Kept, Stored
 from rankfill._files.times import Order
 from rankfill._table.limits import Limits
@@ -79,7 +78,7 @@ class Table:
     possible_categories: list[str] = field(default_factory=list)
     # The limits of whole columns, and the side of each cell whose value is a limit of its own.
     limits: TypedLimits = field(default_factory=TypedLimits)
-    own_sides: dict[str, Cells] = field(default_factory=dict)
+    cell_sides: dict[str, Cells] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:
@@ -118,12 +117,12 @@ class Table:
     @property
     def limited(self) -> list[str]:
         """The modelled columns that have limits of either sort."""
-        names = {*self.own_sides, *self.limits.below, *self.limits.above} - self.labels.keys()
+        names = {*self.cell_sides, *self.limits.below, *self.limits.above} - self.labels.keys()
         return [name for name in self.numeric if name in names]
 
     def sides(self, name: str) -> Cells:
         """For a modelled column, −1 where a cell is below a limit, 1 above, and else 0."""
-        typed = self.own_sides.get(name, 0)
+        typed = self.cell_sides.get(name, 0)
         return np.where(typed, typed, self.limits.sides(name, self.column(name))).astype(np.int8)
 
     def column_limits(self) -> Limits:
@@ -140,12 +139,12 @@ class Table:
 
     def matrix(self, rows: Any = slice(None)) -> Any:
         """`values` as the estimators take it: a frame with names, or the sparse array."""
-        limited = [name for name in self.numeric if name in self.own_sides]
+        limited = [name for name in self.numeric if name in self.cell_sides]
         if self.long and not limited:
             return self.values[rows]
         frame = pd.DataFrame(with_nan(self.values[rows]), columns=self.numeric, copy=False)
         for name in limited:
-            cells, sides = frame[name].to_numpy(object), self.own_sides[name][rows]
+            cells, sides = frame[name].to_numpy(object), self.cell_sides[name][rows]
             pairs = zip(sides[sides != 0].tolist(), cells[sides != 0], strict=True)
             cells[sides != 0] = [f"{'<>'[side > 0]}{limit!r}" for side, limit in pairs]
             frame[name] = cells

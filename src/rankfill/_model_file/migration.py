@@ -21,6 +21,7 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     state = header["state"]
     model, d = state["model"], state["n_features_in_"]
     model["coding"] = model["coding"] or type_of(Coding).write(Coding.real(d), store)
+    _rename(model["coding"], scales="transforms")
     for category in model["coding"]["categories"]:
         category |= {"has_pool": False, "classes": store.put(np.array(category["classes"]))}
     _rewrite_columns(model, store)

@@ -11,9 +11,9 @@ from rankfill._base.types import Floats, Ints
 from rankfill._files.grid import cell_text
 from rankfill._files.labels import LabelColumn
 from rankfill._files.names import counted
-from rankfill._files.numbers import Holes
 from rankfill._files.table import Cells, text_array
 from rankfill._report.wording import short
+from rankfill._table.parser import Holes
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ import numpy as np
 
 from rankfill._estimators.inspection import OutlyingCells
 from rankfill._estimators.summary import FitSummary
+from rankfill._files.grid import Place
 from rankfill._files.names import counted, listed, quoted
-from rankfill._files.table import Place, Table
+from rankfill._files.table import Table
 from rankfill._report.wording import Fact, short, to_within
 
 # A longer list would push the rest of the summary off the screen.

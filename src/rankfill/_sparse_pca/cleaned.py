@@ -23,7 +23,7 @@ def needs_stages(table: Observed, described: Described, settings: Settings) -> b
 
 
 def _has_bounds(described: Described, settings: Settings) -> bool:
-    return settings.holes_are_low or bool(described.summary.bounded.any())
+    return settings.is_mnar or bool(described.summary.bounded.any())
 
 
 def fit_cleaned(fit: Fit, request: Request) -> tuple[Fit, SparseFit]:
@@ -31,7 +31,7 @@ def fit_cleaned(fit: Fit, request: Request) -> tuple[Fit, SparseFit]:
     table, described, settings = fit.cleaned, fit.cleaned_described, request.settings
     if _has_bounds(described, settings):
         centred = replace(fit, settings=replace(fit.settings, center=True))
-        fit = run(centred.with_transforms(described.coding.scales), MODELLING)
+        fit = run(centred.with_transforms(described.coding.transforms), MODELLING)
         table = fit.raw.apply(_with_fills, fit.model)
         described = replace(described, summary=table.sum(summarize_block))
     components = fit_components(
@@ -44,7 +44,7 @@ def _with_fills(block: Block, model: LowRankModel) -> Block:
     """Make each censored cell exact, at its mean on the working scale."""
     coding, units, working = model.coding, model.units, model.working_rows(block).to_dense()
     means = infer(working, model.factors).hole_means(np.arange(working.n_columns))
-    fills = coding.scales.back(model.restored(means), coding.columns)
+    fills = coding.transforms.back(model.restored(means), coding.columns)
     bounded = coding.numbers(units.widen(working.are_bounded.astype(np.float64))) > 0
     for part in model.parts:
         block = part.cleaned(block, model)

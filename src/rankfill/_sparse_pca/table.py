@@ -21,7 +21,13 @@ from rankfill._table.groups import Groups
 from rankfill._table.kinds import Coding
 from rankfill._table.kinds.describe import Described
 from rankfill._table.units import Units
-from rankfill._validation.columns import Standardized, encode, own_units, replicates_of, standardize
+from rankfill._validation.columns import (
+    Standardized,
+    encode,
+    replicates_of,
+    standardize,
+    table_units,
+)
 
 # The default start trusts a pair of columns by half when they share this many rows.
 _SHRINKAGE = 8.0
@@ -53,7 +59,7 @@ class Table:
         else:
             coding, surplus = Coding.real(observed.n_columns), kinds
             summary = _summary_with_zeros(observed)
-        units = stored = own_units(summary, center=center, scale=scale)
+        units = stored = table_units(summary, center=center, scale=scale)
         if surplus is not None:
             # Shifting would fill in the zeros, so their covariance is centred afterwards.
             stored = replace(units, shift=units.shift * ((summary.low > 0) | (summary.high < 0)))

@@ -36,7 +36,7 @@ def fit_factors(fit: Fit) -> Fit:
     settings, columns, coding, units = fit.settings, fit.columns, fit.model.coding, fit.model.units
     check_columns(fit.cleaned, fit.cleaned_described.summary)
     noise = settings.noise
-    noise = noise if noise is None else coding.scales.working_noise(noise, units.shift)
+    noise = noise if noise is None else coding.transforms.working_noise(noise, units.shift)
     learned = learn_factors(columns, replace(settings, noise=noise))
     _warn_of_weak_fills(fit, learned)
     models = FoldModels(
@@ -80,11 +80,11 @@ def learn_factors(columns: Standardized, settings: Settings) -> Learned:
     if settings.method == "auto":
         learned = learn_by_refit(columns.table, columns.counts, settings, columns.mean_variance)
         return supported(learned, columns.table, columns.counts)
-    learned, links = (
+    learned, overlap = (
         learn_by_paper(columns.table, settings),
         find_overlap(columns.table, columns.counts),
     )
-    return replace(learned, row_weights=settings.groups.weights(0), links=links)
+    return replace(learned, row_weights=settings.groups.weights(0), overlap=overlap)
 
 
 def expected_squares(block: Block, model: FactorModel) -> Floats:
@@ -135,8 +135,10 @@ def _warn_of_weak_fills(fit: Fit, learned: Learned) -> None:
     # `check_columns` has warned of groups that nothing links.
     is_linked = np.unique(columns.summary.group[places]).size == 1
     # With more shared columns than this, each component is fixed twice over.
-    if learned.links is not None and is_linked and learned.links.n_shared() <= 2 * k:
-        warn(f"{learned.links.described(name)} Add rows that are measured in more than one group.")
+    if learned.overlap is not None and is_linked and learned.overlap.n_shared() <= 2 * k:
+        warn(
+            f"{learned.overlap.described(name)} Add rows that are measured in more than one group."
+        )
     if learned.rare is not None:
         rare = np.flatnonzero(learned.rare & (columns.counts < _FEW_ROWS))
         if rare.size > 1:
@@ -170,6 +172,6 @@ def uncertainty_of(fit: Fit) -> FactorUncertainty | NormalPosterior:
         and not table.has_bounds
         and settings.center
         and fit.has_holes
-        and fit.learned.links is None,
+        and fit.learned.overlap is None,
         holds_noise=settings.noise is not None,
     )

@@ -117,7 +117,7 @@ class _Forecasts:
 
 def model_missingness(fit: Fit) -> Fit:
     """If it is asked for, put a soft bound in each hole, unless the holes look random."""
-    if not fit.settings.holes_are_low:
+    if not fit.settings.is_mnar:
         return fit
     if fit.counts.sum() < _LEAST_OBSERVED * fit.table.n_rows * fit.table.n_columns:
         raise ValueError(
@@ -128,7 +128,9 @@ def model_missingness(fit: Fit) -> Fit:
         return fit
     report("Learning which values the holes hide")
     # The cells that are left of a column say little of its shape, so all get one transform.
-    logs = _common_logarithms(fit.cleaned, fit.cleaned_described) if fit.settings.rescale else None
+    logs = (
+        _common_logarithms(fit.cleaned, fit.cleaned_described) if fit.settings.transform else None
+    )
     low = fit.with_transforms(logs) if logs else fit
     units, firsts = low.model.units, low.model.coding.firsts
     outliers = Cells(*units.among_modelled(fit.outliers.rows, firsts[fit.outliers.columns]))
@@ -146,7 +148,7 @@ def model_missingness(fit: Fit) -> Fit:
         low.with_part(curve.restored(units)).tried(step),
         table=table,
         columns=replace(low.columns, table=table),
-        settings=replace(fit.settings, rescale=False),
+        settings=replace(fit.settings, transform=False),
         # Cells that are hidden to measure the error are not low, as these holes are.
         fill_error=FillError(unknown_share=1.0),
     )
@@ -154,25 +156,29 @@ def model_missingness(fit: Fit) -> Fit:
 
 def _common_logarithms(table: Observed, described: Described) -> Transforms | None:
     """Return logarithms if all is positive, and they even out the columns' shapes and spreads."""
-    summary, chosen = described.summary, described.may_rescale & described.summary.varies(True)
+    summary, chosen = described.summary, described.may_transform & described.summary.varies(True)
     if not chosen.any() or (summary.low[chosen] <= 0).any():
         return None
     low, high = np.log(np.where(chosen, [summary.low, summary.high], 1))
-    scales = Transforms(
+    transforms = Transforms(
         chosen.astype(np.float64), 0 * low, low - _REACH, high + _REACH, np.ones(low.size)
     )
-    logs, counts = table.sum(_summary_on, scales), summary.count[chosen]
+    logs, counts = table.sum(_summary_on, transforms), summary.count[chosen]
     spreads = summary.spread[chosen], logs.spread[chosen]
     before, after = (
         np.log(each.max()) + np.log(np.average((each / each.max()) ** 2, weights=counts)) / 2
         for each in spreads
     )
     gain = before - after - np.average(logs.mean[chosen], weights=counts)
-    return scales.where(chosen, described.coding.scales) if gain > _LEAST_GAIN_PER_CELL else None
+    return (
+        transforms.where(chosen, described.coding.transforms)
+        if gain > _LEAST_GAIN_PER_CELL
+        else None
+    )
 
 
-def _summary_on(block: Block, scales: Transforms) -> ColumnSummary:
-    return summarize_block(scales.applied(block))
+def _summary_on(block: Block, transforms: Transforms) -> ColumnSummary:
+    return summarize_block(transforms.applied(block))
 
 
 def falls_with_level(levels: Floats, hole_shares: Floats) -> bool:

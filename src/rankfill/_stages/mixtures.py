@@ -61,8 +61,8 @@ def propose_mixtures(fit: Fit) -> Fit:
         f"more than {_MOST_COLUMNS} columns, counting each label": d > _MOST_COLUMNS,
         "only one column that varies": d < 2,
         f"under {_FEWEST_ROWS} rows": n < _FEWEST_ROWS or fit.folds.size < 2,
-        "columns that are never observed together": fit.learned.links is not None,
-        "holes that hide low values": settings.holes_are_low and fit.table.has_bounds,
+        "columns that are never observed together": fit.learned.overlap is not None,
+        "holes that hide low values": settings.is_mnar and fit.table.has_bounds,
     }
     for obstacle in filter(obstacles.get, obstacles):
         if settings.nonlinear:

@@ -113,7 +113,7 @@ def _gains(relations: Relations, free: Bools) -> Floats:
 def find_relations(fit: Fit) -> Fit:
     """Only an imputer whose scales are left to us looks for them."""
     settings = fit.settings
-    if settings.goal != "imputation" or not settings.may_rescale or settings.holes_are_low:
+    if settings.goal != "imputation" or not settings.may_transform or settings.is_mnar:
         return fit
     if (relations := _exact_relations(fit)) is None:
         return fit

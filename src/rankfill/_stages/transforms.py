@@ -55,8 +55,8 @@ _LEAST_UNFITTED = 0.1
 def choose_transforms(fit: Fit) -> Fit:
     """Put the clearly skewed columns on logarithms, unless held-out cells speak against it."""
     coding, units = fit.model.coding, fit.model.units
-    allowed = (fit.cleaned_described.may_rescale & fit.may_transform)[fit.model.sources]
-    if not (fit.settings.rescale and allowed.any()):
+    allowed = (fit.cleaned_described.may_transform & fit.may_transform)[fit.model.sources]
+    if not (fit.settings.transform and allowed.any()):
         return fit
     none = Transforms.logarithms(np.zeros(allowed.size, bool))
     proposals = Proposals.of(fit.columns, allowed, fit.folds.seed)
@@ -79,7 +79,7 @@ def choose_transforms(fit: Fit) -> Fit:
     knots = {name: getattr(best, name) + np.log(size) for name in ("first_knot", "last_knot")}
     fields = vars(replace(best, origin=best.origin * size + shift, **knots)).values()
     wide = Transforms(*(coding.numbers(units.widen(each)) for each in fields))
-    return fit.with_transforms(wide.where(wide.used, coding.scales))
+    return fit.with_transforms(wide.where(wide.used, coding.transforms))
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +144,7 @@ class _Trials:
         if (best.used & ~harmed).any() and is_accepted(*losses, self.groups):
             fewer = none.where(harmed, best)
             best, errors = min((best, errors), (fewer, self._errors(fewer)), key=_squares)
-        return best, float(1 - (errors @ errors) / max(plain @ plain, 1e-300))
+        return best, 1 - _squares((best, errors)) / max(_squares((none, plain)), 1e-300)
 
     def _errors(self, transforms: Transforms) -> Floats:
         """Return the size of each exact cell's error, in the table's standardised units."""

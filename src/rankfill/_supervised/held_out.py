@@ -59,10 +59,6 @@ class HeldOutTargets:
         dropped = Cells(rows, 0 * rows)
         return replace(self, truth=self.truth[one], predicted=self.predicted[one], dropped=dropped)
 
-    def is_better_than(self, other: "HeldOutTargets", folds: Folds) -> bool:
-        """Tell whether the step from `other` to these is accepted."""
-        return self.compared_with("", other, folds).kept
-
     def compared_with(self, name: str, other: "HeldOutTargets", folds: Folds) -> Step:
         """Compare the log losses or the squared errors of the rows that both have."""
         rows, ours, theirs = np.intersect1d(self.rows, other.rows, return_indices=True)

@@ -64,7 +64,7 @@ class _Sample:
         """Half of the room is for rows with a suspect."""
         suspects, table, folds = fit.suspects, fit.raw.with_targets(y), fit.folds
         coding, rows = (
-            replace(fit.described.coding, scales=detector.transforms),
+            replace(fit.described.coding, transforms=detector.transforms),
             np.unique(suspects.rows),
         )
         half = row_budget(coding.sources.size, QUICK) / 2

@@ -60,10 +60,10 @@ def train(
 
     def best_transforms(fit: Fit) -> Trained[Result]:
         first = candidate(fit)
-        is_new = first.fit.model.coding.scales.used & ~fit.model.coding.scales.used
+        is_new = first.fit.model.coding.transforms.used & ~fit.model.coding.transforms.used
         if not (is_new.any() and prefers_table_units(first.fit, first.held_out)):
             return first
-        plain = replace(fit.settings, rescale=False, nonlinear=False)
+        plain = replace(fit.settings, transform=False, nonlinear=False)
         return better(transforms.STEP, candidate(replace(fit, settings=plain)), first)
 
     def best(fit: Fit) -> Trained[Result]:

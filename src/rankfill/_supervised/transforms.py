@@ -32,4 +32,6 @@ def _on_both_scales(rows: Predictive) -> Floats:
     """Return (n, 2, modelled) the filled working columns, and the same in the table's units."""
     sources, working = rows.model.sources, rows.working.exact().overlay(rows.means())
     plain = np.where(rows.holes(), rows.denoised(), rows.block.zero_filled())[:, sources]
-    return np.stack([working, np.where(rows.coding.scales.used[sources], plain, working)], axis=1)
+    return np.stack(
+        [working, np.where(rows.coding.transforms.used[sources], plain, working)], axis=1
+    )

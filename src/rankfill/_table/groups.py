@@ -17,6 +17,7 @@ from rankfill._table.timeline import Timeline
 
 # What the rows of a large group share takes up one component, and leaves them much to tell.
 LEAST_WEIGHT = 0.2
+# With fewer groups, a fold of the search for the rank would hold only one.
 _FEWEST_FOR_RANK = 10
 # Errors in one piece of a stretch are alike, and those in different pieces hardly so.
 _PIECES = 8

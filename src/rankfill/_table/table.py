@@ -16,6 +16,7 @@ from rankfill._table.timeline import Timeline, Window
 
 Result = TypeVar("Result")
 
+# A layer of a window takes 2 MiB, so that a smoother's many layers stay small.
 _WINDOW_CELLS = 2**18
 
 
@@ -164,7 +165,9 @@ class InMemory(Observed):
         out = np.empty((self.n_rows, *shape))
 
         def write(window: Window) -> None:
-            out[window.rows[window.own]] = function(rows[window.rows], window, *args)[window.own]
+            out[window.rows[window.is_core]] = function(rows[window.rows], window, *args)[
+                window.is_core
+            ]
 
         list(run_in_order(write, windows))
         return out

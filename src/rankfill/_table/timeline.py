@@ -10,11 +10,11 @@ from rankfill._base.types import Bools, Floats, Ints
 
 
 class Window(NamedTuple):
-    """Some rows in time order, of which the `own` are answered for, and the rest are neighbours."""
+    """Some rows in time order, of which the core is answered for, and the rest are its halo."""
 
     rows: Ints
     steps: Floats
-    own: Bools
+    is_core: Bools
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +49,13 @@ class Timeline:
         steps = np.diff(self.times)[~self.begins[1:]]
         return float(np.median(steps)) if steps.size else 1.0
 
-    def window(self, places: Ints, unit: float, own: Bools | None = None) -> Window:
+    def window(self, places: Ints, unit: float, is_core: Bools | None = None) -> Window:
         """Return the rows at these rising places. After a jump, they begin a new series."""
         steps = np.diff(self.times[places], prepend=0) / unit
         steps[self.begins[places] | (np.diff(places, prepend=-2) > 1)] = np.inf
-        return Window(self.order[places], steps, np.ones(places.size, bool) if own is None else own)
+        return Window(
+            self.order[places], steps, np.ones(places.size, bool) if is_core is None else is_core
+        )
 
     def around(self, places: Ints, reach: int, unit: float) -> Window:
         """Return the rows at these rising places, with `reach` rows of their series either side."""

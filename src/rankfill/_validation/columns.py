@@ -79,7 +79,7 @@ def encode(
     return table, table.sum(summarize_block)
 
 
-def own_units(summary: ColumnSummary, *, center: bool, scale: bool) -> Units:
+def table_units(summary: ColumnSummary, *, center: bool, scale: bool) -> Units:
     """Return units in which each column has a size of 1; without `scale`, all columns together."""
     modelled = summary.varies(center)
     size = summary.size(center) if scale else np.full(modelled.size, summary.common_size(center))
@@ -102,14 +102,14 @@ def standardize(
     return Standardized(table, units, summary, mean_variance)
 
 
-def in_own_units(
+def in_table_units(
     table: Observed, coding: Coding, summary: ColumnSummary, settings: Settings
 ) -> Standardized:
     """Encode and standardise a table with this `summary`."""
     working, summary = encode(table, coding, summary)
     # The refit learns each column's noise, so it alone gains nothing from a common scale.
     scale = settings.scale or settings.method == "auto"
-    return standardize(working, summary, own_units(summary, center=settings.center, scale=scale))
+    return standardize(working, summary, table_units(summary, center=settings.center, scale=scale))
 
 
 def replicates_of(columns: Standardized, coding: Coding, groups: Groups) -> Groups:
@@ -130,7 +130,7 @@ def replicates_of(columns: Standardized, coding: Coding, groups: Groups) -> Grou
 def groups_of(table: Observed, coding: Coding, given: Ints | None) -> Ints | None:
     """Return the groups that a default fit of this table keeps whole."""
     working, summary = encode(table, coding, table.sum(summarize_block))
-    columns = standardize(working, summary, own_units(summary, center=True, scale=True))
+    columns = standardize(working, summary, table_units(summary, center=True, scale=True))
     return replicates_of(columns, coding, Groups(given)).labels
 
 

@@ -50,7 +50,7 @@ class ErrorMetric:
 
         The cells are in the modelled columns `j`, and in standardised units.
         """
-        coding, units, scales = self.model.coding, self.model.units, self.model.coding.scales
+        coding, units, scales = self.model.coding, self.model.units, self.model.coding.transforms
         columns, counts = self.model.sources[j], self.columns.counts[j]
         shift, scale = units.shift[units.modelled][j], units.scale[units.modelled][j]
         truth = scales.back(values * scale + shift, columns)

@@ -20,7 +20,7 @@ from rankfill._table.kinds.describe import Described
 from rankfill._table.relations import Relations
 from rankfill._validation.columns import (
     Standardized,
-    in_own_units,
+    in_table_units,
     replicates_of,
     with_pooled_units,
 )
@@ -57,7 +57,7 @@ class Fit:
     """Those of them that are set aside."""
     n_outliers: Floats = field(default_factory=lambda: np.zeros(0))
     """(d,) the cells that any stage sets aside."""
-    screened: Bools | None = None
+    robust_columns: Bools | None = None
     """(d,) the columns in which a stage may set far values aside, if any."""
     relations: Relations | None = None
     may_transform: Bools | bool = True
@@ -77,7 +77,7 @@ class Fit:
         settings: Settings,
     ) -> Self:
         """Begin with the one set of folds, which keeps groups, replicates and times together."""
-        columns = in_own_units(table, described.coding, described.summary, settings)
+        columns = in_table_units(table, described.coding, described.summary, settings)
         if table.timeline is not None:
             # Stretches of time hold their replicates, and near neighbours would pass for such.
             groups = in_stretches(table.timeline, settings.groups)
@@ -112,19 +112,22 @@ class Fit:
         fit = replace(
             self, outliers=outliers, n_outliers=counts, cleaned=cleaned, cleaned_described=described
         )
-        return fit.with_transforms(described.coding.scales)
+        return fit.with_transforms(described.coding.transforms)
 
     def with_transforms(self, transforms: Transforms) -> Self:
         """Put the columns on these working scales."""
-        coding = replace(self.cleaned_described.coding, scales=transforms)
-        columns = in_own_units(self.cleaned, coding, self.cleaned_described.summary, self.settings)
+        coding = replace(self.cleaned_described.coding, transforms=transforms)
+        columns = in_table_units(
+            self.cleaned, coding, self.cleaned_described.summary, self.settings
+        )
         return replace(self, model=replace(self.model, coding=coding))._with_columns(columns)
 
     def _with_columns(self, columns: Standardized) -> Self:
         coding, step = self.model.coding, None
         moments = map(coding.numbers, (columns.summary.mean, columns.summary.spread))
         coding = replace(
-            coding, scales=coding.scales.smeared(self.cleaned_described.summary.mean, *moments)
+            coding,
+            transforms=coding.transforms.smeared(self.cleaned_described.summary.mean, *moments),
         )
         if self.settings.method == "auto" and self.settings.center:
             columns, step = with_pooled_units(self.cleaned, coding, columns, self.folds)

@@ -64,16 +64,16 @@ def label_blend(
         steps.append(compare(f"{proposal.name} for labels", losses, tried[1], groups))
         if steps[-1].kept:
             (weights, losses), used = tried, more
-    wrong = []
+    misses = []
     for cells in hidden:
         category = cells.category
         guesses = category.classes[
             category.by_label(np.exp(cells.log_probabilities(weights))).argmax(axis=1)
         ]
-        wrong.append(
+        misses.append(
             [guesses != cells.classes, category.classes[category.shares.argmax()] != cells.classes]
         )
-    error_rates = np.hstack(wrong).mean(axis=1).tolist()
+    error_rates = np.hstack(misses).mean(axis=1).tolist()
     return LabelBlend(float(weights[0]), float(weights[1:].sum()), *error_rates), weights[2:], steps
 
 

@@ -30,7 +30,7 @@ def validate(fit: Fit) -> Fit:
     t2 = t2.estimated_from(n_independent, float(rows.t2.dof.max(initial=1)))
     calibration = replace(calibrate(hidden, fit.folds), t2=t2, residual=residual)
     if not fit.fill_error.unknown_share:
-        measure = partial(fill_error, hidden, weak_overlap=fit.learned.links is not None)
+        measure = partial(fill_error, hidden, weak_overlap=fit.learned.overlap is not None)
         fit = replace(fit, fill_error=fit.metric.with_outliers(measure))
     usual, with_outliers = rows.distributions(robust=True), np.unique(fit.outliers.rows)
     unusual = unusual_rows(fit.models, usual, fit.model, fit.raw, with_outliers)

@@ -98,7 +98,7 @@ def test_a_lognormal_table_is_filled_about_as_if_its_logarithms_were_asked_for()
 def test_the_working_scale_is_free_of_units(factor, shift):
     X = lognormal(0)[1] - 1000
     imputer = LowRankImputer().fit(X)
-    assert imputer._model.coding.scales.used.all()
+    assert imputer._model.coding.transforms.used.all()
     again = LowRankImputer().fit_transform(X * factor + shift)
     # A mirrored column has the same working values, so even its errors are the same.
     assert rms((again - shift) / factor - imputer.transform(X)) < 0.01 * np.nanstd(X)

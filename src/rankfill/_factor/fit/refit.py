@@ -23,6 +23,7 @@ from rankfill._table.groups import with_weights
 from rankfill._table.inputs import reblocked
 from rankfill._table.sampling import row_sample
 
+# Most tables need no more, and the search grows it by half at a time where they do.
 _FIRST_RANK = 15
 # A trial must go far enough to find an exact relation.
 _TRIAL_TOL, _MOST_TRIAL_SWEEPS = 1e-3, 30
@@ -73,7 +74,7 @@ def rough_model(table: Observed, settings: Settings, start: FactorModel | None) 
 def pilot_model(
     table: Observed, least_noise: Floats, start: FactorModel | None, seed: int
 ) -> FactorModel:
-    """Return a model after a few sweeps, which is only good enough to show wrong cells."""
+    """Return a model after a few sweeps, which is only good enough to show outliers."""
     sweeps = Sweeps(table, 0, np.empty(0), Budget(_MOST_TRIAL_SWEEPS), 1.0, least_noise).on(table)
     if start is None:
         rank = max(1, min(_FIRST_RANK, table.n_rows - 1, table.n_columns))
@@ -149,9 +150,9 @@ def _at_found_rank(sweeps: Sweeps, folds: Folds, settings: Settings) -> State:
     search = RankSearch(sweeps, folds)
     if not search.sweeps.counts.any():
         return _at_rank(sweeps, settings)
-    found = search.grow(_start(search.sweeps, settings), _ceiling(sweeps, settings))
+    best = search.grow(_start(search.sweeps, settings), _ceiling(sweeps, settings))
     sweeps.budget.limit = settings.max_iter
-    state = on_all_rows(*found)
+    state = on_all_rows(*best)
     smaller = search.reconsider(state, settings.tol)
     return state if smaller is None or sweeps.budget.is_spent else on_all_rows(smaller, 0)
 

@@ -48,7 +48,7 @@ def left_out_errors(block: Block, model: FactorModel) -> Floats:
     block, seen = posterior.block, posterior.block.mask > 0
     figures: Floats = np.array([cells[seen] for cells in posterior.leave_one_out()])
     # As in a prediction. Otherwise one row with a rare label or value could decide everything.
-    for rows, own in contradicting(posterior):
+    for rows, noisy in contradicting(posterior):
         places = np.broadcast_to(block.by_row(np.arange(block.n_rows)), seen.shape)[seen]
-        figures[:, np.isin(places, rows)] = np.array(own.leave_one_out())[:, own.block.mask > 0]
+        figures[:, np.isin(places, rows)] = np.array(noisy.leave_one_out())[:, noisy.block.mask > 0]
     return figures

@@ -30,9 +30,9 @@ class Settings:
     scale: bool
     goal: Goal = "components"
     robust: bool | None = False
-    rescale: bool = False
+    transform: bool = False
     """Whether skewed columns may get a working scale."""
-    holes_are_low: bool = False
+    is_mnar: bool = False
     nonlinear: bool | None = False
     """Whether fills are blended with those of Gaussian mixtures."""
     tol: float
@@ -41,7 +41,7 @@ class Settings:
     groups: Groups = field(default_factory=Groups)
 
     @property
-    def may_rescale(self) -> bool:
+    def may_transform(self) -> bool:
         """Whether the model that is asked for leaves the columns' scales to us."""
         return self.method == "auto" and self.center and self.noise is None
 
@@ -59,7 +59,7 @@ class Learned:
     """For the paper's methods, Z less its means and cut to rank: white scores and loadings."""
     row_weights: Floats | None = None
     """(n,) how much each row counts, if some are alike."""
-    links: Overlap | None = None
+    overlap: Overlap | None = None
     """Of blocks of columns that overlap only weakly."""
     rare: Bools | None = None
     """(d,) the columns that only the same few rows have."""

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from rankfill._base.types import Floats
+from rankfill._factor.fit.covariance_selection import CovarianceSelection
 from rankfill._factor.fit.rare_columns import have_own_component, rare_columns, regressed
 from rankfill._factor.fit.settings import Learned
 from rankfill._factor.fit.spectrum import Spectrum
-from rankfill._factor.fit.untying import CovarianceSelection
 from rankfill._factor.model import FactorModel
 from rankfill._table import Observed
 
@@ -18,7 +18,7 @@ def supported(learned: Learned, table: Observed, counts: Floats) -> Learned:
     selection = CovarianceSelection.of(table, counts, learned.factors)
     rare = rare_columns(table, counts, learned.rank)
     regresses = selection is None and have_own_component(counts, rare, learned.factors)
-    learned = replace(learned, rare=rare, links=selection.overlap if selection else None)
+    learned = replace(learned, rare=rare, overlap=selection.overlap if selection else None)
     if not (selection or regresses):
         return learned
 

@@ -22,7 +22,7 @@ from rankfill._stages.outliers.detector import (
     detector_columns,
     with_exact_weights,
 )
-from rankfill._stages.outliers.quantiles import Bulk, scales_by_tails
+from rankfill._stages.outliers.quantiles import Bulk, transforms_by_tails
 from rankfill._table import Observed, SparseBlock, stack
 from rankfill._table.codes import look_like_codes
 from rankfill._table.columns import summarize_block
@@ -56,7 +56,7 @@ class Trust(NamedTuple):
     """The share of the rows, from the middle outwards, that the first fit sees."""
     row_deviations: float
     """How far above the others' a row's errors may be."""
-    rescales: bool = True
+    transforms: bool = True
     """Whether a skewed column is checked on a logarithm."""
     widest_limit: float = np.inf
     """In standard deviations of a whole column."""
@@ -68,7 +68,7 @@ TRUST = {
     "components": Trust(0.2, 0.75, 2.5),
     # A predictor takes a value as it stands, and one that is far out in a long tail can outweigh
     # all other rows. Such a tail earns no wider limit, since the targets will tell if it is real.
-    "prediction": Trust(0.1, 1.0, 4.0, rescales=False, widest_limit=7.0),
+    "prediction": Trust(0.1, 1.0, 4.0, transforms=False, widest_limit=7.0),
 }
 
 
@@ -135,7 +135,7 @@ class _Halves:
 
     def verdict(self, suspected: Bools) -> tuple[Bools, Floats, float]:
         """Return the outliers, and the limits for cells and for rows."""
-        cells, found, parts = self.cells, np.zeros(self.cells.values.size, bool), []
+        cells, marks, parts = self.cells, np.zeros(self.cells.values.size, bool), []
         for first in (True, False):
             posterior = self.posterior(cells, first)
             parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.checked))
@@ -159,8 +159,8 @@ class _Halves:
         )
         limits[:, ~self.checked] = np.inf
         for part, places in zip(parts, halves, strict=True):
-            found[places] = part.are_outliers(limits, most)
-        return found, limits, most
+            marks[places] = part.are_outliers(limits, most)
+        return marks, limits, most
 
     def _in_half(self, first: bool) -> Bools:
         return self.cells.by_row(np.equal(self.in_first, first))
@@ -214,29 +214,33 @@ def learn_detector(
         if not is_stale:
             break
     model = halves.fitted(cells.keep(~left_out), halves.models[True])
-    return Detector.of(coding.scales, units, with_exact_weights(model, least_noise), limits, most)
+    return Detector.of(
+        coding.transforms, units, with_exact_weights(model, least_noise), limits, most
+    )
 
 
 def _far_codes(cells: SparseBlock, coding: Coding, units: Units) -> Bools:
     """Tell which of a detector's cells are far out, and look like a code for a hole."""
-    found = np.abs(cells.values) > _CLIPPED
-    j = np.flatnonzero(units.modelled)[cells.columns[found]]
-    working = cells.values[found] * units.scale[j] + units.shift[j]
-    found[found] = look_like_codes(coding.scales.back(working, coding.sources[j]))
-    return found
+    marks = np.abs(cells.values) > _CLIPPED
+    j = np.flatnonzero(units.modelled)[cells.columns[marks]]
+    working = cells.values[marks] * units.scale[j] + units.shift[j]
+    marks[marks] = look_like_codes(coding.transforms.back(working, coding.sources[j]))
+    return marks
 
 
 def _columns(
     sample: SparseBlock, coding: Coding, trust: Trust
 ) -> tuple[Coding, Units, Bools, Floats]:
     """Return a detector's coding and units, which columns it judges, and their least noise."""
-    scales = scales_by_tails(
-        sample, coding.are_measured & ~coding.scales.used & trust.rescales, trust.tail
+    transforms = transforms_by_tails(
+        sample, coding.are_measured & ~coding.transforms.used & trust.transforms, trust.tail
     )
-    coding = replace(coding, scales=scales.where(scales.used, coding.scales))
+    coding = replace(coding, transforms=transforms.where(transforms.used, coding.transforms))
     with np.errstate(over="ignore"):
         working = coding.encode(sample).to_sparse()
-    bulk = Bulk.of(working, trust.tail, lambda values: coding.scales.back(values, coding.sources))
+    bulk = Bulk.of(
+        working, trust.tail, lambda values: coding.transforms.back(values, coding.sources)
+    )
     labels = summarize_block(working.keep(_are_labels(working, coding)))
     checked = coding.are_measured[coding.sources] & (bulk.n_different >= _FEWEST_TO_CHECK)
     modelled = checked | labels.varies(True)

@@ -167,7 +167,9 @@ class Detector(Part):
         checked = (coding.are_measured & ~coding.support.has_levels)[whole.sources]
         limits = np.tile(np.where(checked, _USUAL_LIMIT, np.inf), (2, 1))
         model = with_exact_weights(factors, LEAST_NOISE**2 * factors.marginal_variance)
-        return replace(cls.of(coding.scales, whole.units, model, limits, _USUAL_LIMIT), is_on=True)
+        return replace(
+            cls.of(coding.transforms, whole.units, model, limits, _USUAL_LIMIT), is_on=True
+        )
 
     def checked(self, coding: Coding) -> Bools:
         """Tell which of the table's columns can have an outlier."""
@@ -179,7 +181,7 @@ class Detector(Part):
         checked, units = np.isfinite(self.limits[0]), self.units
         if not (checked.any() and block.n_rows):
             return Suspects.none()
-        working = detector_columns(block, replace(coding, scales=self.transforms), units)
+        working = detector_columns(block, replace(coding, transforms=self.transforms), units)
         posterior = ScorePosterior(working, self.factors)
         errors, variances = posterior.leave_one_out()
         is_far = (errors**2 > LEAST_LIMIT**2 * variances) & working.by_column(checked)

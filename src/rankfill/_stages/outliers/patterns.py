@@ -26,6 +26,7 @@ _LEAST_BACKGROUND = 0.1
 _FALSE_ALARM = 0.01
 # New values of a state may go this factor beyond those that were seen.
 _MARGIN = 1.5
+# Errors in fewer columns than this cannot show that they strike any column alike.
 _FEWEST_COLUMNS = 3
 # In powers of ten: about a quarter either way.
 _NEAR_A_POWER = 0.1
@@ -48,17 +49,19 @@ def state_ranges(suspects: Suspects, checked: Bools) -> Floats:
     return states.reshape(-1, 2, 2)
 
 
-def _cluster(own: Suspects, is_above: bool, far: Suspects, checked: Bools, level: float) -> Bools:
+def _cluster(
+    column: Suspects, is_above: bool, far: Suspects, checked: Bools, level: float
+) -> Bools:
     """Tell which of one column's far cells make a cluster on one side, if any do."""
-    on_side, sizes = (own.distances > 0) == is_above, np.abs(own.distances)
-    rising, found = np.sort(sizes[on_side]), np.zeros(sizes.size, bool)
+    on_side, sizes = (column.distances > 0) == is_above, np.abs(column.distances)
+    rising, in_cluster = np.sort(sizes[on_side]), np.zeros(sizes.size, bool)
     for ratio, fewest in _WINDOWS.items() if rising.size > 1 else ():
         counts = np.searchsorted(rising, rising * ratio, side="right") - np.arange(rising.size)
         low, count = rising[counts.argmax()], counts.max()
         if count < fewest or (ratio > _SET_POINT and 2 * count < rising.size):
             continue
         inside = (sizes >= low) & (sizes <= low * ratio)
-        members, mirrored = own.take(inside & on_side), np.sum(inside & ~on_side)
+        members, mirrored = column.take(inside & on_side), np.sum(inside & ~on_side)
         # Rounding can make two errors equal, so no window counts as narrower than a few per cent.
         share = max(np.log(ratio) / np.log(_SPAN), 0.01)
         typical, outside = _in_most_columns(far, members, checked), np.sum(~inside)
@@ -76,8 +79,8 @@ def _cluster(own: Suspects, is_above: bool, far: Suspects, checked: Bools, level
         # The window begins at one of its cells, which is therefore no evidence.
         chance = special.pdtrc(count - 2, max(backgrounds)) * rising.size / count
         if chance <= level and not _are_decimal_slips(members, far):
-            found |= inside & on_side
-    return found
+            in_cluster |= inside & on_side
+    return in_cluster
 
 
 def _in_most_columns(cells: Suspects, members: Suspects, checked: Bools) -> float:

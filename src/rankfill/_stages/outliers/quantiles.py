@@ -12,7 +12,7 @@ from rankfill._table import SparseBlock
 from rankfill._table.codes import look_like_codes
 from rankfill._table.kinds import Transforms
 
-# The normal law's standard deviation over its median deviation.
+# The normal distribution's standard deviation over its median deviation.
 _MEDIAN_DEVIATIONS = 1.4826
 # All but a column's tails lie within this many spreads of its median.
 _REACH = 3.0
@@ -53,7 +53,8 @@ class Sorted:
         """
         level = np.minimum(tail + 2 * np.sqrt(tail * (1 - tail) / self.counts.clip(min=1)), 0.5)
         inner, outer = (
-            np.array([self.quantile(own), self.quantile(1 - own)]) for own in (level, level / 2)
+            np.array([self.quantile(share), self.quantile(1 - share)])
+            for share in (level, level / 2)
         )
         is_code = inner == outer
         is_code[is_code] = look_like_codes(as_typed(inner)[is_code])
@@ -94,7 +95,7 @@ class Bulk:
         return cls(median, np.where(different.counts > 0, 2 * half, 1), different.counts, share)
 
 
-def scales_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Transforms:
+def transforms_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Transforms:
     """Return shifted logarithms for clearly skewed columns.
 
     They make the quantiles at `tail` and 1 − `tail` symmetric.
@@ -115,22 +116,22 @@ def scales_by_tails(cells: SparseBlock, allowed: Bools, tail: float) -> Transfor
     short = np.where(side != 0, np.where(side > 0, low - least, most - high), 1)
     first = np.maximum(np.log(distance) - _KNOTS[0] * spread, np.log(np.minimum(short, distance)))
     knots = first, np.log(distance) + _KNOTS[1] * spread
-    scales = Transforms(side, middle - side * distance, *knots, np.ones(side.size))
+    transforms = Transforms(side, middle - side * distance, *knots, np.ones(side.size))
     # A quantile can itself be an outlier, and a logarithm would then hide the others.
-    skewed = cells.keep(cells.by_column(scales.used))
-    gains = _gains(skewed, Bulk.of(skewed, tail), scales, np.log(distance), spread)
-    return replace(scales, side=side * (gains > 0))
+    skewed = cells.keep(cells.by_column(transforms.used))
+    gains = _gains(skewed, Bulk.of(skewed, tail), transforms, np.log(distance), spread)
+    return replace(transforms, side=side * (gains > 0))
 
 
 def _gains(
-    cells: SparseBlock, bulk: Bulk, scales: Transforms, means: Floats, spreads: Floats
+    cells: SparseBlock, bulk: Bulk, transforms: Transforms, means: Floats, spreads: Floats
 ) -> Floats:
     """Return (d,) how much likelier the cells are if normal on the scales than as they stand."""
     j = cells.columns.astype(np.intp)
     with np.errstate(over="ignore"):
         plain = (cells.values - bulk.median[j]) / bulk.spread[j]
-        working = scales.forward(cells.values, j)
-        slopes = np.exp(np.clip(working, scales.first_knot[j], scales.last_knot[j]))
+        working = transforms.forward(cells.values, j)
+        slopes = np.exp(np.clip(working, transforms.first_knot[j], transforms.last_knot[j]))
         normal = stats.norm.pdf(working, means[j], spreads[j]) * (bulk.spread[j] / slopes)
         stray = _STRAY / (1 + np.abs(plain).clip(max=1e300))
         return cells.column_sums(np.log((normal + stray) / (stats.norm.pdf(plain) + stray)))

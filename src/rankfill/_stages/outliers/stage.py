@@ -77,8 +77,8 @@ def with_detector(fit: Fit, detector: Detector) -> Fit:
     if not detector.is_on:
         return fit
     # A column's second state is data, even where it lasts for one row.
-    screened = np.asarray(np.isnan(detector.states).all(axis=(1, 2)))
-    return replace(fit.without(outliers_of(fit, detector)), screened=screened)
+    stateless = np.asarray(np.isnan(detector.states).all(axis=(1, 2)))
+    return replace(fit.without(outliers_of(fit, detector)), robust_columns=stateless)
 
 
 def outliers_of(fit: Fit, detector: Detector) -> Suspects:

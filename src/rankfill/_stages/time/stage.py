@@ -109,8 +109,8 @@ def model_time(fit: Fit) -> Fit:
         Dynamics(learn_state_space(given, steps), timeline.usual_step, reach, is_causal, *neutral),
         given,
     )
-    if fit.screened is not None and not is_causal:
-        checked = fit.screened & model.coding.are_measured & ~model.coding.support.has_levels
+    if fit.robust_columns is not None and not is_causal:
+        checked = fit.robust_columns & model.coding.are_measured & ~model.coding.support.has_levels
         dynamics, values = _without_spikes(dynamics, given, steps, checked[model.sources])
     i, j = np.nonzero(np.isnan(values) & ~np.isnan(given))
     n_spikes = np.bincount(model.sources[j], minlength=fit.n_outliers.size)
@@ -209,8 +209,8 @@ def _held_out(dynamics: Dynamics, sample: _Sample, values: Floats, fit: Fit) -> 
         in_table[:, sources] = hidden
         i, j = np.nonzero(hidden)
         order = np.argsort(places := sample.window.rows[i], kind="stable")
-        blind = fit.model_of(fit.table.apply(Cells(places[order], j[order]).removed))
-        rows = sample.rows(blind, in_table)._replace(values=np.where(hidden, np.nan, values))
+        without_gaps = fit.model_of(fit.table.apply(Cells(places[order], j[order]).removed))
+        rows = sample.rows(without_gaps, in_table)._replace(values=np.where(hidden, np.nan, values))
         state_space = learn_state_space(rows.values, steps, dynamics.state_space)
         estimates = replace(dynamics, state_space=state_space).estimates(rows)[0]
         holes = np.isnan(rows.values)

@@ -12,6 +12,7 @@ import numpy as np
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._kernels import run_in_order
 from rankfill._kernels.series import borrowed, follow, likeliest, whitened
+from rankfill._numerics.ridge import RidgePath
 
 # The three estimates share much of their error, so the best deserves more than its precision.
 SHARPNESS = 2
@@ -192,11 +193,8 @@ def _slopes(errors: Floats, count: int) -> tuple[Floats, float]:
     sums = errors.T @ errors
     lengths = np.sqrt(sums.diagonal()) + 1e-150
     sums /= np.outer(lengths, lengths)
-    sizes, axes = np.linalg.eigh(sums[:-1, :-1])
-    along, shrunk = axes.T @ sums[:-1, -1], sizes.clip(min=0) + _RIDGES[:, None]
-    left = np.maximum(1 - (along**2 / shrunk).sum(axis=1), 1e-14)
-    used = (1 - _RIDGES[:, None] / shrunk).sum(axis=1) / max(count, 1)
-    costs = count * np.log(left) + np.log(shrunk / _RIDGES[:, None]).sum(axis=1)
-    best = np.argmin(np.where(used <= _MOST_USED, costs, np.inf))
-    slopes = axes @ (along / shrunk[best]) * lengths[-1] / lengths[:-1]
-    return slopes, float(left[best] * (1 / (1 - used[best]) ** 2 - 1))
+    path = RidgePath.of_sums(sums[:-1, :-1], sums[:-1, -1], 1.0)
+    used = path.shrinkage(_RIDGES).sum(axis=1) / max(count, 1)
+    best = np.argmin(np.where(used <= _MOST_USED, path.deviances(_RIDGES, count), np.inf))
+    optimism = path.penalized_squares(_RIDGES[best]) * (1 / (1 - used[best]) ** 2 - 1)
+    return path.slopes(_RIDGES[best]) * lengths[-1] / lengths[:-1], float(optimism)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankfill._base.types import Floats
 from rankfill._base.warn import warn
 from rankfill._supervised.blend import Blend, LinearModel, Member
 from rankfill._supervised.held_out import HeldOutTargets
@@ -41,12 +40,7 @@ class Regression:
     """What the learners were given."""
 
     @property
-    def cv_rmse(self) -> Floats:
-        """(t,) on the working scale."""
-        return self.scored.held_out.rmse
-
-    @property
-    def in_own_units(self) -> HeldOutTargets:
+    def in_table_units(self) -> HeldOutTargets:
         """The held-out predictions, with any logarithm undone."""
         held, predictor = self.scored.held_out, self.predictor
         means = predictor.means(held.predicted, self.scored.hole_variances)

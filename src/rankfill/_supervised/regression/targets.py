@@ -9,7 +9,7 @@ from rankfill._base.types import Floats
 from rankfill._table import Block, ColumnSummary, DenseBlock, Observed
 from rankfill._table.cells import Cells
 from rankfill._table.columns import summarize_block
-from rankfill._table.kinds.auto import show_a_sign
+from rankfill._table.kinds.kind import show_a_sign
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from rankfill._table.kinds.category import Category
 from rankfill._table.kinds.coding import Coding
 from rankfill._table.kinds.levels import Levels
-from rankfill._table.kinds.scales import Transforms
 from rankfill._table.kinds.support import Support
+from rankfill._table.kinds.transforms import Transforms
 
 __all__ = ["Category", "Coding", "Levels", "Support", "Transforms"]

@@ -12,7 +12,6 @@ from typing import Annotated, Self
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._table.kinds.kind import CATEGORY as CATEGORY
 
 POOL = "(other)"
 

@@ -17,8 +17,8 @@ from rankfill._table import Block
 from rankfill._table.kinds.category import POOL, Category
 from rankfill._table.kinds.cellwise import replaced
 from rankfill._table.kinds.levels import Levels
-from rankfill._table.kinds.scales import Transforms
 from rankfill._table.kinds.support import Support
+from rankfill._table.kinds.transforms import Transforms
 from rankfill._table.labels import Labels, OpenLabels
 
 
@@ -31,7 +31,7 @@ class Coding:
     """
 
     kinds: list[str]
-    scales: Transforms
+    transforms: Transforms
     support: Support
     categories: list[Category] = field(default_factory=list)
     labels: Labels = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Coding:
     @property
     def is_identity(self) -> bool:
         """Whether the working columns are the table's own."""
-        return not (self.categories or self.scales.used.any())
+        return not (self.categories or self.transforms.used.any())
 
     @cached_property
     def columns(self) -> Ints:
@@ -174,7 +174,7 @@ class Coding:
         block = self.without_unseen(block)
         if self.is_identity:
             return block
-        block = self.scales.applied(block)
+        block = self.transforms.applied(block)
         if not self.categories:
             return block
         values, columns = block.values, block.by_column(self.columns)
@@ -195,7 +195,7 @@ class Coding:
 
     def fills(self, working: Floats, columns: Ints, spreads: Floats | None) -> Floats:
         """Return the fills of numbers whose working values are normal, with these `spreads`."""
-        means = working if spreads is None else self.scales.means(working, columns, spreads)
+        means = working if spreads is None else self.transforms.means(working, columns, spreads)
         return self.support.fills(means, columns)
 
     @cached_property

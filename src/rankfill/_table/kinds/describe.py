@@ -12,8 +12,8 @@ from rankfill._table.kinds.category import Category, are_ids
 from rankfill._table.kinds.coding import Coding
 from rankfill._table.kinds.kind import AUTO, CATEGORY, ORDINAL, REAL, Kind, guessed_kinds
 from rankfill._table.kinds.levels import MOST_LEVELS, Census, census, whole_values
-from rankfill._table.kinds.scales import Transforms
 from rankfill._table.kinds.support import Support
+from rankfill._table.kinds.transforms import Transforms
 
 # More values than this are no steps on a scale, and a model file would list the whole column.
 _MOST_STEPS = 1000
@@ -28,7 +28,7 @@ class Described:
 
     coding: Coding
     summary: ColumnSummary
-    may_rescale: Bools
+    may_transform: Bools
 
 
 def describe(
@@ -40,7 +40,7 @@ def describe(
     left = kinds.pop(AUTO, np.zeros(d, bool))
     guessed = guessed_kinds(summary, whole.are_few(summary.count)) if guess else {REAL: left}
     names, support = np.full(d, REAL.name, object), Support.unbounded(d)
-    may_rescale, is_log, listed = np.zeros((3, d), bool)
+    may_transform, is_log, listed = np.zeros((3, d), bool)
     for kind, chosen in [*kinds.items(), *((k, some & left) for k, some in guessed.items())]:
         if kind.has_levels:
             chosen = chosen & (summary.count > 0)
@@ -54,7 +54,7 @@ def describe(
         ends = support.low, support.high, support.floor
         for end, bound in zip(ends, kind.bounds(summary), strict=True):
             np.copyto(end, bound, where=chosen)
-        names[chosen], may_rescale[chosen] = kind.name, kind.may_rescale
+        names[chosen], may_transform[chosen] = kind.name, kind.may_transform
         is_log[chosen], listed[chosen] = kind.is_logarithm, kind.has_levels
         support.rounded[chosen] = kind.is_rounded
 
@@ -73,7 +73,7 @@ def describe(
     coding = Coding(
         names.tolist(), Transforms.logarithms(is_log), support, categories, table.labels
     )
-    return Described(coding, summary, may_rescale)
+    return Described(coding, summary, may_transform)
 
 
 def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:

@@ -20,7 +20,7 @@ class Kind:
     """What its cells must be, for a message."""
     low: float = -np.inf
     high: float = np.inf
-    may_rescale: bool = False
+    may_transform: bool = False
     is_logarithm: bool = False
     has_levels: bool = False
     """Whether it holds only the values that the fit saw."""
@@ -46,9 +46,9 @@ class Kind:
 AUTO = Kind("auto")
 REAL = Kind("real")
 # Amounts, which are zero only in a column that has a zero.
-POSITIVE = Kind("positive", "at least 0", low=0.0, may_rescale=True)
+POSITIVE = Kind("positive", "at least 0", low=0.0, may_transform=True)
 LOG = Kind("log", "above 0", low=0.0, is_logarithm=True)
-COUNT = Kind("count", "whole numbers from 0", low=0.0, may_rescale=True, is_rounded=True)
+COUNT = Kind("count", "whole numbers from 0", low=0.0, may_transform=True, is_rounded=True)
 # Steps on a scale, such as ratings, which are modelled as the numbers that they are.
 ORDINAL = Kind("ordinal", has_levels=True, is_rounded=True)
 CATEGORY = Kind("category", has_levels=True)
@@ -57,7 +57,7 @@ NAMED = {kind.name: kind for kind in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL,
 
 def bounded(low: float, high: float) -> Kind:
     """Return the kind of a range. Both ends are possible values, and either may be infinite."""
-    return Kind("range", f"from {low:g} to {high:g}", low, high, may_rescale=True)
+    return Kind("range", f"from {low:g} to {high:g}", low, high, may_transform=True)
 
 
 def show_a_sign(counts: Floats, lows: Floats) -> Bools:
@@ -71,5 +71,5 @@ def guessed_kinds(cells: ColumnSummary, have_few_values: Bools) -> dict[Kind, Bo
     return {
         Kind("range", has_levels=True): have_few_values,
         POSITIVE: positive & ~have_few_values,
-        Kind("real", may_rescale=True): ~(positive | have_few_values),
+        Kind("real", may_transform=True): ~(positive | have_few_values),
     }

@@ -27,14 +27,14 @@ def checked(table: Observed, coding: Coding) -> Observed:
         else:
             table = table.apply(_with_pools_checked, coding, table.names)
     has_numeric_labels = any(each.column not in coding.labels for each in coding.categories)
-    if not (has_numeric_labels or coding.scales.are_logarithms.any()):
+    if not (has_numeric_labels or coding.transforms.are_logarithms.any()):
         return table
     return table.apply(_checked, coding, table.names)
 
 
 def _checked(block: Block, coding: Coding, names: Sequence[Any] | None) -> Block:
     lows = block.column_range()[0]
-    for j in np.flatnonzero(coding.scales.are_logarithms & (lows <= 0)).tolist():
+    for j in np.flatnonzero(coding.transforms.are_logarithms & (lows <= 0)).tolist():
         cells = block.take_columns(coding.columns == j).to_sparse()
         raise ValueError(
             f"Column {column_name(names, j)} is modelled as logarithms, but holds {lows[j]:g} in "

@@ -95,7 +95,7 @@ class Transforms:
         ratios = np.where(self.used, noise / self.slopes(typical), 0)
         return np.where(self.used, np.sqrt(np.log1p(ratios**2)), noise)
 
-    def own_noise(self, noise: Floats, typical: Floats) -> Floats:
+    def table_noise(self, noise: Floats, typical: Floats) -> Floats:
         """Undo `working_noise`."""
         ratios = np.sqrt(np.expm1(np.minimum(noise * self.used, 20) ** 2))
         return np.where(self.used, ratios * self.slopes(typical), noise)
