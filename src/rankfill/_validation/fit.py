@@ -50,13 +50,13 @@ class Fit:
     """The modelled columns, standardised."""
     counts: Floats
     """The observed cells of each of those."""
+    n_outliers: Floats
+    """(d,) the cells that any stage sets aside."""
     steps: tuple[Step, ...] = ()
     suspects: Suspects = field(default_factory=Suspects.none)
     """The cells that contradict their row."""
     outliers: Suspects = field(default_factory=Suspects.none)
     """Those of them that are set aside."""
-    n_outliers: Floats = field(default_factory=lambda: np.zeros(0))
-    """(d,) the cells that any stage sets aside."""
     robust_columns: Bools | None = None
     """(d,) the columns in which a stage may set far values aside, if any."""
     relations: Relations | None = None
@@ -87,19 +87,20 @@ class Fit:
         model = LowRankModel(
             described.coding, columns.units, FactorModel.standard(np.zeros((0, 2)), np.zeros(0))
         )
-        tables = (
-            table,
-            described,
-            describe,
-            folds,
-            table,
-            described,
-            columns,
-            model,
-            columns.table,
-            columns.counts,
+        fit = cls(
+            settings=replace(settings, groups=groups),
+            raw=table,
+            described=described,
+            describe=describe,
+            folds=folds,
+            cleaned=table,
+            cleaned_described=described,
+            columns=columns,
+            model=model,
+            table=columns.table,
+            counts=columns.counts,
+            n_outliers=np.zeros(table.n_columns),
         )
-        fit = cls(replace(settings, groups=groups), *tables, n_outliers=np.zeros(table.n_columns))
         return fit._with_columns(columns)
 
     def without(self, outliers: Suspects) -> Self:
