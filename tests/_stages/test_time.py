@@ -221,3 +221,13 @@ def test_bad_times_are_named(X):
     ):
         with pytest.raises(ValueError, match=message):
             LowRankImputer(**options).fit(table)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_only_a_series_whose_steps_grow_with_it_is_transformed():
+    steps = np.random.default_rng(0).standard_normal((600, 2))
+    growing = np.exp(lfilter([0.3], [1, -0.97], steps[:, 0]))
+    # One excursion skews the values, and leaves the steps as they are.
+    even = lfilter([0.1], [1, -0.9], steps[:, 1]) + 3 * np.exp(-((np.arange(600) - 300) ** 2) / 4e3)
+    model = LowRankImputer(time="rows").fit(np.column_stack([growing, even]))
+    assert model._model.coding.transforms.used.tolist() == [True, False]

@@ -186,3 +186,19 @@ def test_replicates_with_one_target_do_not_shrink_the_standard_errors():
     assert_allclose(PCR(8).fit(again, y.repeat(4)).coef_se_, once, rtol=0.05)
     measured_anew = again[:, 0] + rng.standard_normal(240)
     assert_allclose(PCR(8).fit(again, measured_anew).coef_se_, once / 2, rtol=0.35)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", [LowRankImputer, PCR])
+def test_gross_cells_neither_hide_replicates_nor_feign_them(kind):
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal((300, 3)) @ rng.standard_normal((3, 12))
+    rows += 0.5 * rng.standard_normal(rows.shape)
+    thrice = rows[:100].repeat(3, axis=0) + 0.02 * rng.standard_normal(rows.shape)
+    are_gross = rng.random(rows.shape) < 0.01
+    counts = [
+        kind().fit(np.where(are_gross, -999, X), X[:, 0])._groups.n_replicates
+        for X in (thrice, rows)
+    ]
+    assert counts[0] >= 290
+    assert counts[1] <= 6

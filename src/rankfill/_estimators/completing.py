@@ -151,6 +151,9 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         """Run the pipeline, and keep the attributes that describe its model."""
         fit = run(self._begin(observed, described, settings), MODELLING)
         self._keep_fit(fit)
+        if observed.timeline is not None:
+            # Its error comes from hidden gaps, so the pieces of time are not worth reporting.
+            self._groups = GroupCounts.of(settings.groups)
         warn_of_outliers(fit.n_outliers, observed.names)
         return fit
 
@@ -181,7 +184,7 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         *,
         transform: bool,
     ) -> Settings:
-        """With `rescale`, skewed columns may get a working scale."""
+        """With `transform`, skewed columns may get a working scale."""
         settings = self._shared_settings(observed.n_rows, groups)
         if settings.is_mnar and self.method != "auto":
             raise ValueError(f'holes="low" needs method="auto", not {self.method!r}. Change one.')

@@ -73,7 +73,7 @@ def _missingness(fit: FitSummary) -> Fact:
     if fit.missingness:
         floor = percent(fit.missingness.floor)
         text = f"more likely the lower the value; {floor} of high values are lost too"
-    return Fact("Holes", text, {"is_mnar": fit.missingness is not None})
+    return Fact("Holes", text, {"holes_are_low": fit.missingness is not None})
 
 
 def _kinds(model: Any, fit: FitSummary) -> Fact:

@@ -17,7 +17,7 @@ from rankfill._table import Block, Observed, uniform_hash
 from rankfill._table.groups import GroupCounts, Groups, joined
 
 # The search compares all pairs of rows. In a taller table, replicates flatter a fit very little.
-_MOST_ROWS = 20_000
+MOST_SEARCHED = 20_000
 # So many rows are tried first. The more rows the search would have to compare, the more of these
 # must have a replicate for it to go on.
 _PROBES, _ROWS_PER_FIND, _MOST_FINDS = 128, 300, 12
@@ -76,7 +76,7 @@ def with_replicates(groups: Groups, table: Observed, counts: Floats, spreads: Fl
 def find_replicates(table: Observed, counts: Floats, spreads: Floats) -> Groups:
     """Return the groups of replicates."""
     n = table.n_rows
-    if not (3 <= n <= _MOST_ROWS and counts.size):
+    if not (3 <= n <= MOST_SEARCHED and counts.size):
         return Groups()
     lots = uniform_hash(0, "compared columns", np.arange(counts.size))
     chosen = lots < _CELLS_PER_ROW * n / counts.sum()

@@ -13,11 +13,13 @@ from rankfill._factor.fit.settings import Learned, Settings
 from rankfill._factor.model import FactorModel
 from rankfill._table import Observed
 from rankfill._table.cells import Cells
+from rankfill._table.columns import summarize_block
 from rankfill._table.folds import Folds
-from rankfill._table.groups import in_stretches
+from rankfill._table.groups import Groups, in_stretches
 from rankfill._table.kinds import Transforms
 from rankfill._table.kinds.describe import Described
 from rankfill._table.relations import Relations
+from rankfill._table.replicates import MOST_SEARCHED
 from rankfill._validation.columns import (
     Standardized,
     in_table_units,
@@ -102,6 +104,17 @@ class Fit:
             n_outliers=np.zeros(table.n_columns),
         )
         return fit._with_columns(columns)
+
+    def with_suspects(self, suspects: Suspects) -> Self:
+        """Search for replicates again without these cells, which can hide them or feign them."""
+        fit, coding = replace(self, suspects=suspects), self.described.coding
+        if not suspects.rows.size or self.raw.timeline or self.raw.n_rows > MOST_SEARCHED:
+            return fit
+        table = self.raw.apply(Cells(suspects.rows, suspects.columns).removed)
+        columns = in_table_units(table, coding, table.sum(summarize_block), self.settings)
+        groups = replicates_of(columns, coding, Groups(self.settings.groups.given))
+        folds = Folds.of(table, self.settings.seed, groups.labels)
+        return replace(fit, settings=replace(self.settings, groups=groups), folds=folds)
 
     def without(self, outliers: Suspects) -> Self:
         """Take these cells for holes, in the place of any earlier ones."""

@@ -44,7 +44,7 @@ def detect_outliers(fit: Fit) -> Fit:
     detector = learn_detector(fit.raw, fit.described, fit.folds, TRUST[goal])
     if detector is None:
         return fit
-    fit = replace(fit, suspects=_suspects(fit, detector))
+    fit = fit.with_suspects(_suspects(fit, detector))
     # Far values that recur take a component, and a user who insists takes them for errors too.
     if goal == "imputation" or not settings.robust:
         detector = replace(detector, states=state_ranges(fit.suspects, detector.checked(coding)))

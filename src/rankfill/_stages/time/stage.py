@@ -1,7 +1,6 @@
 """Learn the dynamics from stretches of a table, and check them on gaps."""
 
 from dataclasses import replace
-from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -133,9 +132,13 @@ def model_time(fit: Fit) -> Fit:
     if not (is_causal and fit.has_holes):
         return fit
     table = dynamics.with_context(fit.cleaned, fit.model, range(0), 0, keep=True)
-    table = table.apply(partial(model.working_rows, cleans=False))
+    table = table.apply(_working, model)
     table = replace(table, n_columns=d, has_bounds=fit.table.has_bounds)
     return replace(fit, table=table, counts=table.sum(attrgetter("column_counts")))
+
+
+def _working(block: Block, model: LowRankModel) -> Block:
+    return model.working_rows(replace(block, evidence=None), cleans=False)
 
 
 def _places(n: int, d: int) -> Ints:
