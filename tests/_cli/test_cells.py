@@ -73,9 +73,8 @@ def test_proteins_absent_in_a_group_are_filled_below_the_controls(run):
     assert (filled.filter(like="ko").max(axis=1) < filled.filter(like="ctl").mean(axis=1)).all()
     assert "is a guess" in result.stderr
     assert "Chance of a hole" in Path("page.html").read_text(encoding="utf-8")
-    assert run("impute absent-in-group.csv --transpose --holes low -o 2.csv --json")[
-        "holes_are_low"
-    ]
+    summary = run("impute absent-in-group.csv --transpose --holes low -o again.csv --json")
+    assert summary["holes_are_low"]
 
 
 def test_inspect_suggests_low_holes_only_where_low_columns_have_more(run):
