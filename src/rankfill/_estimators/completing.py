@@ -151,9 +151,6 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         """Run the pipeline, and keep the attributes that describe its model."""
         fit = run(self._begin(observed, described, settings), MODELLING)
         self._keep_fit(fit)
-        if observed.timeline is not None:
-            # Its error comes from hidden gaps, so the pieces of time are not worth reporting.
-            self._groups = GroupCounts.of(settings.groups)
         warn_of_outliers(fit.n_outliers, observed.names)
         return fit
 

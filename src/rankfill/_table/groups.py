@@ -33,6 +33,8 @@ class Groups:
     """The share of a row's cells that each of its replicates has too."""
     stretches: Ints | None = None
     """Each row's fold, for rows in time order."""
+    pieces: Ints | None = None
+    """Runs of time that folds keep whole in place of the `labels`. They change no row's weight."""
 
     @cached_property
     def labels(self) -> Ints | None:
@@ -46,8 +48,9 @@ class Groups:
     @property
     def labels_for_rank(self) -> Ints | None:
         """The same, unless they are so few that each is better given a component of its own."""
-        are_few = self.labels is not None and self.labels.max() < _FEWEST_FOR_RANK - 1
-        return self.replicates if are_few else self.labels
+        labels = self.labels if self.pieces is None else self.pieces
+        are_few = labels is not None and labels.max() < _FEWEST_FOR_RANK - 1
+        return self.replicates if are_few else labels
 
     def weights(self, correlation: float) -> Floats | None:
         """Return how much each row counts, if the residuals in a group have this correlation.
@@ -110,9 +113,10 @@ def given_groups(groups: Any, n_rows: int) -> Ints | None:
     return numbers if numbers.max() < n_rows - 1 else None
 
 
-def in_stretches(timeline: Timeline, groups: Groups) -> Groups:
-    """Give each fold one stretch of time, in pieces that count as groups.
+def in_time(timeline: Timeline, groups: Groups, *, forecasts: bool) -> Groups:
+    """Cut the time into pieces, which are dealt out to the folds, as gaps lie among known times.
 
+    For `forecasts`, each fold gets one stretch of them instead, and they count as groups.
     A short group of the user's stays whole, in its first row's piece.
     """
     pieces = timeline.stretches(FOLDS * _PIECES)
@@ -123,6 +127,8 @@ def in_stretches(timeline: Timeline, groups: Groups) -> Groups:
     pieces = np.unique(pieces, return_inverse=True)[1]
     if not (last := int(pieces.max())):
         return groups
+    if not forecasts:
+        return replace(groups, pieces=pieces)
     return Groups(pieces, stretches=pieces * min(FOLDS, last + 1) // (last + 1))
 
 

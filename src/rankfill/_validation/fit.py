@@ -15,7 +15,7 @@ from rankfill._table import Observed
 from rankfill._table.cells import Cells
 from rankfill._table.columns import summarize_block
 from rankfill._table.folds import Folds
-from rankfill._table.groups import Groups, in_stretches
+from rankfill._table.groups import Groups, in_time
 from rankfill._table.kinds import Transforms
 from rankfill._table.kinds.describe import Described
 from rankfill._table.relations import Relations
@@ -82,10 +82,13 @@ class Fit:
         columns = in_table_units(table, described.coding, described.summary, settings)
         if table.timeline is not None:
             # Stretches of time hold their replicates, and near neighbours would pass for such.
-            groups = in_stretches(table.timeline, settings.groups)
+            groups = in_time(
+                table.timeline, settings.groups, forecasts=settings.goal == "prediction"
+            )
         else:
             groups = replicates_of(columns, described.coding, settings.groups)
-        folds = Folds.of(table, settings.seed, groups.labels, groups.stretches)
+        whole = groups.labels if groups.pieces is None else groups.pieces
+        folds = Folds.of(table, settings.seed, whole, groups.stretches)
         model = LowRankModel(
             described.coding, columns.units, FactorModel.standard(np.zeros((0, 2)), np.zeros(0))
         )
