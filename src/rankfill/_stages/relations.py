@@ -44,7 +44,7 @@ _MOST_ROUNDS = 12
 
 @dataclass(frozen=True, eq=False)
 class Deduction(Constraint):
-    """Makes fills and draws obey relations that have no noise."""
+    """Makes fills and draws obey relations that have next to no noise."""
 
     relations: Relations
 
@@ -62,7 +62,8 @@ class Deduction(Constraint):
             np.array([np.minimum(ends[0], fills), np.maximum(ends[1], fills)]),
             rows.holes(),
         )
-        relations = self.relations.take(self.relations.broken_shares <= 1 - level)
+        relations = self.relations
+        relations = relations.take((relations.broken_shares <= 1 - level) & (relations.noise == 0))
         if not relations.columns.size:
             return ends
         free, is_known = holes[:, relations.columns], np.zeros_like(holes)
@@ -104,9 +105,14 @@ def reconciled(relations: Relations, table: Floats, free: Bools, support: Suppor
 
 
 def _gains(relations: Relations, free: Bools) -> Floats:
-    """Return (n, columns, relations) the pseudo-inverse of the free cells' coefficients."""
+    """Return (n, columns, relations) the pseudo-inverse of the free cells' coefficients.
+
+    Each relation's rounding error is one more free term, so that it is not blown up.
+    """
     patterns, places = np.unique(free, axis=0, return_inverse=True)
-    gains = np.linalg.pinv(relations.coefficients * patterns[:, None], rcond=1e-9)
+    rounding = np.tile(np.diag(relations.noise), (len(patterns), 1, 1))
+    terms = np.concatenate([relations.coefficients * patterns[:, None], rounding], axis=2)
+    gains = np.linalg.pinv(terms, rcond=1e-9)[:, : free.shape[1]]
     return np.asarray(gains[places], np.float64)
 
 
@@ -121,9 +127,10 @@ def find_relations(fit: Fit) -> Fit:
     free = fit.may_transform & ~relations.related(fit.raw.n_columns)
     fit = replace(fit, relations=relations, may_transform=free)
     fit = fit.tried(Step("exact linear relations", np.nan, True))
-    # The factor model knows best what to make of those that hold only up to rounding.
-    exact = relations.noise == 0
-    return fit.with_part(Deduction(relations.take(exact))) if exact.any() else fit
+    # Where rounding blurs one of the terms, the factor model knows better what to make of it.
+    least = np.where(relations.terms, relations.coefficients**2, np.inf).min(axis=1)
+    sharp = relations.noise**2 <= _ROUNDED * least
+    return fit.with_part(Deduction(relations.take(sharp))) if sharp.any() else fit
 
 
 def _exact_relations(fit: Fit) -> Relations | None:
