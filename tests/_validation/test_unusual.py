@@ -99,3 +99,10 @@ def test_the_noise_is_raised_to_what_held_out_rows_show(true_noise):
 def test_the_limit_of_t2_holds_after_few_rows():
     rates = [extremes.limit_case(30, 20, 5, seed)["% beyond T²'s"] for seed in range(12)]
     assert 0.2 < np.mean(rates) < 1.5
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_many_faulty_targets_do_not_pass_for_a_long_tail(seed, real_data):
+    X, y = real_table(real_data, "tecator")
+    assert situations.faulty_spectra(seed, X, y, "target", 10)[0] == 1

@@ -27,6 +27,8 @@ from rankfill._validation.contamination import LEAST_LIMIT, cell_limits
 _FEWEST_TARGETS = 10
 # Errors below this share of the target's spread are rounding.
 _LEAST_ERROR = 1e-6
+# The number of a table's targets that normal errors would name by chance.
+_FALSE_ALARMS = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +69,14 @@ class Scored:
         return are_far | self.held_out.are_dropped
 
     def unusual(self, held_out: HeldOutTargets) -> UnusualTargets:
-        """List those, in the units that the same rows have in `held_out`."""
-        places, targets = far = np.nonzero(self.are_outlying)
+        """List those and any others beyond chance, in the units that they have in `held_out`.
+
+        To name a target costs nothing, so a long tail is no excuse here.
+        """
+        counts = self.held_out.multiples @ ~np.isnan(self.residuals)
+        # Student's t allows for a small table.
+        by_chance = -special.stdtrit(counts / 2 + 1, _FALSE_ALARMS / (2 * counts.sum()))
+        places, targets = far = np.nonzero(self.are_outlying | (np.abs(self.distances) > by_chance))
         values = held_out.truth[far], held_out.predicted[far], np.abs(self.distances[far])
         return UnusualTargets(held_out.rows[places], targets, *values)
 
