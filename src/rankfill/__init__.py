@@ -14,6 +14,7 @@ __all__ = [
     "SparsePCA",
     "load",
     "pool",
+    "regress",
     "save",
 ]
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from rankfill._estimators.imputer import LowRankImputer
     from rankfill._estimators.pca import PCA
     from rankfill._estimators.pcr import PCR
+    from rankfill._estimators.regress import regress
     from rankfill._estimators.regressor import LowRankRegressor
     from rankfill._estimators.sparse_pca import SparsePCA
     from rankfill._inference.pooling import pool
@@ -39,6 +41,7 @@ _HOMES = {
     "SparsePCA": "_estimators.sparse_pca",
     "load": "_model_file.archive",
     "pool": "_inference.pooling",
+    "regress": "_estimators.regress",
     "save": "_model_file.archive",
 }
 _SUBMODULES = ("completion", "covariance", "datasets", "plot", "sketch", "sparse_pca")

@@ -1,0 +1,105 @@
+"""A formula and a family, applied to the completed tables of a chain."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._inference.compatible import Outcome
+from rankfill._inference.families import Binomial, Cox, Data, Estimates, Family
+from rankfill._inference.formula import Formula
+from rankfill._inference.pooling import Pooled, rubins_rules
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """Its tables are (n, k) numbers, which begin with the formula's columns in their order."""
+
+    formula: Formula
+    family: Family
+    labels: Mapping[int, tuple[Floats, Sequence[Any]]]
+    """For each column of labels, their codes and what those stand for, in the labels' order."""
+    weights: Floats | None
+    groups: Ints | None
+
+    @property
+    def width(self) -> int:
+        """The number of the formula's columns."""
+        return len(self.formula.columns)
+
+    def cells(self, values: Floats) -> dict[Any, Any]:
+        """Return the columns as the formula takes them."""
+        cells = dict(zip(self.formula.columns, values.T, strict=False))
+        for j, (codes, labels) in self.labels.items():
+            order = np.argsort(codes)
+            places = order[np.searchsorted(codes[order], values[:, j])]
+            cells[self.formula.columns[j]] = pd.Categorical.from_codes(places, labels)
+        return cells
+
+    def response(self, cells: Mapping[Any, Any]) -> Floats:
+        """Return (n, 1 or 2). Of two labels, the second counts as 1."""
+        outcome, *events = self.formula.response(cells)
+        if outcome.shape[1] > 1 + isinstance(self.family, Binomial) or any(
+            event.shape[1] > 1 for event in events
+        ):
+            raise self.refusal("it has labels")
+        return np.hstack([outcome[:, -1:], *events])
+
+    def refusal(self, cause: str) -> ValueError:
+        """Say that the outcome does not suit the family."""
+        cure = "Recode it, or choose another family."
+        if isinstance(self.family, Cox):
+            cure = 'If an event has another code, give a comparison, as in event="status == 2".'
+        elif isinstance(self.family, Binomial):
+            cure = 'Compare it with a value, as in "I(y == 2) ~ x", or choose another family.'
+        return ValueError(
+            f"For a {self.family.title}, the outcome {self.formula.outcome_name} must be "
+            f"{self.family.rule}, but {cause}. {cure}"
+        )
+
+    def data(self, values: Floats) -> Data:
+        """Evaluate the formula."""
+        cells = self.cells(values)
+        return Data(*self.formula.design(cells), self.response(cells), self.weights, self.groups)
+
+    def are_possible(self, data: Data) -> Bools:
+        """Tell which rows the family can take."""
+        are_finite = np.isfinite(data.design).all(axis=1) & np.isfinite(data.offset)
+        return np.asarray(are_finite & self.family.are_possible(data.response))
+
+    def fit(self, data: Data) -> Estimates:
+        """Fit one table."""
+        return self.family.fit(data, self.formula.names)
+
+    def pooled(self, fits: Sequence[Estimates], level: float) -> Pooled:
+        """Combine the fits of the tables."""
+        values, covariances = (np.array([fit[k] for fit in fits]) for k in (0, 1))
+        squares, within = covariances.diagonal(axis1=1, axis2=2), covariances.mean(axis=0)
+        return rubins_rules(values, squares, within, self.formula.names, fits[0].dof, level)
+
+    def outcome(self, values: Floats, data: Data, coefficients: Floats) -> Outcome:
+        """Return what a fit to these `data` says of candidates for the table's cells.
+
+        It holds while the covariates change, so a sweep draws the outcome last.
+        """
+        likelihood, responses = self.family.likelihood(data, coefficients), data.response
+
+        def of_candidates(rows: Ints, j: int, candidates: Floats) -> tuple[Floats, Floats, Floats]:
+            shape, columns = candidates.shape, self.formula.columns
+            table = np.repeat(values[rows, : self.width], shape[1], axis=0)
+            table[:, j] = candidates.ravel()
+            cells = self.cells(table)
+            design, offset = self.formula.design(cells)
+            design, offset = design.reshape(*shape, -1), offset.reshape(shape)
+            if columns[j] in self.formula.outcomes:
+                response = self.response(cells).reshape(*shape, -1)
+            else:
+                response = responses[rows, None]
+            with np.errstate(all="ignore"):
+                logs, residuals = likelihood(design @ coefficients + offset, response)
+            return np.where(self.family.are_possible(response), logs, np.nan), residuals, design
+
+        return of_candidates

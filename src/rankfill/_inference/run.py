@@ -1,0 +1,162 @@
+"""Run a chain for an analysis: its start, its length, and whether it has settled."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rankfill._base.progress import report
+from rankfill._base.types import Bools, Floats
+from rankfill._base.warn import warn
+from rankfill._inference.analysis import Analysis
+from rankfill._inference.chained.basis import Indicators
+from rankfill._inference.chained.chain import Chain, Fitted, Rows
+from rankfill._inference.chained.groups import Grouping
+from rankfill._inference.chained.table import Incomplete
+from rankfill._inference.compatible import Resampler
+from rankfill._inference.cox import nelson_aalen
+from rankfill._inference.families import Cox, Estimates
+from rankfill._table.kinds import Support
+
+# A chain that forgets its start fast has no draw sooner. A slow one waits for five of its steps.
+_BURN_IN, _STEPS_OF_BURN_IN, _MOST_THINNING = 4, 5, 8
+# As many draws as the percentage of missing information (White, Royston and Wood 2011).
+FEWEST_DRAWS, _MOST_DRAWS = 20, 100
+# Draws that are more alike than this understate the variance between them.
+_CORRELATED = 0.5
+_MOST_ATTEMPTS = 50
+
+
+class Run(NamedTuple):
+    """What a chain leaves."""
+
+    holes: list[Floats]
+    """For each draw, the values of the cells that were not exact, row by row."""
+    fits: list[Estimates]
+    trace: dict[int, list[float]]
+    """By column, the mean of its draws in each sweep, or its commonest label's share."""
+    burn_in: int
+    last: Floats
+    """(n, d) one of the completed tables."""
+
+
+def impute(
+    table: Incomplete,
+    are_labels: Bools,
+    support: Support,
+    analysis: Analysis,
+    n_draws: int | None,
+    rng: np.random.Generator,
+) -> Run:
+    """Draw tables and fit them. Without `n_draws`, the missing information decides how many."""
+    start, are_open = _hot_deck(table, support.low, analysis, rng), ~table.are_exact
+    data, d = analysis.data(start), start.shape[1]
+    if not are_open.any():
+        return Run([start[are_open]], [analysis.fit(data)], {}, 0, start)
+    # These columns join every equation. The first is as White and Royston (2009) advise.
+    extra = np.empty((len(start), 0))
+    if isinstance(analysis.family, Cox):
+        extra = np.column_stack([extra, nelson_aalen(*data.response.T)])
+    if analysis.weights is not None:
+        extra = np.column_stack([extra, analysis.weights])
+    forced = [*range(analysis.width), *range(d, d + extra.shape[1])]
+    rows = Rows(weights=analysis.weights)
+    if analysis.groups is not None and analysis.groups.max() + 1 < len(start):
+        rows = rows._replace(groups=Grouping(analysis.groups))
+    table = Incomplete(np.hstack([table.values, extra]), np.hstack([table.sides, 0 * extra]))
+    start, are_labels = np.hstack([start, extra]), np.append(are_labels, extra[0] == np.inf)
+    chain = Chain(table, start, are_labels, support, range(d), rng, rows, forced)
+    return _run(chain, analysis, are_open, n_draws)
+
+
+def _hot_deck(
+    table: Incomplete, low: Floats, analysis: Analysis, rng: np.random.Generator
+) -> Floats:
+    """Return a first completion by random observed values, on which the formula is settled."""
+    exact, values = table.are_exact, table.values.copy()
+    # A limit itself could not be told from the cells on its other side.
+    is_above_zero = (table.sides < 0) & (low == 0)
+    values[is_above_zero] *= rng.uniform(0.25, 1, is_above_zero.sum())
+    rows = np.ones(len(values), bool)
+    for attempt in range(_MOST_ATTEMPTS):
+        for j in np.flatnonzero(exact.any(axis=0)):
+            holes = rows & np.isnan(table.values[:, j])
+            values[holes, j] = rng.choice(values[~np.isnan(table.values[:, j]), j], holes.sum())
+        if not attempt:
+            has_intercept = not isinstance(analysis.family, Cox)
+            analysis.formula.settle(analysis.cells(values), has_intercept=has_intercept)
+        rows = ~analysis.are_possible(data := analysis.data(values))
+        if not rows.any():
+            return values
+        if exact[rows, : analysis.width].all(axis=1).any():
+            break
+    if not (possible := analysis.family.are_possible(data.response)).all():
+        found = " and ".join(f"{value:g}" for value in data.response[possible.argmin()])
+        raise analysis.refusal(f"{np.sum(~possible):,} rows have others, such as {found}")
+    names = np.array([*analysis.formula.names, "the offset"])
+    terms = names[~np.isfinite(np.column_stack([data.design, data.offset])).all(axis=0)]
+    raise ValueError(
+        f"The term {terms[0]} is not finite in {rows.sum():,} rows, as the logarithm of 0 is not. "
+        "Use another transform, such as log1p, or correct those rows."
+    )
+
+
+def _run(chain: Chain, analysis: Analysis, are_open: Bools, n_draws: int | None) -> Run:
+    """Where successive estimates are correlated, the chain goes on and is thinned."""
+    resampler, values = Resampler(chain), chain.state.values[:, : are_open.shape[1]]
+    names, outcomes = analysis.formula.columns, analysis.formula.outcomes
+    chain.equations.sort(key=lambda e: e.column < analysis.width and names[e.column] in outcomes)
+    trace: dict[int, list[float]] = {equation.column: [] for equation in chain.equations}
+    holes: list[Floats] = []
+    fits: list[Estimates] = []
+
+    def redraw(fitted: Fitted) -> Floats:
+        if fitted.equation.column < analysis.width:
+            return resampler.redraw(fitted, outcome)
+        return chain.draw(fitted)
+
+    def summary(j: int) -> float:
+        drawn, basis = values[are_open[:, j], j], chain.features.bases[j]
+        if isinstance(basis, Indicators):
+            drawn = drawn == basis.levels[basis.shares.argmax()]
+        return float(drawn.mean())
+
+    fit = analysis.fit(data := analysis.data(values))
+    thinning, count = 1, n_draws or FEWEST_DRAWS
+    while True:
+        burn_in = _BURN_IN if thinning == 1 else _STEPS_OF_BURN_IN * thinning
+        while len(fits) <= burn_in + (count - 1) * thinning:
+            report("Sweep %d of the imputation", len(fits) + 1)
+            outcome = analysis.outcome(values, data, fit.coefficients)
+            chain.sweep(redraw)
+            fits.append(fit := analysis.fit(data := analysis.data(values)))
+            holes.append(values[are_open])
+            for j, means in trace.items():
+                means.append(summary(j))
+        kept = slice(burn_in, burn_in + count * thinning, thinning)
+        lost = analysis.pooled(fits[kept], 0.95).missing_information
+        correlation = _autocorrelation(fits[burn_in:], thinning)
+        wanted = n_draws or int(np.clip(np.ceil(10 * lost.max()) * 10, count, _MOST_DRAWS))
+        if correlation > _CORRELATED and thinning < _MOST_THINNING:
+            thinning *= 2
+        elif wanted > count:
+            count = wanted
+        else:
+            break
+    if correlation > _CORRELATED:
+        warn(
+            f"The chain of imputations has not settled: draws {thinning} sweeps apart still give "
+            "like estimates, so the intervals may be too narrow. The observed cells say little "
+            "about some term. Simplify the formula, or leave out columns that are mostly missing."
+        )
+    return Run(holes[kept], fits[kept], trace, burn_in, values)
+
+
+def _autocorrelation(fits: list[Estimates], lag: int) -> float:
+    """Return the largest that any estimate clearly has, among those that the holes matter to."""
+    estimates = np.array([fit.coefficients for fit in fits])
+    within = np.mean([fit.covariance.diagonal() for fit in fits], axis=0)
+    deviations = estimates - estimates.mean(axis=0)
+    if len(fits) <= lag + 2:
+        return 0.0
+    products = (deviations[lag:] * deviations[:-lag]).mean(axis=0)
+    return float(np.max(products / (deviations.var(axis=0) + within / 10 + 1e-300)))
