@@ -142,6 +142,9 @@ def calling_for(stages, n=120):
         scores = scores + rng.standard_normal((n, 2))[groups]
     values = scores @ rng.standard_normal((2, 7)) + 0.2 * rng.standard_normal((n, 7))
     X = pd.DataFrame(values, columns=list("abcdefg"))
+    if "groups" in stages:
+        X["g"] += 2 * rng.standard_normal(n)[groups]
+        X["size"] = rng.standard_normal(n)[groups]
     if "mixtures" in stages:
         X["a"], options["nonlinear"] = np.abs(X.a) + 2 * np.sign(X.b), True
     if "transforms" in stages:
@@ -163,9 +166,10 @@ def calling_for(stages, n=120):
     return X.mask(rng.random(X.shape) < 0.1), y, options, groups
 
 
-def outputs(model, X):
+def outputs(model, X, groups):
+    options = {"groups": groups} if isinstance(model, LowRankImputer) else {}
     names = "transform", "interval", "sample", "predict_interval", "predict_proba"
-    answers = {name: getattr(model, name)(X) for name in names if hasattr(model, name)}
+    answers = {name: getattr(model, name)(X, **options) for name in names if hasattr(model, name)}
     return {name: np.array(answer) for name, answer in answers.items()}
 
 
@@ -182,15 +186,19 @@ def test_any_two_stages_work_in_any_estimator(stages, estimator, tmp_path):
             model.fit(X, y, groups=groups)
         return
     warnings.simplefilter("error", RuntimeWarning)
-    answers = outputs(model.fit(X, y, groups=groups), X)
+    answers = outputs(model.fit(X, y, groups=groups), X, groups)
     save(model, tmp_path / "model")
     again = load(tmp_path / "model")
     pd.testing.assert_frame_equal(again.steps_, model.steps_)
-    for name, answer in outputs(again, X).items():
+    for name, answer in outputs(again, X, groups).items():
         assert_array_equal(answer, answers[name])
     if not isinstance(model, LowRankImputer):
         assert all(np.isfinite(answer).all() for answer in answers.values())
         return
+    if "groups" in stages and not {"time", "holes"} & options.keys():
+        assert model.steps_.set_index("step").kept["group effects"]
+        for table in (answers["transform"], *answers["sample"]):
+            assert pd.Series(table[:, 7]).groupby(groups).nunique().max() == 1
     numbers, given = (X.columns != "label"), X.to_numpy()
     # A value at a detection limit stands for one below it.
     is_exact = X.notna() & (pd.Series(options.get("censored_below", {}), X.columns, float) != X)

@@ -1,6 +1,7 @@
 """The order of the stages."""
 
 from rankfill._stages.factors import fit_factors
+from rankfill._stages.groups.stage import model_groups
 from rankfill._stages.missingness import model_missingness
 from rankfill._stages.mixtures import propose_mixtures
 from rankfill._stages.outliers.stage import confirm_outliers, detect_outliers
@@ -23,6 +24,7 @@ MODELLING: list[Stage] = [
     fit_factors,
     propose_mixtures,
     validate,
+    model_groups,
     model_time,
 ]
 

@@ -209,9 +209,7 @@ def _unit_boxes(X: Any, at_most: Any, at_least: Any) -> tuple[SparseBlock, float
         return _in_unit(cells)
     shape = cells.n_rows, cells.n_columns
     sides = 0 if cells.bounds is None else cells.bounds[0]
-    low, high = (
-        cells.keep(cells.mask * sides != side).overlay(np.full(shape, np.nan)) for side in (-1, 1)
-    )
+    low, high = (cells.keep(cells.mask * sides != side).nan_filled() for side in (-1, 1))
     low = np.fmax(low, _limits("at_least", at_least, shape, -np.inf))
     high = np.fmin(high, _limits("at_most", at_most, shape, np.inf))
     middle = np.fmax(low, high) / 2 + np.fmin(low, high) / 2

@@ -7,10 +7,10 @@ import numpy as np
 from rankfill._base.types import Floats
 from rankfill._distribution.censored import within_limits
 from rankfill._distribution.model import LowRankModel
-from rankfill._distribution.predictive import Predictive, ask
+from rankfill._distribution.predictive import Predictive
 from rankfill._distribution.standardized import Draw
 from rankfill._factor.parameters import FactorUncertainty, NormalPosterior
-from rankfill._table import Block, DenseBlock, uniform_hash
+from rankfill._table import Block, DenseBlock
 
 Uncertainty = FactorUncertainty | NormalPosterior | None
 
@@ -47,22 +47,24 @@ def drawn_rows(block: Block, model: LowRankModel, draws: list[Draw]) -> Floats:
 def _with_labels(block: Block, model: LowRankModel, draw: Draw) -> Block:
     """Draw the categories in turn, each given the row's cells and the labels so far."""
     model, block = replace(model, factors=draw.factors), block.to_dense()
-    table = block.overlay(np.full(block.values.shape, np.nan))
+    table = block.nan_filled()
     for category in model.coding.categories:
         column = table[:, category.column]
         if (holes := np.flatnonzero(np.isnan(column))).size:
-            rows = _with_cells(block, table).take_rows(holes)
-            chances = ask(rows, model, Predictive.label_probabilities, category)
-            uniform = uniform_hash(draw.seed, f"labels {draw.number}", rows.rows, category.column)
-            column[holes] = _drawn_labels(
-                chances, uniform, model.coding.values_of(category), column
-            )
+            rows = Predictive(_with_cells(block, table).take_rows(holes), model)
+            chances = rows.answer(Predictive.label_probabilities, category)
+            uniform, are_shared = rows.lots(draw, "labels")
+            uniform, are_shared = uniform[:, category.column], are_shared[:, category.column]
+            listed = model.coding.values_of(category)
+            donors = column[~np.isnan(column) & ~np.isin(column, listed)]
+            # Rows that must agree may lie in blocks with different donors.
+            for some, deck in ((~are_shared, donors), (are_shared, donors[:0])):
+                column[holes[some]] = _drawn_labels(chances[some], uniform[some], listed, deck)
     return _with_cells(block, table)
 
 
-def _drawn_labels(chances: Floats, uniform: Floats, listed: Floats, column: Floats) -> Floats:
-    """The model has forgotten its rare labels, so they come from the `column`: a hot deck."""
-    donors = column[~np.isnan(column) & ~np.isin(column, listed)]
+def _drawn_labels(chances: Floats, uniform: Floats, listed: Floats, donors: Floats) -> Floats:
+    """The model has forgotten its rare labels, so they come from `donors`: a hot deck."""
     if not donors.size:
         chances = chances[:, : listed.size] / chances[:, : listed.size].sum(axis=1, keepdims=True)
     places = (chances.cumsum(axis=1)[:, :-1] < uniform[:, None]).sum(axis=1)
@@ -75,7 +77,7 @@ def _drawn_labels(chances: Floats, uniform: Floats, listed: Floats, column: Floa
 
 def _with_cells(block: Block, table: Floats) -> Block:
     cells = DenseBlock.from_array(table, block.rows)
-    return replace(cells, bounds=block.bounds, evidence=block.evidence)
+    return replace(cells, bounds=block.bounds, evidence=block.evidence, context=block.context)
 
 
 def _with_numbers(block: Block, model: LowRankModel, draws: list[Draw]) -> Floats:
@@ -88,7 +90,7 @@ def _with_numbers(block: Block, model: LowRankModel, draws: list[Draw]) -> Float
         if block.has_bounds and not model.units.modelled.all():
             values = np.where(model.units.modelled[coding.firsts], values, rows.denoised())
         values = rows.constrained(values, rounded=False)
-        uniform = draw.uniform("rounding", block, block.n_columns)
+        uniform = rows.lots(draw, "rounding")[0]
         completed[:, place] = within_limits(
             coding.support.draws(values, coding.columns, uniform), block
         )

@@ -87,7 +87,7 @@ class Predictive(Distribution):
     def interval(self, level: float) -> Floats:
         """Return the two ends of each cell's interval, (n, 2, d); NaN for a category."""
         coding, units, middle = self.coding, self.model.units, self.means()
-        reach = self.spreads() * self.errors.half_width(level) * units.widening(level)
+        reach = self.below.half_widths(level) * units.widening(level)
         working = units.restore(np.array([middle - reach, middle, middle + reach]))
         unknown = units.may_vary(level)
         working[0][:, unknown], working[2][:, unknown] = -np.inf, np.inf

@@ -88,6 +88,14 @@ class Distribution:
         """Draw the holes. Calibration asks for errors `stretch` times those of the factor model."""
         return self.below.drawn(draw, stretch)
 
+    def half_widths(self, level: float) -> Floats:
+        """Return those of the holes' intervals."""
+        return self.spreads() * self.errors.half_width(level)
+
+    def lots(self, draw: Draw, purpose: str) -> tuple[Floats, Bools]:
+        """Return (n, d) uniform numbers for discrete draws, and which of them other rows share."""
+        return self.below.lots(draw, purpose)
+
     def holes(self) -> Bools:
         """Tell, (n, d), which numbers the model has no exact value for."""
         seen = self.working.exact().to_dense().mask
@@ -145,6 +153,10 @@ class FactorDistribution(Distribution):
 
     def hole_variances(self, slopes: Floats) -> Floats:
         return self.posterior().hole_variances(slopes)
+
+    def lots(self, draw: Draw, purpose: str) -> tuple[Floats, Bools]:
+        uniform = draw.uniform(purpose, self.block, self.block.n_columns)
+        return uniform, np.zeros(uniform.shape, bool)
 
     def drawn(self, draw: Draw, stretch: Floats) -> Floats:
         if not draw.is_saturated:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._base.options import choice, is_auto, number, seed_from, whole_number
 from rankfill._base.progress import printing
-from rankfill._base.warn import outliers_unnamed
+from rankfill._base.warn import outliers_unnamed, warn
 from rankfill._distribution.model import LowRankModel
 from rankfill._estimators.cell_options import (
     CELL_PARAMETERS,
@@ -32,8 +32,9 @@ from rankfill._estimators.times import TIME_PARAMETER, timeline_of, without_time
 from rankfill._factor.fit.settings import Goal, Settings
 from rankfill._kernels import threads
 from rankfill._pipeline import CLEANING, run
+from rankfill._stages.groups.stage import STEP as GROUPS_STEP
 from rankfill._table import Observed, observe
-from rankfill._table.groups import Groups, given_groups
+from rankfill._table.groups import Groups, given_groups, numbered_groups, of_several_rows
 from rankfill._table.kinds.asked import asked_kinds
 from rankfill._table.kinds.describe import Described, KeptLabels, describe
 from rankfill._table.kinds.new_rows import checked
@@ -179,13 +180,14 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         judging: bool = False,
         draws: range = range(0),
         seed: int = 0,
+        groups: Any = None,
     ) -> Iterator[Observed]:
         """Check `X` and yield it as blocks, with threads and progress notes set up.
 
         A lazy table's rows are counted only for a fit, or if they must be `numbered`. In time
         order, the rows get their neighbours' evidence, also for some `draws` with this `seed`.
-        For `judging` rows, no cell is reported as set aside, and a predicting model leaves their
-        holes open.
+        With `groups`, they get that of their group's other rows. For `judging` rows, no cell is
+        reported as set aside, and a predicting model leaves their holes open.
         """
         if not (fitting or self.__sklearn_is_fitted__()):
             check_is_fitted(self)
@@ -197,7 +199,9 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
                         delattr(self, name)
                 self._steps = []
             with threads(self.n_jobs), printing(self.verbose):
-                observed = self._observe_in_order(X, fitting, numbered)
+                observed = self._observe_in_order(X, fitting, numbered or groups is not None)
+                if groups is not None:
+                    observed = self._in_groups(observed, groups)
                 if not (fitting or (judging and self._is_causal)):
                     observed = self._model.with_context(observed, draws, seed)
                 yield observed if fitting or judging else with_outliers_named(observed, self._model)
@@ -216,10 +220,31 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         observed = self._observe(cells, fitting, True)
         return replace(observed, timeline=timeline_of(self.time, X, observed.n_rows))
 
-    def _keep_lazy(self, X: Any) -> None:
-        """Refuse a `transform` whose lazy result scikit-learn would turn into one frame."""
+    @property
+    def _has_tried_groups(self) -> bool:
+        return any(step.name == GROUPS_STEP for step in self._steps)
+
+    def _in_groups(self, observed: Observed, groups: Any) -> Observed:
+        numbers = of_several_rows(numbered_groups(groups, observed.n_rows))
+        if numbers.max() < 0 or self.time is not None:
+            return observed
+        if not self._has_tried_groups:
+            warn(
+                "The model has learned no group effects, so groups is ignored and each row is "
+                "filled alone. Pass groups to fit too, with at least two groups and some of "
+                "several rows."
+            )
+        return replace(observed, groups=numbers)
+
+    @property
+    def _output_container(self) -> str:
+        """What `set_output` or scikit-learn's configuration asks for."""
         chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
-        if is_lazy(X) and (chosen or get_config()["transform_output"]) != "default":
+        return str(chosen or get_config()["transform_output"])
+
+    def _keep_lazy(self, X: Any) -> None:
+        """Refuse a lazy result that `set_output` would turn into one frame."""
+        if is_lazy(X) and self._output_container != "default":
             raise ValueError(
                 "set_output would collect the whole result in one process. Use "
                 'set_output(transform="default") for a Dask table, or call .compute() on X first.'

@@ -8,14 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils._set_output import _wrap_data_with_container
 
 from rankfill._base.options import cell_positions, seed_from, share, whole_number
+from rankfill._base.types import Ints
+from rankfill._base.warn import outliers_unnamed
 from rankfill._distribution.blend import Blend
 from rankfill._distribution.chosen_cells import chosen_cells
 from rankfill._distribution.draws import draw_parameters, drawn_rows
 from rankfill._distribution.predictive import Predictive, ask
-from rankfill._estimators.base import Transformer
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._estimators.frames import integer_columns, like, like_with_times, with_all_digits
 from rankfill._estimators.times import time_column, without_times
@@ -27,13 +29,13 @@ from rankfill._table.numbers import is_lazy
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  # type: ignore[misc]
+class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
     """Fill the holes of a table from a low-rank model of it.
 
     Each row, seen in the fit or new, is filled from its own observed cells alone, unless `time`
-    adds its neighbours. Fills, bounds and draws are values that their column can hold. A skewed
-    column is modelled on a working scale if that fills held-out cells better. So it is with a
-    correction for clusters and curves.
+    adds its neighbours or `groups` its group's other rows. Fills, bounds and draws are values that
+    their column can hold. A skewed column is modelled on a working scale if that fills held-out
+    cells better. So it is with a correction for clusters and curves.
 
     Parameters
     ----------
@@ -58,6 +60,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
     {attributes}
     """
 
+    __metadata_request__transform: ClassVar = {"groups": True}
     _goal: ClassVar[Goal] = "imputation"
     time: str | None = None
     nonlinear: bool | str = "auto"
@@ -77,6 +80,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         y : ignored
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
+            The model learns how much such rows have in common, for `transform` with `groups`.
 
         Returns
         -------
@@ -90,18 +94,36 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             self.n_components_ = rank or self.rank_
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
-        """Call `fit` and then `transform`; see those."""
+    def get_metadata_routing(self) -> Any:
+        """Return the requests for metadata. Unless told otherwise, `transform` follows `fit`.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+        """
+        routing = super().get_metadata_routing()
+        # A pipeline refuses a `fit_transform` whose two halves ask for different things.
+        if routing.transform.requests["groups"] is True:
+            routing.transform.add_request(param="groups", alias=routing.fit.requests["groups"])
+        return routing
+
+    def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
+        """Call `fit` and then `transform`, both with `groups`; see those."""
         if sparse.issparse(X):
             _refuse_beyond_memory(X.shape)
-        return super().fit_transform(X, **fit_params)
+        with outliers_unnamed():
+            self.fit(X, groups=groups)
+        return self.transform(X, groups=groups if self._has_tried_groups else None)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any, *, groups: Any = None) -> Any:
         """Fill the holes and the cells beyond a limit. The rest stay as they are, wrong or not.
 
         Parameters
         ----------
         X : table of shape (n, d)
+        groups : array of shape (n,), optional
+            Rows of X with one label borrow from each other, if the fit had groups too; the labels
+            need not be the same. A row without a label stands alone. Ignored with `time`.
 
         Returns
         -------
@@ -109,23 +131,25 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             With text columns, a frame of the type of X.
         """
         self._keep_lazy(X)
-        return self._like(X, self._cellwise(X, Predictive.filled))
+        return self._like(X, self._cellwise(X, Predictive.filled, groups=groups))
 
-    def denoise(self, X: Any) -> Any:
+    def denoise(self, X: Any, *, groups: Any = None) -> Any:
         """Return the model's value for every cell, observed or not.
 
         Parameters
         ----------
         X : table of shape (n, d)
+        groups : array of shape (n,), optional
+            As in `transform`.
 
         Returns
         -------
         ndarray of shape (n, d)
             With text columns, a frame of the type of X.
         """
-        return self._like(X, self._cellwise(X, Predictive.denoised))
+        return self._like(X, self._cellwise(X, Predictive.denoised, groups=groups))
 
-    def label_probabilities(self, X: Any, column: Any) -> Any:
+    def label_probabilities(self, X: Any, column: Any, *, groups: Any = None) -> Any:
         """Return the probability of each label of a category.
 
         Parameters
@@ -133,6 +157,8 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         X : table of shape (n, d)
         column : str or int
             A key of `categories_`.
+        groups : array of shape (n,), optional
+            As in `transform`.
 
         Returns
         -------
@@ -140,7 +166,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             In the order of `categories_[column]`, where "(other)" stands for all rare labels. An
             observed label has the probability 1.
         """
-        with self._reading(X) as observed:
+        with self._reading(X, groups=groups) as observed:
             keys = self._keys()
             known = {keys[category.column]: category for category in self._model.coding.categories}
             if column not in known:
@@ -151,7 +177,7 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             method = Predictive.label_probabilities, known[column]
             return observed.rowwise(ask, known[column].shares.shape, self._model, *method)
 
-    def interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
+    def interval(self, X: Any, level: float = 0.9, *, groups: Any = None) -> tuple[Any, Any]:
         """Return an interval for each cell's value, noise included.
 
         Parameters
@@ -159,6 +185,8 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         X : table of shape (n, d)
         level : float
             The share of the holes whose true value the intervals should hold.
+        groups : array of shape (n,), optional
+            As in `transform`.
 
         Returns
         -------
@@ -168,12 +196,14 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             column's range, which may be infinite. In a category they are NaN, and for ordinal text
             they are positions in `categories_`.
         """
-        ends = self._cellwise(X, Predictive.interval, share("level", level), layers=(2,))
+        ends = self._cellwise(
+            X, Predictive.interval, share("level", level), groups=groups, layers=(2,)
+        )
         if self.time in self._keys():
             ends = ends + np.where([key == self.time for key in self._keys()], np.nan, 0)
         return ends[:, 0], ends[:, 1]
 
-    def sample(self, X: Any, n_draws: int = 5, *, random_state: Any = 0) -> Any:
+    def sample(self, X: Any, n_draws: int = 5, *, groups: Any = None, random_state: Any = 0) -> Any:
         """Draw whole completed tables, for multiple imputation.
 
         Each table comes from its own draw of the means, the loadings and the noise, which vary as
@@ -183,25 +213,36 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         ----------
         X : table of shape (n, d)
         n_draws : int
+        groups : array of shape (n,), optional
+            As in `transform`. The holes of a group share one draw of its effect.
         random_state : int, numpy.random.Generator or None
 
         Returns
         -------
         ndarray of shape (n_draws, n, d)
-            With text columns, a list of frames of the type of X.
+            With text columns, a list of frames of the type of X. After `set_output`, a list of
+            the frames that it asks for.
         """
+        self._keep_lazy(X)
         n_draws, seed = whole_number("n_draws", n_draws), seed_from(random_state)
-        with self._reading(X, numbered=True, draws=range(n_draws), seed=seed) as observed:
+        with self._reading(
+            X, numbered=True, draws=range(n_draws), seed=seed, groups=groups
+        ) as observed:
             shape, observed = (n_draws, observed.n_columns), self._unrounded(X, observed)
             _refuse_if_too_large(observed, shape)
             uncertainty = getattr(self, "_uncertainty", None)
             draws = draw_parameters(self._model, uncertainty, n_draws, seed)
             tables = observed.rowwise(drawn_rows, shape, self._model, draws)
-        if self._model.coding.labels or time_column(self.time, X) is not None:
-            return [self._like(X, tables[:, number]) for number in range(n_draws)]
-        return tables.transpose(1, 0, 2)
+        return self._as_tables(X, tables.transpose(1, 0, 2))
 
-    def at(self, X: Any, rows: ArrayLike, cols: ArrayLike) -> Any:
+    def _as_tables(self, X: Any, tables: Any) -> Any:
+        """Return (n_draws, n, d) numbers in the form that `transform` would give each table."""
+        has_frames = self._model.coding.labels or time_column(self.time, X) is not None
+        if not has_frames and self._output_container == "default":
+            return tables
+        return [_wrap_data_with_container("transform", self._like(X, t), X, self) for t in tables]
+
+    def at(self, X: Any, rows: ArrayLike, cols: ArrayLike, *, groups: Any = None) -> Any:
         """Return `transform(X)[rows, cols]`, without forming the whole table.
 
         Parameters
@@ -209,13 +250,15 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
         X : table of shape (n, d)
         rows, cols : integer arrays of one shape
             The cells' positions in X.
+        groups : array of shape (n,), optional
+            As in `transform`.
 
         Returns
         -------
         ndarray of the shape of `rows`
             Of objects, if a cell is in a text column.
         """
-        with self._reading(X, numbered=True) as observed:
+        with self._reading(X, numbered=True, groups=groups) as observed:
             i, j = cell_positions(rows, cols, (observed.n_rows, observed.n_columns))
             order = np.argsort(i, axis=None, kind="stable")
             parts = self._unrounded(X, observed).sum(
@@ -231,7 +274,9 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             cells[in_column] = spelled(fills[in_column].clip(min=0), labels, None)
             if unlisted.any():
                 given = X[self._keys()[column]].compute() if is_lazy(X) else series_of(X)[column]
-                cells[unlisted] = cells_of(given)[i[unlisted]]
+                # A rare label is coded by its first row, which a lazy table counts in each part.
+                places = _first_rows(observed, i[unlisted]) - 1 - fills[unlisted].astype(np.intp)
+                cells[unlisted] = cells_of(given)[places]
         return cells
 
     def _unrounded(self, X: Any, observed: Observed) -> Observed:
@@ -247,11 +292,19 @@ class LowRankImputer(OneToOneFeatureMixin, Transformer, CompletingEstimator):  #
             return like(X, rows, self._model.coding)
         return like_with_times(X, rows, self._model.coding, self.time, self.time in self._keys())
 
-    def _cellwise(self, X: Any, method: Any, *args: Any, layers: tuple[int, ...] = ()) -> Any:
-        with self._reading(X) as observed:
+    def _cellwise(
+        self, X: Any, method: Any, *args: Any, groups: Any, layers: tuple[int, ...] = ()
+    ) -> Any:
+        with self._reading(X, groups=groups) as observed:
             shape = *layers, observed.n_columns
             _refuse_if_too_large(observed, shape)
             return self._unrounded(X, observed).rowwise(ask, shape, self._model, method, *args)
+
+
+def _first_rows(observed: Observed, rows: Ints) -> Ints:
+    """Return where the parts of a table begin that hold these rows."""
+    firsts = np.cumsum([0, *getattr(observed, "sizes", ())])
+    return firsts[np.searchsorted(firsts, rows, side="right") - 1]
 
 
 def _refuse_if_too_large(observed: Observed, row_shape: tuple[int, ...]) -> None:

@@ -39,6 +39,8 @@ class Block(ABC):
     """(n,) how much each row counts when a model is learned; None for 1."""
     evidence: Floats | None = None
     """(n, layers, modelled) what each row's neighbours in time say of it."""
+    context: object = None
+    """What a part has gathered from all rows of the table. Every block has the whole of it."""
     outliers: tuple[Ints, Ints] | None = None
     """The table's rows and columns of the cells to set aside, if a pass has already found them."""
     bounds: Floats | None = None
@@ -123,6 +125,10 @@ class Block(ABC):
     def zero_filled(self) -> Floats:
         """Return a new (n, d) array with zeros in the holes."""
         return self.overlay(np.zeros((self.n_rows, self.n_columns)))
+
+    def nan_filled(self) -> Floats:
+        """Return a new (n, d) array with NaN in the holes."""
+        return self.overlay(np.full((self.n_rows, self.n_columns), np.nan))
 
     def _identity_of(self, chosen: Bools | Ints) -> dict[str, Any]:
         by_row = {
@@ -309,6 +315,7 @@ class DenseBlock(Block):
             targets=self.targets,
             weights=self.weights,
             evidence=self.evidence,
+            context=self.context,
             bounds=None if self.bounds is None else self.bounds[:, seen],
         )
 
@@ -435,8 +442,7 @@ class SparseBlock(Block):
         return table
 
     def to_dense(self) -> Block:
-        table = self.overlay(np.full((self.n_rows, self.n_columns), np.nan))
-        block = DenseBlock.from_array(table, self.rows)
+        block = replace(DenseBlock.from_array(self.nan_filled(), self.rows), context=self.context)
         block = replace(block, targets=self.targets, weights=self.weights, evidence=self.evidence)
         if self.bounds is None:
             return block

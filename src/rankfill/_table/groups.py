@@ -87,10 +87,8 @@ def with_weights(block: Block, weights: Floats) -> Block:
     return replace(block, weights=weights[block.rows])
 
 
-def given_groups(groups: Any, n_rows: int) -> Ints | None:
+def numbered_groups(groups: Any, n_rows: int) -> Ints:
     """Check a user's labels, and number them. A row without a label is a group of its own."""
-    if groups is None:
-        return None
     import pandas as pd
 
     groups = unwrapped(groups)
@@ -103,7 +101,20 @@ def given_groups(groups: Any, n_rows: int) -> Ints | None:
         )
     codes, distinct = pd.factorize(labels.ravel())
     unlabelled = np.isin(codes, [-1, *np.flatnonzero(pd.Index(distinct, dtype=object) == "")])
-    numbers = _numbered(np.where(unlabelled, n_rows + np.arange(n_rows), codes))
+    return _numbered(np.where(unlabelled, n_rows + np.arange(n_rows), codes))
+
+
+def of_several_rows(groups: Ints) -> Ints:
+    """Number from 0 the groups that have several rows, and give any other row −1."""
+    are_several = np.bincount(groups) > 1
+    return np.where(are_several, np.cumsum(are_several) - 1, -1)[groups]
+
+
+def given_groups(groups: Any, n_rows: int) -> Ints | None:
+    """Number the groups of a fit, if they give its folds something to keep whole."""
+    if groups is None:
+        return None
+    numbers = numbered_groups(groups, n_rows)
     if n_rows > 1 and not numbers.any():
         warn(
             "All rows are in one group, so single rows are held out instead. The errors that are "

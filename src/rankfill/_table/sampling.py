@@ -16,6 +16,8 @@ _CELLS = 2**18
 FEWEST_ROWS, _MOST_ROWS = 300, 16_000
 # The effort of a trial that is repeated many times, and of one whose model is kept.
 QUICK, THOROUGH = 1 / 4, 16
+# So many rows show their group's mean well enough.
+_ROWS_OF_A_GROUP = 64
 
 
 def row_budget(cells_per_row: float, effort: float = 1.0) -> float:
@@ -36,6 +38,19 @@ def sample(table: Observed, n_rows: float, seed: int) -> SparseBlock:
 
 def _sampled(block: Block, chance: float, seed: int) -> list[Block]:
     return [block.take_rows(are_sampled(block.rows, chance, seed)).to_sparse()]
+
+
+def sampled_groups(groups: Ints, n_rows: float, seed: int) -> Ints:
+    """Return about so many rows, in whole groups unless those are large. −1 is in no group."""
+    sizes, rows = np.bincount(groups[groups >= 0]), np.flatnonzero(groups >= 0)
+    if rows.size <= n_rows:
+        return rows
+    # Variances between groups are measured by their number, so large ones are thinned first.
+    taken = np.minimum(sizes, max(n_rows / sizes.size, min(_ROWS_OF_A_GROUP, n_rows / 10)))
+    order = np.argsort(uniform_hash(seed, "groups", np.arange(sizes.size)))
+    chances = np.zeros(sizes.size)
+    chances[order] = (np.cumsum(taken[order]) - taken[order] < n_rows) * (taken / sizes)[order]
+    return rows[are_sampled(rows, chances[groups[rows]], seed)]
 
 
 def row_sample(table: Observed, counts: Floats, n_cells: float, seed: int) -> SparseBlock:

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from rankfill._base.types import Floats
+from rankfill._base.types import Floats, Ints
 from rankfill._kernels import run_in_order
 from rankfill._table.blocks import Block, SparseBlock, stack
 from rankfill._table.labels import Labels
@@ -46,6 +46,8 @@ class Observed(ABC):
     """Whether any cell is only bounded. A fit sets it, once a pass has shown that."""
     timeline: Timeline | None = field(default=None, kw_only=True)
     """The order of the rows, if they have one."""
+    groups: Ints | None = field(default=None, kw_only=True)
+    """(n,) the groups of rows that are to be filled together, from 0; −1 for a row alone."""
 
     def name(self, column: int) -> str:
         """Say which column this is, for a message."""

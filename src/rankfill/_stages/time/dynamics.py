@@ -195,9 +195,8 @@ class _Smoothed(Distribution):
 
 def row_figures(rows: Predictive) -> Floats:
     """Return (n, 3, modelled) the last three fields of `Rows`. A limit stands in for its cell."""
-    values = rows.working.overlay(np.full((rows.block.n_rows, rows.working.n_columns), np.nan))
     spreads = rows.spreads() * rows.model.calibration.cells.rms
-    return np.stack([values, rows.means(), spreads**2 + 1e-20], axis=1)
+    return np.stack([rows.working.nan_filled(), rows.means(), spreads**2 + 1e-20], axis=1)
 
 
 def _evidence(

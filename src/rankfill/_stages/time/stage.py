@@ -69,7 +69,7 @@ def check_spread_against_level(fit: Fit) -> Fit:
     if timeline is None or fit.settings.goal == "prediction" or d > _MOST_COLUMNS:
         return fit
     sample = _Sample.of(fit.cleaned, timeline.window(_places(fit.raw.n_rows, d), 1.0))
-    halves = sample.table.rowwise(_with_nan, (d,))[sample.places] / 2
+    halves = sample.table.rowwise(Block.nan_filled, (d,))[sample.places] / 2
     series, varies = np.cumsum(np.isinf(sample.window.steps)), np.zeros(d, bool)
     for j, column in enumerate(halves.T):
         seen = np.flatnonzero(~np.isnan(column))
@@ -77,10 +77,6 @@ def check_spread_against_level(fit: Fit) -> Fit:
         if old.size > 2:
             varies[j] = stats.kendalltau(old + new, np.abs(new - old)).pvalue < _BY_CHANCE
     return replace(fit, may_transform=fit.may_transform & varies)
-
-
-def _with_nan(block: Block) -> Floats:
-    return block.overlay(np.full((block.n_rows, block.n_columns), np.nan))
 
 
 def model_time(fit: Fit) -> Fit:

@@ -1,0 +1,1 @@
+"""Group effects: what the other rows of its group say of a row."""
