@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rankfill import LowRankImputer
 from rankfill._files.options import ReadOptions
 from rankfill._files.reader import read_table
+from rankfill._report import distributions
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet"])
@@ -64,3 +65,20 @@ def test_empty_column_is_warned_of_by_name(run, table):
     table.assign(unused=np.nan).to_csv("gaps.csv", index=False)
     _, warning = run("impute gaps.csv -o out.csv").stderr.split("Warning:")
     assert "'unused'" in warning
+
+
+@pytest.mark.parametrize("draws", ["", "--draws 3"])
+def test_the_report_shows_a_draw_and_samples_once(run, table, monkeypatch, draws):
+    shown, samples, sample = [], [], LowRankImputer.sample
+
+    def recorded(*args, **options):
+        samples.append(sample(*args, **options))
+        return samples[-1]
+
+    monkeypatch.setattr(LowRankImputer, "sample", recorded)
+    monkeypatch.setattr(distributions, "_compare", lambda column, ax: shown.append(column))
+    run(f"impute table.csv -o out.csv {draws} --report page.html")
+    [tables] = samples
+    assert [column.name for column in shown] == list("abcdefgh")
+    assert_array_equal(shown[0].drawn, np.asarray(tables[0])[table.a.isna(), 0])
+    assert_allclose(shown[0].observed, table.a.dropna())

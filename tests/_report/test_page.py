@@ -75,7 +75,7 @@ def test_says_when_a_model_is_no_good(folder):
 @pytest.mark.parametrize(
     ("words", "figures", "sentence"),
     [
-        ("impute -o -", [], "mean filling gives"),
+        ("impute -o -", ["Observed and imputed values"], "mean filling gives"),
         ("pca -k 2", ["Scores", "Explained variance", "Loadings"], "2 components explain"),
         ("pca --nonzero 3", ["Scores", "Loadings"], "ordinary PCA on all"),
     ],

@@ -46,6 +46,8 @@ _NOT_FOR_FOLDERS = {
     "cv_predictions": "Leave it out, or fit one of the files without --workers or --scheduler.",
     "draws": _LEAVE_OUT_WORKERS.format("sample"),
     "intervals": _LEAVE_OUT_WORKERS.format("interval"),
+    "not_applicable": "Leave it out and empty those cells afterwards, or impute one of the files, "
+    "without --workers or --scheduler.",
     "report": "Leave it out, or make the report from one of the files, without --workers or "
     "--scheduler.",
 }

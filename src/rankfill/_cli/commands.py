@@ -13,6 +13,7 @@ from rankfill._cli.options import (
     ModelOptions,
     argument,
     option,
+    repeated,
     required,
     switch,
 )
@@ -104,6 +105,9 @@ class Impute:
     )
     level: float = _level()
     save: Path | None = option("MODEL", "Also write the model, with which predict fills new rows.")
+    not_applicable: tuple[str, ...] = repeated(
+        "COLUMN:OTHER=VALUE", "Keep COLUMN empty where OTHER is VALUE, as for a skipped question."
+    )
     repair: bool = switch("Also replace the cells that contradict their row.")
     linear: bool = switch("Do not correct the fills for clusters and curves.")
     report: Path | None = _report()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rankfill._base.types import Bools, Floats, Ints
+from rankfill._cli.completing import Completed, Completer
 from rankfill._cli.results import beside, free_names
 from rankfill._estimators.inspection import OutlyingCells
 from rankfill._files.long import long_label
@@ -21,9 +22,8 @@ from rankfill._model_file.habits import FileHabits
 from rankfill._report.findings import Findings
 from rankfill._report.wording import Fact
 
-# A list of all the cells is held in memory, and intervals need dense tables of their rows.
+# A list of all the cells is held in memory.
 MAX_LISTED_CELLS = 20_000_000
-_CELLS_PER_PASS = 5_000_000
 
 Chosen = tuple[Ints, Ints]
 
@@ -43,62 +43,51 @@ class Filling:
         repair: bool = False,
         in_file: Mapping[str, str | None] | None = None,
     ) -> None:
-        self.findings, self.model, self.table = findings, findings.model, findings.table
+        self.findings, self.table = findings, findings.table
         self.chosen, self.repair, self.in_file = chosen, repair, in_file or {}
-        # The model knows nothing of these columns, so their holes stay.
-        self.empty = habits.empty_columns
+        self.completer, self.empty = Completer(findings, habits), habits.empty_columns
         self.outliers = findings.outliers or OutlyingCells()
         self.outliers_written = self.outliers.expected if repair else self.outliers.observed
 
     def best(self) -> Output:
         """Each hole with its best fill."""
-        X = self.findings.X
         if self.chosen is None:
-            return self._wide(self.model.transform(X))
-        return self._long(lambda rows, columns: self.model.at(X, rows, columns))
+            return self._wide(self.completer.best)
+        return self._long(self.completer.at)
 
-    def draws(self, count: int) -> list[Output]:
-        """Tables of random fills."""
-        seed = self.model.random_state or 0
-        sample = partial(self.model.sample, n_draws=count, random_state=seed)
+    def draws(self, count: int) -> tuple[list[Output], list[Completed]]:
+        """Tables of random fills, and the draws that they were made from."""
         if self.chosen is None:
-            return [self._wide(draw) for draw in sample(self.findings.X)]
-        places = np.unique(self.chosen[0])
+            draws = self.completer.draws(count)
+            return list(map(self._wide, draws)), draws
+        places = np.sort(np.concatenate(self.completer.parts(self.chosen[0])))
 
-        def cells_of(draw: Any, rows: Ints, columns: Ints) -> Any:
-            return draw[np.searchsorted(places, rows), columns]
+        def cells_of(draw: Completed, rows: Ints, columns: Ints) -> Floats:
+            return np.array(draw.columns)[columns, np.searchsorted(places, rows)]
 
-        return [self._long(partial(cells_of, draw)) for draw in sample(self.table.matrix(places))]
+        draws = self.completer.draws(count, places)
+        return [self._long(partial(cells_of, draw)) for draw in draws], draws
 
     def intervals(self, level: float) -> Output:
         """A line for each filled number: where it is, its fill, and its interval."""
-        table = self.table
-        names, is_open = text_array(table.numeric), self._are_open()
-        rows, columns = np.array(self.chosen)[:, is_open] if self.chosen else np.nonzero(is_open)
-        is_number = ~np.isin(names, list(table.labels))[columns]
+        table, names, rules = self.table, text_array(self.table.numeric), self.completer.rules
+        if self.chosen:
+            rows, columns = np.array(self.chosen)[:, self._are_open()]
+        else:
+            is_filled = self.completer.best.is_filled if rules else self.completer.holes()
+            rows, columns = np.nonzero(is_filled)
+        is_number = ~np.isin(names, [*table.labels, *(rule.other for rule in rules)])[columns]
         rows, columns = rows[is_number], columns[is_number]
-        figures, places = np.empty((3, rows.size)), np.unique(rows)
-        parts = np.array_split(places, places.size * len(names) // _CELLS_PER_PASS + 1)
-        # In time order, a row needs its neighbours.
-        for part in parts if table.order is None else [np.arange(table.n_rows)]:
-            if (inside := np.flatnonzero(np.isin(rows, part))).size:
-                X = table.matrix(part)
-                cells = np.searchsorted(part, rows[inside]), columns[inside]
-                figures[0, inside] = self.model.at(X, *cells)
-                figures[1:, inside] = [end[cells] for end in self.model.interval(X, level)]
+        figures = self.completer.intervals(rows, columns, level)
         results: dict[str, Kept] = {} if table.long else {"row": rows + 1}
         results["column"] = names[columns]
         results |= zip(("fill", "lower", "upper"), figures, strict=True)
         return beside(table, results, rows)
 
     def _are_open(self) -> Bools:
-        """Which of the chosen cells get a fill; of a wide table, which of all (n, d)."""
+        """Which of a long table's chosen cells get a fill."""
         table, is_known = self.table, ~np.isin(text_array(self.table.numeric), list(self.empty))
-        if self.chosen is None:
-            holes = np.isnan(table.values)
-            for name in table.limited:
-                holes[:, table.numeric.index(name)] |= table.sides(name) != 0
-            return np.asarray(holes & is_known)
+        assert self.chosen is not None
         rows, columns = self.chosen
         stored = table.values.copy()
         stored.data[:] = 1
@@ -108,9 +97,9 @@ class Filling:
             holes[inside] |= table.sides(name)[rows[inside]] != 0
         return np.asarray(holes & is_known[columns])
 
-    def _wide(self, complete: Any) -> Output:
+    def _wide(self, complete: Completed) -> Output:
         """The input's rows, columns and header, the same way round."""
-        table, holes, outliers = self.table, self._are_open(), self.outliers
+        table, holes, outliers = self.table, complete.is_filled, self.outliers
         modelled = {self.in_file.get(name, name): j for j, name in enumerate(table.numeric)}
         result = Output(table.names, [])
         for place, name in enumerate(table.names):
@@ -118,9 +107,7 @@ class Filling:
             if j is None:
                 result.columns.append(table.passing(name))
                 continue
-            values = complete.iloc[:, j].to_numpy() if hasattr(complete, "iloc") else complete[:, j]
-            if table.numeric[j] in self.empty:
-                values = table.column(table.numeric[j])
+            values = complete.columns[j]
             if (inside := outliers.columns == j).any():
                 values, result.outliers[place] = values.copy(), np.zeros(table.n_rows, bool)
                 values[outliers.rows[inside]] = self.outliers_written[inside]
@@ -143,8 +130,9 @@ class Filling:
         codes, firsts = np.unique(table.values[:, j], return_index=True)
         present = pd.Index([labels[int(code)] for code in codes[~np.isnan(codes)]], dtype=object)
         places = present.get_indexer(text_array(values))
-        rows = np.where(np.isnan(table.values[:, j]), firsts[places], np.arange(table.n_rows))
-        return original[rows] if (places >= 0).all() else values
+        is_filled = np.isnan(table.values[:, j]) & (values != "")
+        rows = np.where(is_filled, firsts[places], np.arange(table.n_rows))
+        return original[rows] if (places[values != ""] >= 0).all() else values
 
     def _long(self, fill: Callable[[Ints, Ints], Floats]) -> Output:
         """Cells one a line, under the long file's own header."""
@@ -166,10 +154,22 @@ class Filling:
         return Output(list(table.long), [*labels, values], {2: is_open}, {2: places >= 0})
 
 
-def filled_fact(output: Output) -> Fact:
-    """The number of cells that were filled."""
-    count = sum(int(mask.sum()) for mask in output.filled.values())
-    return Fact("Filled", counted(count, "cell"), {"filled": count})
+def filled_facts(tables: list[Output], completed: list[Completed]) -> list[Fact]:
+    """The numbers of cells that were filled, and that were left empty as not applicable."""
+    filled = [sum(int(mask.sum()) for mask in table.filled.values()) for table in tables]
+    facts = [_cell_count("Filled", filled, "")]
+    if any(skipped := [int(each.is_skipped.sum()) for each in completed]):
+        facts.append(_cell_count("Not applicable", skipped, " left empty"))
+    return facts
+
+
+def _cell_count(label: str, counts: list[int], fate: str) -> Fact:
+    """Draws differ in their counts if they differ in where a column applies."""
+    key, text = label.lower().replace(" ", "_"), counted(max(counts), "cell") + fate
+    if min(counts) == max(counts):
+        return Fact(label, text, {key: counts[0]})
+    fields = {key: counts[0], f"draws_{key}": counts}
+    return Fact(label, f"{min(counts):,} to {text}, depending on the draw", fields)
 
 
 def stacked(tables: list[Output]) -> Output:
@@ -177,10 +177,8 @@ def stacked(tables: list[Output]) -> Output:
     first = tables[0]
     numbers = np.repeat(np.arange(1, len(tables) + 1), first.n_rows)
     columns = [joined(parts) for parts in zip(*(t.columns for t in tables), strict=True)]
-    filled, outliers = (
-        {j + 1: np.tile(mask, len(tables)) for j, mask in marks.items()}
-        for marks in (first.filled, first.outliers)
-    )
+    filled = {j + 1: np.concatenate([t.filled[j] for t in tables]) for j in first.filled}
+    outliers = {j + 1: np.tile(mask, len(tables)) for j, mask in first.outliers.items()}
     return Output(
         ["draw", *free_names(first.names, ["draw"])], [numbers, *columns], filled, outliers
     )

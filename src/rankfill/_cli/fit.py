@@ -15,9 +15,9 @@ from rankfill._cli.results import beside, class_results, prediction_names
 from rankfill._files.grid import cell_text
 from rankfill._files.names import NameIndex, listed, quoted
 from rankfill._files.output import Output
-from rankfill._files.table import Cells, Table, text_array
+from rankfill._files.table import Cells, Table, are_known, text_array
 from rankfill._report.findings import Findings
-from rankfill._report.verdict import are_known, unlabelled
+from rankfill._report.verdict import unlabelled
 from rankfill._report.wording import Fact
 
 

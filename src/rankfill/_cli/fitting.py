@@ -47,8 +47,9 @@ def fit_table(
         findings.curved_targets = fit_and_seek_curves(model, findings.X, y, table.groups)
     if table.long:
         _name_columns(model, table.numeric)
-    series = table.group if table.order else None
-    return findings, FileHabits(reading.na, reading.empty_is_censored, survey.empty_columns, series)
+    series, group = (table.group, None) if table.order else (None, table.group)
+    habits = FileHabits(reading.na, reading.empty_is_censored, survey.empty_columns, series, group)
+    return findings, habits
 
 
 def _name_columns(model: Any, names: list[str]) -> None:

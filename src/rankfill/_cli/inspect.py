@@ -15,6 +15,7 @@ from rankfill._cli.kinds import kinds_of
 from rankfill._files.names import counted, listed, quoted
 from rankfill._files.reader import read_table
 from rankfill._files.table import Table
+from rankfill._report.skips import skip_notes
 from rankfill._report.survey import Survey, limit_facts
 from rankfill._report.suspicions import suspicions
 from rankfill._report.wording import Fact, percent
@@ -44,7 +45,7 @@ def run(request: Inspect) -> Iterator[Fact]:
     yield Fact("Size", size, fields)
     yield Fact("Ids", ", ".join(quoted(n) if n else "the unnamed column" for n in table.ids))
     yield _kind_fact(_kinds(table), table.possible_categories)
-    notes = [*table.notes, *suspicions(table)]
+    notes = [*table.notes, *suspicions(table), *skip_notes(table)]
     yield _wrapped("Notes", notes, notes=notes)
     yield from _hole_facts(survey)
 

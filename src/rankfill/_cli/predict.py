@@ -11,10 +11,11 @@ from rankfill._base.options import share
 from rankfill._cli.cluster import open_folder
 from rankfill._cli.commands import Predict
 from rankfill._cli.console import note
-from rankfill._cli.filled import Filling, chosen_cells, filled_fact
+from rankfill._cli.filled import Filling, chosen_cells, filled_facts
 from rankfill._cli.job import Job, check_outputs, wrote
 from rankfill._cli.matching import read_for
 from rankfill._cli.results import beside, class_names, prediction_names, row_results
+from rankfill._cli.skip_rules import saved_rules
 from rankfill._files.names import NameIndex, listed
 from rankfill._files.options import ReadOptions
 from rankfill._files.table import Cells, Table
@@ -59,6 +60,11 @@ def _as_in_the_fit(request: Predict, model: Any, habits: FileHabits) -> ReadOpti
             f"The model was fitted with {option}, which a folder does not take. Predict file by "
             "file, or give the model a Dask frame in Python."
         )
+    if habits.skip_rules and (request.cluster or reading.long):
+        raise ValueError(
+            "The model was fitted with --not-applicable, which neither a folder nor a --long file "
+            "takes. Predict from one file with a column for each variable."
+        )
     if reading.time is not None and model.time is None:
         raise ValueError("The model was fitted without --time. Leave it out, or fit again with it.")
     if remembered := [text for text in habits.na if text not in reading.na]:
@@ -82,9 +88,12 @@ def _write(
     model, table, X = findings.model, findings.table, findings.X
     if isinstance(model, rankfill.LowRankImputer):
         chosen = chosen_cells(table, None, request.reading)
-        written = Filling(findings, chosen, habits_of(model), in_file=in_file).best()
+        habits = habits_of(model)
+        rules = saved_rules(habits.skip_rules, table, request.allow_absent)
+        filling = Filling(findings, chosen, replace(habits, skip_rules=rules), in_file=in_file)
+        written = filling.best()
         results = {"unusual": model.diagnose(X).unusual}
-        yield filled_fact(written)
+        yield from filled_facts([written], [filling.completer.best] if rules else [])
     else:
         results = row_results(model, X, findings.outliers, request.level)
         written = beside(table, results)

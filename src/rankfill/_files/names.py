@@ -13,6 +13,13 @@ def quoted(text: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def plain(name: object, most: int = 28) -> str:
+    """A user's text as a plot's label: short, on one line, and never taken for mathematics."""
+    text = "".join(c if c.isprintable() else " " for c in str(name))
+    text = text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"
+    return text.replace("$", r"\$")
+
+
 def listed(names: Iterable[object], most: int = 6) -> str:
     """The first few names, and a count of the others."""
     items = list(names)

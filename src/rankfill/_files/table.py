@@ -23,6 +23,11 @@ def text_array(cells: Any) -> Cells:
     return np.array(cells, dtype=object)
 
 
+def are_known(cells: Any) -> Any:
+    """Which cells of a column of numbers or of text are no holes."""
+    return cells != "" if cells.dtype == object else ~np.isnan(cells)
+
+
 def with_nan(values: Any) -> Cells:
     """A small piece of a table as a dense array, with NaN where a sparse one stores nothing."""
     if isinstance(values, np.ndarray):

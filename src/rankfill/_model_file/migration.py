@@ -34,6 +34,8 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
         state["rmse_without_outliers"] = None
     if uncertainty := state.get("uncertainty"):
         _rename(uncertainty, factors="FactorUncertainty", normal="NormalPosterior")
+    if habits := state["file"]:
+        habits |= {"group": None, "skip_rules": []}
     rewrite_predictor(state, store)
     return header | {"version": 3}
 

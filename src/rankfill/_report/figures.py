@@ -3,12 +3,13 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
@@ -28,7 +29,11 @@ _STYLE = {
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A939B"
 # More groups crowd a legend, more plots of one kind the page, and more rows a series.
 _MOST_GROUPS, _MOST_PLOTS, _ROWS_SHOWN = 12, 4, 200
+_PANELS_ACROSS = 4
 _CAPTIONS = {
+    "Observed and imputed values": "Observed values are blue and imputed ones orange, each as "
+    "shares of their own number. They differ if the incomplete rows differ in other columns, so "
+    "look for values that cannot be right, and for differences that nothing explains.",
     "Calibration": "Rows are grouped by the probability that a fit without them gave. Honest "
     "probabilities lie on the line, to within the bars that chance allows.",
     "Scores": "Each point is a row. Rows that lie close together are alike.",
@@ -66,19 +71,39 @@ class Picture(NamedTuple):
     title: str
     caption: str
     base64_svg: str
+    is_wide: bool = False
 
 
 def picture(
     kind: str, draw: Callable[..., Any], *args: Any, title: str = "", **options: Any
 ) -> Picture:
     """Call a plot's function. Its `kind` picks the caption, and is the default title."""
+    content = _svg((5.6, 3.9), lambda figure: draw(*args, ax=figure.add_subplot(), **options))
+    return Picture(title or kind, _CAPTIONS[kind], content)
+
+
+def panels(kind: str, draws: Sequence[Callable[[Axes], None]], remark: str = "") -> Picture:
+    """Small plots of one kind, side by side. The `remark` ends their caption."""
+    across = _PANELS_ACROSS if (is_wide := len(draws) > 2) else 2
+    down = -(-len(draws) // across)
+
+    def draw_all(figure: Figure) -> None:
+        for number, draw in enumerate(draws, 1):
+            ax = figure.add_subplot(down, across if is_wide else len(draws), number)
+            ax.spines[["top", "right"]].set_visible(False)
+            draw(ax)
+
+    size = 2.85 * across, 2.1 * down if is_wide else 3.0
+    return Picture(kind, _CAPTIONS[kind] + remark, _svg(size, draw_all), is_wide)
+
+
+def _svg(inches: tuple[float, float], draw: Callable[[Figure], object]) -> str:
     content = io.BytesIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5.6, 3.9), layout="constrained")
-        draw(*args, ax=figure.add_subplot(), **options)
+        draw(figure := Figure(figsize=inches, layout="constrained"))
         figure.savefig(content, format="svg", dpi=170, metadata={"Date": None, "Creator": None})
-    return Picture(title or kind, _CAPTIONS[kind], base64.b64encode(content.getvalue()).decode())
+    return base64.b64encode(content.getvalue()).decode()
 
 
 def pictures(findings: Findings, label: str | None) -> Iterator[Picture]:

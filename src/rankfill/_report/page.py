@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +12,23 @@ import rankfill
 from rankfill._files.names import listed, quoted
 from rankfill._report import verdict
 from rankfill._report.facts import model_facts, table_facts
-from rankfill._report.figures import pictures
+from rankfill._report.figures import Picture, pictures
 from rankfill._report.findings import Findings
 from rankfill._report.survey import limit_facts
 from rankfill._report.tables import grids
 
 
-def render(findings: Findings, warnings: list[str], label: str | None = None) -> str:
-    """The report on a fit. The column `label` colours the scores."""
+def render(
+    findings: Findings, warnings: list[str], label: str | None = None, first: Iterable[Picture] = ()
+) -> str:
+    """The report on a fit. The column `label` colours the scores. `first` leads the pictures."""
     logging.getLogger("rankfill").info("Writing the report")
     return as_page(
         findings,
         _title(findings.model),
         quality=list(verdict.quality(findings)),
         caveats=[*warnings, *verdict.caveats(findings)],
-        pictures=pictures(findings, label),
+        pictures=chain(first, pictures(findings, label)),
         grids=grids(findings),
     )
 

@@ -8,7 +8,7 @@ from scipy.stats import entropy
 
 from rankfill._estimators.summary import summary_of
 from rankfill._files.names import counted, listed, quoted
-from rankfill._files.table import Table
+from rankfill._files.table import Table, are_known
 from rankfill._report.baseline import mean_filling_scores
 from rankfill._report.facts import curve_fact, target_scores, why_unknown
 from rankfill._report.findings import Findings
@@ -159,11 +159,6 @@ def _target_caveats(findings: Findings) -> Iterator[str]:
             yield f"Classes with under {_FEW_IN_CLASS} rows: {listed(rare.tolist())}."
     if findings.curved_targets:
         yield f"{curve_fact(findings.curved_targets).text}."
-
-
-def are_known(cells: Any) -> Any:
-    """Which cells of a column of numbers or of text are no holes."""
-    return cells != "" if cells.dtype == object else ~np.isnan(cells)
 
 
 def unlabelled(target: str, n_rows: int, are_classes: bool) -> str:

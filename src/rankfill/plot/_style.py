@@ -6,6 +6,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
+from rankfill._files.names import plain as plain
+
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#222222", "#B8AE1F")
 BLUE, PALE_BLUE, RED, GREY = COLOURS[0], COLOURS[4], COLOURS[5], "#777777"
@@ -19,13 +21,6 @@ def axes(ax: Axes | None) -> Axes:
         ax = pyplot.subplots(layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
-
-
-def plain(name: object, most: int = 28) -> str:
-    """A user's text as a label: short, on one line, and never taken for mathematics."""
-    text = "".join(c if c.isprintable() else " " for c in str(name))
-    text = text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"
-    return text.replace("$", r"\$")
 
 
 def legend_above(ax: Axes, *entries: Any) -> None:

@@ -1,0 +1,111 @@
+"""Ask an imputer for a table's values, in keeping with the table's groups and skip rules."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankfill._base.types import Bools, Floats, Ints
+from rankfill._cli.skipping import Skipping, skipped_rows
+from rankfill._files.table import Cells, text_array, with_nan
+from rankfill._model_file.habits import FileHabits
+from rankfill._report.findings import Findings
+from rankfill._table.kinds.category import POOL
+
+# Intervals, and the draw that a report shows of a long file, need dense tables of their rows.
+_CELLS_PER_PART = 5_000_000
+
+
+class Completed(NamedTuple):
+    """Rows of a table's modelled columns, with values in their holes."""
+
+    columns: list[Cells]
+    is_filled: Bools
+    is_skipped: Bools
+    """Both are (rows, columns). These holes do not apply, and are NaN or empty text."""
+
+
+class Completer:
+    """Completes a table whose modelled columns are those of the model."""
+
+    def __init__(self, findings: Findings, habits: FileHabits) -> None:
+        self.findings, self.model, self.table = findings, findings.model, findings.table
+        self.rules = habits.skip_rules
+        # The model knows nothing of these columns, so their holes stay.
+        self.empty = habits.empty_columns
+        self._skipping = Skipping(self.table, self.rules, self._chances)
+        self._probabilities: dict[str, Floats] = {}
+
+    @cached_property
+    def best(self) -> Completed:
+        """Each hole of a wide table with its best fill."""
+        return self._completed(self.model.transform(self.findings.X), slice(None), None)
+
+    def draws(self, count: int, rows: Ints | None = None) -> list[Completed]:
+        """Random fills of a wide table, or of these rows of a long one."""
+        seed, part = self.model.random_state or 0, slice(None) if rows is None else rows
+        tables = self.model.sample(self.table.matrix(part), n_draws=count, random_state=seed)
+        rng = np.random.default_rng(seed)
+        return [self._completed(table, part, rng) for table in tables]
+
+    def at(self, rows: Ints, columns: Ints) -> Floats:
+        """The best fills of some cells."""
+        return np.asarray(self.model.at(self.findings.X, rows, columns))
+
+    def intervals(self, rows: Ints, columns: Ints, level: float) -> Floats:
+        """The best fills of some cells, and their lower and upper bounds, as (3, cells)."""
+        figures = np.empty((3, rows.size))
+        for part in self.parts(rows):
+            if (inside := np.flatnonzero(np.isin(rows, part))).size:
+                X = self.table.matrix(part)
+                cells = np.searchsorted(part, rows[inside]), columns[inside]
+                figures[0, inside] = self.model.at(X, *cells)
+                figures[1:, inside] = [end[cells] for end in self.model.interval(X, level)]
+        return figures
+
+    def parts(self, rows: Ints) -> Sequence[Ints]:
+        """Sorted sets of rows that hold these, and that can each be made dense and be filled."""
+        table, rows = self.table, np.unique(rows)
+        if table.order is not None:
+            # In time order, a row needs its neighbours.
+            return [np.arange(table.n_rows)]
+        count = rows.size * len(table.numeric) // _CELLS_PER_PART + 1
+        return [rows[number::count] for number in range(count)]
+
+    def holes(self, rows: Any = slice(None)) -> Bools:
+        """Which cells of these rows the model can fill: those missing, or beyond a limit."""
+        table = self.table
+        holes = np.isnan(with_nan(table.values[rows]))
+        for name in table.limited:
+            holes[:, table.numeric.index(name)] |= table.sides(name)[rows] != 0
+        return np.asarray(holes & ~np.isin(text_array(table.numeric), list(self.empty)))
+
+    def _completed(self, values: Any, rows: Any, rng: np.random.Generator | None) -> Completed:
+        table, holes = self.table, self.holes(rows)
+        columns = {}
+        for j, name in enumerate(table.numeric):
+            cells = values.iloc[:, j].to_numpy() if hasattr(values, "iloc") else values[:, j]
+            if name in self.empty:
+                columns[name] = table.column(name)[rows]
+            else:
+                columns[name] = self._skipping.agreeing(name, cells, rng)
+        is_skipped = np.zeros_like(holes)
+        for name, skipped in skipped_rows(
+            self.rules, (table.carried | columns).__getitem__
+        ).items():
+            if name in columns:
+                j = table.numeric.index(name)
+                is_skipped[:, j] = skipped & holes[:, j] & np.isnan(table.values[:, j])
+                blank = "" if columns[name].dtype == object else np.nan
+                columns[name] = np.where(is_skipped[:, j], blank, columns[name])
+        return Completed(list(columns.values()), holes & ~is_skipped, is_skipped)
+
+    def _chances(self, name: str) -> tuple[Cells, Floats]:
+        if name not in self._probabilities:
+            self._probabilities[name] = self.model.label_probabilities(self.findings.X, name)
+        labels = text_array(self.model.categories_[name])
+        # The pool of rare labels is no label that a cell could hold.
+        is_label = labels != POOL
+        labels = labels[is_label].astype(object if name in self.table.labels else np.float64)
+        return labels, self._probabilities[name][:, is_label]
