@@ -15,7 +15,9 @@ from rankfill._files.output import Output
 HEAVY = {"numpy", "scipy", "sklearn", "numba", "pandas", "matplotlib", "dask", "jinja2", "pyarrow"}
 
 
-@pytest.mark.parametrize("words", [["--help"], ["fit", "--help"], ["--version"]], ids=" ".join)
+@pytest.mark.parametrize(
+    "words", [["--help"], ["fit", "--help"], ["regress", "--help"], ["--version"]], ids=" ".join
+)
 def test_help_imports_no_heavy_library(words):
     command = [sys.executable, "-X", "importtime", "-m", "rankfill", *words]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

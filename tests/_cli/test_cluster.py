@@ -135,6 +135,20 @@ def test_a_folder_has_groups_too(run, table, parts, scheduler):
     assert run(f"fit parts -t y -o model --group site --tol 0.01 {scheduler} --json")["groups"] == 3
 
 
+def test_the_rows_of_a_part_borrow_from_their_group(run, scheduler):
+    rng, subject = np.random.default_rng(0), np.arange(200) // 5
+    whole = pd.DataFrame({"subject": subject, "x": rng.normal(size=200)})
+    whole["height"] = rng.normal(170, 10, 40)[subject]
+    holed = whole.assign(height=whole.height.mask(whole.index % 5 == 2))
+    Path("visits").mkdir()
+    for start in 0, 100:
+        holed[start : start + 100].to_parquet(f"visits/{start}.parquet", index=False)
+    run(f"impute visits --group subject -o out --save model {scheduler}")
+    run(f"predict model visits -o again {scheduler}")
+    for folder in "out", "again":
+        assert_allclose(pd.read_parquet(folder).height, whole.height)
+
+
 def test_only_the_tables_own_files_are_read_and_types_are_kept(run, table, scheduler):
     frame = table.assign(big=pd.array([2**62 + i if i else None for i in range(120)], "Int64"))
     frame = frame.assign(count=np.arange(120, dtype="int8") % 9, remark=[None] * 119 + ["late"])

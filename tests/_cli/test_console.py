@@ -2,6 +2,7 @@ import logging
 import warnings
 
 from rankfill._cli import console
+from rankfill._cli.console import in_options
 
 
 def test_compiling_is_explained_once_and_progress_only_on_long_work(capsys, monkeypatch):
@@ -33,3 +34,9 @@ def test_other_libraries_notices_to_programmers_are_not_shown():
         for category in (DeprecationWarning, FutureWarning, VisibleDeprecationWarning):
             warnings.warn("This will change.", category, stacklevel=1)
     assert seen == []
+
+
+def test_parameters_of_regress_become_options_but_a_formula_stays():
+    text = "For I(event==1) ~ x:groups=2 and event == 1: weights= a column, or groups='g'."
+    expected = "For I(event==1) ~ x:groups=2 and event == 1: --weights a column, or --group 'g'."
+    assert in_options(text) == expected

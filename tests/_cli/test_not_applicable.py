@@ -90,6 +90,9 @@ def test_a_saved_model_keeps_the_rule(run, survey):
     run("predict model new.csv -o again.csv")
     again = pd.read_csv("again.csv").rename(columns=str.lower)
     pd.testing.assert_frame_equal(again, pd.read_csv("out.csv"))
+    survey.drop(columns="ever_moved").to_csv("new.csv", index=False)
+    run("predict model new.csv --allow-absent -o again.csv")
+    assert (pd.read_csv("again.csv").age_at_move[survey.ever_moved == "no"].isna()).mean() > 0.5
     refusal = run("predict model new.csv --long a,b,c -o again.csv", status=2)
     assert "fitted with --not-applicable" in refusal.stderr
 

@@ -23,6 +23,7 @@ from rankfill._estimators.inspection import fit_and_seek_curves, outliers_of
 from rankfill._estimators.summary import summary_of
 from rankfill._files import parts
 from rankfill._files.atomic import part_path
+from rankfill._files.grid import cell_text
 from rankfill._files.names import NameIndex, counted, listed
 from rankfill._files.options import ReadOptions
 from rankfill._files.parquet import write_parquet
@@ -31,6 +32,7 @@ from rankfill._model_file.habits import FileHabits
 from rankfill._report.facts import curve_fact, model_facts, step_fact, table_facts
 from rankfill._report.outliers import cell_facts, unusual_facts
 from rankfill._report.wording import Fact
+from rankfill._table.parser import Holes
 
 Columns = dict[str, Stored]
 Convert = Callable[[Any, Any, Columns], Mapping[str, Kept]]
@@ -167,7 +169,7 @@ class Folder:
             *cell_facts(model, outliers_of(model, X), None),
             *unusual_facts(model, fit, None),
         ]
-        return facts, FileHabits(self.reading.na, False, empty)
+        return facts, FileHabits(self.reading.na, False, empty, group=self.table.group)
 
     def write_filled(
         self, model: Any, folder: Path, habits: FileHabits, *, repair: bool = False
@@ -183,8 +185,14 @@ class Folder:
             if name is not None and key not in habits.empty_columns and lacking.get(name, True)
         }
 
+        group, holes = self.table.group, Holes(self.reading.na)
+        if group is None and habits.group in self.table.names:
+            group = habits.group
+
         def filled(model: Any, X: Any, columns: Columns) -> Columns:
-            values = np.asarray(model.transform(X))
+            texts = () if group is None else map(cell_text, columns[group].tolist())
+            groups = [None if text in holes else text for text in texts] or None
+            values = np.asarray(model.transform(X, groups=groups))
             if repair:
                 diagnostics = model.diagnose(X)
                 values = np.where(diagnostics.wrong_cells, diagnostics.expected, values)

@@ -20,6 +20,7 @@ from rankfill._cli.options import (
 from rankfill._files.options import ReadOptions
 
 Format = StrEnum("Format", ["csv", "xlsx", "parquet"])
+Family = StrEnum("Family", ["gaussian", "binomial", "poisson", "cox"])
 Objective = StrEnum("Objective", ["trace", "adjusted"])
 
 _table = partial(
@@ -31,7 +32,7 @@ _OUTPUT_TABLE = (
     "--scheduler, a folder."
 )
 _report = partial(option, "PAGE.html", "Also write a report that opens offline.")
-_level = partial(option, "SHARE", "How often the interval should hold the true value.", 0.9)
+_level = partial(option, "SHARE", "How often the interval should hold the true value.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,7 @@ class Predict:
     model: Path = argument("MODEL", "A file written by fit, pca or impute --save.")
     table: str = _table()
     output: Path = _output("OUT", _OUTPUT_TABLE)
-    level: float = _level()
+    level: float = _level(0.9)
     allow_absent: bool = switch("Treat the model's columns that TABLE lacks as holes.")
     report: Path | None = _report()
     reading: ReadOptions = ReadOptions()
@@ -103,7 +104,7 @@ class Impute:
     intervals: Path | None = option(
         "FILE", "Also write a line for each filled number, with its interval."
     )
-    level: float = _level()
+    level: float = _level(0.9)
     save: Path | None = option("MODEL", "Also write the model, with which predict fills new rows.")
     not_applicable: tuple[str, ...] = repeated(
         "COLUMN:OTHER=VALUE", "Keep COLUMN empty where OTHER is VALUE, as for a skipped question."
@@ -114,6 +115,36 @@ class Impute:
     options: ModelOptions = ModelOptions()
     reading: ReadOptions = ReadOptions()
     cluster: ClusterOptions = ClusterOptions()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regress:
+    """Estimate effects from a formula, with intervals that allow for the missing values."""
+
+    table: str = _table()
+    formula: str = argument("FORMULA", "Such as 'y ~ x * z + log(w) + ward'.")
+    family: Family = option(None, "Linear, logistic, Poisson or Cox regression.", Family.gaussian)
+    event: str | None = option(
+        "COLUMN", "For cox: 1 where the time ends in an event; or a comparison, as 'status == 2'."
+    )
+    weights: str | None = option("COLUMN", "Sampling weights.")
+    shift: tuple[str, ...] = repeated(
+        "COLUMN=NUMBER",
+        "Sensitivity analysis: add NUMBER to the column's imputed values. Repeat a column to "
+        "compare scenarios.",
+    )
+    draws: int | None = option(
+        "M", "How many tables to impute. Default: by the missing information.", min=2
+    )
+    level: float = _level(0.95)
+    seed: int = option("N", "Default: 0.", 0, min=0)
+    output: Path | None = option(
+        "TABLE",
+        "Also write the estimates, as .csv, .tsv, .xlsx or .parquet; - for standard output.",
+        flags="--output -o",
+    )
+    report: Path | None = _report()
+    reading: ReadOptions = ReadOptions()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,4 +171,4 @@ class Pca:
     cluster: ClusterOptions = ClusterOptions()
 
 
-COMMANDS = (Demo, Inspect, Fit, Predict, Impute, Pca)
+COMMANDS = (Demo, Inspect, Fit, Predict, Impute, Regress, Pca)

@@ -40,38 +40,48 @@ class Completer:
     @cached_property
     def best(self) -> Completed:
         """Each hole of a wide table with its best fill."""
-        return self._completed(self.model.transform(self.findings.X), slice(None), None)
+        values = self.model.transform(self.findings.X, groups=self._groups())
+        return self._completed(values, slice(None), None)
 
     def draws(self, count: int, rows: Ints | None = None) -> list[Completed]:
         """Random fills of a wide table, or of these rows of a long one."""
         seed, part = self.model.random_state or 0, slice(None) if rows is None else rows
-        tables = self.model.sample(self.table.matrix(part), n_draws=count, random_state=seed)
+        X = self.findings.X if rows is None else self.table.matrix(rows)
+        tables = self.model.sample(X, count, groups=self._groups(part), random_state=seed)
         rng = np.random.default_rng(seed)
         return [self._completed(table, part, rng) for table in tables]
 
     def at(self, rows: Ints, columns: Ints) -> Floats:
         """The best fills of some cells."""
-        return np.asarray(self.model.at(self.findings.X, rows, columns))
+        return np.asarray(self.model.at(self.findings.X, rows, columns, groups=self._groups()))
 
     def intervals(self, rows: Ints, columns: Ints, level: float) -> Floats:
         """The best fills of some cells, and their lower and upper bounds, as (3, cells)."""
         figures = np.empty((3, rows.size))
         for part in self.parts(rows):
             if (inside := np.flatnonzero(np.isin(rows, part))).size:
-                X = self.table.matrix(part)
+                X, groups = self.table.matrix(part), self._groups(part)
                 cells = np.searchsorted(part, rows[inside]), columns[inside]
-                figures[0, inside] = self.model.at(X, *cells)
-                figures[1:, inside] = [end[cells] for end in self.model.interval(X, level)]
+                figures[0, inside] = self.model.at(X, *cells, groups=groups)
+                ends = self.model.interval(X, level, groups=groups)
+                figures[1:, inside] = [end[cells] for end in ends]
         return figures
 
     def parts(self, rows: Ints) -> Sequence[Ints]:
-        """Sorted sets of rows that hold these, and that can each be made dense and be filled."""
-        table, rows = self.table, np.unique(rows)
+        """These rows and the rest of their groups, in sorted parts that can be made dense."""
+        table = self.table
         if table.order is not None:
             # In time order, a row needs its neighbours.
             return [np.arange(table.n_rows)]
-        count = rows.size * len(table.numeric) // _CELLS_PER_PART + 1
-        return [rows[number::count] for number in range(count)]
+        groups = np.arange(table.n_rows) if table.groups is None else table.groups
+        rows = np.flatnonzero(np.isin(groups, groups[rows]))
+        distinct, numbers = np.unique(groups[rows], return_inverse=True)
+        count = max(min(rows.size * len(table.numeric) // _CELLS_PER_PART + 1, distinct.size), 1)
+        return [rows[numbers % count == number] for number in range(count)]
+
+    def _groups(self, rows: Any = slice(None)) -> Cells | None:
+        """In time order the table has none, since --group then names the series."""
+        return None if self.table.groups is None else self.table.groups[rows]
 
     def holes(self, rows: Any = slice(None)) -> Bools:
         """Which cells of these rows the model can fill: those missing, or beyond a limit."""
@@ -103,9 +113,10 @@ class Completer:
 
     def _chances(self, name: str) -> tuple[Cells, Floats]:
         if name not in self._probabilities:
-            self._probabilities[name] = self.model.label_probabilities(self.findings.X, name)
+            X, groups = self.findings.X, self._groups()
+            self._probabilities[name] = self.model.label_probabilities(X, name, groups=groups)
         labels = text_array(self.model.categories_[name])
         # The pool of rare labels is no label that a cell could hold.
         is_label = labels != POOL
-        labels = labels[is_label].astype(object if name in self.table.labels else np.float64)
+        labels = labels[is_label].astype(object if isinstance(labels[0], str) else np.float64)
         return labels, self._probabilities[name][:, is_label]

@@ -39,10 +39,14 @@ _OPTION_NAMES = {
     "level=": "--level ",
     "tol=": "--tol ",
     "max_iter or tol": "--max-iter or --tol",
+    "so groups is ignored": "so --group is ignored",
+    "Pass groups to fit too": "Fit the model with --group too",
     "n_samples=": "rows=",
     "n_features=": "columns=",
 }
 _PARAMETER = re.compile(rf"\b(?:{'|'.join(_OPTION_NAMES)})")
+# A formula or a comparison may have these words too, so only those that stand free are options.
+_OF_REGRESS = re.compile(r"(?<!\S)(family|event|weights|group(?=s))s?=(?!=) ?")
 _LOG_TARGET = re.compile(r"""(of ['"](.*)['"] are negative.*)target_kind="log\"""")
 
 
@@ -54,6 +58,7 @@ def note(text: str) -> None:
 def in_options(message: object) -> str:
     """An estimator's message, with the command line's names for its parameters."""
     text = _LOG_TARGET.sub(lambda m: f"{m[1]}--kind {shlex.quote(f'{m[2]}=log')}", str(message))
+    text = _OF_REGRESS.sub(r"--\1 ", text)
     return _PARAMETER.sub(lambda match: _OPTION_NAMES[match[0]], text)
 
 

@@ -64,7 +64,8 @@ def read(source: str, options: ReadOptions, **wanted: Any) -> Table:
     logging.getLogger("rankfill").info("Reading %s", source)
     table = read_table(source, options, **wanted)
     note(f"Read {table.source}: {', '.join(table.decisions)}.")
-    for text in [*table.notes, *suspicions(table, check_ids="features" not in wanted)]:
+    checks = {"check_ids": "features" not in wanted, "check_time": "variables" not in wanted}
+    for text in [*table.notes, *suspicions(table, **checks)]:
         note(f"Note: {text}")
     return table
 

@@ -124,7 +124,10 @@ class _Reading:
     panel: ClassVar = "Reading"
     id: Texts = repeated("COLUMN", "Names the rows, and is kept as typed.")
     group: str | None = option(
-        "COLUMN", "Rows with one label, as replicates, are held out together."
+        "COLUMN",
+        "Rows with one label belong together, as a subject's visits or replicates do. They are "
+        "held out together, impute fills from the group's other rows, and regress clusters its "
+        "errors.",
     )
     time: str | None = option(
         "COLUMN",

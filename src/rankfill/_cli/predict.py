@@ -1,5 +1,6 @@
 """`rankfill predict`."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -16,14 +17,16 @@ from rankfill._cli.job import Job, check_outputs, wrote
 from rankfill._cli.matching import read_for
 from rankfill._cli.results import beside, class_names, prediction_names, row_results
 from rankfill._cli.skip_rules import saved_rules
-from rankfill._files.names import NameIndex, listed
+from rankfill._files.names import NameIndex, listed, quoted
 from rankfill._files.options import ReadOptions
+from rankfill._files.reader import with_groups
 from rankfill._files.table import Cells, Table
 from rankfill._model_file.habits import FileHabits, habits_of
 from rankfill._report.agreement import Agreement, ClassAgreement
 from rankfill._report.findings import Findings
 from rankfill._report.outliers import cell_facts
 from rankfill._report.wording import Fact
+from rankfill._table.parser import Holes
 
 
 def run(request: Predict) -> list[Fact]:
@@ -43,6 +46,8 @@ def run(request: Predict) -> list[Fact]:
         else:
             check_outputs([request.report], [request.table, request.model], [request.output])
             table, in_file = read_for(model, request.table, reading, request.allow_absent)
+            if habits.group and table.group is None and isinstance(model, rankfill.LowRankImputer):
+                table = _in_groups(table, habits.group, reading)
             facts, n_rows = (
                 list(_write(request, job, Findings(model, table), in_file)),
                 table.n_rows,
@@ -79,6 +84,20 @@ def _as_in_the_fit(request: Predict, model: Any, habits: FileHabits) -> ReadOpti
         time=model.time if reading.time is None else reading.time,
         group=reading.group or habits.series,
     )
+
+
+def _in_groups(table: Table, name: str, reading: ReadOptions) -> Table:
+    """The table with the groups of the fit's column, if it has that."""
+    if (position := NameIndex(names := list(table.carried)).get(name)) is None:
+        cure = (
+            f"Give --group {shlex.quote(name)}" if table.long else "Add it, or name it with --group"
+        )
+        note(
+            f"Note: The fit had groups by {quoted(name)}. Without that column each row is filled "
+            f"alone. {cure}, to fill rows from the others of their group."
+        )
+        return table
+    return with_groups(replace(table, group=names[position]), [], Holes(reading.na))
 
 
 def _write(

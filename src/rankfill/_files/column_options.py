@@ -87,9 +87,16 @@ def _kind(text: str, option: str) -> Any:
     )
 
 
-def _limit(text: str, option: str) -> float:
+def typed_number(text: str) -> float | None:
+    """A finite number with either decimal mark, unless it reads two ways as 1,000 does."""
     value = with_either_mark(text, ".")
-    if value is None or math.isinf(value) or TextColumn.of([text]).first_ambiguous(","):
+    if value is None or not math.isfinite(value) or TextColumn.of([text]).first_ambiguous(","):
+        return None
+    return value
+
+
+def _limit(text: str, option: str) -> float:
+    if (value := typed_number(text)) is None:
         raise ValueError(
             f"{option} takes VALUE or PATTERN=VALUE, and {quoted(text)} is no clear number. "
             "Write it as 0.5 or 1000."

@@ -1,6 +1,6 @@
 """The one reader behind every command."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from rankfill._files import headers
 from rankfill._files.column_options import TypedLimits, typed_kinds
 from rankfill._files.columns import ColumnReader, decide_decimal
 from rankfill._files.flags import take_off_flags
-from rankfill._files.grid import Grid
+from rankfill._files.grid import Grid, cell_text
 from rankfill._files.labels import categories
 from rankfill._files.long import long_columns, long_label, spread
 from rankfill._files.names import counted, listed, quoted, with_decimal_point
@@ -36,6 +36,7 @@ def read_table(
     features: Sequence[str] | None = None,
     texts: Sequence[str] = (),
     known_limits: Mapping[str, float] | None = None,
+    variables: Callable[[list[str]], Sequence[str]] | None = None,
 ) -> Table:
     """Read a table as it was saved.
 
@@ -53,6 +54,9 @@ def read_table(
         Those of them that hold labels instead.
     known_limits : mapping, optional
         The model's lower limits.
+    variables : callable, optional
+        From the file's names to those that a formula needs. They are modelled whatever the
+        options say, as numbers or labels.
 
     Returns
     -------
@@ -70,25 +74,29 @@ def read_table(
         grid = read_grid(str(source), options)
         headers.tidy_names(grid, has_header=options.header != 0)
         if not options.long:
-            roles = Roles(grid, options, targets, features, texts)
+            named = variables(grid.names) if variables else ()
+            roles = Roles(grid, options, targets, features, texts, named)
             table = _interpret(name, grid, options, roles, known_limits or {})
-            return _with_groups(table, table.ids if features is None else [], Holes(options.na))
+            ids = table.ids if features is None and variables is None else []
+            return with_groups(table, ids, Holes(options.na))
         row, column, value = long_columns(options.long, grid.names)
         roles = Roles(grid, ReadOptions(id=(row, column), group=options.group), features=[value])
         cells = _interpret(name, grid, options, roles, known_limits or {})
         table = spread(cells, grid, (row, column, value), options)
         table.kinds = typed_kinds(options.kind, table.numeric) if features is None else {}
-        return _with_groups(table, [], Holes(options.na))
+        return with_groups(table, [], Holes(options.na))
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
-def _with_groups(table: Table, ids: list[str], holes: Holes) -> Table:
+def with_groups(table: Table, ids: list[str], holes: Holes) -> Table:
+    """Number the rows' groups, by the table's `group` column and by `ids` that repeat."""
     if table.order is not None:
         return table
 
     def labels(name: str) -> Cells:
-        return text_array([None if text in holes else text for text in table.carried[name]])
+        texts = map(cell_text, table.carried[name].tolist())
+        return text_array([None if text in holes else text for text in texts])
 
     given = None if table.group is None else labels(table.group)
     groups, notes = row_groups(given, [labels(name) for name in ids])

@@ -18,6 +18,7 @@ class Roles:
         targets: Sequence[str] = (),
         features: Sequence[str] | None = None,
         texts: Sequence[str] = (),
+        variables: Sequence[str] = (),
     ) -> None:
         index, every = NameIndex(grid.names), range(len(grid.names))
         self.is_for_a_fit = features is None
@@ -26,16 +27,17 @@ class Roles:
         self.targets = set(index.find_all(targets, "--target"))
         self.texts = set(map(index.get, texts))
         numeric = set(index.find_all(options.numeric, "--numeric"))
-        named = self.targets | {j for j, typed in self.kinds.items() if typed.is_named}
+        always = {grid.names.index(name) for name in variables}
+        named = self.targets | always | {j for j, typed in self.kinds.items() if typed.is_named}
         self.numbers_or_labels = named - numeric
         of_model = {j for j in map(index.get, features or ()) if j is not None}
         self.needed = needed = named | numeric | of_model
 
-        ids = index.find_all(options.id, "--id")
+        ids = [j for j in index.find_all(options.id, "--id") if j not in always]
         settled = grid.sideways.settled if grid.sideways else frozenset()
         drop = [text for text in index.split(options.drop) if text not in settled]
         columns = [text for text in index.split(options.columns) if text not in settled]
-        by_name = {j for j in map(index.get, drop) if j is not None}
+        by_name = {j for j in map(index.get, drop) if j is not None} - always
         if options.label:
             by_name.add(index.find(options.label, "--label"))
         # A pattern gives way to a name.
@@ -46,7 +48,8 @@ class Roles:
                 "Take it off --id and --drop."
             )
         self.ids = list(dict.fromkeys([*ids, *(j for j in grid.index if j not in needed)]))
-        self.group = index.find(options.group, "--group") if options.group else None
+        group = index.find(options.group, "--group") if options.group else None
+        self.group = None if group in always else group
         self.time = _time_column(grid, index, options.time)
         for j, option in ((self.group, "--group"), (self.time, "--time")):
             if j in needed:

@@ -13,10 +13,10 @@ from rankfill._base.types import Bools
 from rankfill._files.grid import cell_text
 from rankfill._files.names import plain
 from rankfill._files.table import Cells, are_known
-from rankfill._report.figures import BLUE, ORANGE, Picture, panels
+from rankfill._report.figures import BLUE, MOST_PANELS, ORANGE, Picture, panels
 
-# More panels make the page slow, and more bars make a panel unreadable.
-_MOST_COLUMNS, _MOST_BARS, _MOST_BINS = 24, 10, 30
+# More make a panel unreadable.
+_MOST_BARS, _MOST_BINS = 10, 30
 # Positive values are drawn on a log scale if the largest is so many times the median.
 _LONG_TAIL = 20
 
@@ -32,7 +32,7 @@ class Imputed(NamedTuple):
 
 
 def distribution_pictures(
-    draws: Sequence[Mapping[str, Any]], is_imputed: Bools, source: str
+    draws: Sequence[Mapping[str, Any]], is_imputed: Bools, source: str, title: str = ""
 ) -> list[Picture]:
     """One picture, if any column has both sorts of value.
 
@@ -40,17 +40,17 @@ def distribution_pictures(
     """
     names, counts, columns = list(draws[0]), is_imputed.sum(axis=0), []
     incomplete = np.flatnonzero((counts > 0) & (counts < len(is_imputed)))
-    for j in np.sort(incomplete[np.argsort(-counts[incomplete], kind="stable")[:_MOST_COLUMNS]]):
+    for j in np.sort(incomplete[np.argsort(-counts[incomplete], kind="stable")[:MOST_PANELS]]):
         cells, holes = [np.asarray(draw[names[j]]) for draw in draws], is_imputed[:, j]
         observed, drawn = cells[0][~holes], np.concatenate([each[holes] for each in cells])
         # Cells that do not apply are neither.
         if (observed := observed[are_known(observed)]).size:
             columns.append(Imputed(names[j], observed, drawn, counts[j]))
     remark = f" The imputed values are {source}."
-    if incomplete.size > _MOST_COLUMNS:
+    if incomplete.size > MOST_PANELS:
         remark += f" These are the {len(columns)} columns with most holes, of {incomplete.size:,}."
     plots = [partial(_compare, column) for column in columns]
-    return [panels("Observed and imputed values", plots, remark)] if plots else []
+    return [panels("Observed and imputed values", plots, remark, title)] if plots else []
 
 
 def _compare(column: Imputed, ax: Axes) -> None:
@@ -73,7 +73,7 @@ def _bars(column: Imputed, both: Cells, ax: Axes) -> None:
     ax.set_yticks(places, [plain(name, 16) for name in names])
     ax.invert_yaxis()
     ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     if len(shown) < len(labels):
         ax.set_xlabel(f"the {len(shown)} commonest of {len(labels):,} labels")
 

@@ -29,11 +29,19 @@ _STYLE = {
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#8A939B"
 # More groups crowd a legend, more plots of one kind the page, and more rows a series.
 _MOST_GROUPS, _MOST_PLOTS, _ROWS_SHOWN = 12, 4, 200
-_PANELS_ACROSS = 4
+# More panels make the page slow.
+MOST_PANELS, _PANELS_ACROSS = 24, 4
 _CAPTIONS = {
     "Observed and imputed values": "Observed values are blue and imputed ones orange, each as "
     "shares of their own number. They differ if the incomplete rows differ in other columns, so "
     "look for values that cannot be right, and for differences that nothing explains.",
+    "Forest plot": "Each estimate is in its term's own units, so their sizes do not rank the "
+    "terms. The intercept is left out.",
+    "Sensitivity to shifts": "The coefficients if the missing values are higher or lower than the "
+    "other columns suggest. A conclusion is robust if it holds for every shift that is plausible.",
+    "Trace plots": "The mean of a column's imputed values in each sweep of the chain; for a "
+    "category, the share of its commonest label. After the grey burn-in they should vary without "
+    "a trend.",
     "Calibration": "Rows are grouped by the probability that a fit without them gave. Honest "
     "probabilities lie on the line, to within the bars that chance allows.",
     "Scores": "Each point is a row. Rows that lie close together are alike.",
@@ -82,7 +90,9 @@ def picture(
     return Picture(title or kind, _CAPTIONS[kind], content)
 
 
-def panels(kind: str, draws: Sequence[Callable[[Axes], None]], remark: str = "") -> Picture:
+def panels(
+    kind: str, draws: Sequence[Callable[[Axes], None]], remark: str = "", title: str = ""
+) -> Picture:
     """Small plots of one kind, side by side. The `remark` ends their caption."""
     across = _PANELS_ACROSS if (is_wide := len(draws) > 2) else 2
     down = -(-len(draws) // across)
@@ -94,7 +104,14 @@ def panels(kind: str, draws: Sequence[Callable[[Axes], None]], remark: str = "")
             draw(ax)
 
     size = 2.85 * across, 2.1 * down if is_wide else 3.0
-    return Picture(kind, _CAPTIONS[kind] + remark, _svg(size, draw_all), is_wide)
+    return Picture(title or kind, _CAPTIONS[kind] + remark, _svg(size, draw_all), is_wide)
+
+
+def tall_picture(kind: str, draw: Callable[[Axes], None], n_lines: int, remark: str) -> Picture:
+    """A plot with a line for each of some items. The `remark` ends its caption."""
+    size = 5.6, max(1.1 + 0.3 * n_lines, 3.0)
+    content = _svg(size, lambda figure: draw(figure.add_subplot()))
+    return Picture(kind, _CAPTIONS[kind] + remark, content)
 
 
 def _svg(inches: tuple[float, float], draw: Callable[[Figure], object]) -> str:

@@ -10,11 +10,12 @@ import jinja2
 
 import rankfill
 from rankfill._files.names import listed, quoted
+from rankfill._files.table import Table
 from rankfill._report import verdict
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.figures import Picture, pictures
 from rankfill._report.findings import Findings
-from rankfill._report.survey import limit_facts
+from rankfill._report.survey import Survey, limit_facts
 from rankfill._report.tables import grids
 
 
@@ -36,21 +37,28 @@ def render(
 def as_page(findings: Findings, title: str, **sections: Iterable[Any]) -> str:
     """Lay out the template's sections, above the model's figures and the way the file was read."""
     model, table = findings.model, findings.table
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("rankfill._report", "."), autoescape=True, trim_blocks=True
-    )
-    return environment.get_template("page.html").render(
-        sections,
-        title=title,
-        source=Path(table.source).name,
+    roles = [model.time, *getattr(model, "target_names_", ())]
+    return laid_out(
+        title,
+        table,
+        **sections,
         facts=[
             *table_facts(table.n_rows, len(table.numeric), findings.survey.share_missing),
             *limit_facts(table),
             *model_facts(model, findings.fit, findings.needs_fills),
         ],
-        reading=_reading(findings),
+        reading=reading_of(findings.survey, roles),
         settings=repr(model),
-        version=rankfill.__version__,
+    )
+
+
+def laid_out(title: str, table: Table, **sections: Any) -> str:
+    """Fill the template in. It escapes all text."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rankfill._report", "."), autoescape=True, trim_blocks=True
+    )
+    return environment.get_template("page.html").render(
+        sections, title=title, source=Path(table.source).name, version=rankfill.__version__
     )
 
 
@@ -63,12 +71,13 @@ def _title(model: Any) -> str:
     return "Principal components" if hasattr(model, "components_") else "Filled holes"
 
 
-def _reading(findings: Findings) -> Iterator[str]:
-    model, table = findings.model, findings.table
+def reading_of(survey: Survey, roles: Iterable[str | None] = ()) -> Iterator[str]:
+    """How the file was read. The columns in `roles` are used, although they are not modelled."""
+    table = survey.table
     yield f"Read as {', '.join(table.decisions)}."
     yield from table.notes
-    roles = [*table.ids, table.group, model.time, *getattr(model, "target_names_", ())]
+    used = [*table.ids, table.group, *roles]
     noted = " ".join(table.notes)
-    if left_out := [n for n in table.carried if n not in roles and quoted(n) not in noted]:
+    if left_out := [n for n in table.carried if n not in used and quoted(n) not in noted]:
         yield f"Not in the model: {listed(left_out, 20)}."
-    yield from findings.survey.where()
+    yield from survey.where()

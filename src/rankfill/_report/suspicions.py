@@ -28,7 +28,7 @@ _NINES = re.compile(NINES)
 _ID_NAME = re.compile(r"(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|timestamp)", re.I)
 
 
-def suspicions(table: Table, *, check_ids: bool = True) -> Iterator[str]:
+def suspicions(table: Table, *, check_ids: bool = True, check_time: bool = True) -> Iterator[str]:
     """Sentences on numbers that are probably no measurements, and on dates."""
     if sparse.issparse(table.values) or not table.values.size:
         return
@@ -47,7 +47,7 @@ def suspicions(table: Table, *, check_ids: bool = True) -> Iterator[str]:
             f"Counted as a measurement, though it looks like an id or a date: {listed(counters)}. "
             "--id COLUMN keeps a column out of the model."
         )
-    if names and table.order is None and table.n_rows >= _FEWEST_ROWS:
+    if check_time and names and table.order is None and table.n_rows >= _FEWEST_ROWS:
         yield from _time_advice(table, values[:_ROWS_TRIED, :_COLUMNS_TRIED])
 
 

@@ -1,6 +1,6 @@
 """The tables of a report: outliers, how classes are confused, what labels do, and the steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,9 @@ class Grid(NamedTuple):
     caption: str
     header: list[str]
     rows: list[list[str]]
+    spans: Sequence[tuple[str, int]] = ()
+    """Any headings above the header, each with its number of columns."""
+    is_wide: bool = False
 
 
 def grids(findings: Findings) -> Iterator[Grid]:
