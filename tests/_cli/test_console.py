@@ -2,7 +2,6 @@ import logging
 import warnings
 
 from rankfill._cli import console
-from rankfill._cli.console import in_options
 
 
 def test_compiling_is_explained_once_and_progress_only_on_long_work(capsys, monkeypatch):
@@ -39,4 +38,4 @@ def test_other_libraries_notices_to_programmers_are_not_shown():
 def test_parameters_of_regress_become_options_but_a_formula_stays():
     text = "For I(event==1) ~ x:groups=2 and event == 1: weights= a column, or groups='g'."
     expected = "For I(event==1) ~ x:groups=2 and event == 1: --weights a column, or --group 'g'."
-    assert in_options(text) == expected
+    assert console.in_options(text) == expected
