@@ -102,7 +102,20 @@ def test_new_groups_are_filled_nearly_as_well_as_by_the_true_model(fitted):
         best[groups == group] = means.reshape(n, 5)
     alone, grouped = (rms((fitted[0].transform(X, groups=g) - full)[holes]) for g in (None, groups))
     assert grouped < 0.75 * alone
-    assert grouped < 1.2 * rms((best - full)[holes])
+    assert grouped < 1.1 * rms((best - full)[holes])
+
+
+def test_a_group_stands_in_for_a_missing_partner():
+    """Two columns are nearly equal. Rows with both holes gain, and those with one lose nothing."""
+    rng, groups = np.random.default_rng(0), np.arange(1200) // 6
+    within = rng.normal(0, 0.5, 1200)
+    full = (rng.standard_normal(200)[groups] + within)[:, None] + rng.normal(0, 0.05, (1200, 2))
+    holes = rng.random(full.shape) < 0.3
+    filled = LowRankImputer().fit_transform(np.where(holes, np.nan, full), groups=groups)
+    both = holes.all(axis=1, keepdims=True)
+    # The best errors are 0.5·√(1 + 1/4.5), from the group's other rows, and 0.05·√2.
+    assert rms((filled - full)[holes & both]) < 1.2 * 0.55
+    assert rms((filled - full)[holes & ~both]) < 1.2 * 0.07
 
 
 def test_intervals_cover_in_groups_of_every_size(fitted):

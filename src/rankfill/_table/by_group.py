@@ -9,6 +9,9 @@ import numpy as np
 from rankfill._base.types import Floats, Ints
 from rankfill._table import Block, Observed
 
+# A sparse block is made dense so many cells at a time, which is 8 MiB an array.
+_CELLS_AT_ONCE = 2**20
+
 
 def by_group(
     table: Observed, ufunc: np.ufunc, function: Callable[..., Floats], *args: Any
@@ -49,5 +52,9 @@ def _of_block(
     function: Callable[..., Floats],
     args: Any,
 ) -> _Partial:
-    block = block.take_rows(groups[block.rows] >= 0)
-    return _Partial(ufunc, n_groups, [(groups[block.rows], function(block, *args))]).merged()
+    places, parts = np.flatnonzero(groups[block.rows] >= 0), []
+    for some in np.array_split(places, places.size * block.n_columns // _CELLS_AT_ONCE + 1):
+        rows = block.take_rows(some)
+        part = _Partial(ufunc, n_groups, [(groups[rows.rows], function(rows, *args))])
+        parts += part.merged().parts
+    return _Partial(ufunc, n_groups, parts)

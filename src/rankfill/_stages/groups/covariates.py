@@ -13,8 +13,6 @@ from rankfill._table import Block
 
 # More columns than this are hidden several at a time, which costs a wide row little.
 _MOST_PASSES = 16
-# A sparse block is made dense so many cells at a time, which is 8 MiB an array.
-_CELLS_AT_ONCE = 2**20
 _LEAST_VARIANCE = 1e-12
 
 
@@ -27,19 +25,13 @@ def left_out(block: Block, model: LowRankModel, chosen: Bools, by_hiding: Bools)
     for part in model.parts:
         block = part.cleaned(block, model)
     block = replace(block, outliers=(block.rows[:0], block.rows[:0]))
-    figures, sources = np.empty((block.n_rows, 3, int(chosen.sum()))), model.sources[chosen]
-    hidden, step = np.unique(sources[by_hiding[sources]]), _CELLS_AT_ONCE // chosen.size + 1
-    for first in range(0, block.n_rows, step):
-        rows = block.take_rows(np.arange(block.n_rows)[first : first + step])
-        here = figures[first : first + step]
-        here[:] = ask(rows, model, _by_formula, chosen)
-        for number in range(min(hidden.size, _MOST_PASSES)):
-            batch = hidden[number::_MOST_PASSES]
-            rest = rows.keep(
-                rows.by_column(~np.isin(model.coding.columns, batch)) & (rows.mask > 0)
-            )
-            places = np.isin(sources, batch)
-            here[:, 1:, places] = ask(rest, model, _moments, chosen)[:, :, places]
+    figures, sources = ask(block, model, _by_formula, chosen), model.sources[chosen]
+    hidden = np.unique(sources[by_hiding[sources]])
+    for number in range(min(hidden.size, _MOST_PASSES)):
+        batch = hidden[number::_MOST_PASSES]
+        rest = block.keep(block.by_column(~np.isin(model.coding.columns, batch)))
+        places = np.isin(sources, batch)
+        figures[:, 1:, places] = ask(rest, model, _moments, chosen)[:, :, places]
     figures[:, :2] -= model.factors.weights[chosen, -1]
     return figures
 

@@ -1,7 +1,6 @@
 """The predictive distribution of rows, given the other rows of their groups."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from rankfill._distribution.model import LowRankModel, Part
 from rankfill._distribution.standardized import Distribution, Draw
 from rankfill._stages.groups.covariates import hole_moments, left_out
 from rankfill._stages.groups.intercepts import Cells, RandomIntercepts
+from rankfill._stages.groups.pooling import Pooling
 from rankfill._table import Block, Observed, uniform_hash
 from rankfill._table.by_group import by_group
 from rankfill._table.kinds import Category
@@ -29,6 +29,8 @@ class _Effects(NamedTuple):
     means: Floats
     variances: Floats
     """(groups, chosen) of the posterior."""
+    pooled: Floats | None
+    """The `Pooling.means`, if any column uses them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,9 @@ class GroupEffects(Part):
     """As `left_out` takes it."""
     intercepts: RandomIntercepts
     errors: ErrorDistribution
+    pooling: Pooling
+    are_shifted: Annotated[Bools, "grouped"]
+    """The columns whose covariate takes the `Pooling.shifts`."""
 
     @property
     def is_consistent(self) -> bool:
@@ -51,16 +56,30 @@ class GroupEffects(Part):
     ) -> Observed:
         if table.groups is None:
             return table
-        sums = by_group(table, np.add, _terms, model, self)
-        return table.apply(_with_effects, _Effects(table.groups, *self.intercepts.effects(sums)))
+        pooled = self.pooling.means(table, model) if self.are_shifted.any() else None
+        sums = by_group(table, np.add, _terms, model, self, table.groups, pooled)
+        effects = _Effects(table.groups, *self.intercepts.effects(sums), pooled)
+        return table.apply(_with_effects, effects)
+
+    def shifts(
+        self, working: Block, model: LowRankModel, groups: Ints, pooled: Floats | None
+    ) -> Floats | float:
+        """Return (n, chosen) what the groups' means add to the covariates of some rows."""
+        if pooled is None:
+            return 0.0
+        shifts = self.pooling.shifts(working, model, pooled[groups[working.rows]])
+        return shifts[:, self.chosen] * self.are_shifted
 
     def wrap(self, below: Distribution) -> Distribution:
         effects = below.block.context
         return _Grouped(below, self, effects) if isinstance(effects, _Effects) else below
 
 
-def _terms(block: Block, model: LowRankModel, part: GroupEffects) -> Floats:
+def _terms(
+    block: Block, model: LowRankModel, part: GroupEffects, groups: Ints, pooled: Floats | None
+) -> Floats:
     figures = left_out(block, model, part.chosen, part.by_hiding)
+    figures[:, 1] += part.shifts(model.working_rows(block), model, groups, pooled)
     return part.intercepts.terms(Cells(*figures.swapaxes(0, 1)))
 
 
@@ -74,32 +93,34 @@ class _Moments(NamedTuple):
     means: Floats
     noise: Floats
     """The variance that is left once the group's effect is known."""
+    offsets: Floats
+    """A mean is this plus the slope times the row's own prediction."""
 
 
 class _Grouped(Distribution):
     def __init__(self, below: Distribution, part: GroupEffects, effects: _Effects) -> None:
         super().__init__(below)
         self.part, self.groups = part, effects.groups[self.block.rows]
-        self.effect_means, self.effect_variances = (each[self.groups] for each in effects[1:])
+        self.effect_means, self.effect_variances = (
+            effects.means[self.groups],
+            effects.variances[self.groups],
+        )
+        self.effects = effects
+        # A censored cell keeps the distribution that respects its limit.
+        bounded = self.working.take_columns(part.chosen).to_dense().are_bounded
+        self._are_ours = (self.groups >= 0)[:, None] & ~bounded
         self._known: _Moments | None = None
-
-    @cached_property
-    def _are_ours(self) -> Bools:
-        """(n, chosen). A censored cell keeps the distribution that respects its limit."""
-        bounded = self.working.take_columns(self.part.chosen).to_dense().are_bounded
-        return (self.groups >= 0)[:, None] & ~bounded
 
     def _moments(self) -> _Moments:
         if self._known is None:
-            means, variances = (each[:, self.part.chosen] for each in hole_moments(self.below))
-            self._known = _Moments(
-                self._given_effects(means), self.part.intercepts.noise(variances)
-            )
+            part, slope, effects = self.part, self.part.intercepts.slope, self.effects
+            means, variances = (each[:, part.chosen] for each in hole_moments(self.below))
+            shifts = part.shifts(self.working, self.model, effects.groups, effects.pooled)
+            centres = self.model.factors.weights[part.chosen, -1]
+            offsets = centres + slope * (shifts - centres) + self.effect_means
+            noise = part.intercepts.noise(variances)
+            self._known = _Moments(offsets + slope * means, noise, offsets)
         return self._known
-
-    def _given_effects(self, means: Floats) -> Floats:
-        centres = self.model.factors.weights[self.part.chosen, -1]
-        return centres + self.part.intercepts.slope * (means - centres) + self.effect_means
 
     def _variances(self) -> Floats:
         return self._moments().noise + self.effect_variances
@@ -111,7 +132,7 @@ class _Grouped(Distribution):
         return merged
 
     def means(self) -> Floats:
-        posterior, chosen = self.posterior(), self.part.chosen
+        posterior, chosen, offsets = self.posterior(), self.part.chosen, self._moments().offsets
         cells, (errors, variances) = posterior.block, posterior.leave_one_out()
         values, errors, variances = (
             cells.with_values(each).take_columns(chosen).nan_filled()
@@ -119,7 +140,7 @@ class _Grouped(Distribution):
         )
         # An observed cell draws its own fitted value as far as it does in the row alone.
         rest = self.model.factors.noise[chosen] / variances
-        fitted = values - rest * (values - self._given_effects(values - errors))
+        fitted = values - rest * (values - offsets - self.part.intercepts.slope * (values - errors))
         means = np.where(np.isnan(values), self._moments().means, fitted)
         return self._over(self.below.means(), means)
 
@@ -148,7 +169,7 @@ class _Grouped(Distribution):
 
     def drawn(self, draw: Draw, stretch: Floats) -> Floats:
         """The noise is the row's own draw, rescaled, so that a row's holes still err together."""
-        chosen, (means, noise) = self.part.chosen, self._moments()
+        chosen, (means, noise, _) = self.part.chosen, self._moments()
         stretch = self._over(np.broadcast_to(stretch, (self.block.n_rows, chosen.size)), 1.0)
         theirs, variances = self.below.drawn(draw, stretch), self.below.variances()[:, chosen]
         errors = (theirs - self.below.means())[:, chosen] / np.sqrt(variances).clip(min=1e-150)

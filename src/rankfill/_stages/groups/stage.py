@@ -8,11 +8,13 @@ from rankfill._base.progress import report
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._distribution.blend import Blend
 from rankfill._distribution.calibration import ErrorDistribution
+from rankfill._distribution.model import LowRankModel
 from rankfill._stages.groups.constants import GroupConstants, constant_columns
 from rankfill._stages.groups.covariates import left_out
 from rankfill._stages.groups.effects import GroupEffects
 from rankfill._stages.groups.intercepts import Cells, RandomIntercepts
-from rankfill._table import Observed
+from rankfill._stages.groups.pooling import Pooling
+from rankfill._table import Block, Observed
 from rankfill._table.groups import of_several_rows
 from rankfill._table.inputs import gathered_rows
 from rankfill._table.sampling import THOROUGH, row_budget, sampled_groups
@@ -22,6 +24,8 @@ from rankfill._validation.hidden_cells import FEWEST_ERRORS
 from rankfill._validation.nested import nested_choice
 
 STEP = "group effects"
+# The candidates for a column: its row alone, and intercepts without and with pooled means.
+_ALONE, _PLAIN, _SHIFTED = range(3)
 
 
 def model_groups(fit: Fit) -> Fit:
@@ -56,30 +60,52 @@ def _with_effects(fit: Fit, table: Observed, rows: Ints, constant: Bools) -> Fit
     by_hiding |= model.part(Blend) is not None
     figures = table.rowwise(left_out, (3, int(tried.sum())), model, tried, by_hiding)
     cells, are_constant = Cells(*figures.swapaxes(0, 1)), constant[model.sources[tried]]
-    folds = fit.folds.assign(rows)
-    means, variances = _cross_fitted(cells, groups, folds, are_constant)
-    without, with_step = (
-        _losses(fit, tried, cells.values, *moments) * ~are_constant
-        for moments in (cells[1:], (means, variances))
+    pooling = Pooling.of(tried, cells.values, groups, are_constant)
+    pooled = pooling.means(table, model)[groups]
+    shifts = table.rowwise(_shifts, (tried.size,), model, pooling, pooled)[:, tried]
+    # Where a row predicts its cell closely, the noise of the pooled means can do harm.
+    shifted, folds = cells._replace(means=cells.means + shifts), fit.folds.assign(rows)
+    moments = np.array(
+        [
+            cells[1:],
+            *(_cross_fitted(each, groups, folds, are_constant) for each in (cells, shifted)),
+        ]
     )
-    sources = np.unique(model.sources[tried], return_inverse=True)[1]
-
-    def helped(seen: Bools) -> Bools:
-        gains = ((1 - LEAST_GAIN) * without - with_step)[seen].sum(axis=0)
-        return np.bincount(sources, gains)[sources] > 0
-
-    *of_folds, kept = nested_choice(helped, folds, fit.folds.count)
-    nested = np.where(np.array(of_folds)[folds], with_step, without)
-    step = compare(STEP, without.sum(axis=1), nested.sum(axis=1), fit.folds.group_of(rows))
-    fit, kept = fit.tried(step), kept & step.kept
-    i, j = np.nonzero(~np.isnan(cells.values) & kept & model.are_numbers[tried])
-    errors = ErrorDistribution.of((cells.values - means)[i, j] / variances[i, j] ** 0.5, groups[i])
-    if not (kept := kept | are_constant).any():
+    losses = np.array([_losses(fit, tried, cells.values, *each) for each in moments])
+    choices, step = _chosen(fit, losses * ~are_constant, model.sources[tried], rows)
+    fit, kept = fit.tried(step), (choices != _ALONE) | are_constant
+    if not kept.any():
         return fit
-    intercepts = RandomIntercepts.of(cells, groups, are_constant)
-    intercepts = replace(intercepts, usual=intercepts.usual / _optimism(fit, cells))
-    tried[tried] = kept
-    return fit.with_part(GroupEffects(tried, by_hiding, intercepts.take(kept), errors))
+    i, j = np.nonzero(~np.isnan(cells.values) & (choices != _ALONE) & model.are_numbers[tried])
+    means, variances = moments[choices[j], :, i, j].T
+    errors = ErrorDistribution.of((cells.values[i, j] - means) / np.sqrt(variances), groups[i])
+    are_shifted, chosen = choices == _SHIFTED, tried.copy()
+    final = cells._replace(means=cells.means + shifts * are_shifted)
+    intercepts, chosen[tried] = RandomIntercepts.of(final, groups, are_constant), kept
+    intercepts = replace(intercepts, usual=intercepts.usual / _optimism(fit)[tried]).take(kept)
+    return fit.with_part(
+        GroupEffects(chosen, by_hiding, intercepts, errors, pooling, are_shifted[kept])
+    )
+
+
+def _shifts(block: Block, model: LowRankModel, pooling: Pooling, means: Floats) -> Floats:
+    return pooling.shifts(model.working_rows(block), model, means[block.rows])
+
+
+def _chosen(fit: Fit, losses: Floats, sources: Ints, rows: Ints) -> tuple[Ints, Step]:
+    """Choose a candidate for each column by (candidates, n, tried) losses, and judge that."""
+    folds = fit.folds.assign(rows)
+
+    def best(seen: Bools) -> Ints:
+        # The contrasts of a category go together.
+        totals = np.array([np.bincount(sources, each)[sources] for each in losses[:, seen].sum(1)])
+        totals[_ALONE] *= 1 - LEAST_GAIN
+        return np.asarray(totals.argmin(axis=0))
+
+    *of_folds, choices = nested_choice(best, folds, fit.folds.count)
+    nested = np.take_along_axis(losses, np.array(of_folds)[None, folds], axis=0)[0]
+    step = compare(STEP, losses[_ALONE].sum(axis=1), nested.sum(axis=1), fit.folds.group_of(rows))
+    return np.where(step.kept, choices, _ALONE), step
 
 
 def _companions(table: Observed, groups: Ints) -> Ints:
@@ -111,7 +137,10 @@ def _losses(fit: Fit, tried: Bools, values: Floats, means: Floats, variances: Fl
     return losses
 
 
-def _optimism(fit: Fit, cells: Cells) -> float:
-    """Return how much larger squared errors are in held-out rows than in these, which it saw."""
-    seen = np.nanmean((cells.values - cells.means) ** 2 / cells.variances)
-    return max(fit.model.calibration.cells.rms**2 / float(seen + 1e-12), 1.0)
+def _optimism(fit: Fit) -> Floats:
+    """Return (modelled,) a new cell's squared error over that of a cell which the fit saw.
+
+    This is Akaike's final prediction error. The folds' errors would include unseen groups' effects.
+    """
+    leverages: Floats = np.minimum(fit.model.factors.weights.shape[1] / fit.counts.clip(min=1), 0.5)
+    return (1 + leverages) / (1 - leverages)
