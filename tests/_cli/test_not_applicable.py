@@ -124,6 +124,12 @@ def test_a_transposed_table_and_a_pattern(run):
     assert_array_equal(out.age_at_move.isna(), given.ever_moved == 0)
 
 
+def test_a_limit_for_all_columns_spares_the_codes_of_the_question(run, whole):
+    whole.assign(ever_moved=(whole.ever_moved == "yes") * 1).to_csv("in.csv", index=False)
+    line = "impute in.csv --not-applicable age_at_move:ever_moved=0 -o out.csv --json"
+    assert run(f"{line} --censored-below 1")["filled"] == whole.isna().sum().sum() - 136
+
+
 def test_values_against_the_rule_stay_with_a_warning(run):
     given = pd.read_csv(CASE)
     given.loc[0, "age_at_move"] = 30

@@ -101,6 +101,13 @@ def test_from_standard_input_to_standard_output(run, study):
     assert "Estimates" in result.stderr
 
 
+def test_the_label_that_counts_as_one_is_named(run, study):
+    study.assign(state=np.where(study.ill, "ill", "well")).to_csv("in.csv", index=False)
+    result = run("regress in.csv 'state ~ helper' --columns w --family binomial -o out.csv")
+    assert "The odds are those that 'state' is 'well'" in result.stderr
+    assert pd.read_csv("out.csv", index_col="term").upper["helper"] < 0
+
+
 def test_shifts(run, study):
     line = "regress study.csv 'y ~ x + z' --columns helper --draws 3 -o out.csv"
     result = regress("y ~ x + z", study, auxiliary=["helper"], n_draws=3)

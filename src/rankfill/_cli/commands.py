@@ -123,7 +123,9 @@ class Regress:
 
     table: str = _table()
     formula: str = argument("FORMULA", "Such as 'y ~ x * z + log(w) + ward'.")
-    family: Family = option(None, "Linear, logistic, Poisson or Cox regression.", Family.gaussian)
+    family: Family = option(
+        "F", "gaussian (linear), binomial (logistic), poisson or cox.", Family.gaussian
+    )
     event: str | None = option(
         "COLUMN", "For cox: 1 where the time ends in an event; or a comparison, as 'status == 2'."
     )

@@ -38,6 +38,9 @@ def run(request: Regress) -> list[Fact]:
         variables, shifts = _variables(request, table.names), scenarios(request.shift, table.names)
         for text in (notes := list(_notes(table, variables, request))):
             note(f"Note: {text}")
+        outcome = request.formula.partition("~")[0].strip().strip("`")
+        if request.family == "binomial" and len(labels := table.labels.get(outcome, [])) == 2:
+            note(f"Note: The odds are those that {quoted(outcome)} is {quoted(labels[1])}.")
         result = rankfill.regress(
             request.formula,
             _frame(table, variables),

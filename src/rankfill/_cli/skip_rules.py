@@ -10,7 +10,7 @@ import numpy as np
 
 from rankfill._base.types import Bools
 from rankfill._cli.console import note
-from rankfill._files.column_options import TypedKind
+from rankfill._files.column_options import TypedKind, TypedLimits
 from rankfill._files.grid import cell_text
 from rankfill._files.names import NameIndex, counted, listed, quoted
 from rankfill._files.table import Cells, Table, are_known
@@ -111,7 +111,13 @@ def with_categories(table: Table, rules: Sequence[SkipRule]) -> Table:
             raise ValueError(
                 f"{_OPTION} models {quoted(name)} as a category. Leave its --kind out."
             )
-    return replace(table, kinds=table.kinds | dict.fromkeys(others, TypedKind("category", True)))
+    kinds = table.kinds | dict.fromkeys(others, TypedKind("category", True))
+    # A limit that is given for all the numbers is not meant for their codes.
+    below, above = (
+        {name: limit for name, limit in side.items() if name not in others}
+        for side in (table.limits.below, table.limits.above)
+    )
+    return replace(table, kinds=kinds, limits=TypedLimits(below, above))
 
 
 def saved_rules(rules: Sequence[SkipRule], table: Table, allow_absent: bool) -> list[SkipRule]:
