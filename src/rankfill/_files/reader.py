@@ -23,6 +23,7 @@ from rankfill._files.row_groups import row_groups
 from rankfill._files.source import read_grid
 from rankfill._files.table import Cells, Table, text_array
 from rankfill._files.times import Order, read_times
+from rankfill._files.value_labels import apply_value_labels
 from rankfill._table.parser import Holes
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
@@ -106,6 +107,7 @@ def with_groups(table: Table, ids: list[str], holes: Holes) -> Table:
 def _interpret(
     source: str, grid: Grid, options: ReadOptions, roles: Roles, known_limits: Mapping[str, float]
 ) -> Table:
+    apply_value_labels(grid, roles)
     holes = Holes(options.na)
     take_off_flags(grid, roles.modelled)
     decimal = _DECIMALS[options.decimal] if options.decimal else decide_decimal(grid, holes, roles)

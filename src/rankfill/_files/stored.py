@@ -1,5 +1,6 @@
 """Columns that remember how their file held them, so that they can be written back unchanged."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -23,8 +24,31 @@ class Spelled(float):
 
 
 @dataclass(frozen=True)
+class Variable:
+    """What an SPSS, Stata or SAS file says about a column."""
+
+    file_format: str
+    label: str | None
+    value_labels: dict[Any, str]
+    # SPSS's, as pyreadstat gives and takes them.
+    missing_ranges: list[dict[str, Any]]
+    measure: str | None
+    display_format: str | None
+
+    @property
+    def distinct_labels(self) -> dict[Any, str]:
+        """Each code's label, followed by the code where another has the same label."""
+        labels = {code: text.strip() for code, text in self.value_labels.items() if text.strip()}
+        counts = Counter(labels.values())
+        return {
+            code: text if counts[text] == 1 else f"{text} ({str(code).removesuffix('.0')})"
+            for code, text in labels.items()
+        }
+
+
+@dataclass(frozen=True)
 class Stored:
-    """A column of a Parquet file. Writers treat it like an array of objects."""
+    """A column of a typed file, as an Arrow array. Writers treat it like an array of objects."""
 
     array: Any
     arrow_field: Any
@@ -32,6 +56,9 @@ class Stored:
     pandas_entry: dict[str, Any] | None = None
     # How pandas lists it among the index: by name, or as a range that stands in for the cells.
     index: str | dict[str, Any] | None = None
+    variable: Variable | None = None
+    # For each row, the declared missing code that the file had in the place of a null, or None.
+    missing_codes: NDArray[Any] | None = None
     dtype: ClassVar[np.dtype[Any]] = np.dtype(object)
 
     def __len__(self) -> int:
@@ -41,11 +68,19 @@ class Stored:
         array = self.array[rows] if isinstance(rows, slice) else self.array.take(rows)
         is_whole = isinstance(rows, slice) and len(array) == len(self)
         index = self.index if is_whole or self.index is None else self.arrow_field.name
-        return replace(self, array=array, index=index)
+        codes = None if self.missing_codes is None else self.missing_codes[rows]
+        return replace(self, array=array, index=index, missing_codes=codes)
 
     def tolist(self) -> list[Any]:
         """The cells as Python objects, with None for null."""
         return list(self.array.to_pylist())
+
+    def with_texts(self, texts: Sequence[str | None]) -> "Stored":
+        """The column with labels in the place of its codes."""
+        import pyarrow as arrow
+
+        array = arrow.array(texts, "string")
+        return replace(self, array=array, arrow_field=self.arrow_field.with_type(array.type))
 
     def holding(self, values: NDArray[np.float64], *, may_be_whole: bool = True) -> "Stored":
         """The column with other numbers: in its own type if that can hold them, else as floats."""
