@@ -1,81 +1,67 @@
 """Which files of a folder hold its table, and what their paths say."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from rankfill._files.parquet import pyarrow
+from rankfill._base.types import Ints
 
 _SUFFIXES = (".parquet", ".parq", ".pq")
+_COPIES = (".bak", ".old", ".orig", ".tmp", "._copying_", "~")
+# Such tables keep the files of their earlier versions beside those of the latest.
+_VERSIONED = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
+class DataFile(NamedTuple):
+    """One Parquet file of a table."""
+
+    path: Path
+    # The values of the partition columns, which the file does not hold.
+    keys: dict[str, Any]
+    # Of a Delta table: the file's own names for the columns, and the rows that no longer count.
+    physical_names: dict[str, str]
+    deleted: Ints | None
+
+
 def data_files(folder: Path) -> list[Path]:
-    """The table's files, with part.2 before part.10.
+    """The table's files, in order.
 
     What begins with _ or . belongs to the program that wrote the folder, unless it is a partition.
     """
     files = [
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in _SUFFIXES
-        and path.is_file()
-        and not any(
+        if not any(
             name[0] == "." or (name[0] == "_" and "=" not in name)
             for name in path.relative_to(folder).parts
         )
+        and path.is_file()
+        and _is_parquet(path)
     ]
-    if (current := _in_delta_log(folder)) is not None:
-        if lost := current.difference(files):
-            raise ValueError(
-                f"The Delta log of {folder} lists {min(lost)}, which is not there. Copy the whole "
-                "folder, or export the table as plain Parquet."
-            )
-        files = [path for path in files if path in current]
-    return sorted(files, key=_naturally)
+    for parent in sorted({parent for path in files for parent in path.parents}):
+        for marker, kind in _VERSIONED.items():
+            if any(parent.glob(marker)):
+                cure = "Name that folder itself, or export" if kind == "Delta" else "Export"
+                raise ValueError(
+                    f"{parent} is a table in {kind}'s format, whose files also hold old rows. "
+                    f"{cure} the table as plain Parquet to a folder outside it."
+                )
+    return sorted(files, key=naturally)
 
 
-def _naturally(path: Path) -> list[Any]:
+def _is_parquet(path: Path) -> bool:
+    """Hive's files have no suffix."""
+    with path.open("rb") as file:
+        has_mark = file.read(4) == b"PAR1" and not path.name.lower().endswith(_COPIES)
+    return has_mark or path.suffix.lower() in _SUFFIXES
+
+
+def naturally(path: Path) -> list[Any]:
+    """The key that sorts part.2 before part.10."""
     return [int(text) if i % 2 else text for i, text in enumerate(re.split(r"(\d+)", str(path)))]
-
-
-def _in_delta_log(folder: Path) -> set[Path] | None:
-    """The files of a Delta table's latest version. Those of earlier ones still lie beside them."""
-    log = folder / "_delta_log"
-    commits = sorted(path for path in log.glob("*.json") if path.stem.isdecimal())
-    actions, start = [], -1
-    try:
-        if not commits or int(commits[0].stem):
-            # The early commits have been folded into a checkpoint.
-            points = {p: int(p.name.split(".")[0]) for p in log.glob("[0-9]*.checkpoint*.parquet")}
-            start = max(points.values(), default=-1)
-            for path in (path for path, version in points.items() if version == start):
-                actions += pyarrow().parquet.ParquetFile(path).read(["add"]).to_pylist()
-        for path in (path for path in commits if int(path.stem) > start):
-            actions += map(json.loads, filter(bytes.strip, path.read_bytes().splitlines()))
-    except ValueError as error:
-        raise ValueError(
-            f"{log} is damaged ({error}). Export the table as plain Parquet."
-        ) from None
-    current: dict[str, Any] = {}
-    for action in actions:
-        removed = action.get("remove") or {}
-        if current.get(removed.get("path", ""), {}).get("deletionVector") == removed.get(
-            "deletionVector"
-        ):
-            current.pop(removed.get("path", ""), None)
-        if added := action.get("add"):
-            current[added["path"]] = added
-    if any(added.get("deletionVector") for added in current.values()):
-        raise ValueError(
-            f"{folder} is a Delta table whose files still hold deleted rows. Export it as plain "
-            "Parquet."
-        )
-    has_files = any(action.get("add") for action in actions)
-    return {folder / unquote(path) for path in current} if has_files else None
 
 
 def partitions(folder: Path, files: list[Path]) -> dict[str, list[Any]]:

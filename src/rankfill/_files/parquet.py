@@ -1,15 +1,18 @@
-"""Parquet files, and the index that pandas keeps in their metadata."""
+"""Parquet and Feather files, and the index that pandas keeps in their metadata."""
 
 import datetime
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from rankfill._files.arrow_types import period_of, without_view
+from rankfill._files.extras import pyarrow
 from rankfill._files.grid import Column, Grid, cell_text
 from rankfill._files.layout import gather
 from rankfill._files.names import clean
@@ -19,26 +22,32 @@ from rankfill._files.stored import Kept, Stored
 _UNNAMED_INDEX = ("__index_level_0__", "__null_dask_index__")
 
 
-def pyarrow() -> ModuleType:
-    """The pyarrow package with its Parquet module, or an error that says how to get it."""
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise ValueError("Parquet files need pyarrow. Run: pip install pyarrow") from None
-    module: ModuleType = pyarrow
-    return module
-
-
 def read_parquet(source: Path | BinaryIO, options: ReadOptions) -> Grid:
     """Read one Parquet file."""
+    return _read("Parquet", partial(_load_parquet, source), options)
+
+
+def read_feather(source: Path | BinaryIO, options: ReadOptions) -> Grid:
+    """Read one Feather file, which is Arrow's own format."""
+    return _read("Feather", partial(_load_feather, source), options)
+
+
+def _read(name: str, load: Callable[[ReadOptions], Any], options: ReadOptions) -> Grid:
     arrow = pyarrow()
     try:
-        table = _load(source, options)
+        table = load(options)
     except (arrow.ArrowException, OSError) as error:
-        raise ValueError(f"It is a damaged Parquet file ({error}). Write it again.") from None
-    if not table.num_rows:
+        raise ValueError(f"It is a damaged {name} file ({error}). Write it again.") from None
+    fields = [without_view(field) for field in table.schema]
+    arrays = [c if c.type == f.type else c.cast(f.type) for c, f in zip(table, fields, strict=True)]
+    table = arrow.table(arrays, schema=arrow.schema(fields, table.schema.metadata))
+    return typed_grid(name, stored_columns(table), options)
+
+
+def typed_grid(file_format: str, stored: list[Stored], options: ReadOptions) -> Grid:
+    """Arrange the columns of a file that states their types."""
+    if not stored or not (n_rows := len(stored[0])):
         raise ValueError("The table has a header and no rows under it.")
-    stored = stored_columns(table)
     names = [shown_name(column) for column in stored]
     if options.transpose:
         rows = enumerate([names, *zip(*(column.tolist() for column in stored), strict=True)])
@@ -46,9 +55,9 @@ def read_parquet(source: Path | BinaryIO, options: ReadOptions) -> Grid:
             transpose=True, drop=options.drop, columns=options.columns, na=options.na, skip=(-1,)
         )
         grid = gather(rows, turning, None, header=0)
-        grid.decisions[0] = "Parquet"
+        grid.decisions[0] = file_format
         assert grid.sideways is not None
-        if len(grid.names) <= table.num_rows:  # Some rows were blank.
+        if len(grid.names) <= n_rows:  # Some rows were blank.
             stored = [column[np.array(grid.lines[1:]) - 1] for column in stored]
         annotation, samples = grid.sideways.annotation, grid.sideways.samples
         annotation |= {p: (name, stored[p]) for p, (name, _) in annotation.items()}
@@ -56,17 +65,28 @@ def read_parquet(source: Path | BinaryIO, options: ReadOptions) -> Grid:
         return grid
     return Grid(
         names,
-        [_as_column(column, arrow) for column in stored],
-        table.num_rows,
-        range(1, table.num_rows + 1),
+        list(map(_as_column, stored)),
+        n_rows,
+        range(1, n_rows + 1),
         index=[j for j, column in enumerate(stored) if column.index],
-        decisions=["Parquet"],
+        decisions=[file_format],
     )
 
 
-def _load(source: Any, options: ReadOptions) -> Any:
-    arrow = pyarrow()
-    file = arrow.parquet.ParquetFile(source)
+def open_parquet(source: Any, **options: Any) -> Any:
+    """A Parquet file. As nanoseconds, Spark's INT96 times would wrap around after 2262."""
+    return pyarrow().parquet.ParquetFile(source, coerce_int96_timestamp_unit="us", **options)
+
+
+def _load_feather(source: Any, options: ReadOptions) -> Any:
+    table = import_module("pyarrow.feather").read_table(source)
+    check_shape(*table.shape, transposed=options.transpose)
+    check_bytes(_text_size(table))
+    return table
+
+
+def _load_parquet(source: Any, options: ReadOptions) -> Any:
+    arrow, file = pyarrow(), open_parquet(source)
     metadata, schema = file.metadata, file.schema_arrow
     check_shape(metadata.num_rows, len(schema), transposed=options.transpose)
     groups = map(metadata.row_group, range(metadata.num_row_groups))
@@ -76,17 +96,19 @@ def _load(source: Any, options: ReadOptions) -> Any:
     texts = [
         f.name for f in schema if f.type in ("string", "large_string", "binary", "large_binary")
     ]
-    table = arrow.parquet.ParquetFile(source, read_dictionary=texts).read()
-    check_bytes(sum(_text_size(c, arrow) for column in table.columns for c in column.chunks))
+    table = open_parquet(source, read_dictionary=texts).read()
+    check_bytes(_text_size(table))
     pairs = zip(table.columns, schema.types, strict=True)
     return arrow.table([c if c.type == t else c.cast(t) for c, t in pairs], schema=schema)
 
 
-def _text_size(chunk: Any, arrow: ModuleType) -> int:
-    if not arrow.types.is_dictionary(chunk.type):
-        return 0
-    sizes = arrow.array([len(str(text)) for text in chunk.dictionary.to_pylist()], "int64")
-    return int(sizes.take(chunk.indices).sum().as_py() or 0)
+def _text_size(table: Any) -> int:
+    """The size of the dictionary-encoded columns, once they are spelled out."""
+    arrow, size = pyarrow(), 0
+    for chunk in (c for column in table for c in column.chunks if hasattr(c, "dictionary")):
+        sizes = arrow.array([len(str(text)) for text in chunk.dictionary.to_pylist()], "int64")
+        size += sizes.take(chunk.indices).sum().as_py() or 0
+    return size
 
 
 def stored_columns(
@@ -129,13 +151,14 @@ def shown_name(column: Stored) -> str:
     return "" if name in _UNNAMED_INDEX else name
 
 
-def _as_column(stored: Stored, arrow: ModuleType) -> Column:
-    kinds, array = arrow.types, stored.array
+def _as_column(stored: Stored) -> Column:
+    kinds, array = pyarrow().types, stored.array
     if kinds.is_decimal(array.type):
         array = array.cast("string").cast("float64")
-    if kinds.is_floating(array.type) or (kinds.is_integer(array.type) and not array.null_count):
-        return replace(Column.of_array(array.to_numpy()), original=stored)
-    return replace(Column.of_cells(array.to_pylist()), original=stored)
+    is_whole = kinds.is_integer(array.type) and not period_of(stored.arrow_field)
+    if kinds.is_floating(array.type) or (is_whole and not array.null_count):
+        return replace(Column.of_array(np.asarray(array)), original=stored)
+    return replace(Column.of_cells(stored.tolist()), original=stored)
 
 
 def write_parquet(names: Sequence[str], columns: Sequence[Kept], path: Path) -> None:
@@ -147,7 +170,7 @@ def write_parquet(names: Sequence[str], columns: Sequence[Kept], path: Path) -> 
     pairs = sorted(zip(names, columns, strict=True), key=lambda p: bool(getattr(p[1], "index", 0)))
     for name, column in pairs:
         if not isinstance(column, Stored):
-            arrays.append(_inferred(column, arrow))
+            arrays.append(inferred(column))
             fields.append(arrow.field(name, arrays[-1].type))
             continue
         metadata = column.file_metadata
@@ -172,8 +195,9 @@ def write_parquet(names: Sequence[str], columns: Sequence[Kept], path: Path) -> 
     arrow.parquet.write_table(arrow.table(arrays, schema=arrow.schema(fields, metadata)), path)
 
 
-def _inferred(column: Any, arrow: ModuleType) -> Any:
-    """Cells of one type keep it, and a mix is text."""
+def inferred(column: Any) -> Any:
+    """A column as an Arrow array. Cells of one type keep it, and a mix is text."""
+    arrow = pyarrow()
     if column.dtype != object:
         return arrow.array(column, from_pandas=True)
     cells = [None if cell == "" or cell != cell else cell for cell in column.tolist()]

@@ -11,11 +11,14 @@ import pandas as pd
 from pandas.util import hash_array
 
 from rankfill._base.types import Floats, Ints
+from rankfill._files.arrow_types import period_of, widest, without_view
+from rankfill._files.delta import delta_files
+from rankfill._files.extras import pyarrow
 from rankfill._files.grid import cell_text
-from rankfill._files.listing import data_files, partitions
+from rankfill._files.listing import DataFile, data_files, partitions
 from rankfill._files.names import NameIndex, quoted
 from rankfill._files.options import ReadOptions
-from rankfill._files.parquet import is_default_range, pyarrow, shown_name, stored_columns
+from rankfill._files.parquet import is_default_range, open_parquet, shown_name, stored_columns
 from rankfill._files.row_groups import row_groups
 from rankfill._files.stored import Stored
 from rankfill._files.table import text_array
@@ -29,52 +32,66 @@ _BYTES_PER_PART = 2**28
 class Part:
     """Some row groups of one file, which are these of its rows."""
 
-    path: Path
+    file: DataFile
     groups: list[int]
-    rows: range
-    # The folder's types, the keys in the file's path with their values, and whether any of the
-    # files keeps its index as a range that means something.
+    span: range
+    # The folder's types, and whether the files keep their index as a range that means something.
     schema: Any
-    keys: dict[str, Any]
     has_range: bool
+
+    @property
+    def rows(self) -> Any:
+        """Those of the span that have not been deleted."""
+        deleted = self.file.deleted
+        return self.span if deleted is None else np.setdiff1d(self.span, deleted)
 
     def read(self, names: Sequence[str] | None = None) -> dict[str, Stored]:
         """The named columns, or else all, with the types that the whole folder has."""
-        arrow = pyarrow()
-        file = arrow.parquet.ParquetFile(self.path)
+        arrow, keys = pyarrow(), self.file.keys
         fields = [field for field in self.schema if names is None or field.name in names]
-        table = file.read_row_groups(
-            self.groups, [f.name for f in fields if f.name not in self.keys]
-        )
+        in_file = [self.file.physical_names.get(f.name, f.name) for f in fields]
+        with open_parquet(self.file.path) as file:
+            table, metadata = file.read_row_groups(self.groups, in_file), file.schema_arrow.metadata
+        # A Delta table's older files lack the columns that were added since.
         arrays = [
-            arrow.repeat(arrow.scalar(self.keys[f.name], f.type), len(self.rows))
-            if f.name in self.keys
-            else table[f.name].cast(f.type)
-            for f in fields
+            table[name].cast(f.type)
+            if name in table.column_names and f.name not in keys
+            else arrow.repeat(arrow.scalar(keys.get(f.name), f.type), len(self.span))
+            for f, name in zip(fields, in_file, strict=True)
         ]
-        whole = arrow.table(arrays, schema=arrow.schema(fields, file.schema_arrow.metadata))
-        columns = stored_columns(whole, self.rows, keeps_any_range=self.has_range)
+        whole = arrow.table(arrays, schema=arrow.schema(fields, metadata))
+        if self.file.deleted is not None:
+            whole = whole.take(self.rows - self.span.start)
+        columns = stored_columns(whole, self.span, keeps_any_range=self.has_range)
         return {shown_name(column): column for column in columns}
 
 
 class Parts:
     """The table, of which nothing but the footers has been read."""
 
-    def __init__(self, folder: Path, files: list[Path], options: ReadOptions) -> None:
-        arrow, (schemas, sizes) = pyarrow(), zip(*map(_footer, files), strict=True)
-        schema = _common_schema(files, schemas)
-        keys = {k: v for k, v in partitions(folder, files).items() if k not in schema.names}
-        for key, values in keys.items():
-            schema = schema.append(arrow.field(key, arrow.array(values).type))
+    def __init__(
+        self, folder: Path, files: list[DataFile], schema: Any, options: ReadOptions
+    ) -> None:
+        """`schema` is None unless the table has a log that states it."""
+        arrow, (schemas, sizes) = pyarrow(), zip(*(_footer(f.path) for f in files), strict=True)
+        if schema is None:
+            paths = [file.path for file in files]
+            schema = _common_schema(paths, schemas)
+            for key, values in partitions(folder, paths).items():
+                if key not in schema.names:
+                    schema = schema.append(arrow.field(key, arrow.array(values).type))
+                    for file, value in zip(files, values, strict=True):
+                        file.keys[key] = value
         index = [i for s in schemas for i in (s.pandas_metadata or {}).get("index_columns", [])]
         spans = [level for level in index if isinstance(level, dict)]
         has_range = len(spans) == len(files) and not all(map(is_default_range, spans))
         self.n_files = len(files)
-        self.parts = [
-            Part(path, groups, rows, schema, {key: keys[key][i] for key in keys}, has_range)
-            for i, path in enumerate(files)
-            for groups, rows in _runs(sizes[i])
-        ]
+        parts = (
+            Part(file, groups, span, schema, has_range)
+            for file, of_file in zip(files, sizes, strict=True)
+            for groups, span in _runs(of_file)
+        )
+        self.parts = [part for part in parts if len(part.rows)]
 
         names: list[str] = schema.names
         lookup, types = NameIndex(names), arrow.types
@@ -85,7 +102,7 @@ class Parts:
         left_out |= {name for name in (*self.ids, self.group, *index) if isinstance(name, str)}
         tests = (types.is_floating, types.is_integer, types.is_decimal)
         # The columns of numbers, those of them that are whole, and those that are to be modelled.
-        stored = (f for f in schema if f.name not in keys)
+        stored = (f for f in schema if f.name not in files[0].keys and not period_of(f))
         self.typed: list[str] = [f.name for f in stored if any(test(f.type) for test in tests)]
         self.integers = [name for name in self.typed if types.is_integer(schema.field(name).type)]
         self.numeric = [name for name in self.typed if name not in left_out]
@@ -122,12 +139,16 @@ def read_parts(source: str, options: ReadOptions) -> Parts:
         )
     # Workers elsewhere have another working directory, so the paths are absolute.
     folder = Path(source).resolve()
-    if not (files := data_files(folder)):
+    if (folder / "_delta_log").is_dir():
+        files, schema = delta_files(folder)
+    elif paths := data_files(folder):
+        files, schema = [DataFile(path, {}, {}, None) for path in paths], None
+    else:
         raise ValueError(
             f"{source} is no folder of .parquet files. Name one, or leave out --workers and "
             "--scheduler."
         )
-    if not (table := Parts(folder, files, options)).parts:
+    if not files or not (table := Parts(folder, files, schema, options)).parts:
         raise ValueError(f"The files of {source} have no rows. Export the table again.")
     return table
 
@@ -136,7 +157,7 @@ def _footer(path: Path) -> tuple[Any, list[tuple[int, int]]]:
     """A file's schema, and the rows and bytes of its row groups."""
     arrow = pyarrow()
     try:
-        with arrow.parquet.ParquetFile(path) as file:
+        with open_parquet(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             return file.schema_arrow, [(g.num_rows, g.total_byte_size) for g in groups]
     except (arrow.ArrowException, OSError) as error:
@@ -159,16 +180,18 @@ def _common_schema(files: list[Path], schemas: Sequence[Any]) -> Any:
     for path, schema in zip(files, schemas, strict=True):
         of_file = {field.name: field for field in schema}
         for name in fields | of_file:
-            known, origin = fields.get(name, (None, files[0]))
-            here, there = (str(getattr(f, "type", "absent")) for f in (of_file.get(name), known))
-            if "absent" in (here, there) or (here != there and "null" not in (here, there)):
-                raise ValueError(
-                    f"The column {quoted(name)} is {here} in {path}, but {there} in {origin.name}. "
-                    "Write all the files with the same columns and types."
-                )
-            if there == "null":
-                fields[name] = of_file[name], path
-    return pyarrow().schema([field.with_nullable(True) for field, _ in fields.values()])
+            (known, origin), field = fields.get(name, (None, files[0])), of_file.get(name)
+            here, there = (str(getattr(f, "type", "absent")) for f in (field, known))
+            if there == "null" and field:
+                fields[name] = field, path
+            elif here != there and not (known and here == "null"):
+                if not (field and known) or widest(field.type) != widest(known.type):
+                    raise ValueError(
+                        f"The column {quoted(name)} is {here} in {path}, but {there} in "
+                        f"{origin.name}. Write all the files with the same columns and types."
+                    )
+                fields[name] = known.with_type(widest(known.type)), origin
+    return pyarrow().schema([without_view(f).with_nullable(True) for f, _ in fields.values()])
 
 
 def as_floats(column: Stored, sentinels: Sequence[float]) -> Floats:

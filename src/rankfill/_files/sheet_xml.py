@@ -34,6 +34,7 @@ class Markup:
     hidden_rows: list[range] = field(default_factory=list)
     hidden_columns: list[range] = field(default_factory=list)
     corner: Cell = (0, 0)
+    is_ods: bool = False
 
     def reach(self, row: int, column: int) -> None:
         """Refuse before loading: a sheet is held as the full rectangle around its cells."""
@@ -105,7 +106,7 @@ def _xlsx_row(cells: Element, row: int, markup: Markup) -> None:
 
 
 def _of_ods(xml: IO[bytes], name: str) -> Markup:
-    markup, n_rows, n_columns = Markup(), 0, 0
+    markup, n_rows, n_columns = Markup(is_ods=True), 0, 0
     for element in _ods_lines(xml, name):
         is_hidden = element.get(f"{_TABLE}visibility", "visible") != "visible"
         if element.tag == f"{_TABLE}table-column":

@@ -6,7 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+from rankfill._files.arrow_types import period_of
 
 
 class Spelled(float):
@@ -73,7 +76,10 @@ class Stored:
 
     def tolist(self) -> list[Any]:
         """The cells as Python objects, with None for null."""
-        return list(self.array.to_pylist())
+        cells = list(self.array.to_pylist())
+        if step := period_of(self.arrow_field):
+            return [n if n is None else str(pd.Period(ordinal=n, freq=step)) for n in cells]
+        return cells
 
     def with_texts(self, texts: Sequence[str | None]) -> "Stored":
         """The column with labels in the place of its codes."""

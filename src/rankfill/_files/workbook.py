@@ -65,9 +65,9 @@ def read_workbook(data: bytes, options: ReadOptions) -> Grid:
 
 def _load(book: CalamineWorkbook, name: str, data: bytes) -> _Sheet:
     of_xml = read_markup(data, name)
-    sheet = book.get_sheet_by_name(name)
     markup = of_xml or Markup()
-    markup.merged += sheet.merged_cell_ranges or []
+    sheet = book.get_sheet_by_name(name, load_merged_cells=not markup.is_ods)
+    markup.merged += [] if markup.is_ods else sheet.merged_cell_ranges
     rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
     if markup.errors:
         # The library's rectangle may stop short of an error cell.

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import IO, Any
 
 from rankfill._files.atomic import replacing
+from rankfill._files.extras import pyarrow
 from rankfill._files.formulas import guard
 from rankfill._files.grid import cell_text, number_text
 from rankfill._files.output import Output
-from rankfill._files.parquet import pyarrow, write_parquet
+from rankfill._files.parquet import write_parquet
 from rankfill._files.sheet_writer import write_workbook
 from rankfill._files.stored import Kept
 
