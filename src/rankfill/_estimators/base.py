@@ -38,7 +38,7 @@ from rankfill._table.groups import Groups, given_groups, numbered_groups, of_sev
 from rankfill._table.kinds.asked import asked_kinds
 from rankfill._table.kinds.describe import Described, KeptLabels, describe
 from rankfill._table.kinds.new_rows import checked
-from rankfill._table.labels import Labels, numeric_categoricals
+from rankfill._table.labels import Labels, numeric_categoricals, with_categoricals
 from rankfill._table.limits import Limits
 from rankfill._table.numbers import is_frame, is_lazy
 from rankfill._validation.comparison import Step
@@ -274,7 +274,9 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             self.n_features_in_ = observed.n_columns
         self._check_labels(observed, fitting)
         if fitting:
-            observed = replace(observed, categoricals=numeric_categoricals(X, labels))
+            observed = replace(
+                observed, categoricals=numeric_categoricals(with_categoricals(X), labels)
+            )
         if fitting and (limits := self._asked_limits(observed.names, observed.n_columns)):
             asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
             self._limits = of_numbers(limits, [*labels, *observed.categoricals], asked)

@@ -26,10 +26,10 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
     if is_lazy(X):
         from rankfill._table.distributed import collected_labels
 
-        texts = collected_labels(X)
+        texts, dtypes = collected_labels(X)
     else:
-        texts = text.distinct_texts(X)
-    dtypes, names, labels = list(X.dtypes), list(X.columns), {}
+        texts, dtypes = text.distinct_texts(X), list(text.with_categoricals(X).dtypes)
+    names, labels = list(X.columns), {}
     for j, words in text.in_order(texts, dtypes).items():
         kind, name = asked.of_text(j), column_name(names, j)
         if kind is ORDINAL and not text.has_order(dtypes[j]):
@@ -84,18 +84,20 @@ def _pandas(rows: Floats, X: Any, coding: Coding) -> Any:
     import pandas as pd
 
     columns: dict[int, Any] = dict(enumerate(rows.T))
+    given, X = list(X.dtypes), text.with_categoricals(X)
     for j, dtype in enumerate(X.dtypes):
         if j in coding.labels:
             columns[j] = text.spelled(columns[j], coding.labels[j], X.iloc[:, j])
         if isinstance(dtype, pd.CategoricalDtype) and coding.kinds[j] in ("category", "ordinal"):
             spell = str if j in coding.labels else float
-            declared = {spell(label): label for label in dtype.categories}
+            declared = {spell(label): label for label in text.declared_labels(dtype)}
             order = _merged(list(declared), coding.labels_of(j))
-            known = (
-                dtype.categories if order == list(declared) else [declared.get(k, k) for k in order]
-            )
+            is_same = declared and order == list(declared)
+            known = dtype.categories if is_same else [declared.get(k, k) for k in order]
             codes = pd.Index(order).get_indexer(columns[j])
             columns[j] = pd.Categorical.from_codes(codes, known, dtype.ordered)
+            if text.is_dictionary(given[j]):
+                columns[j] = _as_dictionary(columns[j], given[j])
         elif coding.kinds[j] == "category" and j not in coding.labels and dtype.kind in "iub":
             columns[j] = pd.Series(columns[j]).astype(dtype).array
         elif j in coding.labels:
@@ -104,6 +106,13 @@ def _pandas(rows: Floats, X: Any, coding: Coding) -> Any:
             columns[j] = pd.Series(columns[j], X.index, dtype if is_text else object).array
     frame = pd.DataFrame(columns, X.index).set_axis(X.columns, axis=1)
     return frame.astype({X.columns[j]: object for j in coding.labels if X.dtypes.iloc[j] == object})  # noqa: E721
+
+
+def _as_dictionary(labels: Any, dtype: Any) -> Any:
+    import pandas as pd
+    import pyarrow
+
+    return pd.arrays.ArrowExtensionArray(pyarrow.array(labels).cast(dtype.pyarrow_dtype))
 
 
 def _polars(rows: Floats, X: Any, coding: Coding) -> Any:

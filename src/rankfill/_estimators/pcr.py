@@ -49,6 +49,9 @@ class PCR(RegressingEstimator, LinearEstimator):
         from shrinkage and from dropped components, and the uncertainty of the fills.
     coef_names_ : list of str
         The names of those d columns. A category has one for each label.
+    feature_importances_ : ndarray of shape (n_features_in_,)
+        Each column's share of the slopes, in which a category counts once. With categories, give
+        `SelectFromModel` this name as its `importance_getter`.
     intercept_, alpha_ : float, or ndarray of shape (t,)
         The intercept is 0 without `center`.
     components_ : ndarray of shape (k, d)
@@ -70,6 +73,12 @@ class PCR(RegressingEstimator, LinearEstimator):
     time: str | None = None
     alpha: float | str = "auto"
     target_kind: str = "real"
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the prediction's slopes, per standard deviation."""
+        shares = [blend.importances(self._model) for blend in self._predictor.blends]
+        return np.asarray(np.mean(shares, axis=0))
 
     def _fit(self, X: Any, y: Any, groups: Any, *, seeks_curves: bool) -> list[str]:
         """With `seeks_curves`, name the targets that `LowRankRegressor` would predict better."""

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from rankfill._base.types import Floats
+from rankfill._table.labels import cells_of
 from rankfill._table.numbers import is_frame, is_lazy
 from rankfill._table.timeline import RepeatedTimeError, Timeline, as_numbers
 
@@ -76,7 +77,7 @@ def _stamps(time: Any, X: Any) -> tuple[Floats, Any]:
     if time in names:
         cells = levels.pop(names.index(time))
     elif time_column(time, X) is not None:
-        cells, levels = X[time].to_numpy() if index is None else X[time], []
+        cells, levels = cells_of(X[time]) if index is None else X[time], []
     elif time == "index" and levels:
         # Dates are the time wherever they stand.
         dates = [i for i, level in enumerate(levels) if level.dtype.kind == "M"]

@@ -136,7 +136,7 @@ def pictures(findings: Findings, label: str | None) -> Iterator[Picture]:
         yield picture("Scores", plot.scores, model, X, labels=_labels(table, label))
         if model.n_components_ > 1:
             yield picture("Explained variance", plot.scree, model)
-    if hasattr(model, "feature_importances_"):
+    if hasattr(model, "feature_importances_") and not hasattr(model, "coef_"):
         yield from _effects(model, table, X)
     if hasattr(model, "components_"):
         yield picture("Loadings", plot.loadings, model)

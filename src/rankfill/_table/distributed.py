@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
 from typing import Any, Self
 
@@ -15,7 +16,14 @@ from rankfill._base.types import Bools, Floats, Ints
 from rankfill._kernels import threads
 from rankfill._table import Block, Observed
 from rankfill._table.inputs import check_absent, check_shape, in_blocks
-from rankfill._table.labels import Labels, distinct_texts
+from rankfill._table.labels import (
+    Labels,
+    declared_labels,
+    distinct_texts,
+    has_order,
+    is_categorical,
+    with_categoricals,
+)
 from rankfill._table.limits import Limits
 from rankfill._table.numbers import dense_cells, sparse_numbers, unwrapped
 from rankfill._table.table import Result, combine
@@ -146,15 +154,45 @@ class Distributed(Observed):
         return [dask.delayed(task)(shared, *of_part) for of_part in inputs]
 
 
-def collected_labels(X: Any) -> dict[int, set[str]]:
-    """Return the labels of a Dask frame's text columns, which takes a pass if it may have any."""
-    if all(dtype.kind != "O" and "string" not in str(dtype) for dtype in X.dtypes):
-        return {}
+def collected_labels(X: Any) -> tuple[dict[int, set[str]], list[Any]]:
+    """Return the labels of a Dask frame's text columns, and the types that its parts declare.
+
+    That takes a pass, if it may have any text.
+    """
+    dtypes = list(with_categoricals(X._meta).dtypes)
+    if all(dtype.kind != "O" and "string" not in str(dtype) for dtype in dtypes):
+        return {}, dtypes
     labels: dict[int, set[str]] = {}
-    for texts in dask.compute(*map(dask.delayed(distinct_texts), X.to_delayed())):
+    parts = dask.compute(*map(dask.delayed(_labels_and_types), X.to_delayed()))
+    for texts, _ in parts:
         for j, words in texts.items():
             labels.setdefault(j, set()).update(words)
-    return labels
+    for j in labels:
+        if is_categorical(dtypes[j]) and not declared_labels(dtypes[j]):
+            dtypes[j] = _common_order([types[j] for _, types in parts], dtypes[j], X.columns[j])
+    return labels, dtypes
+
+
+def _labels_and_types(part: Any) -> tuple[dict[int, set[str]], list[Any]]:
+    part = with_categoricals(part)
+    return distinct_texts(part), list(part.dtypes)
+
+
+def _common_order(dtypes: list[Any], unknown: Any, name: Any) -> Any:
+    """Each part of an ordered categorical may list only the labels that it has."""
+    if not all(map(has_order, dtypes)):
+        return unknown
+    order: TopologicalSorter[Any] = TopologicalSorter()
+    for labels in map(declared_labels, dtypes):
+        for place, label in enumerate(labels):
+            order.add(label, *labels[:place][-1:])
+    try:
+        return type(unknown)(list(order.static_order()), ordered=True)
+    except CycleError:
+        raise ValueError(
+            f"The parts of X put the labels of column {name!r} in different orders. Give it one "
+            "type, with astype(pandas.CategoricalDtype(labels, ordered=True))."
+        ) from None
 
 
 def mapped_with_parts(function: Callable[[Any, Any], Any], rows: Any, X: Any) -> Any:
@@ -164,6 +202,14 @@ def mapped_with_parts(function: Callable[[Any, Any], Any], rows: Any, X: Any) ->
     shared = dask.delayed(function, traverse=False)
     pairs = zip(rows.to_delayed().flat, X.to_delayed(), strict=True)
     meta = function(np.empty((0, rows.shape[1])), X._meta)
+    for j, dtype in enumerate(X.dtypes):
+        if (
+            is_categorical(dtype)
+            and not declared_labels(dtype)
+            and is_categorical(meta.dtypes.iloc[j])
+        ):
+            # The parts may have labels that the fit did not see.
+            meta.isetitem(j, X._meta.iloc[:, j].array)
     return dd.from_delayed([shared(*pair) for pair in pairs], meta, verify_meta=False)
 
 

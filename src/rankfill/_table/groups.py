@@ -12,6 +12,7 @@ from rankfill._base.types import Floats, Ints
 from rankfill._base.warn import warn
 from rankfill._table import Block
 from rankfill._table.folds import FOLDS
+from rankfill._table.labels import for_numpy
 from rankfill._table.numbers import is_lazy, unwrapped
 from rankfill._table.timeline import Timeline
 
@@ -93,7 +94,9 @@ def numbered_groups(groups: Any, n_rows: int) -> Ints:
 
     groups = unwrapped(groups)
     groups = groups.compute() if is_lazy(groups) else groups
-    labels = np.asarray(groups, dtype=object if isinstance(groups, list | tuple) else None)
+    labels = np.asarray(
+        for_numpy(groups, str), dtype=object if isinstance(groups, list | tuple) else None
+    )
     if labels.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(
             f"groups has shape {labels.shape}, but X has {n_rows} rows. Give one label for each "

@@ -17,6 +17,8 @@ Labels = dict[int, list[str]]
 
 # More different numerals than this are measurements that were read as text.
 _MOST_NUMERALS = 12
+# What Dask lists as the only label of a categorical whose parts it has not looked at.
+_UNKNOWN_TO_DASK = "__UNKNOWN_CATEGORIES__"
 _MONTH = r"(?:0?[1-9]|1[0-2]|[a-z]{3,9})"
 _DATE = re.compile(
     rf"(?:[12]\d{{3}}([-/.]){_MONTH}\1[0-3]?\d"
@@ -38,10 +40,34 @@ def series_of(frame: Any) -> list[Any]:
     return [frame.iloc[:, j] for j in range(frame.shape[1])]
 
 
+def for_numpy(cells: Any, otherwise: type = float) -> Any:
+    """Narrow a Polars column of 128-bit integers, which NumPy lacks, to 64 bits or `otherwise`."""
+    if str(getattr(cells, "dtype", None)) not in ("Int128", "UInt128"):
+        return cells
+    narrow = cells.cast(int, strict=False)
+    return narrow if narrow.null_count() == cells.null_count() else cells.cast(otherwise)
+
+
+def with_categoricals(frame: Any) -> Any:
+    """Return a pandas frame with its Arrow dictionaries as categoricals, whose type has labels."""
+    dtypes = frame.dtypes if hasattr(frame, "iloc") and frame.ndim == 2 else ()
+    for j in [j for j, dtype in enumerate(dtypes) if is_dictionary(dtype)]:
+        import pyarrow
+
+        frame = frame.copy(deep=False)
+        frame.isetitem(j, pyarrow.array(frame.iloc[:, j]).to_pandas().array)
+    return frame
+
+
+def is_dictionary(dtype: Any) -> bool:
+    """Tell whether a pandas type is an Arrow dictionary."""
+    return hasattr(getattr(dtype, "pyarrow_dtype", None), "ordered")
+
+
 def cells_of(column: Any) -> NDArray[Any]:
     """Return a column as an array. The bins of `pandas.cut` become text."""
     if not are_bins(dtype := getattr(column, "dtype", None)):
-        return np.asarray(column.to_numpy())
+        return np.asarray(for_numpy(column).to_numpy())
     texts = np.array([*map(str, declared_labels(dtype)), None], dtype=object)
     return np.asarray(texts.take(getattr(column, "cat", column).codes))
 
@@ -79,7 +105,8 @@ def in_order(texts: dict[int, set[str]], dtypes: Sequence[Any]) -> Labels:
 
 def declared_labels(dtype: Any) -> list[Any]:
     """Return the labels that a pandas categorical or a Polars Enum lists."""
-    return list(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else []
+    labels = list(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else []
+    return [] if labels == [_UNKNOWN_TO_DASK] else labels
 
 
 def is_categorical(dtype: Any) -> bool:

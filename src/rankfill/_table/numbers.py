@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._base.warn import warn
-from rankfill._table.labels import Labels, cells_of, coded, has_plain_types, series_of
+from rankfill._table.labels import Labels, cells_of, coded, for_numpy, has_plain_types, series_of
 from rankfill._table.limits import Limits
 from rankfill._table.parser import (
     Holes,
@@ -56,7 +56,7 @@ def dense_cells(
         name = column_name(names, j)
         if j in labels:
             numbers[:, j] = coded(cells_of(column), labels[j], name)
-        elif (cells := column.to_numpy()).dtype.kind in "OU" and cells.size:
+        elif (cells := for_numpy(column).to_numpy()).dtype.kind in "OU" and cells.size:
             is_text = np.array([isinstance(cell, str) for cell in cells])
             typed = _column_numbers(np.where(is_text, np.nan, cells.astype(object)), "X", name)
             texts[j] = TextColumn.of(np.where(is_text, cells, "").tolist(), typed)
@@ -99,12 +99,14 @@ def dense_numbers(table: Any, label: str = "X") -> NDArray[Any]:
     if is_frame(table) and not has_plain_types(table, "fiu"):
         names, numbers = list(table.columns), np.empty(table.shape, order="F")
         for j, column in enumerate(series_of(table)):
-            numbers[:, j] = _column_numbers(column.to_numpy(), label, column_name(names, j))
+            numbers[:, j] = _column_numbers(
+                for_numpy(column).to_numpy(), label, column_name(names, j)
+            )
         return numbers
     if isinstance(table, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(table), np.nan, dense_numbers(table.filled(0), label))
     try:
-        array = np.asarray(table)
+        array = np.asarray(for_numpy(table))
     except ValueError as error:
         raise ValueError(f"The rows of {label} differ in length. Pad them with NaN.") from error
     if array.dtype.kind in "fiub" or array.ndim not in (1, 2) or array.size == 0:

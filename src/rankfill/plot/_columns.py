@@ -91,7 +91,7 @@ def coefficients(
     -------
     matplotlib.axes.Axes
     """
-    if hasattr(model, "feature_importances_"):
+    if hasattr(model, "feature_importances_") and not hasattr(model, "coef_"):
         of = "log odds" if hasattr(model, "classes_") else "prediction"
         shown, ax = _heaviest(model.feature_importances_[None]), style.axes(ax)
         y = _bar_axis(ax, style.column_names(model), shown, f"share of the change in the {of}")

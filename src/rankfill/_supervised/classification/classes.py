@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from rankfill._base.types import Floats
 from rankfill._table.kinds.category import are_ids
-from rankfill._table.labels import cells_of, declared_labels
+from rankfill._table.labels import cells_of, declared_labels, for_numpy
 from rankfill._table.numbers import is_lazy, unwrapped
 
 # With no more rows than this, classes of one row each may be meant.
@@ -24,7 +24,7 @@ def class_codes(y: Any, n_rows: int) -> tuple[NDArray[Any], Floats]:
         raise ValueError("LowRankClassifier requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError("y is a sparse matrix. Pass a dense array, with one label for each row.")
-    y = y.compute() if is_lazy(y := unwrapped(y)) else y
+    y = y.compute() if is_lazy(y := unwrapped(y)) else for_numpy(y, str)
     y = cells_of(y) if declared_labels(getattr(y, "dtype", None)) else y
     # NumPy would make the label "nan" of a NaN in a list of text, and floats of nullable integers.
     is_nullable = pd.api.types.is_extension_array_dtype(y)
