@@ -17,14 +17,19 @@ def as_text(path, **options):
 
 def test_a_code_for_holes_is_found_by_its_nature(run):
     notes = run(f"inspect {CASES}/air-minus200.csv --json")["notes"]
-    assert next(note for note in notes if "stands far" in note).endswith("give --na -200.")
+    advice = next(note for note in notes if "stands apart" in note).partition(" give ")[2][:-1]
+    assert "=-200" in advice
+    pasted = run(f"inspect {CASES}/air-minus200.csv {advice} --json")
+    assert pasted == run(f"inspect {CASES}/air-minus200.csv --na -200 --json")
     assert run(f"inspect {CASES}/air-minus200.csv --na -200 --json")["share_missing"] > 0.02
 
 
 def test_only_the_chosen_columns_change(run):
     path = CASES / "proteinGroups.txt"
-    assert "give --na 0." in run(f"inspect {path} --columns 'LFQ *' --json")["notes"][-1]
-    run(f"impute {path} --columns 'LFQ intensity *' --na 0 -o out.tsv")
+    note = run(f"inspect {path} --columns 'LFQ *' --json")["notes"][-1]
+    options = note.partition(" give ")[2].removesuffix(".")
+    assert options.startswith("--na 'LFQ intensity ")
+    run(f"impute {path} --columns 'LFQ intensity *' {options} -o out.tsv")
     before, after = as_text(path, sep="\t"), as_text("out.tsv", sep="\t")
     chosen = before.filter(like="LFQ").columns
     assert after.drop(columns=chosen).equals(before.drop(columns=chosen))

@@ -17,7 +17,7 @@ def test_says_how_the_file_was_read(run):
     Path("t.csv").write_bytes("Run 7\nid;T °C;p\n1;1,5;-999\n2;2,5;3\n3;;4\n".encode("cp1252"))
     text = " ".join(run("inspect t.csv").stdout.split())
     assert "semicolon-separated text, Windows-1252, header on line 2" in text
-    assert "give --na -999" in text
+    assert "give --na p=-999" in text
     assert "looks like an id or a date: 'id'" in text
     settled = run("inspect t.csv --na -999 --id id --json")
     assert (settled["notes"], settled["holes_by_column"]) == ([], {"T °C": 1, "p": 1})

@@ -84,7 +84,7 @@ def test_errors_in_a_sheet_are_words_as_in_its_csv_export(read):
             sheet.write_formula("B4", "=NA()", None, "#N/A")
             sheet.write_formula("C5", "=1/0", None, "#DIV/0!")
 
-    with pytest.raises(ValueError, match=r"'#DIV/0!' in row 5, column 'b'.*--na '#DIV/0!'"):
+    with pytest.raises(ValueError, match=r"'#DIV/0!' in row 5, column 'b'.*--na 'b=#DIV/0!'"):
         read(saved(write))
     table = read(saved(write), na=("#DIV/0!",))
     assert_array_equal(table.values, [[1, 2], [nan, 4], [5, nan], [7, 8]])

@@ -23,9 +23,10 @@ from rankfill._estimators.inspection import fit_and_seek_curves, outliers_of
 from rankfill._estimators.summary import summary_of
 from rankfill._files import parts
 from rankfill._files.atomic import part_path
+from rankfill._files.codes import Codes
 from rankfill._files.grid import cell_text
 from rankfill._files.names import NameIndex, counted, listed
-from rankfill._files.options import ReadOptions
+from rankfill._files.options import Code, ReadOptions
 from rankfill._files.parquet import write_parquet
 from rankfill._files.stored import Kept, Stored
 from rankfill._model_file.habits import FileHabits
@@ -73,9 +74,10 @@ def open_folder(request: Fit | Impute | Pca | Predict, reading: ReadOptions) -> 
         ) from None
     table = parts.read_parts(source, reading)
     note(f"Read {source}: {counted(table.n_files, 'Parquet file')}.")
+    codes = Codes(reading.na, table.names)
     with _client(cluster):
         try:
-            yield Folder(source, table, reading, getattr(request, "allow_absent", False))
+            yield Folder(source, table, codes, getattr(request, "allow_absent", False))
         except distributed.KilledWorker:
             raise ValueError(
                 "The workers died on one part again and again, most likely for lack of memory. "
@@ -95,7 +97,9 @@ def _client(options: ClusterOptions) -> Iterator[None]:
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.ERROR,
+                # A task's error reaches the user as one message. The workers would log it too,
+                # and any heartbeat that the shutdown cuts short.
+                silence_logs=logging.CRITICAL,
             )
         )
         try:
@@ -128,7 +132,7 @@ class Folder:
 
     source: str
     table: parts.Parts
-    reading: ReadOptions
+    codes: Codes
     allow_absent: bool
 
     @property
@@ -154,7 +158,8 @@ class Folder:
         groups, notes = self.table.groups()
         for text in notes:
             note(f"Note: {text}")
-        frame = self.table.frame(names + targets)
+        self.check_codes(names + targets)
+        frame = self._frame(names + targets)
         X = frame[names]
         y = frame[targets if len(targets) > 1 else targets[0]] if targets else None
         curved, counts = fit_and_seek_curves(model, X, y, groups), X.count().compute()
@@ -169,7 +174,36 @@ class Folder:
             *cell_facts(model, outliers_of(model, X), None),
             *unusual_facts(model, fit, None),
         ]
-        return facts, FileHabits(self.reading.na, False, empty, group=self.table.group)
+        return facts, FileHabits(list(self.codes.picks), False, empty, group=self.table.group)
+
+    def _frame(self, names: list[str]) -> Any:
+        """Numeric columns as a lazy frame, with NaN for the codes too."""
+        frame, numbers = self.table.frame(names), self._coded_numbers(names)
+        return frame.map_partitions(partial(_without, numbers), meta=frame) if numbers else frame
+
+    def _coded_numbers(self, names: list[str]) -> dict[str, list[float]]:
+        return {name: numbers for name in names if (numbers := self.codes.holes(name).values("."))}
+
+    def check_codes(self, names: list[str] | None = None) -> None:
+        """Note the typed codes that change nothing, and refuse one that ruins a column to fit."""
+        import dask
+
+        if not self.codes.typed:
+            return
+        raw, rest = self.table.frame(self.table.typed), self._frame(names or self.table.typed[:1])
+        holding = {c.text: raw.isin(Holes([c.text]).values(".")).sum() for c in self.codes.typed}
+        found, low, high, sizes = dask.compute(holding, rest.min(), rest.max(), rest.count())
+
+        def count(code: Code, name: str) -> int:
+            # The labels of groups are not searched.
+            return int(found[code.text].get(name, name == self.table.group))
+
+        for text in self.codes.notes(count):
+            note(f"Note: {text}")
+        lone = {
+            name: (float(low[name]), sizes[name]) for name in names or () if low[name] == high[name]
+        }
+        self.codes.refuse_lone_values(lone, count)
 
     def write_filled(
         self, model: Any, folder: Path, habits: FileHabits, *, repair: bool = False
@@ -178,16 +212,17 @@ class Folder:
         inputs = self._inputs(model)
         # A column has one type in all parts, so integers stay such only if none gets a fill.
         whole = [] if repair else [name for name in inputs if name in self.table.integers]
-        lacking = self.table.frame(whole).isna().any().compute() if whole else {}
+        lacking = self._frame(whole).isna().any().compute() if whole else {}
         changed = {
             j: name
             for j, (key, name) in enumerate(zip(model.kinds_, inputs, strict=True))
             if name is not None and key not in habits.empty_columns and lacking.get(name, True)
         }
 
-        group, holes = self.table.group, Holes(self.reading.na)
+        group = self.table.group
         if group is None and habits.group in self.table.names:
             group = habits.group
+        holes = self.codes.holes(group or "")
 
         def filled(model: Any, X: Any, columns: Columns) -> Columns:
             texts = () if group is None else map(cell_text, columns[group].tolist())
@@ -234,13 +269,15 @@ class Folder:
         import dask
 
         # The workers are the parallelism.
-        model, sentinels = copy.copy(model).set_params(n_jobs=1), self.table.sentinels
+        model = copy.copy(model).set_params(n_jobs=1)
+        numbers = self._coded_numbers(list(filter(None, inputs)))
 
         def converted(columns: Columns) -> Mapping[str, Kept]:
             X = np.full((len(next(iter(columns.values()))), len(inputs)), np.nan)
             for j, name in enumerate(inputs):
                 if name is not None:
-                    X[:, j] = parts.as_floats(columns[name], sentinels)
+                    X[:, j] = parts.as_floats(columns[name])
+                    X[np.isin(X[:, j], numbers.get(name, [])), j] = np.nan
             if hasattr(model, "feature_names_in_"):
                 X = pd.DataFrame(X, columns=model.feature_names_in_, copy=False)
             return convert(model, X, columns)
@@ -253,6 +290,10 @@ class Folder:
             for number, part in enumerate(self.table.parts)
         ]
         dask.compute(*tasks)
+
+
+def _without(numbers: dict[str, list[float]], part: Any) -> Any:
+    return part.mask(part.isin(numbers))
 
 
 def _write_part(part: parts.Part, path: Path, converted: Callable[[Columns], Any]) -> None:

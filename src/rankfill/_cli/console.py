@@ -47,6 +47,8 @@ _OPTION_NAMES = {
 _PARAMETER = re.compile(rf"\b(?:{'|'.join(_OPTION_NAMES)})")
 # A formula or a comparison may have these words too, so only those that stand free are options.
 _OF_REGRESS = re.compile(r"(?<!\S)(family|event|weights|group(?=s))s?=(?!=) ?")
+# In these options, level= or noise= is a column's name.
+_BY_COLUMN = re.compile(r"""(--(?:na|kind) (?:'[^']*'|"'"|[^\s'])+)""")
 _LOG_TARGET = re.compile(r"""(of ['"](.*)['"] are negative.*)target_kind="log\"""")
 
 
@@ -58,8 +60,12 @@ def note(text: str) -> None:
 def in_options(message: object) -> str:
     """An estimator's message, with the command line's names for its parameters."""
     text = _LOG_TARGET.sub(lambda m: f"{m[1]}--kind {shlex.quote(f'{m[2]}=log')}", str(message))
-    text = _OF_REGRESS.sub(r"--\1 ", text)
-    return _PARAMETER.sub(lambda match: _OPTION_NAMES[match[0]], text)
+    pieces = _BY_COLUMN.split(text)
+    pieces[::2] = (
+        _PARAMETER.sub(lambda match: _OPTION_NAMES[match[0]], _OF_REGRESS.sub(r"--\1 ", piece))
+        for piece in pieces[::2]
+    )
+    return "".join(pieces)
 
 
 def print_summary(facts: list[Fact], *, as_json: bool, beside_table: bool) -> None:

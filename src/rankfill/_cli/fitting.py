@@ -48,8 +48,8 @@ def fit_table(
     if table.long:
         _name_columns(model, table.numeric)
     series, group = (table.group, None) if table.order else (None, table.group)
-    habits = FileHabits(reading.na, reading.empty_is_censored, survey.empty_columns, series, group)
-    return findings, habits
+    na, empty = list(table.codes.picks), survey.empty_columns
+    return findings, FileHabits(na, reading.empty_is_censored, empty, series, group)
 
 
 def _name_columns(model: Any, names: list[str]) -> None:

@@ -107,7 +107,10 @@ def _kind_fact(kinds: dict[str, Any], possible: list[str]) -> Fact:
 
 def _wrapped(label: str, sentences: list[str], **fields: Any) -> Fact:
     wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
-    return Fact(label, "\n".join(map(wrapper.fill, sentences)), fields)
+    # Options that are to be pasted stay on one line.
+    parts = (sentence.partition(" give --na ") for sentence in sentences)
+    lines = (wrapper.fill(words) + (give and f"\n {give}{rest}") for words, give, rest in parts)
+    return Fact(label, "\n".join(lines), fields)
 
 
 def _map(survey: Survey) -> list[str]:

@@ -148,7 +148,7 @@ class _Reading:
     )
     censored_above: Texts = repeated("[PATTERN=]VALUE", "The same for an upper limit.")
     empty_is_censored: bool = switch("Empty cells are below their column's limit.")
-    na: Texts = repeated("TEXT", "Another spelling of a hole, such as -999.")
+    na: Texts = repeated("[PATTERN=]TEXT", "Another spelling of a hole, as -999 or bmi=0.")
     sheet: str | None = option("NAME", "A sheet's name, or its number from 1.")
     transpose: bool = switch("The samples are in columns.")
     long: str | None = option("ROW,COLUMN,VALUE", "The file has one cell a line.")

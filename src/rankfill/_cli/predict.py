@@ -26,7 +26,6 @@ from rankfill._report.agreement import Agreement, ClassAgreement
 from rankfill._report.findings import Findings
 from rankfill._report.outliers import cell_facts
 from rankfill._report.wording import Fact
-from rankfill._table.parser import Holes
 
 
 def run(request: Predict) -> list[Fact]:
@@ -38,6 +37,7 @@ def run(request: Predict) -> list[Fact]:
         if request.cluster:
             parts = job.new_folder(request.output, request.table)
             with open_folder(request, reading) as folder:
+                folder.check_codes()
                 if isinstance(model, rankfill.LowRankImputer):
                     folder.write_filled(model, parts, habits)
                 else:
@@ -47,7 +47,7 @@ def run(request: Predict) -> list[Fact]:
             check_outputs([request.report], [request.table, request.model], [request.output])
             table, in_file = read_for(model, request.table, reading, request.allow_absent)
             if habits.group and table.group is None and isinstance(model, rankfill.LowRankImputer):
-                table = _in_groups(table, habits.group, reading)
+                table = _in_groups(table, habits.group)
             facts, n_rows = (
                 list(_write(request, job, Findings(model, table), in_file)),
                 table.n_rows,
@@ -72,13 +72,13 @@ def _as_in_the_fit(request: Predict, model: Any, habits: FileHabits) -> ReadOpti
         )
     if reading.time is not None and model.time is None:
         raise ValueError("The model was fitted without --time. Leave it out, or fit again with it.")
-    if remembered := [text for text in habits.na if text not in reading.na]:
+    if remembered := [code for code in habits.na if str(code) not in reading.na]:
         note(f"Note: As in the fit, these are holes: {listed(remembered, 20)}.")
     # A model with names says itself which columns it needs.
     picks = reading.transpose or not hasattr(model, "feature_names_in_")
     return replace(
         reading,
-        na=(*reading.na, *remembered),
+        na=(*reading.na, *habits.na),
         columns=reading.columns if picks else (),
         empty_is_censored=reading.empty_is_censored or habits.empty_is_censored,
         time=model.time if reading.time is None else reading.time,
@@ -86,7 +86,7 @@ def _as_in_the_fit(request: Predict, model: Any, habits: FileHabits) -> ReadOpti
     )
 
 
-def _in_groups(table: Table, name: str, reading: ReadOptions) -> Table:
+def _in_groups(table: Table, name: str) -> Table:
     """The table with the groups of the fit's column, if it has that."""
     if (position := NameIndex(names := list(table.carried)).get(name)) is None:
         cure = (
@@ -97,7 +97,7 @@ def _in_groups(table: Table, name: str, reading: ReadOptions) -> Table:
             f"alone. {cure}, to fill rows from the others of their group."
         )
         return table
-    return with_groups(replace(table, group=names[position]), [], Holes(reading.na))
+    return with_groups(replace(table, group=names[position]), [])
 
 
 def _write(

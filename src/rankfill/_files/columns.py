@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from rankfill._files import numbers
+from rankfill._files.codes import Codes, advice
 from rankfill._files.formulas import unguard
 from rankfill._files.grid import Grid
 from rankfill._files.names import counted, listed, quoted
 from rankfill._files.roles import Roles
 from rankfill._files.table import Cells, text_array
 from rankfill._table import parser
-from rankfill._table.parser import MARK_NAMES, OTHER_MARK, Holes, Parsed
+from rankfill._table.parser import EDGE, MARK_NAMES, OTHER_MARK, Holes, Parsed
 
 # A column with no more different cells than this may be meant as labels.
 _FEW_LABELS = 15
@@ -47,14 +48,22 @@ class ColumnReader:
 
     grid: Grid
     decimal: str
-    holes: Holes
+    codes: Codes
+    # In a long file, the column that each line belongs to.
+    variables: list[str]
     # For each column that may have limits, what ND is below: (n_rows,) or one number, or NaN.
     limits: dict[int, Any]
     empty_is_censored: bool
     # For each column that has limits, the side of each cell.
     sides: dict[int, Cells] = field(default_factory=dict)
     # For each column that cannot be read, one of its bad cells and what to say about it.
-    faults: dict[int, tuple[str, str]] = field(default_factory=dict)
+    faults: dict[int, tuple[str, Callable[[], str]]] = field(default_factory=dict)
+    # For each such cell, the columns that have it.
+    _having: dict[str, dict[str, None]] = field(default_factory=dict)
+
+    def holes(self, j: int) -> Holes:
+        """The spellings of a missing value in a column."""
+        return self.codes.everywhere if self.variables else self.codes.holes(self.grid.names[j])
 
     def read(self, roles: Roles) -> list[Cells]:
         """Every column, as its role asks. If any cannot be read, stop and name them all."""
@@ -75,7 +84,8 @@ class ColumnReader:
         cells = list(map(column, range(len(self.grid.columns))))
         if not self.faults:
             return cells
-        (_, message), *others = self.faults.values()
+        (_, explain), *others = self.faults.values()
+        message = explain()
         if others:
             names = [
                 f"{quoted(self.grid.names[j])} ({quoted(c)})" for j, (c, _) in self.faults.items()
@@ -112,7 +122,7 @@ class ColumnReader:
     def _numbers_if_all_are(self, j: int) -> Cells:
         if self.grid.columns[j].first_code():
             return self._text(j)
-        parsed = parser.parse(self.grid.columns[j], self.decimal, self.holes)
+        parsed = parser.parse(self.grid.columns[j], self.decimal, self.holes(j))
         return self._text(j) if parsed.strays or np.isinf(parsed.values).any() else parsed.values
 
     def _numbers_or_text(self, j: int) -> Cells:
@@ -121,7 +131,7 @@ class ColumnReader:
         if column.first_code():
             return self._text(j)
         may_be_numbers = numbers.holds_quantities(column) or self._has_limit(j)
-        if may_be_numbers or all(word in self.holes for word in set(column.cells())):
+        if may_be_numbers or all(map(self.holes(j).__contains__, set(column.cells()))):
             return self._numbers(j, may_be_text=True, is_needed=False)
         return self._text(j)
 
@@ -131,32 +141,52 @@ class ColumnReader:
         if parsed.strays and may_be_text and not numbers.is_meant_as_numbers(parsed):
             return self._text(j)
         if parsed.strays:
-            # Only the first message is shown, and each takes a pass over its column.
-            message = "" if self.faults else self._stray_message(j, parsed.strays, is_needed)
-            self.faults[j] = next(iter(parsed.strays.values())), message
+            explain = partial(self._stray_message, j, parsed.strays, is_needed)
+            self._record(j, parsed.strays, explain)
         elif (infinite := np.flatnonzero(np.isinf(parsed.values))).size:
             message = f"The number in {self.grid.place(infinite[0], j)} is infinite."
-            self.faults[j] = "inf", f"{message} Correct it, or make it a hole."
+            self.faults[j] = "inf", lambda: f"{message} Correct it, or make it a hole."
         elif rows := parsed.unstated:
             cells = self.grid.columns[j].cells()
-            message = (
-                f"{quoted(cells[rows[0]])} in {self.grid.place(rows[0], j)} is below a limit that "
-                "it does not state. Give the limit as --censored-below [PATTERN=]VALUE or, if it "
-                f"means a missing value, give {_as_holes(cells[row] for row in rows)}."
-            )
-            self.faults[j] = cells[rows[0]], message
+            words = {row: cells[row] for row in rows}
+            self._record(j, words, partial(self._unstated_message, j, words))
         elif parsed.sides is not None:
             self.sides[j] = parsed.sides
         return parsed.values
+
+    def _record(self, j: int, words: dict[int, str], explain: Callable[[], str]) -> None:
+        self.faults[j] = words[min(words)], explain
+        for row, word in words.items():
+            name = self.variables[row] if self.variables else self.grid.names[j]
+            self._having.setdefault(word, {})[name] = None
+
+    def as_holes(self, word: str, names: list[str]) -> str:
+        """The options that would make holes of a word in these columns, and in no others."""
+        others = zip(self.grid.names, self.grid.columns, strict=True)
+        named, cell = set(names), f"{EDGE}{word.casefold()}{EDGE}"
+        spared = (n for n, c in others if n not in named and cell in c.packed.casefold())
+        return advice(
+            word[:60], names, () if self.variables else spared, is_transposed=self.grid.transposed
+        )
+
+    def _faults_as_holes(self, words: Iterable[str]) -> str:
+        return " ".join(self.as_holes(word, list(self._having[word])) for word in words)
+
+    def _unstated_message(self, j: int, words: dict[int, str]) -> str:
+        return (
+            f"{quoted(words[min(words)])} in {self.grid.place(min(words), j)} is below a limit "
+            "that it does not state. Give the limit as --censored-below [PATTERN=]VALUE or, if it "
+            f"means a missing value, give {self._faults_as_holes(dict.fromkeys(words.values()))}."
+        )
 
     def _has_limit(self, j: int) -> bool:
         return not np.isnan(self.limits.get(j, np.nan)).all()
 
     def _with_limits(self, j: int) -> Parsed:
         column = self.grid.columns[j]
-        parsed = parser.parse(column, self.decimal, self.holes, self.limits.get(j))
+        parsed = parser.parse(column, self.decimal, self.holes(j), self.limits.get(j))
         if parsed.has_limits_as_labels:
-            return parser.parse(column, self.decimal, self.holes)
+            return parser.parse(column, self.decimal, self.holes(j))
         if not (self.empty_is_censored and self._has_limit(j)):
             return parsed
         is_empty = (text_array(column.as_text()) == "") & ~np.isnan(self.limits[j])
@@ -176,7 +206,7 @@ class ColumnReader:
             )
             if row == 0 and grid.guessed_header:
                 message += f"; if it is the real header, --header {line}"
-            return f"{message}; if the word means a missing value, {_as_holes([word])}."
+            return f"{message}; if the word means a missing value, {self._faults_as_holes([word])}."
         if parser.is_number(word):
             return (
                 f"{message} with the decimal {MARK_NAMES[self.decimal]}s that the file is read "
@@ -186,7 +216,7 @@ class ColumnReader:
         if len(strays) > 1:
             message += f" ({counted(len(strays), 'such cell')} in all"
             message += f", also {listed(others, 3)})" if others else ")"
-        meaning = f"it means a missing value, give {_as_holes(words[:4])}"
+        meaning = f"it means a missing value, give {self._faults_as_holes(words[:4])}"
         if valued := [text for text in words if text[0] != "#" and any(map(str.isdigit, text))]:
             # As holes, these cells would lose what they say.
             passing = f", or pass the column through unchanged with {drop}" * (not is_needed)
@@ -211,8 +241,3 @@ class ColumnReader:
         cells = [column.as_text()[row] for column in self.grid.columns[max(j - 5, 0) : j + 10]]
         is_header_like = row == 0 or self.grid.columns[j].cells()[row] == self.grid.names[j]
         return is_header_like and not any(map(numbers.is_quantity, cells))
-
-
-def _as_holes(words: Iterable[str]) -> str:
-    """The options that would make holes of these cells."""
-    return " ".join(f"--na {shlex.quote(word[:60])}" for word in dict.fromkeys(words))

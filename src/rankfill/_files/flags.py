@@ -10,9 +10,11 @@ from rankfill._files.names import counted, listed
 from rankfill._table.parser import EDGE
 
 _VALUE = r"-?\d+(?:[.,]\d+)?"
-_FLAGGED = re.compile(rf"(?<={EDGE}) *({_VALUE}|:) +([bcdefimnprsuz]{{1,4}}|@C) *(?={EDGE})")
+# Letters give an observation's status, and a capital after @ its confidentiality.
+_FLAG = r"[bcdefimnprsuz]{1,4}(?: ?@[A-Z])?|@[A-Z]"
+_FLAGGED = re.compile(rf"(?<={EDGE}) *({_VALUE}|:) +({_FLAG}) *(?={EDGE})")
 _BARE = re.compile(rf"{EDGE} *{_VALUE} *{EDGE}")
-_COLON = re.compile(rf"{EDGE} *:(?: +\w*)?{EDGE}")
+_COLON = re.compile(rf"{EDGE} *:(?: +[\w@]*)? *{EDGE}")
 _CORNER = re.compile(r".*\\(?:time|time_period|geo)", re.I)
 
 

@@ -60,7 +60,7 @@ def categories(
     names, notes = reader.grid.names, reader.grid.notes
     labelled, possible, words, units, codes = {}, [], [], {}, {}
     for j in (j for j in roles.modelled if cells[j].dtype == object):
-        column, typed = LabelColumn.of(cells[j], reader.holes), roles.kinds.get(j)
+        column, typed = LabelColumn.of(cells[j], reader.holes(j)), roles.kinds.get(j)
         if typed and typed.is_named and typed.kind not in ("auto", "category"):
             raise ValueError(
                 f"{quoted(names[j])} holds text, such as {listed(column.labels, 3)}, so its --kind "
@@ -94,7 +94,8 @@ def categories(
     if holes := sorted({word for column in labelled.values() for word in column.holes}):
         notes.append(f"Among labels, these are holes: {listed(holes)}.")
     if with_none := [names[j] for j, column in labelled.items() if "None" in column.labels]:
-        notes.append(f"'None' is a label in {listed(with_none)}. If it is a hole, give --na None.")
+        cure = reader.as_holes("None", with_none)
+        notes.append(f"'None' is a label in {listed(with_none)}. If it is a hole, give {cure}.")
     return labelled, possible
 
 

@@ -16,6 +16,19 @@ TOO_LARGE_CURE = (
 )
 
 
+@dataclass(frozen=True)
+class Code:
+    """A spelling of a missing value, in the columns that match a pattern or else in all."""
+
+    text: str
+    pattern: str | None = None
+    of_samples: bool = False
+    """Whether the pattern picks among the samples of a transposed file."""
+
+    def __str__(self) -> str:
+        return self.text if self.pattern is None else f"{self.pattern}={self.text}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """The reading options of the command line, one field each. None means "find out"."""
@@ -26,7 +39,8 @@ class ReadOptions:
     decimal: str | None = None
     header: int | None = None
     skip: tuple[int, ...] = ()
-    na: tuple[str, ...] = ()
+    # As typed, or as a model remembers them.
+    na: tuple[str | Code, ...] = ()
     id: tuple[str, ...] = ()
     group: str | None = None
     time: str | None = None

@@ -22,7 +22,6 @@ from rankfill._files.parquet import is_default_range, open_parquet, shown_name, 
 from rankfill._files.row_groups import row_groups
 from rankfill._files.stored import Stored
 from rankfill._files.table import text_array
-from rankfill._table.parser import Holes
 
 # One task reads about so much, so that it fits in a worker's memory.
 _BYTES_PER_PART = 2**28
@@ -95,7 +94,7 @@ class Parts:
 
         names: list[str] = schema.names
         lookup, types = NameIndex(names), arrow.types
-        self.names, self.sentinels = names, Holes(options.na).values(".")
+        self.names = names
         self.ids = [names[j] for j in lookup.find_all(options.id, "--id")]
         self.group = names[lookup.find(options.group, "--group")] if options.group else None
         left_out = {names[j] for j in lookup.left_out(options.drop, options.columns)}
@@ -111,7 +110,7 @@ class Parts:
 
     def frame(self, names: list[str]) -> Any:
         """Numeric columns as a lazy Dask frame of floats, in which a hole is NaN."""
-        return self._lazy(names, partial(as_floats, sentinels=self.sentinels))
+        return self._lazy(names, as_floats)
 
     def groups(self) -> tuple[Ints | None, list[str]]:
         """The rows' groups, and notes. Only a hash of each label reaches this process."""
@@ -194,13 +193,12 @@ def _common_schema(files: list[Path], schemas: Sequence[Any]) -> Any:
     return pyarrow().schema([without_view(f).with_nullable(True) for f, _ in fields.values()])
 
 
-def as_floats(column: Stored, sentinels: Sequence[float]) -> Floats:
-    """A numeric column, with NaN for null and for the codes of holes."""
+def as_floats(column: Stored) -> Floats:
+    """A numeric column, with NaN for null."""
     array = column.array
     if pyarrow().types.is_decimal(array.type):
         array = array.cast("string")
-    values = np.asarray(array.cast("float64", safe=False), np.float64)
-    return np.where(np.isin(values, sentinels), np.nan, values) if sentinels else values
+    return np.asarray(array.cast("float64", safe=False), np.float64)
 
 
 def _converted(part: Part, names: list[str], convert: Callable[[Stored], Floats]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._files import headers
+from rankfill._files.codes import CodedCells, Codes, any_holes
 from rankfill._files.column_options import TypedLimits, typed_kinds
 from rankfill._files.columns import ColumnReader, decide_decimal
 from rankfill._files.flags import take_off_flags
@@ -24,7 +25,6 @@ from rankfill._files.source import read_grid
 from rankfill._files.table import Cells, Table, text_array
 from rankfill._files.times import Order, read_times
 from rankfill._files.value_labels import apply_value_labels
-from rankfill._table.parser import Holes
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
@@ -77,26 +77,30 @@ def read_table(
         if not options.long:
             named = variables(grid.names) if variables else ()
             roles = Roles(grid, options, targets, features, texts, named)
-            table = _interpret(name, grid, options, roles, known_limits or {})
-            ids = table.ids if features is None and variables is None else []
-            return with_groups(table, ids, Holes(options.na))
-        row, column, value = long_columns(options.long, grid.names)
-        roles = Roles(grid, ReadOptions(id=(row, column), group=options.group), features=[value])
-        cells = _interpret(name, grid, options, roles, known_limits or {})
-        table = spread(cells, grid, (row, column, value), options)
-        table.kinds = typed_kinds(options.kind, table.numeric) if features is None else {}
-        return with_groups(table, [], Holes(options.na))
+            ids_group = features is None and variables is None
+        else:
+            row, column, value = long_columns(options.long, grid.names)
+            by_cell = ReadOptions(id=(row, column), group=options.group)
+            roles, ids_group = Roles(grid, by_cell, features=[value]), False
+        table, coded = _interpret(name, grid, options, roles, known_limits or {})
+        if options.long:
+            table = spread(table, grid, (row, column, value), options)
+            table.kinds = typed_kinds(options.kind, table.numeric) if features is None else {}
+        table.notes += table.codes.notes(coded.count)
+        if options.na and features is None:
+            table.codes.refuse_lone_values(table.lone_values(), coded.count)
+        return with_groups(table, table.ids if ids_group else [])
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 
 
-def with_groups(table: Table, ids: list[str], holes: Holes) -> Table:
+def with_groups(table: Table, ids: list[str]) -> Table:
     """Number the rows' groups, by the table's `group` column and by `ids` that repeat."""
     if table.order is not None:
         return table
 
     def labels(name: str) -> Cells:
-        texts = map(cell_text, table.carried[name].tolist())
+        texts, holes = map(cell_text, table.carried[name].tolist()), table.codes.holes(name)
         return text_array([None if text in holes else text for text in texts])
 
     given = None if table.group is None else labels(table.group)
@@ -106,17 +110,24 @@ def with_groups(table: Table, ids: list[str], holes: Holes) -> Table:
 
 def _interpret(
     source: str, grid: Grid, options: ReadOptions, roles: Roles, known_limits: Mapping[str, float]
-) -> Table:
+) -> tuple[Table, CodedCells]:
     apply_value_labels(grid, roles)
-    holes = Holes(options.na)
     take_off_flags(grid, roles.modelled)
-    decimal = _DECIMALS[options.decimal] if options.decimal else decide_decimal(grid, holes, roles)
+    decimal = _DECIMALS.get(options.decimal or "") or decide_decimal(
+        grid, any_holes(options.na), roles
+    )
     if decimal == ",":
         grid.names = list(map(with_decimal_point, grid.names))
     names = grid.names
-    limits, lower = _limits(grid, options, known_limits)
+    variables = _variables(grid, options)
+    samples = grid.columns[0].as_text() if grid.transposed else []
+    keys = [names[j] for j in roles.keys if j is not None] if variables else []
+    codes = Codes(options.na, list(dict.fromkeys([*(variables or names), *keys])), samples)
+    coded = CodedCells(grid, decimal, roles.modelled, variables or samples, bool(variables))
+    coded.blank(codes)
+    limits, lower = _limits(roles, options, variables or names, known_limits)
     lower = {j: limit for j, limit in lower.items() if j not in roles.targets}
-    reader = ColumnReader(grid, decimal, holes, lower, options.empty_is_censored)
+    reader = ColumnReader(grid, decimal, codes, variables, lower, options.empty_is_censored)
 
     cells = reader.read(roles)
     numeric = {j: cells[j] for j in roles.modelled if cells[j].dtype != object}
@@ -141,7 +152,7 @@ def _interpret(
     order = None if options.time is None else _order(grid, cells, roles, decimal)
     mark = decimal if grid.separator else None
     as_numbers = {j: cells[j] for j in numeric if j not in labelled}
-    return Table(
+    table = Table(
         source,
         names,
         numeric=[names[j] for j in sorted(numeric)],
@@ -162,18 +173,23 @@ def _interpret(
         possible_categories=possible,
         limits=limits,
         cell_sides={names[j]: sides[rows] for j, sides in reader.sides.items()},
+        codes=codes,
     )
+    return table, coded
+
+
+def _variables(grid: Grid, options: ReadOptions) -> list[str]:
+    """For each line of a long file, the column that it belongs to."""
+    if not options.long:
+        return []
+    typed = grid.columns[grid.names.index(long_columns(options.long, grid.names)[1])].as_text()
+    return list(map({text: long_label(text) for text in set(typed)}.__getitem__, typed))
 
 
 def _limits(
-    grid: Grid, options: ReadOptions, known: Mapping[str, float]
+    roles: Roles, options: ReadOptions, names: list[str], known: Mapping[str, float]
 ) -> tuple[TypedLimits, dict[int, Any]]:
     """The options' limits, and by column what ND is below: in a long file, for each line."""
-    names = grid.names
-    if options.long:
-        _, column, value = map(names.index, long_columns(options.long, names))
-        has_limits = options.censored_below or options.censored_above or known
-        names = list(map(long_label, grid.columns[column].as_text())) if has_limits else [""]
     limits = TypedLimits.of(options, list(dict.fromkeys(names)))
     lower = limits.lower(names, known)
     if options.empty_is_censored and np.isnan(lower).all():
@@ -181,7 +197,7 @@ def _limits(
             "--empty-is-censored needs a limit. Give --censored-below too or, if no limit is "
             "known, --holes low instead."
         )
-    return limits, {value: lower} if options.long else dict(enumerate(lower))
+    return limits, {roles.modelled[0]: lower} if options.long else dict(enumerate(lower))
 
 
 def _order(grid: Grid, cells: list[Cells], roles: Roles, decimal: str) -> Order:

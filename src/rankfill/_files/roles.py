@@ -7,6 +7,9 @@ from rankfill._files.grid import Grid
 from rankfill._files.names import NameIndex, listed, quoted
 from rankfill._files.options import ReadOptions
 
+# GEO reserves this name for the probes' ids, which are numbers on many platforms.
+_GEO_PROBES = "ID_REF"
+
 
 class Roles:
     """Columns by their positions. The arguments are those of `read_table`."""
@@ -47,7 +50,8 @@ class Roles:
                 f"The model needs {listed(grid.names[j] for j in sorted(clash))}. "
                 "Take it off --id and --drop."
             )
-        self.ids = list(dict.fromkeys([*ids, *(j for j in grid.index if j not in needed)]))
+        marked = [*grid.index, *([0] if grid.names[:1] == [_GEO_PROBES] else [])]
+        self.ids = list(dict.fromkeys([*ids, *(j for j in marked if j not in needed)]))
         group = index.find(options.group, "--group") if options.group else None
         self.group = None if group in always else group
         self.time = _time_column(grid, index, options.time)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankfill._files.codes import Codes
 from rankfill._files.column_options import TypedKind, TypedLimits
 from rankfill._files.grid import Place, Sideways
 from rankfill._files.stored import Kept, Stored
@@ -84,6 +85,7 @@ class Table:
     # The limits of whole columns, and the side of each cell whose value is a limit of its own.
     limits: TypedLimits = field(default_factory=TypedLimits)
     cell_sides: dict[str, Cells] = field(default_factory=dict)
+    codes: Codes = field(default_factory=Codes)
 
     @property
     def n_rows(self) -> int:
@@ -135,6 +137,19 @@ class Table:
         ends = (self.limits.below, self.limits.above)
         limits = np.array([[end.get(name, np.nan) for name in self.numeric] for end in ends])
         return Limits(*np.where([name in self.labels for name in self.numeric], np.nan, limits))
+
+    def lone_values(self) -> dict[str, tuple[float, int]]:
+        """The columns of numbers that hold only one value, with it and its number of cells."""
+        if self.long:
+            cells = self.values.tocoo()
+            ends = pd.Series(cells.data).groupby(cells.col).agg(["min", "max", "count"])
+            return {self.numeric[j]: (a, n) for j, a, b, n in ends.itertuples() if a == b}
+        low, high = (end.reduce(self.values, initial=np.nan) for end in (np.fmin, np.fmax))
+        return {
+            name: (float(low[j]), int(are_known(self.values[:, j]).sum()))
+            for j, name in enumerate(self.numeric)
+            if low[j] == high[j] and name not in self.labels
+        }
 
     def carrying(self, names: list[str]) -> "Table":
         """The table with these numeric columns moved out of `values`, to be carried."""

@@ -1,20 +1,29 @@
 """Files with the samples in columns, beside columns of annotation."""
 
+import shlex
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from rankfill._files.codes import any_holes
 from rankfill._files.grid import Column, Grid, Line, Sideways, cell_text
 from rankfill._files.names import NameIndex, listed
 from rankfill._files.numbers import is_quantity
 from rankfill._files.options import MAX_COLUMNS, ReadOptions, check_shape
 from rankfill._files.stored import Kept, objects
-from rankfill._table.parser import Holes, is_limit, is_number
+from rankfill._table.parser import Holes, is_limit, is_number, with_either_mark
 
 # The search for annotation ends after so many rows, or once numbers outnumber words by so many.
 _ROWS_SEARCHED, _ENOUGH_NUMBERS = 2000, 20
 # A spreadsheet turns a few gene symbols into numbers.
 _MOST_NUMBERS_IN_ANNOTATION = 0.1
+# Numeric annotation is sought in so many columns at each end, by so many rows.
+_OUTER_COLUMNS, _FEWEST_ROWS, _ROWS_COMPARED = 20, 10, 500
+# It is so many times further from its rows' medians than a sample is, and than rounding explains.
+_TIMES_FURTHER, _ROUNDING = 3, 0.5
 
 
 def by_rows(
@@ -32,8 +41,11 @@ def by_rows(
     dropped, dropping = _picked(index, options.drop)
     wanted, choosing = _picked(index, options.columns)
     samples = [p for j, p in enumerate(used) if j not in dropped and (j in wanted or not wanted)]
-    texts = _annotation([row for _, row in body[:_ROWS_SEARCHED]], samples, Holes(options.na))
+    searched = [row for _, row in body[:_ROWS_SEARCHED]]
+    texts = _annotation(searched, samples, any_holes(options.na))
     samples = [p for p in samples if p not in texts]
+    counts, are_sure = ([], False) if wanted else _counts(searched, samples)
+    samples = [p for p in samples if not (are_sure and p in counts)]
     ids = [header[position] or str(number + 1) for number, position in enumerate(samples)]
     others = sorted({first, *used} - set(samples))
     annotation: dict[int, tuple[str, Kept]] = {
@@ -49,6 +61,15 @@ def by_rows(
     )
     if texts:
         grid.notes.append(f"Text, so not samples: {listed((header[p] for p in texts), 20)}.")
+    if names := [header[p] for p in counts]:
+        drop = " ".join(f"--drop {shlex.quote(name)}" for name in names)
+        grid.notes.append(
+            f"Whole numbers unlike the measurements, so not samples: {listed(names, 20)}. "
+            "--columns PATTERN names the samples."
+            if are_sure
+            else f"Read as samples, though unlike the others: {listed(names, 20)}. If they "
+            f"describe the variables, give {drop}."
+        )
     return grid
 
 
@@ -73,3 +94,26 @@ def _annotation(rows: list[Sequence[Any]], positions: list[int], holes: Holes) -
         return numbers < _MOST_NUMBERS_IN_ANNOTATION * words
 
     return list(filter(is_text, positions))
+
+
+def _counts(rows: list[Sequence[Any]], positions: list[int]) -> tuple[list[int], bool]:
+    """The outer columns of whole numbers that are far from the samples, as counts of peptides are.
+
+    The flag says that the samples have fractions. Else such a column may be a shallow sample.
+    """
+    if len(rows) < _FEWEST_ROWS or len(positions) < 2:
+        return [], False
+    outer = sorted({*positions[:_OUTER_COLUMNS], *positions[-_OUTER_COLUMNS:]})
+    cells = [[cell_text(row[p]).strip() for p in outer] for row in rows[:_ROWS_COMPARED]]
+    values = pd.DataFrame(
+        [[with_either_mark(c, ".") for c in row] for row in cells], None, outer, float
+    )
+    measured = values.columns[(values % 1 > 0).any()]
+    sizes = values.apply(np.arcsinh)
+    samples = sizes[measured] if len(measured) else sizes
+    distances = sizes.sub(samples.T.median(), axis=0).abs().median()
+    limit = max(_TIMES_FURTHER * distances[samples.columns].median(), _ROUNDING)
+    # A blank sample is all zeros.
+    is_far = (distances > limit) & (values > 0).any() & ~values.columns.isin(measured)
+    ends = [*takewhile(is_far.get, outer), *takewhile(is_far.get, outer[::-1])]
+    return [p for p in outer if p in ends], len(measured) > 0

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rankfill._files.options import Code
+
 
 @dataclass(frozen=True)
 class SkipRule:
@@ -20,7 +22,7 @@ class SkipRule:
 class FileHabits:
     """How its holes were written, which holds for later files too, and what it never measured."""
 
-    na: Sequence[str] = ()
+    na: Sequence[Code] = ()
     empty_is_censored: bool = False
     empty_columns: Sequence[str] = ()
     series: str | None = None

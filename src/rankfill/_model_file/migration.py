@@ -35,6 +35,7 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     if uncertainty := state.get("uncertainty"):
         _rename(uncertainty, factors="FactorUncertainty", normal="NormalPosterior")
     if habits := state["file"]:
+        habits["na"] = [{"text": t, "pattern": None, "of_samples": False} for t in habits["na"]]
         habits |= {"group": None, "skip_rules": []}
     rewrite_predictor(state, store)
     return header | {"version": 3}

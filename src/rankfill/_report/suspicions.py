@@ -1,46 +1,39 @@
 """Signs that a file needs an option: codes for holes, ids among the numbers, and time order."""
 
+import math
 import re
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 from rankfill._base.types import Floats
+from rankfill._files.codes import advice
 from rankfill._files.grid import number_text
 from rankfill._files.names import counted, listed, quoted
-from rankfill._files.table import Table
+from rankfill._files.table import Table, with_nan
 from rankfill._files.times import read_times
-from rankfill._table.codes import NINES
+from rankfill._report.likely_codes import hole_codes
 
-# A rarer extreme is no code unless it looks like one, and fewer other levels give no scale for it.
-_FEWEST_REPEATS, _FEWEST_OTHERS = 3, 5
-# A long tail has wide gaps too, but none wider than so many of the steps before it.
-_NEARBY_STEPS = 10
-# In units of asinh, this is a factor of about a thousand.
-_FAR_BELOW_INTENSITIES = 7.0
+# A long file is searched for codes if it spans no more cells than this.
+_MOST_MADE_DENSE = 20_000_000
 # The search for time order reads only so much of a table, and in fewer rows chance can feign it.
 _ROWS_TRIED, _COLUMNS_TRIED, _FEWEST_ROWS = 2000, 100, 20
 # Above this autocorrelation, the previous row is a better guess than the mean.
 _ALIKE = 0.5
-_NINES = re.compile(NINES)
-_ID_NAME = re.compile(r"(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|timestamp)", re.I)
+_ID_NAME = re.compile(
+    r"(?i:(?:.*[ _.])?(?:id|index|row|no|nr|number|sample|date|timestamp)|id[ _.].*)|.*[a-z]I[Dd]"
+)
 
 
 def suspicions(table: Table, *, check_ids: bool = True, check_time: bool = True) -> Iterator[str]:
     """Sentences on numbers that are probably no measurements, and on dates."""
-    if sparse.issparse(table.values) or not table.values.size:
+    cells = math.prod(table.values.shape)
+    if not cells or (table.long and cells > _MOST_MADE_DENSE):
         return
     names = [name for name in table.numeric if name not in table.labels]
-    values = table.numbers(names)
-    for code, columns in hole_codes(values).items():
-        text, count = number_text(code), int((values[:, columns] == code).sum())
-        yield (
-            f"{text} stands far from the other values, in {counted(count, 'cell')} of "
-            f"{listed(names[j] for j in columns)}. If it marks a missing value, give --na {text}."
-        )
-    if not check_ids:
+    values = with_nan(table.numbers(names))
+    yield from _code_notes(table, names, values)
+    if table.long or not check_ids:
         return
     if counters := [name for j, name in enumerate(names) if _counts_rows(name, values[:, j])]:
         yield (
@@ -51,36 +44,19 @@ def suspicions(table: Table, *, check_ids: bool = True, check_time: bool = True)
         yield from _time_advice(table, values[:_ROWS_TRIED, :_COLUMNS_TRIED])
 
 
-def hole_codes(values: Floats) -> dict[float, list[int]]:
-    """Each likely code of an (n, d) table, as −200 among concentrations, with its columns."""
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-    codes: dict[float, list[int]] = {}
-    for ends in (low, high):
-        counts = (values == ends).sum(axis=0)
-        for code, columns in pd.Series(ends)[low < high].groupby(ends[low < high]).groups.items():
-            # A value may be repeated across the columns as well as within one.
-            fewest = 1 if _NINES.fullmatch(number_text(code)) else _FEWEST_REPEATS
-            if counts[columns].sum() < fewest:
-                continue
-            isolated = [j for j in columns if _is_isolated(code, values[:, j])]
-            # A top that other columns reach in the ordinary way is a ceiling.
-            if counts[isolated].sum() >= fewest and (code <= 0 or 2 * len(isolated) > len(columns)):
-                alone = [j for j in columns if code < 0 and (values[:, j] < 0).sum() == counts[j]]
-                codes[code] = sorted({*isolated, *alone, *codes.get(code, [])})
-    return codes
-
-
-def _is_isolated(code: float, column: Floats) -> bool:
-    """Whether the gap to the other values is wider than their spread and their steps explain."""
-    others = column[(column != code) & ~np.isnan(column)]
-    levels = np.unique(others)
-    if levels.size < _FEWEST_OTHERS:
-        return bool(_NINES.fullmatch(number_text(code))) and np.abs(others).max() < abs(code) / 2
-    if code <= 0 and np.arcsinh(others.min()) > _FAR_BELOW_INTENSITIES:
-        return True
-    nearby = (levels if code < levels[0] else levels[::-1])[: _NEARBY_STEPS + 1]
-    steps = _NEARBY_STEPS * np.ptp(nearby) / (nearby.size - 1)
-    return bool(abs(nearby[0] - code) > max(np.ptp(np.quantile(others, [0.25, 0.75])), steps))
+def _code_notes(table: Table, names: list[str], values: Floats) -> Iterator[str]:
+    for code, columns in hole_codes(values).items():
+        text, counts = number_text(code), (values == code).sum(axis=0)
+        named = [names[j] for j in columns]
+        spared = [names[j] for j in np.setdiff1d(np.flatnonzero(counts), columns)]
+        spared += [name for name, labels in table.labels.items() if text in labels]
+        keys = filter(None, [*table.ids, table.group])
+        spared += [name for name in keys if (table.carried[name] == text).any()]
+        yield (
+            f"{text} stands apart from the other values, in "
+            f"{counted(int(counts[columns].sum()), 'cell')} of {listed(named, 8)}. If it marks a "
+            f"missing value, give {advice(text, named, spared, is_transposed=table.transposed)}."
+        )
 
 
 def _counts_rows(name: str, column: Floats) -> bool:
