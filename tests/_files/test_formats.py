@@ -1,24 +1,31 @@
-"""Workbooks, Parquet, .npy and long files, and the limits on size."""
+"""Workbooks, Arrow's formats, .npy, spectra and long files, and the limits on size."""
 
 import datetime
 import decimal
 import gzip
 import io
+import lzma
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from scipy.io import mmwrite, savemat
 
 from rankfill._files import options
+from rankfill._files.output import Output
 from rankfill._files.reader import read_table
 from rankfill._files.table import with_nan
+from rankfill._files.writer import write_table
 
 nan = np.nan
 
@@ -97,6 +104,22 @@ def test_formulas_without_values_are_named(read):
     assert "'B2'" in table.notes[0]
 
 
+def test_zeros_that_xlsxwriter_stores_for_formulas_are_no_results(read):
+    def write(file):
+        with xlsxwriter.Workbook(file) as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, ["a", "bare", "array", "given"])
+            for row in range(3):
+                sheet.write_row(row + 1, 0, [row, f"=A{row + 2}+5"])
+                sheet.write_formula(row + 1, 3, f"=A{row + 2}*2", None, 2 * row)
+            sheet.write_array_formula("C2:C4", "{=A2:A4+1}")
+
+    table = read(saved(write))
+    assert_array_equal(table.values, [[row, nan, nan, 2 * row] for row in range(3)])
+    assert "holes: 'B2', 'C2', 'C3', 'C4', 'B3', 'B4'." in table.notes[0]
+    assert "calculated: 'D2'." in table.notes[1]
+
+
 def test_text_in_a_sheet_does_not_change_its_typed_numbers(read):
     book = workbook(data=[["a", "b"], [1.234, "0,5"], [-999, "1.234"]])
     assert_array_equal(read(book, na=("-999",)).values, [[1.234, 0.5], [nan, 1234]])
@@ -145,6 +168,127 @@ def test_parquet_index_is_an_id_and_can_be_transposed(read):
     assert_array_equal(turned.values, frame.T)
 
 
+def passed_through(table, path):
+    write_table(path, Output(table.names, list(map(table.passing, table.names))))
+    return pd.read_parquet(path)
+
+
+def test_int96_time_after_2262(read, tmp_path):
+    times = pa.table({"until": [late := datetime.datetime(9999, 12, 31, 1, 2, 3, 4)], "x": [1]})
+    data = saved(lambda file: pq.write_table(times, file, flavor="spark", store_schema=False))
+    assert pq.ParquetFile(io.BytesIO(data)).schema[0].physical_type == "INT96"
+    assert passed_through(read(data), tmp_path / "out.parquet")["until"][0] == late
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+def test_periods_and_ordered_labels(read, tmp_path, write):
+    frame = pd.DataFrame(
+        {"x": [1.5, nan, 3], "month": pd.PeriodIndex(["2020-01", None, "2020-03"], freq="M")}
+    )
+    frame["size"] = pd.Categorical(["S", "L", "S"], ["S", "M", "L"], ordered=True)
+    frame["quarter"] = pd.period_range("2020Q1", periods=3, freq="Q")
+    table = read(saved(lambda file: write(frame, file)), time="quarter", categories=True)
+    assert table.numeric == ["x", "size"]
+    assert list(table.carried["month"]) == ["2020-01", "", "2020-03"]
+    pd.testing.assert_frame_equal(passed_through(table, tmp_path / "out.parquet"), frame)
+
+
+def test_periods_are_known_in_a_process_where_pandas_has_not_registered_them(tmp_path):
+    frame = pd.DataFrame({"x": [1.5], "month": pd.period_range("2020-01", periods=1, freq="M")})
+    frame.to_parquet(path := tmp_path / "in.parquet")
+    code = "import sys, rankfill._files.reader as r; print(r.read_table(sys.argv[1]).carried)"
+    assert b"2020-01" in subprocess.check_output([sys.executable, "-c", code, path])
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_feather_from_polars(read, pack):
+    frame = pl.DataFrame({"id": ["007", "008"], "x": [1.5, None], "n": [None, 2]})
+    table = read(pack(saved(frame.write_ipc)))
+    assert (table.decisions, table.numeric) == (["Feather"], ["x", "n"])
+    assert_array_equal(table.values, [[1.5, nan], [nan, 2]])
+    assert table.passing("id")[np.array([1])].tolist() == ["008"]
+
+
+JCAMP = "##TITLE=toluene\n##JCAMP-DX=4.24\n##XYDATA=(X++(Y..Y))\n400 1 2 3\n403 4 5 6\n##END=\n"
+LAS = "# By the rig\r\n~Version\r\nVERS.  2.0 : LAS\r\n~A  DEPT  GR\r\n500 78\r\n501 -999.25\r\n"
+FRAME = pd.DataFrame({"a": [1.5, 2], "b": [3, 4]})
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (JCAMP, "JCAMP-DX.*Export"),
+        (LAS, "LAS.*lasio"),
+        # What R 4's saveRDS and save begin with.
+        (gzip.compress(b"X\n\0\0\0\3\0\4\5\0\0\3\5\0"), "readRDS"),
+        (gzip.compress(b"RDX3\nX\n\0\0\0\3"), "RData.*load"),
+        (saved(lambda file: savemat(file, {"a": np.eye(2)})), "MATLAB"),
+        (saved(lambda file: mmwrite(file, sparse.eye(2))), "mmread"),
+        (b"\x89HDF\r\n\x1a\n\0", "HDF5"),
+        (saved(FRAME.to_pickle), "pickle.*run any code"),
+        (FRAME.to_orc(), "read_orc"),
+        (FRAME.to_json(), "read_json"),
+        (FRAME.to_json(orient="records", lines=True), "lines=True"),
+        (FRAME.to_html(), "HTML"),
+        (saved(pl.from_pandas(FRAME).write_ipc_stream), "Arrow stream"),
+        (lzma.compress(b"a,b\n1,2\n"), "Unpack"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
+)
+def test_formats_that_are_not_read_are_named(read, data, message):
+    for given in ({}, {"header": 0}, {"encoding": "latin-1"}):
+        with pytest.raises(ValueError, match=message) as caught:
+            read(data, **given)
+        assert "does not read" in str(caught.value)
+
+
+@pytest.mark.parametrize("name", ["PAR1", "FEA1", "ORC", "CDF", "X", "~V", "<5", "RDX2"])
+def test_names_that_begin_like_a_signature(read, name):
+    assert read(f"{name},b\n1,2\n3,4\n").names == [name, "b"]
+
+
+PAIRS = "a,,b,,7,,\nnm,Abs,nm,Abs,nm,Abs,\n600,1,600,2,600,3,\n596,4,596,,596,6,\n592,7,592,8,,,\n"
+FOOTER = ",,,,,,\na,,,,,,\nSlit (nm)   2.0\nRange,high:600,low:400\n596,4\n\n7\nTaken: 9:02\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        PAIRS,
+        PAIRS + FOOTER,
+        "Scan of Monday\n\n" + (PAIRS + FOOTER).replace(",", ";"),
+        "nm,a,nm,b,nm,7,\n" + PAIRS.split("\n", 2)[2],
+        workbook(scan=[line.split(",") for line in (PAIRS + FOOTER).splitlines()]),
+    ],
+    ids=range(5),
+)
+def test_spectra_that_each_have_a_column_of_wavelengths(read, data):
+    table = read(data, transpose=True)
+    assert (table.numeric, list(table.carried["nm"])) == (["600", "596", "592"], ["a", "b", "7"])
+    assert_array_equal(table.values, [[1, 4, 7], [2, nan, 8], [3, 6, nan]])
+    assert read(data).names == ["nm", "a", "b", "7"]
+
+
+def test_paired_spectra_lose_no_row_and_mix_no_wavelengths(read):
+    assert read(PAIRS + "\n588,1,588,2,588,3\n").n_rows == 4
+    with pytest.raises(ValueError, match="line 6 has both '588' and '589'"):
+        read(PAIRS + "588,1,589,2,588,3\n")
+    with pytest.raises(ValueError, match="--skip 7"):
+        read(PAIRS + "\nsecond scan\n588,1,588,2,588,3\n")
+
+
+@pytest.mark.parametrize("pattern", ["blank", "BLANK", "bl*"])
+def test_drop_takes_every_sample_of_that_name(read, pattern):
+    table = read("nm,blank,a,b,blank\n1,0,2,3,0\n2,0,4,5,0\n", transpose=True, drop=(pattern,))
+    assert list(table.carried["nm"]) == ["a", "b"]
+
+
+def test_drop_takes_every_column_of_that_name(read):
+    table = read("flag,a,b,flag\n0,2,3,1\n0,4,5,1\n", drop=("flag",))
+    assert (table.numeric, list(table.carried)) == (["a", "b"], ["flag", "flag.1"])
+    assert table.passing("flag.1").tolist() == [1, 1]
+
+
 def test_npy(read):
     array = np.array([[1, nan, 3], [4, 5, 6]], np.float32)
     data = saved(lambda file: np.save(file, array))
@@ -162,6 +306,7 @@ def test_npy(read):
         (saved(lambda file: np.save(file, np.ones((9, 9))))[:-9], "damaged"),
         (saved(lambda file: np.save(file, [[1, np.inf]])), "row 1, column 'x2' is infinite"),
         (saved(pd.DataFrame({"a": [1]}).to_parquet)[:-9], "damaged Parquet"),
+        (saved(pd.DataFrame({"a": [1]}).to_feather)[:-9], "damaged Feather"),
         (workbook(data=SHEET)[:-99], "not a workbook that can be read"),
         (workbook(data=[]), "nothing in the sheets"),
     ],

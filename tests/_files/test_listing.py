@@ -3,6 +3,8 @@
 import datetime
 import json
 import shutil
+import string
+import struct
 
 import deltalake
 import pandas as pd
@@ -73,6 +75,27 @@ def test_delta_log_that_was_cleaned_up_to_a_v2_checkpoint(tmp_path):
         commit.unlink()
     append(tmp_path, 6)
     assert_as_the_library_reads(tmp_path, 9)
+
+
+def test_rows_in_a_deletion_vector_are_left_out(tmp_path):
+    setting = {"delta.enableDeletionVectors": "true"}
+    deltalake.write_deltalake(
+        folder := tmp_path / "a b", pa.table({"n": range(9)}), configuration=setting
+    )
+    # deltalake reads these but writes none. This is the protocol's inline bitmap of rows 3 and 4.
+    bitmap = struct.pack("<IQIIIHHIHH", 1681511377, 1, 0, 12346, 1, 0, 1, 16, 3, 4)
+    digits = string.digits + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
+    z85 = "".join(
+        digits[n // 85**k % 85] for n in struct.unpack(">9I", bitmap) for k in range(4, -1, -1)
+    )
+    vector = {"storageType": "i", "pathOrInlineDv": z85, "sizeInBytes": 36, "cardinality": 2}
+    first = (folder / "_delta_log" / f"{0:020}.json").read_text().splitlines()
+    (added,) = (action["add"] for action in map(json.loads, first) if "add" in action)
+    removed = {"remove": {"path": added["path"], "dataChange": True}}
+    actions = [removed, {"add": added | {"deletionVector": vector}}]
+    (folder / "_delta_log" / f"{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    assert [row["n"] for row in rows_of(folder)] == [0, 1, 2, 5, 6, 7, 8]
+    assert_as_the_library_reads(folder, 7)
 
 
 def test_delta_tables_that_cannot_be_read(tmp_path):

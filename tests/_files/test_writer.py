@@ -44,6 +44,8 @@ def output():
 
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_output_reads_back_unchanged(tmp_path, output, suffix):
+    if suffix in (".sav", ".dta"):
+        output.names[1] = "x"
     write_table(path := tmp_path / f"out{suffix.upper()}", output)
     table = read_table(path)
     assert table.names == output.names
@@ -107,6 +109,13 @@ def test_no_file_of_a_set_is_replaced_if_one_fails(tmp_path, output, monkeypatch
     with pytest.raises(ValueError, match=r"Write \.csv or \.parquet"), ExitStack() as stack:
         write_tables({first: output, tmp_path / "b.xlsx": output}, stack)
     assert first.read_text() == "earlier"
+
+
+def test_sheet_counts_the_length_of_text_as_excel_does(tmp_path):
+    write_table(path := tmp_path / "a.xlsx", Output(["t"], [text_array([text := "😀" * 16_383])]))
+    assert openpyxl.load_workbook(path).active["A2"].value == text
+    with pytest.raises(ValueError, match="too long for a sheet's cell"):
+        write_table(path, Output(["t"], [text_array([text + "😀"])]))
 
 
 def test_unknown_extension(tmp_path, output):

@@ -24,12 +24,14 @@ Family = StrEnum("Family", ["gaussian", "binomial", "poisson", "cox"])
 Objective = StrEnum("Objective", ["trace", "adjusted"])
 
 _table = partial(
-    argument, "TABLE", "CSV or TSV (gzipped too), xlsx, Parquet or .npy; - for standard input."
+    argument,
+    "TABLE",
+    "CSV, TSV, xlsx, Parquet, Feather, SPSS, Stata, SAS or .npy; - for standard input.",
 )
 _output = partial(required, flags="--output -o")
 _OUTPUT_TABLE = (
-    "A .csv, .tsv, .xlsx or .parquet file to write; - for standard output. With --workers or "
-    "--scheduler, a folder."
+    "A .csv, .tsv, .xlsx, .parquet, .sav or .dta file to write; - for standard output. With "
+    "--workers or --scheduler, a folder."
 )
 _report = partial(option, "PAGE.html", "Also write a report that opens offline.")
 _level = partial(option, "SHARE", "How often the interval should hold the true value.")

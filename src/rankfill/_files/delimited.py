@@ -47,8 +47,9 @@ def _encoding(data: bytes) -> str:
     ).best()
     if match is None:
         raise ValueError(
-            "It is not text in UTF-8, UTF-16 with a byte-order mark or Windows-1252, nor a "
-            "workbook, Parquet or .npy file. Give --encoding, such as utf-16-le or cp1250."
+            "It is not text in UTF-8, UTF-16 with a byte-order mark or Windows-1252, nor another "
+            "format that rankfill knows. If it is text, give --encoding, such as utf-16-le or "
+            "cp1250; if not, export the table as CSV."
         )
     return match.encoding
 

@@ -118,6 +118,8 @@ class Grid:
     # Rows with nothing in them, which may be blank lines or samples that are all holes.
     blank_rows: list[int] = field(default_factory=list)
     separator: str | None = None
+    # What was given to --drop.
+    drop: Sequence[str] = ()
     decisions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 

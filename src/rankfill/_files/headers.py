@@ -1,13 +1,14 @@
 """Check and complete the names of the columns."""
 
 import re
+from itertools import count
 
 import numpy as np
 
 from rankfill._base.types import Floats
 from rankfill._files.formulas import unguard
 from rankfill._files.grid import Grid
-from rankfill._files.names import clean, quoted
+from rankfill._files.names import NameIndex, clean, quoted
 from rankfill._table.parser import EDGE, is_number, to_number
 
 # What pandas calls an unnamed index after reading it and writing it again.
@@ -36,11 +37,18 @@ def tidy_names(grid: Grid, *, has_header: bool) -> None:
 
 
 def check_distinct(grid: Grid) -> None:
-    """Refuse a name that stands twice."""
+    """Refuse a name that stands twice, unless --drop names it. Its repeats then get numbers."""
+    index = NameIndex(grid.names)
+    dropped = {grid.names[j] for j in map(index.get, index.split(grid.drop)) if j is not None}
     seen: dict[str, int] = {}
     for j, name in enumerate(grid.names):
         first = seen.setdefault(name, j)
         if first == j:
+            continue
+        if name in dropped:
+            numbered = (f"{name}.{number}" for number in count(1))
+            grid.names[j] = next(new for new in numbered if new not in grid.names)
+            grid.notes.append(f"A repeat of {quoted(name)} is called {quoted(grid.names[j])}.")
             continue
         if grid.transposed:
             place = f"{grid.line_word}s {grid.lines[first]} and {grid.lines[j]}".capitalize()

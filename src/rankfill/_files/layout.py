@@ -11,6 +11,7 @@ from rankfill._files.comments import after_preamble, is_marked, without_comments
 from rankfill._files.grid import Column, Grid, Line, cell_text
 from rankfill._files.names import counted, quoted
 from rankfill._files.options import ReadOptions, check_shape
+from rankfill._files.spectra import with_one_axis
 from rankfill._files.transposed import by_rows
 from rankfill._table.parser import EDGE, is_number, pack
 
@@ -36,6 +37,9 @@ def gather(
     rows = _wanted(lines, options, after_gap)
     if separator and not is_known:
         rows = after_preamble(rows, comments)
+    paired: list[str] = []
+    if header is None and options.header is None:
+        rows = with_one_axis(rows, after_gap, paired)
     head = _first_rows(rows)
     if options.header == 0:
         names, body, decisions = [""] * len(head[0][1]), head, ["no header"]
@@ -51,7 +55,7 @@ def gather(
     if any(EDGE in name.strip(EDGE) for name in names):
         raise ValueError(
             "The header holds zero bytes, so this is not text in the encoding that was read. "
-            "Give --encoding (utf-16-le is likely), or save the table as CSV or xlsx."
+            "If it is text, give --encoding (utf-16-le is likely); if not, save it as CSV or xlsx."
         )
     check_shape(1, len(names))
 
@@ -75,7 +79,7 @@ def gather(
     if comments:
         decisions.append(f"{counted(len(comments), 'comment line')} skipped")
     grid.line_word, grid.separator = word, separator
-    grid.decisions[:0] = decisions
+    grid.decisions[:0] = decisions + paired
     return grid
 
 

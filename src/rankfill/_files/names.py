@@ -55,8 +55,11 @@ class NameIndex:
     """Looks a name up as typed, and failing that in any letter case."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        self._exact = {name: position for position, name in enumerate(names)}
-        self._size = len(names)
+        self._names = list(names)
+        # With the samples in columns, a name may stand several times.
+        self._exact: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(names):
+            self._exact[name].append(position)
         self._loose: dict[str, list[str]] = defaultdict(list)
         for name in self._exact:
             self._loose[_loosely(with_decimal_point(name))].append(name)
@@ -64,13 +67,13 @@ class NameIndex:
     def get(self, name: str) -> int | None:
         """The position of a name, or None if it is not there."""
         if clean(name) in self._exact:
-            return self._exact[clean(name)]
+            return self._exact[clean(name)][-1]
         matches = self._loose.get(_loosely(name), [])
         if len(matches) > 1:
             raise ValueError(
                 f"{quoted(name)} could be any of the columns {listed(matches)}. Type it exactly."
             )
-        return self._exact[matches[0]] if matches else None
+        return self._exact[matches[0]][-1] if matches else None
 
     def find(self, name: str, option: str) -> int:
         """The position of the name that was given to `option`."""
@@ -88,14 +91,14 @@ class NameIndex:
     def matches(self, pattern: str) -> list[int]:
         """The positions that a name or else a pattern with * picks, if any."""
         if (position := self.get(pattern)) is not None:
-            return [position]
+            return self._exact[self._names[position]].copy()
         parts = re.compile(".*".join(map(re.escape, re.split(r"\*+", _loosely(pattern)))), re.S)
-        return [j for name, j in self._exact.items() if parts.fullmatch(_loosely(name))]
+        return [j for j, name in enumerate(self._names) if parts.fullmatch(_loosely(name))]
 
     def matching(self, pattern: str, option: str) -> tuple[list[int], bool]:
         """The same for what was given to `option`, and whether it was a name."""
         if "*" not in pattern or self.get(pattern) is not None:
-            return [self.find(pattern, option)], True
+            return self._exact[self._names[self.find(pattern, option)]].copy(), True
         if positions := self.matches(pattern):
             return positions, False
         raise ValueError(
@@ -109,7 +112,7 @@ class NameIndex:
             {j for pattern in self.split(typed) for j in self.matching(pattern, option)[0]}
             for typed, option in ((drop, "--drop"), (columns, "--columns"))
         )
-        return dropped | (set(range(self._size)) - wanted if wanted else set())
+        return dropped | (set(range(len(self._names))) - wanted if wanted else set())
 
     def split(self, typed: Iterable[str]) -> list[str]:
         """Names from a repeated option, where "a,b" is two unless a column is called that."""

@@ -44,7 +44,7 @@ class Originals:
                 columns[name] = column
             elif isinstance(stored := column.original, Stored):
                 # Floats are written from the model's copy, so their type is enough.
-                is_float = stored.array.type in ("float", "double")
+                is_float = stored.array.type in ("float", "double") and stored.file_cells is None
                 columns[name] = Column("", None, stored[np.empty(0, int)] if is_float else stored)
         return cls(columns, rows, decimal, {grid.names[j] for j in ids if j is not None})
 

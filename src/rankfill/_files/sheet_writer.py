@@ -104,7 +104,8 @@ class _AllDigits(float):
 def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any) -> None:
     # Never sheet.write, which turns text into formulas and links.
     if isinstance(cell, str):
-        if len(cell) > _CELL_CHARACTERS:
+        # Excel counts UTF-16 units, of which an emoji has two.
+        if len(cell.encode("utf-16-le", "surrogatepass")) > 2 * _CELL_CHARACTERS:
             raise ValueError(
                 f"The text {quoted(cell)} is too long for a sheet's cell. Write .csv instead."
             )

@@ -5,6 +5,7 @@ import posixpath
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from typing import IO
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -16,6 +17,7 @@ from rankfill._files.options import MAX_SHEET_CELLS
 # A row and a column, from 0.
 Cell = tuple[int, int]
 
+_TRUE = ("1", "true")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
@@ -25,10 +27,13 @@ _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 class Markup:
     """That of one sheet."""
 
-    # Texts like #DIV/0!, which the library reads as empty.
+    # Texts like #DIV/0!, which the library reads as empty, and empty text for placeholders.
     errors: dict[Cell, str] = field(default_factory=dict)
     # The addresses of formulas that a program wrote without their values.
     uncalculated: list[str] = field(default_factory=list)
+    # Formulas that hold 0 in a workbook that asks to be recalculated, where others in their column
+    # hold a result.
+    doubtful: list[str] = field(default_factory=list)
     # Those of xlsx and xls come from the library.
     merged: list[tuple[Cell, Cell]] = field(default_factory=list)
     hidden_rows: list[range] = field(default_factory=list)
@@ -56,34 +61,47 @@ def read_markup(data: bytes, name: str) -> Markup | None:
             return _of_ods(archive.open("content.xml"), name)
         if "xl/workbook.xml" not in archive.namelist():
             return None
-        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        sheets = book.iterfind(".//{*}sheet")
+        is_stale = any(c.get("fullCalcOnLoad") in _TRUE for c in book.iterfind("{*}calcPr"))
         keys = {v for s in sheets if s.get("name") == name for k, v in s.items() if "}id" in k}
         for link in ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels")):
             if link.get("Id") in keys:
                 path = posixpath.join("xl", link.get("Target", "")).lstrip("/")
-                return _of_xlsx(archive.open(path))
+                return _of_xlsx(archive.open(path), is_stale)
     return None
 
 
-def _of_xlsx(xml: IO[bytes]) -> Markup:
+def _of_xlsx(xml: IO[bytes], is_stale: bool) -> Markup:
     markup, row = Markup(), -1
+    results: dict[Cell, str] = {}
     for _, element in ElementTree.iterparse(xml):
         tag = element.tag
         if tag.endswith(("}c", "}v")):
             continue
-        is_hidden = element.get("hidden") in ("1", "true")
+        is_hidden = element.get("hidden") in _TRUE
         if tag.endswith("}row"):
             row = int(element.get("r", row + 2)) - 1
             markup.hidden_rows += [range(row, row + 1)] * is_hidden
-            _xlsx_row(element, row, markup)
+            results |= _xlsx_row(element, row, markup)
             element.clear()
         elif tag.endswith("}col") and is_hidden:
             first, last = int(element.attrib["min"]), int(element.attrib["max"])
             markup.hidden_columns.append(range(first - 1, last))
+    # XlsxWriter stores 0 unless it is told a result, and has the spreadsheet calculate on opening.
+    calculated = {column for (_, column), text in results.items() if text not in ("", "0")}
+    for cell, text in results.items():
+        if is_stale and text == "0" and cell[1] in calculated:
+            markup.doubtful.append(xl_rowcol_to_cell(*cell))
+        elif not text or (is_stale and text == "0"):
+            markup.uncalculated.append(xl_rowcol_to_cell(*cell))
+            markup.errors |= {cell: ""} if text else {}
     return markup
 
 
-def _xlsx_row(cells: Element, row: int, markup: Markup) -> None:
+def _xlsx_row(cells: Element, row: int, markup: Markup) -> dict[Cell, str]:
+    """Note a row's errors and its extent, and return the saved results of its formulas."""
+
     def column_of(place: int) -> int:
         # A cell without an address follows the one before it.
         for j in range(place, -1, -1):
@@ -92,6 +110,7 @@ def _xlsx_row(cells: Element, row: int, markup: Markup) -> None:
         return place
 
     space, last = cells.tag.removesuffix("row"), None
+    results: dict[Cell, str] = {}
     for place, cell in enumerate(cells):
         if not len(cell):
             continue  # It has only a format.
@@ -99,10 +118,17 @@ def _xlsx_row(cells: Element, row: int, markup: Markup) -> None:
         if kind == "e":
             markup.errors[row, column_of(place)] = cell.findtext(f"{space}v") or "#ERROR"
         # A formula that gives empty text has the type "str".
-        elif cell[0].tag == f"{space}f" and kind != "str" and not cell.findtext(f"{space}v"):
-            markup.uncalculated.append(xl_rowcol_to_cell(row, column_of(place)))
+        elif cell[0].tag == f"{space}f" and kind != "str":
+            top, left = bottom, right = row, column_of(place)
+            # Only the first cell of an array's range has the formula.
+            if cell[0].get("t") == "array" and (span := cell[0].get("ref")):
+                bottom, right = xl_cell_to_rowcol(span.rpartition(":")[2])
+                markup.reach(bottom, right)
+            covered = product(range(top, bottom + 1), range(left, right + 1))
+            results |= dict.fromkeys(covered, cell.findtext(f"{space}v") or "")
     if last is not None:
         markup.reach(row, column_of(last))
+    return results
 
 
 def _of_ods(xml: IO[bytes], name: str) -> Markup:

@@ -4,6 +4,7 @@ import gzip
 import io
 import sys
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,35 +13,42 @@ import numpy as np
 from rankfill._files.delimited import read_delimited
 from rankfill._files.grid import Column, Grid
 from rankfill._files.options import ReadOptions, check_bytes, check_shape
-from rankfill._files.parquet import read_parquet
+from rankfill._files.parquet import read_feather, read_parquet
+from rankfill._files.signatures import SIGNATURE_BYTES, format_of
+from rankfill._files.stats_reader import read_stats
 from rankfill._files.workbook import read_workbook
 
 _GZIP = b"\x1f\x8b"
-_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET, _NPY = b"PAR1", b"\x93NUM"
 
 
 def read_grid(source: str, options: ReadOptions) -> Grid:
     """Split the file `source`, or standard input for "-", into columns."""
-    content = _content(source)
-    start = _start(content)
-    if start in _WORKBOOK and isinstance(content, bytes):
+    return replace(_grid(_content(source), options), drop=options.drop)
+
+
+def _grid(content: bytes | Path, options: ReadOptions) -> Grid:
+    file_format = format_of(_start(content))
+    if file_format == "workbook" and isinstance(content, bytes):
         return read_workbook(content, options)
     if options.sheet:
         raise ValueError("It is not a workbook, so it has no sheets. Leave out --sheet.")
-    if start not in (_PARQUET, _NPY) and isinstance(content, bytes):
+    if file_format == "text" and isinstance(content, bytes):
         return read_delimited(content, options)
     if options.header is not None or options.skip:
         raise ValueError("--header and --skip are for text files and workbooks. Leave them out.")
     file = io.BytesIO(content) if isinstance(content, bytes) else content
-    return read_parquet(file, options) if start == _PARQUET else _read_npy(file, options)
+    readers = {"Parquet": read_parquet, "Feather": read_feather, "NumPy": _read_npy}
+    if file_format in readers:
+        return readers[file_format](file, options)
+    assert isinstance(file, io.BytesIO)
+    return read_stats(file_format, file, options)
 
 
 def _start(content: bytes | Path) -> bytes:
     if isinstance(content, bytes):
-        return content[:4]
+        return content[:SIGNATURE_BYTES]
     with content.open("rb") as file:
-        return file.read(4)
+        return file.read(SIGNATURE_BYTES)
 
 
 def _content(source: str) -> bytes | Path:
@@ -53,10 +61,10 @@ def _content(source: str) -> bytes | Path:
             raise ValueError("There is no such file. Check the name and the folder.")
         if path.is_dir():
             raise ValueError(
-                "It is a folder. Name a file; a folder of Parquet files needs --workers N or "
-                "--scheduler ADDRESS, with fit, predict, impute or pca."
+                "It is a folder. Name a file; a folder of Parquet files or a Delta table needs "
+                "--workers N or --scheduler ADDRESS, with fit, predict, impute or pca."
             )
-        if path.is_file() and _start(path) in (_PARQUET, _NPY):
+        if path.is_file() and format_of(_start(path)) in ("Parquet", "Feather", "NumPy"):
             return path
         check_bytes(path.stat().st_size)
         with path.open("rb") as file:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankfill._files.arrow_types import period_of
+from rankfill._files.extras import pyarrow
 
 
 class Spelled(float):
@@ -37,6 +38,16 @@ class Variable:
     missing_ranges: list[dict[str, Any]]
     measure: str | None
     display_format: str | None
+    is_text: bool = False
+
+    def missing_codes(self, cells: Sequence[Any]) -> set[Any]:
+        """Those of the cells that lie in a range of missing codes."""
+        return {
+            cell
+            for ends in self.missing_ranges
+            for cell in set(cells) - {None}
+            if ends["lo"] <= cell <= ends["hi"]
+        }
 
     @property
     def distinct_labels(self) -> dict[Any, str]:
@@ -60,8 +71,9 @@ class Stored:
     # How pandas lists it among the index: by name, or as a range that stands in for the cells.
     index: str | dict[str, Any] | None = None
     variable: Variable | None = None
-    # For each row, the declared missing code that the file had in the place of a null, or None.
-    missing_codes: NDArray[Any] | None = None
+    # What the file had where the array does not show it: missing codes, and the numbers of dates.
+    file_cells: NDArray[Any] | None = None
+    shows_labels: bool = False
     dtype: ClassVar[np.dtype[Any]] = np.dtype(object)
 
     def __len__(self) -> int:
@@ -71,8 +83,8 @@ class Stored:
         array = self.array[rows] if isinstance(rows, slice) else self.array.take(rows)
         is_whole = isinstance(rows, slice) and len(array) == len(self)
         index = self.index if is_whole or self.index is None else self.arrow_field.name
-        codes = None if self.missing_codes is None else self.missing_codes[rows]
-        return replace(self, array=array, index=index, missing_codes=codes)
+        cells = None if self.file_cells is None else self.file_cells[rows]
+        return replace(self, array=array, index=index, file_cells=cells)
 
     def tolist(self) -> list[Any]:
         """The cells as Python objects, with None for null."""
@@ -81,12 +93,11 @@ class Stored:
             return [n if n is None else str(pd.Period(ordinal=n, freq=step)) for n in cells]
         return cells
 
-    def with_texts(self, texts: Sequence[str | None]) -> "Stored":
+    def with_labels(self, texts: Sequence[str | None]) -> "Stored":
         """The column with labels in the place of its codes."""
-        import pyarrow as arrow
-
-        array = arrow.array(texts, "string")
-        return replace(self, array=array, arrow_field=self.arrow_field.with_type(array.type))
+        array = pyarrow().array(texts, "string")
+        text_field = self.arrow_field.with_type(array.type)
+        return replace(self, array=array, arrow_field=text_field, shows_labels=True)
 
     def holding(self, values: NDArray[np.float64], *, may_be_whole: bool = True) -> "Stored":
         """The column with other numbers: in its own type if that can hold them, else as floats."""
@@ -122,11 +133,17 @@ def objects(cells: Sequence[Any]) -> NDArray[Any]:
 def joined(parts: Sequence[Kept]) -> Kept:
     """Columns one below the other."""
     stored = [part for part in parts if isinstance(part, Stored)]
-    if len(stored) == len(parts) and len({part.array.type for part in stored}) == 1:
-        first = stored[0]
-        chunks = [c for part in stored for c in getattr(part.array, "chunks", [part.array])]
-        import pyarrow as arrow
-
-        index = first.index and first.arrow_field.name
-        return replace(first, array=arrow.chunked_array(chunks, first.array.type), index=index)
-    return np.concatenate([objects(p.tolist()) if isinstance(p, Stored) else p for p in parts])
+    types = {str(part.array.type) for part in stored}
+    if len(stored) < len(parts) or (len(types) > 1 and types != {"int64", "double"}):
+        return np.concatenate([objects(p.tolist()) if isinstance(p, Stored) else p for p in parts])
+    # Integers become floats in the draws whose fills are not whole.
+    first = min(stored, key=lambda part: part.array.type != "double")
+    arrays = [part.array.cast(first.array.type) for part in stored]
+    chunks = [chunk for array in arrays for chunk in getattr(array, "chunks", [array])]
+    cells = [part.file_cells for part in stored if part.file_cells is not None]
+    return replace(
+        first,
+        array=pyarrow().chunked_array(chunks, first.array.type),
+        index=first.index and first.arrow_field.name,
+        file_cells=np.concatenate(cells) if cells else None,
+    )

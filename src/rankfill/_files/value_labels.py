@@ -33,7 +33,7 @@ def apply_value_labels(grid: Grid, roles: Roles) -> None:
         is_labelled = len(counts) - len(used) < _MOST_UNLABELLED * len(counts)
         if is_labelled or j in roles.texts or roles.is_category(j):
             texts = [None if cell is None else used.get(cell, cell_text(cell)) for cell in cells]
-            grid.columns[j] = replace(Column.of_cells(texts), original=stored.with_texts(texts))
+            grid.columns[j] = replace(Column.of_cells(texts), original=stored.with_labels(texts))
             roles.texts.add(j)
             is_category = len(counts) > 1 and not are_ids(np.array([*counts.values()], float))
             if is_category and j in roles.modelled:

@@ -17,6 +17,9 @@ from rankfill._files.options import ReadOptions, check_bytes
 from rankfill._files.sheet_xml import Markup, read_markup
 from rankfill._table.parser import is_number
 
+# LibreOffice does not calculate on opening.
+_RECALCULATE = "Open the workbook in a spreadsheet, recalculate all of it, and save it."
+
 
 class _Sheet(NamedTuple):
     name: str
@@ -103,7 +106,12 @@ def _notes(sheet: _Sheet) -> list[str]:
     if markup.uncalculated:
         notes.append(
             f"Formulas without a saved value, so read as holes: {listed(markup.uncalculated)}. "
-            "Open the workbook in a spreadsheet and save it."
+            f"{_RECALCULATE}"
+        )
+    if markup.doubtful:
+        notes.append(
+            f"Formulas whose saved 0 may never have been calculated: {listed(markup.doubtful)}. "
+            f"{_RECALCULATE}"
         )
     rows = range(sheet.top, sheet.top + len(sheet.rows))
     columns = range(sheet.left, sheet.left + len(sheet.rows[0]))

@@ -1,4 +1,4 @@
-"""Write columns as CSV, xlsx or Parquet, by the file's extension."""
+"""Write columns as CSV, xlsx, Parquet, SPSS or Stata, by the file's extension."""
 
 import csv
 import gzip
@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import IO, Any
 
 from rankfill._files.atomic import replacing
-from rankfill._files.extras import pyarrow
+from rankfill._files.extras import pyarrow, pyreadstat
 from rankfill._files.formulas import guard
 from rankfill._files.grid import cell_text, number_text
 from rankfill._files.output import Output
 from rankfill._files.parquet import write_parquet
 from rankfill._files.sheet_writer import write_workbook
+from rankfill._files.stats_writer import write_stats
 from rankfill._files.stored import Kept
 
-FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet")
+_STATS = {".sav": "SPSS", ".dta": "Stata"}
+FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".parquet", *_STATS)
 
 
 def output_format(path: str | Path) -> str:
@@ -31,6 +33,8 @@ def output_format(path: str | Path) -> str:
         )
     if suffix == ".parquet":
         pyarrow()
+    elif suffix in _STATS:
+        pyreadstat()
     return suffix
 
 
@@ -47,6 +51,8 @@ def write_tables(outputs: Mapping[Any, Output], stack: ExitStack) -> None:
             write_workbook(output, temporary)
         elif suffix == ".parquet":
             write_parquet(output.names, output.columns, temporary)
+        elif suffix in _STATS:
+            write_stats(_STATS[suffix], output, temporary)
         else:
             with temporary.open("wb") as file, ExitStack() as layers:
                 stream: Any = file
