@@ -203,7 +203,9 @@ def test_periods_are_known_in_a_process_where_pandas_has_not_registered_them(tmp
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_feather_from_polars(read, pack):
     frame = pl.DataFrame({"id": ["007", "008"], "x": [1.5, None], "n": [None, 2]})
+    frame = frame.with_columns(size=pl.Series(["S", "L"], dtype=pl.Enum(["S", "M", "L"])))
     table = read(pack(saved(frame.write_ipc)))
+    assert table.passing("size")[np.array([1])].array.to_pandas().max() == "L"
     assert (table.decisions, table.numeric) == (["Feather"], ["x", "n"])
     assert_array_equal(table.values, [[1.5, nan], [nan, 2]])
     assert table.passing("id")[np.array([1])].tolist() == ["008"]

@@ -24,7 +24,12 @@ def widest(dtype: Any) -> Any:
 
 def without_view(field: Any) -> Any:
     """Arrow cannot pick rows from its view types, which Polars writes."""
-    return field.with_type(widest(field.type)) if "_view" in str(field.type) else field
+    arrow, dtype = pyarrow(), field.type
+    if "_view" not in str(dtype):
+        return field
+    if arrow.types.is_dictionary(dtype):
+        return field.with_type(arrow.dictionary(dtype.index_type, widest(dtype), dtype.ordered))
+    return field.with_type(widest(dtype))
 
 
 def period_of(field: Any) -> str | None:
