@@ -115,6 +115,7 @@ def test_codes_that_have_a_label_but_are_not_declared_missing_are_named():
     table = read("t.sav")
     assert_array_equal(table.values, frame)
     assert table.notes[-1].endswith("give --na age=99 --na q=8.")
+    assert np.isnan(read("t.sav", na=("age=99", "q=8")).values).sum(axis=0).tolist() == [1, 1]
     pyreadstat.write_sav(frame, "t.sav", missing_ranges={"age": [{"lo": 90, "hi": np.inf}]})
     assert_array_equal(read("t.sav").column("age"), [nan, *range(20, 29)])
 

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from numpy.testing import assert_array_equal
+from pyarrow import feather
 from scipy import sparse
 from scipy.io import mmwrite, savemat
 
@@ -211,6 +212,14 @@ def test_feather_from_polars(read, pack):
     assert table.passing("id")[np.array([1])].tolist() == ["008"]
 
 
+def test_dictionary_of_structs_goes_from_feather_to_parquet(read, tmp_path):
+    bins = pa.DictionaryArray.from_arrays([0, 0], [{"left": 0, "right": 5}])
+    table = read(
+        saved(lambda file: feather.write_feather(pa.table({"x": [1, 2], "bin": bins}), file))
+    )
+    assert list(passed_through(table, tmp_path / "out.parquet")["bin"]) == bins.to_pylist()
+
+
 JCAMP = "##TITLE=toluene\n##JCAMP-DX=4.24\n##XYDATA=(X++(Y..Y))\n400 1 2 3\n403 4 5 6\n##END=\n"
 LAS = "# By the rig\r\n~Version\r\nVERS.  2.0 : LAS\r\n~A  DEPT  GR\r\n500 78\r\n501 -999.25\r\n"
 FRAME = pd.DataFrame({"a": [1.5, 2], "b": [3, 4]})
@@ -269,6 +278,12 @@ def test_spectra_that_each_have_a_column_of_wavelengths(read, data):
     assert (table.numeric, list(table.carried["nm"])) == (["600", "596", "592"], ["a", "b", "7"])
     assert_array_equal(table.values, [[1, 4, 7], [2, nan, 8], [3, 6, nan]])
     assert read(data).names == ["nm", "a", "b", "7"]
+
+
+@pytest.mark.parametrize("word", ["NA", "x"])
+def test_a_row_of_data_is_not_taken_for_the_header_of_pairs(read, word):
+    table = read(f"a,b,c,d\n{word},1,{word},2\n5,3,5,4\n6,7,6,8\n", na=(word,))
+    assert (table.numeric, table.n_rows) == (["a", "b", "c", "d"], 3)
 
 
 def test_paired_spectra_lose_no_row_and_mix_no_wavelengths(read):

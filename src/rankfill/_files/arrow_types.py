@@ -22,14 +22,24 @@ def widest(dtype: Any) -> Any:
     return arrow.large_binary() if str(dtype) in _BYTES else dtype
 
 
-def without_view(field: Any) -> Any:
-    """Arrow cannot pick rows from its view types, which Polars writes."""
+def workable(field: Any) -> Any:
+    """Arrow picks no rows from Polars' view types, and Parquet has no dictionary of structs."""
     arrow, dtype = pyarrow(), field.type
-    if "_view" not in str(dtype):
-        return field
-    if arrow.types.is_dictionary(dtype):
-        return field.with_type(arrow.dictionary(dtype.index_type, widest(dtype), dtype.ordered))
-    return field.with_type(widest(dtype))
+    if not arrow.types.is_dictionary(dtype):
+        return field.with_type(widest(dtype)) if "_view" in str(dtype) else field
+    if arrow.types.is_nested(dtype.value_type):
+        return field.with_type(dtype.value_type)
+    values = widest(dtype) if "_view" in str(dtype) else dtype.value_type
+    return field.with_type(arrow.dictionary(dtype.index_type, values, dtype.ordered))
+
+
+def converted(column: Any, dtype: Any) -> Any:
+    """A table's column as one of these types."""
+    arrow = pyarrow()
+    if arrow.types.is_dictionary(column.type) and arrow.types.is_nested(dtype):
+        # Arrow has no such cast.
+        return arrow.chunked_array([chunk.dictionary_decode() for chunk in column.chunks], dtype)
+    return column if column.type == dtype else column.cast(dtype)
 
 
 def period_of(field: Any) -> str | None:

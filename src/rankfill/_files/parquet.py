@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from rankfill._files.arrow_types import period_of, without_view
+from rankfill._files.arrow_types import converted, period_of, workable
 from rankfill._files.extras import pyarrow
 from rankfill._files.grid import Column, Grid, cell_text
 from rankfill._files.layout import gather
@@ -38,9 +38,8 @@ def _read(name: str, load: Callable[[ReadOptions], Any], options: ReadOptions) -
         table = load(options)
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"It is a damaged {name} file ({error}). Write it again.") from None
-    fields = [without_view(field) for field in table.schema]
-    arrays = [c if c.type == f.type else c.cast(f.type) for c, f in zip(table, fields, strict=True)]
-    table = arrow.table(arrays, schema=arrow.schema(fields, table.schema.metadata))
+    schema = arrow.schema(map(workable, table.schema), table.schema.metadata)
+    table = arrow.table(list(map(converted, table, schema.types)), schema=schema)
     return typed_grid(name, stored_columns(table), options)
 
 
@@ -98,8 +97,7 @@ def _load_parquet(source: Any, options: ReadOptions) -> Any:
     ]
     table = open_parquet(source, read_dictionary=texts).read()
     check_bytes(_text_size(table))
-    pairs = zip(table.columns, schema.types, strict=True)
-    return arrow.table([c if c.type == t else c.cast(t) for c, t in pairs], schema=schema)
+    return arrow.table(list(map(converted, table, schema.types)), schema=schema)
 
 
 def _text_size(table: Any) -> int:

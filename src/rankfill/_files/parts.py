@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.util import hash_array
 
 from rankfill._base.types import Floats, Ints
-from rankfill._files.arrow_types import period_of, widest, without_view
+from rankfill._files.arrow_types import period_of, widest, workable
 from rankfill._files.delta import delta_files
 from rankfill._files.extras import pyarrow
 from rankfill._files.grid import cell_text
@@ -190,7 +190,7 @@ def _common_schema(files: list[Path], schemas: Sequence[Any]) -> Any:
                         f"{origin.name}. Write all the files with the same columns and types."
                     )
                 fields[name] = known.with_type(widest(known.type)), origin
-    return pyarrow().schema([without_view(f).with_nullable(True) for f, _ in fields.values()])
+    return pyarrow().schema([workable(f).with_nullable(True) for f, _ in fields.values()])
 
 
 def as_floats(column: Stored) -> Floats:

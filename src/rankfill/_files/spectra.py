@@ -6,7 +6,7 @@ from typing import Any
 
 from rankfill._files.grid import Line, cell_text
 from rankfill._files.names import counted, quoted
-from rankfill._table.parser import is_number
+from rankfill._table.parser import Holes, is_number
 
 # The header and the first numbers are sought among so many rows.
 _ROWS_SEARCHED = 30
@@ -18,18 +18,8 @@ def with_one_axis(
     """Such an export as one column of wavelengths and one for each sample. Other rows pass."""
     head = list(islice(rows, _ROWS_SEARCHED))
     texts = [_texts(row) for _, row in head]
-    at = (
-        next(
-            (
-                i
-                for i, cells in enumerate(texts)
-                if any(map(is_number, cells[2::2])) and i and _is_header(texts[i - 1])
-            ),
-            0,
-        )
-        - 1
-    )
-    if at < 0:
+    at = next((i for i in range(len(texts) - 1) if _is_header(texts, i)), None)
+    if at is None:
         return chain(head, rows)
     axis, names = texts[at][0], texts[at][1::2]
     above = texts[at - 1] if at else []
@@ -49,9 +39,14 @@ def _texts(row: Sequence[Any]) -> list[str]:
     return cells
 
 
-def _is_header(cells: list[str]) -> bool:
-    is_paired = len(cells) >= 4 and len(cells) % 2 == 0 and len(set(cells[::2])) == 1
-    return is_paired and bool(cells[0]) and not is_number(cells[0]) and cells[0] not in cells[1::2]
+def _is_header(rows: list[list[str]], at: int) -> bool:
+    """Whether a row names pairs of columns. So may a row of data seem to, as NA,1,NA,2 does."""
+    axes, names = rows[at][::2], rows[at][1::2]
+    if len(names) < 2 or axes != axes[:1] * len(names) or axes[0] in names:
+        return False
+    is_word = axes[0] not in Holes() and not is_number(axes[0])
+    is_under_titles = all(sum(map(bool, row)) <= len(names) for row in rows[:at])
+    return is_word and is_under_titles and sum(map(is_number, rows[at + 1][::2])) > 1
 
 
 def _body(

@@ -43,6 +43,8 @@ def read_stats(file_format: str, file: BinaryIO, options: ReadOptions) -> Grid:
             f"This {file_format} file cannot be read ({error}). If it is damaged, save it "
             "again; if its text is at fault, give its --encoding, such as windows-1252."
         ) from None
+    # A transport file does not state its number of rows.
+    check_shape(about.number_rows, about.number_columns, transposed=options.transpose)
     stored = [
         _stored(name, cells.pop(name), _variable(file_format, about, name), about)
         for name in about.column_names
