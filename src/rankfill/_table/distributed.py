@@ -254,6 +254,8 @@ def _on_window(
     rows: Ints,
     steps: Floats,
     kept: Bools,
+    times: Floats,
+    series: Ints,
     *pieces: Floats,
 ) -> Floats:
     """The pieces hold the window's rows in the order of the table, and so does the result."""
@@ -261,7 +263,7 @@ def _on_window(
         return np.empty((0, *shape))
     with threads(1):
         ordered = np.concatenate(pieces)[np.argsort(np.argsort(rows))]
-        result = function(ordered, Window(rows, steps.copy(), kept), *args)
+        result = function(ordered, Window(rows, steps.copy(), kept, times, series), *args)
         return result[kept][np.argsort(rows[kept])]
 
 

@@ -15,6 +15,9 @@ class Window(NamedTuple):
     rows: Ints
     steps: Floats
     is_core: Bools
+    times: Floats
+    series: Ints
+    """Each row's unit in a panel, numbered from 0."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +56,9 @@ class Timeline:
         """Return the rows at these rising places. After a jump, they begin a new series."""
         steps = np.diff(self.times[places], prepend=0) / unit
         steps[self.begins[places] | (np.diff(places, prepend=-2) > 1)] = np.inf
-        return Window(
-            self.order[places], steps, np.ones(places.size, bool) if is_core is None else is_core
-        )
+        is_core = np.ones(places.size, bool) if is_core is None else is_core
+        series = np.searchsorted(np.flatnonzero(self.begins), places, side="right") - 1
+        return Window(self.order[places], steps, is_core, self.times[places], series)
 
     def around(self, places: Ints, reach: int, unit: float) -> Window:
         """Return the rows at these rising places, with `reach` rows of their series either side."""
