@@ -88,7 +88,7 @@ class Codes:
 
 def _read(typed: str, names: NameIndex, samples: NameIndex) -> Code:
     """Names and codes may hold "=" too, so a pattern ends at the last one at which it matches."""
-    for end in (end for end in range(len(typed) - 2, 0, -1) if typed[end] == "="):
+    for end in (end for end in range(len(typed) - 1, 0, -1) if typed[end] == "="):
         pattern, text = typed[:end], typed[end + 1 :].strip()
         # As for --drop, a pattern picks among the file's own columns first.
         of_samples = pattern != "*" and names.get(pattern) is None and samples.matches(pattern)
