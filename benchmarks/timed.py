@@ -1,6 +1,6 @@
 """Rows in time order: fills, intervals and scores against interpolation and a dynamic factor model.
 
-python -m benchmarks.timed --data DIR [--seeds N] [fills peer scores growth cluster]
+python -m benchmarks.timed --data DIR [--seeds N] [fills seasons peer scores growth cluster]
 """
 
 import argparse
@@ -18,6 +18,17 @@ from rankfill import PCR, LowRankImputer
 TABLES = ("weather", "rates", "macro", "fertility")
 MASKS = ("random", "gaps", "outages", "all three")
 HIDDEN, LONG_GAP = 0.08, 9
+SEASONAL = (
+    ("air-passengers", "value", 12),
+    ("nottingham", "value", 12),
+    ("births", "births", 7),
+    ("taylor", "value", 48),
+    ("electricity", "Demand", 48),
+    ("electricity", "Temperature", 48),
+    ("calls", "value", 169),
+    ("weather", "temp", 24),
+    ("weather", "humid", 24),
+)
 
 
 def timed_table(folder, name):
@@ -154,6 +165,66 @@ def scores(folder, seeds):
     print_table("Medians of R²", ["target", "time", "cv_r2_", "later rows", "covered"], table)
 
 
+def seasonal_series(folder):
+    """Yield each one's name, its values, and its shortest period."""
+    for name, column, period in SEASONAL:
+        table = pd.read_csv(folder / f"timed/{name}.csv.gz")
+        if name == "weather":
+            table = table[table.origin == "EWR"].set_index("time_hour")
+            table = table.set_axis(pd.to_datetime(table.index)).asfreq("h")
+        yield f"{name}, {column}".removesuffix(", value"), table[column].to_numpy(float), period
+
+
+def seasonal_gaps(n, period, seed):
+    """Gaps of a quarter to a whole period, which hide 12% of the rows."""
+    rng, hidden = np.random.default_rng(seed), np.zeros(n, bool)
+    while hidden.mean() < 0.12:
+        length = rng.integers(-(-period // 4), period + 1)
+        start = rng.integers(1, n - length)
+        hidden[start : start + length] = True
+    return hidden
+
+
+def stl_filled(holed, period):
+    """Take out STL's season, interpolate the rest, and put it back, as imputeTS's na_seadec."""
+    from statsmodels.tsa.seasonal import STL
+
+    def straight(values):
+        return pd.Series(values).interpolate(limit_direction="both").to_numpy()
+
+    # The jumps are R's. Those of statsmodels give nearly the same, many times slower.
+    jump = -(-period // 10)
+    stl = STL(straight(holed), period, 11, robust=True, trend_jump=jump, low_pass_jump=jump)
+    season = stl.fit().seasonal
+    return straight(holed - season) + season
+
+
+def season_case(truth, period, seed):
+    hidden = seasonal_gaps(truth.size, period, seed) & ~np.isnan(truth)
+    holed = np.where(hidden, np.nan, truth)[:, None]
+    model, seconds = best_of(1, LowRankImputer(time="rows").fit, holed)
+    without = LowRankImputer(time="rows", periods=None).fit_transform(holed)
+    tables = model.transform(holed)[:, 0], stl_filled(holed[:, 0], period), without[:, 0]
+    errors = [np.mean((filled - truth)[hidden] ** 2) / np.nanvar(truth) for filled in tables]
+    lower, upper = (end[:, 0] for end in model.interval(holed))
+    covered = np.mean(((lower <= truth) & (truth <= upper))[hidden])
+    return [*errors, model.heldout_rmse_**2, covered, seconds], model.periods_
+
+
+def seasons(folder, seeds):
+    """One column, with no dates and no period given."""
+    rows = []
+    for name, truth, period in seasonal_series(folder):
+        found, periods = zip(*(season_case(truth, period, seed) for seed in seeds), strict=True)
+        means = np.mean(found, axis=0)
+        ours, stl, without, claimed = means[:4] ** 0.5
+        named = " or ".join(sorted(set(map(str, periods))))
+        rows.append([name, named, ours, ours / stl, ours / without, claimed / ours, *means[4:]])
+    header = ["series", "periods", "RMSE", "over STL", "over periods=None", "claimed over true"]
+    print_table("Gaps of a quarter to a whole period", [*header, "covered", "seconds"], rows)
+    print(f"\nGeometric mean over STL: {np.exp(np.mean(np.log([r[3] for r in rows]))):.3f}")
+
+
 def plant(n, d=50, seed=0):
     """Sensors that follow five slow causes, each with a drift and a noise of its own."""
     rng = np.random.default_rng(seed)
@@ -191,7 +262,7 @@ def cluster(*_):
 
 
 def main():
-    parts = {part.__name__: part for part in (fills, peer, scores, growth, cluster)}
+    parts = {part.__name__: part for part in (fills, seasons, peer, scores, growth, cluster)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--data", type=Path, required=True)

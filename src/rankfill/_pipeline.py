@@ -6,6 +6,7 @@ from rankfill._stages.missingness import model_missingness
 from rankfill._stages.mixtures import propose_mixtures
 from rankfill._stages.outliers.stage import confirm_outliers, detect_outliers
 from rankfill._stages.relations import find_relations
+from rankfill._stages.time.seasons import find_seasons
 from rankfill._stages.time.stage import check_spread_against_level, model_time
 from rankfill._stages.transforms import choose_transforms
 from rankfill._validation.fit import Fit, Stage
@@ -21,6 +22,7 @@ MODELLING: list[Stage] = [
     model_missingness,
     check_spread_against_level,
     choose_transforms,
+    find_seasons,
     fit_factors,
     propose_mixtures,
     validate,

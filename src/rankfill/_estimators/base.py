@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from rankfill._base.options import choice, is_auto, number, seed_from, whole_number
+from rankfill._base.periods import PERIODS_PARAMETER, asked_periods
 from rankfill._base.progress import printing
 from rankfill._base.warn import outliers_unnamed, warn
 from rankfill._distribution.model import LowRankModel
@@ -33,6 +34,7 @@ from rankfill._factor.fit.settings import Goal, Settings
 from rankfill._kernels import threads
 from rankfill._pipeline import CLEANING, run
 from rankfill._stages.groups.stage import STEP as GROUPS_STEP
+from rankfill._stages.time.seasons import Seasons
 from rankfill._table import Observed, observe
 from rankfill._table.groups import Groups, given_groups, numbered_groups, of_several_rows
 from rankfill._table.kinds.asked import asked_kinds
@@ -56,6 +58,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     _goal: ClassVar[Goal] = "components"
 
     time: Any = None
+    periods: Any = "auto"
     _steps: list[Step]
     n_features_in_: int
     _limits: Limits | None = None
@@ -67,7 +70,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             # From Python 3.13 on, docstrings lose their indentation when they are compiled.
             newline = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
             for name, text in (
-                cls._shared_docs | {"cells": CELL_PARAMETERS, "time": TIME_PARAMETER}
+                cls._shared_docs
+                | {"cells": CELL_PARAMETERS, "time": TIME_PARAMETER, "periods": PERIODS_PARAMETER}
             ).items():
                 cls.__doc__ = cls.__doc__.replace(f"{{{name}}}", text.replace("\n    ", newline))
 
@@ -81,6 +85,14 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         """The names or the positions of the columns in which they are."""
         keys = self._keys()
         return [keys[j] for j in np.flatnonzero(active_columns(self._model))]
+
+    @property
+    def periods_(self) -> list[float]:
+        """The lengths of the seasons that are modelled, in steps. A whole one is an int."""
+        seasons = self._model.part(Seasons)
+        return (
+            [period if period % 1 else int(period) for period in seasons.periods] if seasons else []
+        )
 
     @property
     def steps_(self) -> Any:
@@ -155,6 +167,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             center=bool(self.center),
             scale=bool(self.scale),
             is_mnar=self.holes == "low",
+            periods=asked_periods(self.periods, self.time),
+            counts_rows=self.time == "rows",
             tol=number("tol", self.tol, zero=exact),
             max_iter=whole_number("max_iter", self.max_iter),
             seed=seed_from(self.random_state),

@@ -35,6 +35,7 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     scale : bool
         Divide each column by its spread, so that the shrinkage treats all alike.
     {time}
+    {periods}
     {parameters}
 
     Attributes
@@ -54,6 +55,7 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     """
 
     time: str | None = None
+    periods: Any = "auto"
     nonlinear: bool | str = "auto"
 
     @property

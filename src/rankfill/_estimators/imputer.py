@@ -48,6 +48,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         tries it where it can pay, unless a rank, a noise or a method is given, and keeps it only
         if the gain is clear. A table of over 128 columns stays linear.
     {time}
+    {periods}
     {parameters}
 
     Attributes
@@ -63,6 +64,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
     __metadata_request__transform: ClassVar = {"groups": True}
     _goal: ClassVar[Goal] = "imputation"
     time: str | None = None
+    periods: Any = "auto"
     nonlinear: bool | str = "auto"
 
     @property

@@ -40,6 +40,7 @@ class PCR(RegressingEstimator, LinearEstimator):
     scale : bool
         Divide each column by its spread first.
     {time}
+    {periods}
     {parameters}
 
     Attributes
@@ -71,6 +72,7 @@ class PCR(RegressingEstimator, LinearEstimator):
     """
 
     time: str | None = None
+    periods: Any = "auto"
     alpha: float | str = "auto"
     target_kind: str = "real"
 

@@ -32,6 +32,7 @@ class LowRankRegressor(RegressingEstimator):
     scale : bool
         Divide each column by its spread, so that the linear part's shrinkage treats all alike.
     {time}
+    {periods}
     {parameters}
 
     Attributes
@@ -54,6 +55,7 @@ class LowRankRegressor(RegressingEstimator):
     """
 
     time: str | None = None
+    periods: Any = "auto"
     nonlinear: bool | str = "auto"
     target_kind: str = "real"
 

@@ -17,17 +17,61 @@ from rankfill._kernels.compiling import inlined, kernel
 # Errors count as Student's, so that a few jumps do not make a smooth series rough.
 _DOF = 8.0
 # The smoother subtracts variances, and rounding must not take the result to zero.
-_LEAST_VARIANCE = 1e-12
+LEAST_VARIANCE = 1e-12
+# So many times what the trend can move leaves a level open.
+_DIFFUSE = 100.0
 # What the filter keeps of each row: the prediction and its variance, the covariances of the three
 # states with it, the error and its variance, and the transition into the row.
 _MEAN, _VARIANCE, _LEVEL, _SLOPE, _AR, _ERROR, _TOTAL, _RISE, _DAMP, _PHI, _WIDTH = range(11)
 
 
+@inlined
+def _stationary(params: Floats) -> tuple[float, float]:
+    return math.exp(params[0] + params[1]) / 2, math.exp(params[2] + params[3]) / 2
+
+
 @kernel
-def _filter(values: Floats, extra: Floats, steps: Floats, params: Floats, kept: Floats) -> float:
+def start_variances(
+    values: Floats, steps: Floats, t: int, params: Floats, diffuse: bool
+) -> tuple[float, float, float]:
+    """Return those of the three states, for a series that begins in row `t`.
+
+    The level is about as far from the mean as any value. If `diffuse`, that is not taken to hold
+    before the first value: a trend would be bent back towards the mean there.
+    """
+    (of_slope, of_ar), lead = _stationary(params), 0.0
+    while diffuse and values[t] != values[t]:
+        t += 1
+        if t == values.size or steps[t] == np.inf:
+            return 1.0, of_slope, of_ar
+        lead += steps[t]
+    moved = of_slope * lead * min(lead, 2 * math.exp(params[1]))
+    return 1 + _DIFFUSE * moved, of_slope, of_ar
+
+
+@kernel
+def transition(
+    step: float, params: Floats
+) -> tuple[float, float, float, float, float, float, float]:
+    """Return the level's rise for a unit slope, and the factors of the slope and the AR(1) term.
+
+    Then come the added variances: the level's, its covariance with the slope, and the other two.
+    """
+    (of_slope, of_ar), tau = _stationary(params), math.exp(params[1])
+    x, phi = step / tau, math.exp(-step / math.exp(params[3]))
+    lost = -math.expm1(-x)
+    cubic = 2 * x - 2 * lost - lost * lost if x > 1e-2 else x**3 * (2 / 3 - x / 2)
+    q00, q01 = of_slope * tau * tau * cubic, of_slope * tau * lost * lost
+    q11, q22 = of_slope * lost * (2 - lost), of_ar * (1 - phi * phi)
+    return tau * lost, 1 - lost, phi, q00, q01, q11, q22
+
+
+@kernel
+def _filter(
+    values: Floats, extra: Floats, steps: Floats, params: Floats, kept: Floats, diffuse: bool
+) -> float:
     """Return minus the log likelihood, and fill `kept` unless it is empty."""
-    tau, ar_tau, noise = math.exp(params[1]), math.exp(params[3]), math.exp(params[4])
-    of_slope, of_ar = math.exp(params[0]) * tau / 2, math.exp(params[2]) * ar_tau / 2
+    noise = math.exp(params[4])
     level = slope = ar = p00 = p01 = p02 = p11 = p12 = p22 = 0.0
     rise = damp = phi = q00 = q01 = q11 = q22 = loss = 0.0
     last, product = -1.0, 1.0
@@ -35,15 +79,10 @@ def _filter(values: Floats, extra: Floats, steps: Floats, params: Floats, kept: 
         step = steps[t] if t else np.inf
         if step == np.inf:
             level = slope = ar = p01 = p02 = p12 = 0.0
-            p00, p11, p22 = 1.0, of_slope, of_ar
+            p00, p11, p22 = start_variances(values, steps, t, params, diffuse)
         else:
             if step != last:
-                x, last = step / tau, step
-                lost, phi = -math.expm1(-x), math.exp(-step / ar_tau)
-                rise, damp = tau * lost, 1 - lost
-                cubic = 2 * x - 2 * lost - lost * lost if x > 1e-2 else x**3 * (2 / 3 - x / 2)
-                q00, q01 = of_slope * tau * tau * cubic, of_slope * tau * lost * lost
-                q11, q22 = of_slope * lost * (1 + damp), of_ar * (1 - phi * phi)
+                last, (rise, damp, phi, q00, q01, q11, q22) = step, transition(step, params)
             level, slope, ar = level + rise * slope, damp * slope, phi * ar
             p00 += rise * (2 * p01 + rise * p11) + q00
             p01, p02 = damp * (p01 + rise * p11) + q01, phi * (p02 + rise * p12)
@@ -71,7 +110,14 @@ def _filter(values: Floats, extra: Floats, steps: Floats, params: Floats, kept: 
 
 
 @kernel
-def follow(values: Floats, extra: Floats, steps: Floats, params: Floats, causal: bool) -> Floats:
+def follow(
+    values: Floats,
+    extra: Floats,
+    steps: Floats,
+    params: Floats,
+    causal: bool,
+    diffuse: bool = False,
+) -> Floats:
     """Run the smoother, or only the filter if `causal`.
 
     Return (3, n): each value as the others predict it, the variance of that, and the correlation
@@ -79,7 +125,7 @@ def follow(values: Floats, extra: Floats, steps: Floats, params: Floats, causal:
     """
     n = values.size
     kept, smoothed = np.empty((n, _WIDTH)), np.zeros((3, n))
-    _filter(values, extra, steps, params, kept)
+    _filter(values, extra, steps, params, kept, diffuse)
     # What later rows say of the states, and its precision, as in Durbin and Koopman's smoother.
     r0 = r1 = r2 = n00 = n01 = n02 = n11 = n12 = n22 = a0 = a1 = a2 = 0.0
     for t in range(n - 1, -1, -1):
@@ -98,7 +144,7 @@ def follow(values: Floats, extra: Floats, steps: Floats, params: Floats, causal:
         error, total = kept[t, _ERROR], kept[t, _TOTAL]
         if error != error:
             smoothed[0, t] = kept[t, _MEAN] + shift
-            smoothed[1, t] = max(kept[t, _VARIANCE] - gain, _LEAST_VARIANCE)
+            smoothed[1, t] = max(kept[t, _VARIANCE] - gain, LEAST_VARIANCE)
             if t < n - 1:
                 shared = c0 * a0 + c1 * a1 + c2 * a2
                 smoothed[2, t] = shared / math.sqrt(smoothed[1, t] * smoothed[1, t + 1])
@@ -106,7 +152,7 @@ def follow(values: Floats, extra: Floats, steps: Floats, params: Floats, causal:
             continue
         weighted, precision = (error - shift) / total, (total + gain) / (total * total)
         smoothed[0, t] = values[t] - weighted / precision
-        smoothed[1, t] = max(1 / precision - extra[t], _LEAST_VARIANCE)
+        smoothed[1, t] = max(1 / precision - extra[t], LEAST_VARIANCE)
         m0, m1, m2 = m0 / total, m1 / total, m2 / total
         r0, r2, a0, a1, a2 = r0 + weighted, r2 + weighted, 0.0, 0.0, 0.0
         n00, n01, n02 = n00 + precision - 2 * m0, n01 - m1, n02 + precision - m0 - m2
@@ -119,7 +165,7 @@ def whitened(table: Floats, values: Floats, extra: Floats, steps: Floats, params
     """Return the standardised innovations of each column of `table`; 0 where `values` is NaN."""
     n, q = table.shape
     kept, errors, states = np.empty((n, _WIDTH)), np.zeros((n, q)), np.zeros((3, q))
-    _filter(values, extra, steps, params, kept)
+    _filter(values, extra, steps, params, kept, False)
     for t in range(n):
         if steps[t] == np.inf:
             states[:] = 0
@@ -144,7 +190,7 @@ def _cost(
         if not prior[0, i] <= params[i] <= prior[1, i]:
             return np.inf
         cost += 0.5 * ((params[i] - prior[2, i]) / prior[3, i]) ** 2
-    return float(cost + _filter(values, extra, steps, params, none))
+    return float(cost + _filter(values, extra, steps, params, none, False))
 
 
 @kernel

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._model_file.dynamics import rewritten_dynamics
 from rankfill._model_file.predictors import rewrite_predictor
 from rankfill._model_file.types import Store, type_of
 from rankfill._table.kinds import Coding
@@ -38,6 +39,8 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
         habits["na"] = [{"text": t, "pattern": None, "of_samples": False} for t in habits["na"]]
         habits |= {"group": None, "skip_rules": []}
     rewrite_predictor(state, store)
+    if "time" in header["parameters"]:
+        header["parameters"]["periods"] = "auto"
     return header | {"version": 3}
 
 
@@ -57,9 +60,7 @@ def _parts(model: dict[str, Any], d: int, store: Store) -> list[dict[str, Any]]:
         blend = {"name": "Gaussian mixtures", "expert": {"Mixtures": local["mixtures"]}}
         parts.append({"Blend": blend | {"weights": local["weights"], "label_weight": label_weight}})
     if dynamics := model.pop("dynamics"):
-        _rename(dynamics["motions"], own="univariate", doubts="slope_variances")
-        _rename(dynamics, motions="state_space", by_column="column_factors", by_gap="gap_factors")
-        parts.append({"Dynamics": dynamics})
+        parts.append({"Dynamics": rewritten_dynamics(dynamics, store)})
     return parts
 
 

@@ -97,13 +97,16 @@ def _schema(own_options: str, state: Fields) -> Schema:
 
 SCHEMAS = {
     "LowRankClassifier": _schema(
-        "noise max_rank nonlinear time", _COMPLETING | _MEANS | predictors.CLASSIFIER
+        "noise max_rank nonlinear time periods", _COMPLETING | _MEANS | predictors.CLASSIFIER
     ),
-    "LowRankImputer": _schema("noise max_rank nonlinear time", _COMPLETING | _IMPUTING),
+    "LowRankImputer": _schema("noise max_rank nonlinear time periods", _COMPLETING | _IMPUTING),
     "LowRankRegressor": _schema(
-        "noise max_rank nonlinear target_kind time", _COMPLETING | _MEANS | predictors.REGRESSOR
+        "noise max_rank nonlinear target_kind time periods",
+        _COMPLETING | _MEANS | predictors.REGRESSOR,
     ),
     "PCA": _schema("noise max_rank", _COMPLETING | _COMPONENTS),
-    "PCR": _schema("noise max_rank alpha target_kind time", _COMPLETING | _LINEAR | predictors.PCR),
+    "PCR": _schema(
+        "noise max_rank alpha target_kind time periods", _COMPLETING | _LINEAR | predictors.PCR
+    ),
     "SparsePCA": _schema("n_nonzero objective", _EVERY | _COMPONENTS | _SPARSITY),
 }

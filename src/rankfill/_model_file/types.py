@@ -3,12 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import timedelta
 from functools import cache
 from math import isfinite
 from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
+
+from rankfill._base.periods import seconds
 
 
 class UnknownStateError(Exception):
@@ -235,6 +238,9 @@ class Option(Type):
     """Whatever a user may give for an option."""
 
     def write(self, value: Any, store: Store) -> Any:
+        if isinstance(value, timedelta | np.timedelta64):
+            # Only a period is a duration, and it means the same as text.
+            return f"{seconds(value):f}s"
         value = value.item() if isinstance(value, np.generic) else value
         match value:
             case float() if not isfinite(value):

@@ -148,7 +148,9 @@ def _warn_of_weak_fills(fit: Fit, learned: Learned) -> None:
                 "alone. Measure them in more rows."
             )
     explained = (model.loadings**2).sum(axis=1) / model.marginal_variance
-    if columns.has_holes and places.size > 1 and np.sort(explained)[-2] < _NOTHING:
+    # In time order the neighbours count too, and that stage knows what they give.
+    is_alone = columns.has_holes and fit.raw.timeline is None
+    if is_alone and places.size > 1 and np.sort(explained)[-2] < _NOTHING:
         warn(
             "The rows show no clear relation between the columns, so holes are filled with little "
             "more than column means. If there is one, it takes more rows to show it."

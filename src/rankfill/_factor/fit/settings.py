@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rankfill._base.periods import Period
 from rankfill._base.types import Bools, Floats
 from rankfill._factor.model import FactorModel
 from rankfill._numerics.solvers.factors import Factors
@@ -35,6 +36,10 @@ class Settings:
     is_mnar: bool = False
     nonlinear: bool | None = False
     """Whether fills are blended with those of Gaussian mixtures."""
+    periods: tuple[Period, ...] | None = None
+    """Of the seasons, for rows in time order."""
+    counts_rows: bool = False
+    """Whether the times are only the rows' positions, which begin anew in each table."""
     tol: float
     max_iter: int
     seed: int

@@ -20,22 +20,22 @@ from rankfill._stages.time.dynamics import (
     gap_lengths,
     row_figures,
 )
+from rankfill._stages.time.sample import MOST_COLUMNS, Sample
+from rankfill._stages.time.seasons import Seasons
 from rankfill._stages.time.state_space import learn_state_space, surprises
 from rankfill._table import Block, Observed
 from rankfill._table.cells import Cells
-from rankfill._table.inputs import gathered_rows
 from rankfill._table.sampling import row_budget
-from rankfill._table.timeline import Window
 from rankfill._validation.comparison import Step
 from rankfill._validation.contamination import cell_limits
 from rankfill._validation.fill_error import ErrorMetric, FillError
 from rankfill._validation.fit import Fit
 from rankfill._validation.hidden_cells import FEWEST_ERRORS
 
-# The correlation of the columns' errors is a dense matrix.
-_MOST_COLUMNS = 2000
-# A long table is learned from so many stretches, each long enough to show slow changes.
-_STRETCHES, _SHORTEST_STRETCH = 16, 62
+# A long table is learned from so many stretches.
+_STRETCHES = 16
+# So many cycles show a season's pattern.
+_CYCLES = 12
 # Each trial hides other gaps and fits again, until so many have been measured.
 _ENOUGH_GAPS, _MOST_TRIALS = 600, 4
 # The rows on either side that a smoother sees. Further ones add nothing but in the longest gaps.
@@ -66,10 +66,10 @@ def check_spread_against_level(fit: Fit) -> Fit:
     A random walk is often skewed by chance, and a logarithm would make its steps uneven.
     """
     timeline, d = fit.raw.timeline, fit.raw.n_columns
-    if timeline is None or fit.settings.goal == "prediction" or d > _MOST_COLUMNS:
+    if timeline is None or fit.settings.goal == "prediction" or d > MOST_COLUMNS:
         return fit
-    sample = _Sample.of(fit.cleaned, timeline.window(_places(fit.raw.n_rows, d), 1.0))
-    halves = sample.table.rowwise(Block.nan_filled, (d,))[sample.places] / 2
+    sample = _sample(fit)
+    halves = sample.values(fit.cleaned) / 2
     series, varies = np.cumsum(np.isinf(sample.window.steps)), np.zeros(d, bool)
     for j, column in enumerate(halves.T):
         seen = np.flatnonzero(~np.isnan(column))
@@ -85,23 +85,27 @@ def model_time(fit: Fit) -> Fit:
     if timeline is None or not d:
         return fit
     report("Learning how the columns move in time")
-    if d > _MOST_COLUMNS:
+    if d > MOST_COLUMNS:
         raise ValueError(
-            f"Time order is for up to {_MOST_COLUMNS:,} columns, and there are {d:,}. Use fewer "
+            f"Time order is for up to {MOST_COLUMNS:,} columns, and there are {d:,}. Use fewer "
             "columns, or leave the time out."
         )
-    sample = _Sample.of(
-        fit.cleaned, timeline.window(_places(fit.raw.n_rows, d), timeline.usual_step)
-    )
+    seasons = model.part(Seasons)
+    longest = max(seasons.periods) if seasons else 0.0
+    sample = _sample(fit, longest)
     given, steps, is_causal = (
-        sample.rows(model).values,
+        _rows(sample, sample.gathered(fit.cleaned), model).values,
         sample.window.steps,
         fit.settings.goal == "prediction",
     )
-    reach = min(_LEAST_REACH + 2 * int(gap_lengths(np.isnan(given), steps).max()), _MOST_REACH)
+    reach = max(_LEAST_REACH, int(_CYCLES * longest))
+    reach = min(reach + 2 * int(gap_lengths(np.isnan(given), steps).max()), _MOST_REACH)
+    state_space = learn_state_space(given, steps, seasons.starts if seasons else [None] * d)
+    if seasons:
+        fit = fit.with_part(replace(seasons, starts=[]))
     neutral = np.ones((4, d)), np.ones((4, len(GAP_CLASSES) + 1)), np.full((2, d), np.inf)
     dynamics, values = (
-        Dynamics(learn_state_space(given, steps), timeline.usual_step, reach, is_causal, *neutral),
+        Dynamics(state_space, timeline.usual_step, reach, is_causal, *neutral),
         given,
     )
     if fit.robust_columns is not None and not is_causal:
@@ -137,32 +141,21 @@ def _working(block: Block, model: LowRankModel) -> Block:
     return model.working_rows(replace(block, evidence=None), cleans=False)
 
 
-def _places(n: int, d: int) -> Ints:
-    length = max(int(row_budget(d)) // _STRETCHES, _SHORTEST_STRETCH)
-    if n <= length * _STRETCHES:
-        return np.arange(n)
-    starts = np.linspace(0, n - length, _STRETCHES).astype(np.intp)
-    return (starts[:, None] + np.arange(length)).ravel()
+def _sample(fit: Fit, longest_period: float = 0.0) -> Sample:
+    """A season takes fewer and longer stretches."""
+    d, length = fit.counts.size, int(_CYCLES * longest_period)
+    n_rows = max(int(row_budget(d)), min(length, int(row_budget(1))))
+    return Sample.of(fit, n_rows, int(np.clip(n_rows // max(length, 1), 1, _STRETCHES)))
 
 
-class _Sample(NamedTuple):
-    table: Observed
-    window: Window
-    places: Ints
-    """Of the window's rows in `table`."""
-
-    @classmethod
-    def of(cls, table: Observed, window: Window) -> "_Sample":
-        rising = np.sort(window.rows)
-        return cls(gathered_rows(table, rising), window, np.searchsorted(rising, window.rows))
-
-    def rows(self, model: LowRankModel, hidden: Bools | None = None) -> Rows:
-        """`hidden` marks cells of the table's columns, in the window's rows."""
-        table = self.table
-        if hidden is not None:
-            table = table.apply(_without, hidden[np.argsort(self.places)])
-        figures = table.rowwise(ask, (3, model.factors.noise.size), model, row_figures)
-        return Rows(self.window.steps, *np.ascontiguousarray(figures[self.places].swapaxes(0, 1)))
+def _rows(
+    sample: Sample, table: Observed, model: LowRankModel, hidden: Bools | None = None
+) -> Rows:
+    """`hidden` marks cells of the gathered `table`, in the window's rows."""
+    if hidden is not None:
+        table = table.apply(_without, hidden[np.argsort(sample.places)])
+    figures = table.rowwise(ask, (3, model.factors.noise.size), model, row_figures)
+    return Rows(sample.window.steps, *np.ascontiguousarray(figures[sample.places].swapaxes(0, 1)))
 
 
 def _without(block: Block, hidden: Bools) -> Block:
@@ -187,16 +180,15 @@ def _without_spikes(
         if not (spikes := dynamics.spikes(Rows(steps, values, values, values))).any():
             return dynamics, values
         kept = np.where(spikes, np.nan, values)
-        dynamics = replace(
-            dynamics, state_space=learn_state_space(kept, steps, dynamics.state_space)
-        )
+        dynamics = replace(dynamics, state_space=dynamics.state_space.relearned(kept, steps))
     return dynamics, kept
 
 
-def _held_out(dynamics: Dynamics, sample: _Sample, values: Floats, fit: Fit) -> HeldOut:
+def _held_out(dynamics: Dynamics, sample: Sample, values: Floats, fit: Fit) -> HeldOut:
     """Hide gaps, learn everything again without them, and estimate them; a few times if small."""
     steps, sources, n_gaps = sample.window.steps, fit.model.sources, 0
     rng = np.random.default_rng(fit.folds.seed)
+    table = sample.gathered(fit.cleaned)
     trials: list[HeldOut] = []
     # The contrasts of a category are hidden together.
     _, firsts, of_source = np.unique(sources, return_index=True, return_inverse=True)
@@ -209,8 +201,10 @@ def _held_out(dynamics: Dynamics, sample: _Sample, values: Floats, fit: Fit) -> 
         i, j = np.nonzero(hidden)
         order = np.argsort(places := sample.window.rows[i], kind="stable")
         without_gaps = fit.model_of(fit.table.apply(Cells(places[order], j[order]).removed))
-        rows = sample.rows(without_gaps, in_table)._replace(values=np.where(hidden, np.nan, values))
-        state_space = learn_state_space(rows.values, steps, dynamics.state_space)
+        rows = _rows(sample, table, without_gaps, in_table)._replace(
+            values=np.where(hidden, np.nan, values)
+        )
+        state_space = dynamics.state_space.relearned(rows.values, steps)
         estimates = replace(dynamics, state_space=state_space).estimates(rows)[0]
         holes = np.isnan(rows.values)
         begun = i - gap_lengths(holes, steps, causal=True)[i, j]

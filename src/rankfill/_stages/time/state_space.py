@@ -1,30 +1,19 @@
-"""A state-space model of each column, and its regression on others, by maximum likelihood.
+"""A state-space model of each column, and its regression on others, by maximum likelihood."""
 
-A series is a damped trend, plus an AR(1) term, plus white noise.
-"""
-
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Annotated
 
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._kernels import run_in_order
-from rankfill._kernels.series import borrowed, follow, likeliest, whitened
+from rankfill._kernels.series import borrowed
 from rankfill._numerics.ridge import RidgePath
+from rankfill._stages.time.series import COLD, WARM, Series
 
 # The three estimates share much of their error, so the best deserves more than its precision.
 SHARPNESS = 2
-# The least and greatest logarithms of the parameters, and a weak normal prior for them.
-_PRIOR = np.array(
-    [[-30, -2, -22, -1, -20], [2, 8, 2, 8, 2], [-9, 2, -6, 2, -6], [6, 2, 5, 2, 5]], np.float64
-)
-# The starts: the shares of the three terms in a step's variance, and the log time constants.
-_SHARES = np.log(
-    [[1, 1e-2, 1e-3], [1e-2, 1e-2, 1e-2], [1e-3, 1, 0.05], [1e-5, 0.03, 0.5], [0.1, 0.3, 0.1]]
-)
-_TIME_CONSTANTS = (1.0, 3.5)
 # The columns that one is regressed on, and how often its slopes and its series are fitted in turn.
 _MOST_PARTNERS, _ROUNDS = 64, 2
 # The degrees of freedom of a regression, as a share of its rows.
@@ -37,9 +26,8 @@ _RIDGES = np.geomspace(1e-4, 1e5, 37)
 class StateSpace:
     """The series of the columns, and those of their residuals."""
 
-    univariate: Annotated[Floats, "modelled terms"]
-    residual: Annotated[Floats, "modelled terms"]
-    """As the kernels take them."""
+    univariate: list[Series]
+    residual: list[Series]
     partners: Annotated[Ints, "modelled partners"]
     slopes: Annotated[Floats, "modelled partners"]
     """Each column's regression on others."""
@@ -47,6 +35,15 @@ class StateSpace:
     """What the uncertain slopes add to an error, over the own series' variance."""
     correlation: Annotated[Floats, "modelled modelled"]
     """Of the errors of the own series."""
+
+    @property
+    def is_consistent(self) -> bool:
+        """Whether each column has its two series."""
+        return len(self.univariate) == len(self.residual) == len(self.partners)
+
+    def relearned(self, values: Floats, steps: Floats) -> "StateSpace":
+        """Learn again from much the same values."""
+        return learn_state_space(values, steps, self.univariate, self.residual)
 
     def alone(self, values: Floats, steps: Floats, causal: bool) -> Floats:
         """Return (3, n, modelled) what `follow` finds in each column by itself."""
@@ -56,6 +53,8 @@ class StateSpace:
         self, values: Floats, steps: Floats, univariate: Floats, causal: bool, sweeps: int
     ) -> Floats:
         """Return the same from the regressions, which start from the `univariate` fills."""
+        if not self.partners.size:
+            return univariate
         holes, smoothed = np.isnan(values), np.empty(univariate.shape)
         filled, spreads = np.where(holes, univariate[0], values), np.sqrt(univariate[1]) * holes
         for sweep in range(sweeps):
@@ -68,8 +67,8 @@ class StateSpace:
                     np.require(self.correlation, requirements=("C", "W")),
                 )
                 offset, extra = borrowed(filled, spreads, *args)
-                mean, variance, link = follow(
-                    values[:, j] - offset, extra, steps, self.residual[j].copy(), causal
+                mean, variance, link = self.residual[j].follow(
+                    values[:, j] - offset, extra, steps, causal
                 )
                 extra += self.slope_variances[j] * univariate[1, :, j]
                 mean, variance, rows = mean + offset, variance + extra, holes[:, j]
@@ -87,11 +86,11 @@ class StateSpace:
         return smoothed
 
 
-def alone(values: Floats, steps: Floats, state_space: Floats, causal: bool) -> Floats:
-    """Follow each column of (n, d) values with its row of `state_space`."""
+def alone(values: Floats, steps: Floats, series: list[Series], causal: bool) -> Floats:
+    """Follow each column of (n, d) values with its series."""
     smoothed, none = np.empty((3, *values.shape)), np.zeros(len(values))
-    for j, parameters in enumerate(state_space):
-        smoothed[:, :, j] = follow(values[:, j].copy(), none, steps, parameters.copy(), causal)
+    for j, each in enumerate(series):
+        smoothed[:, :, j] = each.follow(values[:, j].copy(), none, steps, causal)
     return smoothed
 
 
@@ -113,50 +112,53 @@ def surprises(state_space: StateSpace, values: Floats, steps: Floats) -> tuple[F
     return np.where(np.abs(first) < np.abs(second), first, second), is_peak
 
 
-def learn_state_space(values: Floats, steps: Floats, start: StateSpace | None = None) -> StateSpace:
-    """Learn from (n, d) consecutive rows, in which NaN is a hole."""
+def learn_state_space(
+    values: Floats, steps: Floats, starts: Sequence[Series | None], residuals: Sequence[Series] = ()
+) -> StateSpace:
+    """Learn from (n, d) consecutive rows, in which NaN is a hole.
+
+    A column has a season if its start has one, and so has its residual.
+    """
     n, d = values.shape
     columns, none, holes = np.ascontiguousarray(values.T), np.zeros(n), np.isnan(values)
 
-    def of_column(j: int) -> Floats:
-        return _parameters(columns[j], none, steps, None if start is None else start.univariate[j])
+    def of_column(j: int) -> Series:
+        return Series.of(columns[j], none, steps, starts[j])
 
-    univariate = np.array(list(run_in_order(of_column, range(d))))
+    univariate = list(run_in_order(of_column, range(d)))
     means, variances, _ = alone(values, steps, univariate, False)
     correlation = _correlation(np.nan_to_num((values - means) / np.sqrt(variances)), ~holes)
     filled, spreads = np.where(holes, means, values), np.sqrt(variances) * holes
     partners = _partners(correlation, filled)
 
-    def regression(j: int) -> tuple[Floats, Floats, float]:
+    def regression(j: int) -> tuple[Series, Floats, float]:
+        if d == 1:
+            return univariate[j], np.zeros(0), 0.0
         table = np.column_stack([filled[:, partners[j]], filled[:, j]])
-        parameters, extra = univariate[j], none
-        for _ in range(_ROUNDS):
+        series, extra = univariate[j], none
+        is_warm = bool(residuals and series.harmonics)
+        series = residuals[j] if is_warm else series
+        for _ in range(1 if is_warm else _ROUNDS):
             slopes, slope_variance = _slopes(
-                whitened(np.ascontiguousarray(table), columns[j], extra, steps, parameters),
+                series.whitened(table, columns[j], extra, steps),
                 n - holes[:, j].sum(),
             )
             offset, extra = borrowed(
                 filled, spreads, partners[j].astype(np.int32), slopes, correlation
             )
-            parameters = _parameters(columns[j] - offset, extra, steps, parameters)
-        return parameters, slopes, slope_variance
+            updates = WARM if is_warm else COLD // (2 * _ROUNDS)
+            series = Series.of(columns[j] - offset, extra, steps, series, updates)
+        return series, slopes, slope_variance
 
-    residual, slopes, slope_variances = map(
-        np.array, zip(*run_in_order(regression, range(d)), strict=True)
+    residual, slopes, slope_variances = zip(*run_in_order(regression, range(d)), strict=True)
+    return StateSpace(
+        univariate,
+        list(residual),
+        partners,
+        np.array(slopes),
+        np.array(slope_variances),
+        correlation,
     )
-    return StateSpace(univariate, residual, partners, slopes, slope_variances, correlation)
-
-
-def _parameters(values: Floats, extra: Floats, steps: Floats, start: Floats | None) -> Floats:
-    changes = np.diff(values[~np.isnan(values)])
-    size = np.log(np.mean(changes**2) + 1e-12) if changes.size else 0.0
-    starts = [
-        [a + size, tau, b + size, tau, c + size]
-        for (a, b, c), tau in product(_SHARES, _TIME_CONSTANTS)
-    ]
-    tried = np.clip(starts + ([] if start is None else [list(start)]), _PRIOR[0], _PRIOR[1])
-    smoothed: Floats = likeliest(values, extra, steps, tried, _PRIOR)
-    return smoothed
 
 
 def _correlation(errors: Floats, seen: Floats) -> Floats:
