@@ -16,10 +16,11 @@ from rankfill._base.types import Ints
 from rankfill._base.warn import outliers_unnamed
 from rankfill._distribution.blend import Blend
 from rankfill._distribution.chosen_cells import chosen_cells
-from rankfill._distribution.draws import draw_parameters, drawn_rows
+from rankfill._distribution.draws import draw_parameters
 from rankfill._distribution.predictive import Predictive, ask
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._estimators.frames import integer_columns, like, like_with_times, with_all_digits
+from rankfill._estimators.samplers import DeferredSamplers, drawn_tables
 from rankfill._estimators.times import time_column, without_times
 from rankfill._factor.fit.settings import Goal
 from rankfill._stages.factors import uncertainty_of
@@ -92,7 +93,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             described, rank = self._describe_for(observed)
             settings = self._settings(observed, described, rank, groups, transform=True)
             settings = replace(settings, nonlinear=self._corrects_fills(self.nonlinear))
-            self._uncertainty = uncertainty_of(self._complete(observed, described, settings))
+            fit = self._complete(observed, described, settings)
+            self._uncertainty = uncertainty_of(fit)
+            self._samplers = DeferredSamplers.of(fit, self._uncertainty)
             self.n_components_ = rank or self.rank_
         return self
 
@@ -208,8 +211,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
     def sample(self, X: Any, n_draws: int = 5, *, groups: Any = None, random_state: Any = 0) -> Any:
         """Draw whole completed tables, for multiple imputation.
 
-        Each table comes from its own draw of the means, the loadings and the noise, which vary as
-        far as the training rows allow. Analyse each table, and combine the results with `pool`.
+        The draws keep the columns' means, variances and covariances, and each table has parameters
+        of its own. Analyse each, and combine the results with `pool`. For a model with
+        interactions or curves, use `regress`. The first call learns the chained equations.
 
         Parameters
         ----------
@@ -230,11 +234,11 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         with self._reading(
             X, numbered=True, draws=range(n_draws), seed=seed, groups=groups
         ) as observed:
-            shape, observed = (n_draws, observed.n_columns), self._unrounded(X, observed)
-            _refuse_if_too_large(observed, shape)
+            observed = self._unrounded(X, observed)
+            _refuse_if_too_large(observed, (n_draws, observed.n_columns))
             uncertainty = getattr(self, "_uncertainty", None)
             draws = draw_parameters(self._model, uncertainty, n_draws, seed)
-            tables = observed.rowwise(drawn_rows, shape, self._model, draws)
+            tables = drawn_tables(observed, self._model, draws, getattr(self, "_samplers", None))
         return self._as_tables(X, tables.transpose(1, 0, 2))
 
     def _as_tables(self, X: Any, tables: Any) -> Any:

@@ -58,7 +58,8 @@ def regress(
         A column whose labels mark rows that belong together, such as a subject's visits. The
         imputation gets random intercepts, and the standard errors are clustered.
     auxiliary : list of str, optional
-        The columns that only help to impute. None takes all the others but ids and dates.
+        The columns that only help to impute. None takes all the others, but for ids, dates and
+        columns that the incomplete rows mostly lack.
     shift : mapping, optional
         From columns to numbers that are added to their imputed values, as a sensitivity analysis.
     n_draws : int or "auto"

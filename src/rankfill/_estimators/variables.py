@@ -20,6 +20,8 @@ from rankfill._table.parser import is_number
 
 # An auxiliary category with more labels costs more than it tells.
 _MOST_LABELS = 64
+# So does a column that has less than this share of the rows that need it.
+_LEAST_USABLE = 0.25
 # With fewer cells, nothing can be learned of a column.
 _FEWEST_CELLS = 5
 # A sandwich estimate from fewer groups is itself too uncertain.
@@ -149,7 +151,10 @@ def _rows_to_analyse(frame: Any, needed: list[Any], weights: Any) -> Any:
 
 def _auxiliary(frame: Any, asked: Any, taken: list[Any]) -> list[Any]:
     if asked is None:
-        return [name for name in frame.columns if name not in taken and _can_help(frame[name])]
+        lacking = frame[[name for name in taken if name is not None]].isna().any(axis=1)
+        usable = (frame[lacking.to_numpy()] if lacking.any() else frame).notna().mean()
+        names = frame.columns[usable.to_numpy() >= _LEAST_USABLE]
+        return [name for name in names if name not in taken and _can_help(frame[name])]
     names = [asked] if isinstance(asked, str) else list(asked)
     for name in names:
         if name not in frame.columns:

@@ -60,19 +60,20 @@ class Analysis:
             f"{self.family.rule}, but {cause}. {cure}"
         )
 
-    def data(self, values: Floats) -> Data:
-        """Evaluate the formula."""
+    def data(self, values: Floats, response: Floats | None = None) -> Data:
+        """Evaluate the formula, or only its right side if the `response` is known."""
         cells = self.cells(values)
-        return Data(*self.formula.design(cells), self.response(cells), self.weights, self.groups)
+        response = self.response(cells) if response is None else response
+        return Data(*self.formula.design(cells), response, self.weights, self.groups)
 
     def are_possible(self, data: Data) -> Bools:
         """Tell which rows the family can take."""
         are_finite = np.isfinite(data.design).all(axis=1) & np.isfinite(data.offset)
         return np.asarray(are_finite & self.family.are_possible(data.response))
 
-    def fit(self, data: Data) -> Estimates:
-        """Fit one table."""
-        return self.family.fit(data, self.formula.names)
+    def fit(self, data: Data, start: Floats | None = None) -> Estimates:
+        """Fit one table, starting from the coefficients of a like one."""
+        return self.family.fit(data, self.formula.names, start)
 
     def pooled(self, fits: Sequence[Estimates], level: float) -> Pooled:
         """Combine the fits of the tables."""

@@ -47,33 +47,36 @@ class CoxFit(NamedTuple):
 
 
 def fit_cox(
-    design: Floats, offset: Floats, times: Floats, events: Floats, weights: Floats
+    design: Floats,
+    offset: Floats,
+    times: Floats,
+    events: Floats,
+    weights: Floats,
+    start: Floats | None = None,
 ) -> CoxFit:
     """Fit an (n, p) design without an intercept."""
     sets, spreads = RiskSets(times, events, weights), design.std(axis=0)
-    x, offset = (design - design.mean(axis=0)) / spreads, offset - offset.mean()
-
-    def at(slopes: Floats) -> tuple[float, Floats, Floats, Floats]:
-        linear = x @ slopes + offset
-        linear -= linear.max()
-        risks = np.exp(linear)
-        totals = sets.sums(weights * risks).clip(min=1e-300)
-        value = (weights * events) @ linear - sets.deaths @ np.log(totals)
-        means = sets.sums(x * (weights * risks)[:, None]) / totals[:, None]
-        return float(value), risks, sets.deaths / totals, means
+    x, last = (design - design.mean(axis=0)) / spreads, list[Floats]()
 
     def log_likelihood(slopes: Floats) -> tuple[float, Derivatives]:
-        value, risks, steps, means = at(slopes)
-        expected = weights * risks * steps.cumsum()[sets.places]
-        return value, lambda: (
-            (weights * events - expected) @ x,
-            (x.T * expected) @ x - (means.T * sets.deaths) @ means,
-        )
+        linear = x @ slopes + offset
+        linear -= linear.max()
+        risks = weights * np.exp(linear)
+        totals = sets.sums(risks).clip(min=1e-300)
 
-    slopes = maximize(log_likelihood, np.zeros(spreads.size), np.full(spreads.size, 1e-12), 1e-9)
-    _, risks, steps, means = at(slopes)
-    hazards, past = steps.cumsum()[sets.places], (means * steps[:, None]).cumsum(axis=0)
-    scores = events[:, None] * (x - means[sets.places])
-    scores -= risks[:, None] * (x * hazards[:, None] - past[sets.places])
+        def derivatives() -> tuple[Floats, Floats]:
+            steps, means = sets.deaths / totals, sets.sums(x * risks[:, None]) / totals[:, None]
+            expected = risks * steps.cumsum()[sets.places]
+            last[:] = risks, steps, means, expected
+            information = (x.T * expected) @ x - (means.T * sets.deaths) @ means
+            return (weights * events - expected) @ x, information
+
+        return float((weights * events) @ linear - sets.deaths @ np.log(totals)), derivatives
+
+    start = 0 * spreads if start is None else start * spreads
+    slopes = maximize(log_likelihood, start, np.full(spreads.size, 1e-12), 1e-7)
     information = log_likelihood(slopes)[1]()[1] * np.outer(spreads, spreads)
-    return CoxFit(slopes / spreads, information, scores * weights[:, None] * spreads)
+    risks, steps, means, expected = last
+    scores = (weights * events)[:, None] * (x - means[sets.places]) - expected[:, None] * x
+    scores += risks[:, None] * (means * steps[:, None]).cumsum(axis=0)[sets.places]
+    return CoxFit(slopes / spreads, information, scores * spreads)

@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._inference.chained.groups import Grouping
-from rankfill._inference.cox import RiskSets, fit_cox
+from rankfill._inference.cox import RiskSets, fit_cox, nelson_aalen
 
 # Where the likelihood has no maximum, a Newton step still moves some row's linear predictor by 1.
 _STILL_MOVING = 0.1
@@ -39,6 +39,13 @@ class Estimates(NamedTuple):
     covariance: Floats
     dof: float
 
+    def drawn(self, rng: np.random.Generator) -> Floats:
+        """Draw the coefficients from the normal approximation of their posterior."""
+        errors = np.sqrt(self.covariance.diagonal()) + 1e-150
+        variances, axes = np.linalg.eigh(self.covariance / np.outer(errors, errors))
+        normal = np.sqrt(variances.clip(min=0)) * rng.standard_normal(errors.size)
+        return np.asarray(self.coefficients + errors * (axes @ normal))
+
 
 Likelihood = Callable[[Floats, Floats], tuple[Floats, Floats]]
 """From linear predictors and responses, each row's log likelihood and its derivative."""
@@ -59,13 +66,17 @@ class Family(ABC):
         """Tell which of (..., 1 or 2) responses obey the `rule`."""
         return np.asarray(np.isfinite(response).all(axis=-1))
 
-    def fit(self, data: Data, names: list[str]) -> Estimates:
+    def on_link_scale(self, response: Floats) -> Floats:
+        """Return (n,) the outcome on a scale on which the model is about linear."""
+        return response[:, 0]
+
+    def fit(self, data: Data, names: list[str], start: Floats | None = None) -> Estimates:
         """Fit the model. With weights or groups, the covariance is the sandwich."""
         _check_rank(data.design, names, needs_spread=isinstance(self, Cox))
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             # The cause of any that matters is found and named below.
             warnings.simplefilter("ignore")
-            coefficients, covariance, step = self._fit(data)
+            coefficients, covariance, step = self._fit(data, start)
         spreads = data.design.std(axis=0)
         if not np.ptp(data.design @ step) < _STILL_MOVING:
             moves = np.nan_to_num(np.abs(step) * spreads, nan=np.inf)
@@ -81,7 +92,7 @@ class Family(ABC):
         )
 
     @abstractmethod
-    def _fit(self, data: Data) -> tuple[Floats, Floats, Floats]:
+    def _fit(self, data: Data, start: Floats | None) -> tuple[Floats, Floats, Floats]:
         """Return the coefficients, their covariance, and one more Newton step."""
 
     @abstractmethod
@@ -101,7 +112,7 @@ class Gaussian(Family):
 
     title = "linear regression"
 
-    def _fit(self, data: Data) -> tuple[Floats, Floats, Floats]:
+    def _fit(self, data: Data, start: Floats | None) -> tuple[Floats, Floats, Floats]:
         from statsmodels.regression.linear_model import WLS
 
         # A pseudo-inverse would drop a column in much smaller units than another's.
@@ -125,14 +136,14 @@ class Gaussian(Family):
 class _Canonical(Family):
     """A generalised linear model with its canonical link."""
 
-    def _fit(self, data: Data) -> tuple[Floats, Floats, Floats]:
+    def _fit(self, data: Data, start: Floats | None) -> tuple[Floats, Floats, Floats]:
         from statsmodels.genmod import families
         from statsmodels.genmod.generalized_linear_model import GLM
 
         sizes, family = np.abs(data.design).max(axis=0), getattr(families, type(self).__name__)()
         x, y = data.design / sizes, data.response[:, 0]
         model = GLM(y, x, family, offset=data.offset, var_weights=data.weights, hasconst=True)
-        result = model.fit(**_sandwich(data))
+        result = model.fit(None if start is None else start * sizes, **_sandwich(data))
         linear = x @ result.params + data.offset
         residuals, variances = self._residuals(linear, y), self._variances(linear)
         roots = np.sqrt(variances * (1 if data.weights is None else data.weights))
@@ -182,6 +193,9 @@ class Poisson(_Canonical):
     def _variances(self, linear: Floats) -> Floats:
         return _exp(linear)
 
+    def on_link_scale(self, response: Floats) -> Floats:
+        return np.log(response[:, 0] + 1)
+
     def dispersion(self, data: Data, coefficients: Floats) -> float:
         """Return Pearson's statistic over its degrees of freedom, which is 1 for Poisson counts."""
         means, (n, p) = _exp(data.design @ coefficients + data.offset), data.design.shape
@@ -206,12 +220,15 @@ class Cox(Family):
         times, events = response[..., 0], response[..., 1]
         return np.asarray(np.isfinite(times) & (times >= 0) & np.isin(events, [0, 1]))
 
-    def _fit(self, data: Data) -> tuple[Floats, Floats, Floats]:
+    def on_link_scale(self, response: Floats) -> Floats:
+        return np.log(nelson_aalen(*response.T) + 0.5 / len(response))
+
+    def _fit(self, data: Data, start: Floats | None) -> tuple[Floats, Floats, Floats]:
         if not data.response[:, 1].any():
             raise NotEstimableError("No row ends in an event. Check the event's column.")
         weights = np.ones(len(data.design)) if data.weights is None else data.weights
         times, events = data.response.T
-        fit = fit_cox(data.design, data.offset, times, events, weights)
+        fit = fit_cox(data.design, data.offset, times, events, weights, start)
         sizes = np.outer(*[data.design.std(axis=0)] * 2)
         inverse = np.linalg.inv(fit.information / sizes + 1e-12 * np.eye(len(sizes))) / sizes
         scores, covariance = fit.scores, inverse
@@ -244,7 +261,7 @@ FAMILIES: dict[str, Family] = {
 
 
 def _exp(linear: Floats) -> Floats:
-    return np.exp(np.clip(linear, -100, 100))
+    return np.exp(np.clip(linear, -100, 35))
 
 
 def _check_rank(design: Floats, names: list[str], *, needs_spread: bool) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import rankfill
+from rankfill import __version__
 
 if TYPE_CHECKING:
     from rankfill._inference.result import Regression
@@ -37,8 +37,8 @@ def _sentences(result: "Regression", model: str, counts: Any, outcome: Any) -> I
         )
         yield (
             "Each column was drawn from a normal, multinomial or exponentially tilted regression, "
-            "fitted to a Bayesian bootstrap, and the draws were resampled to be compatible with "
-            "the analysis model (after Bartlett et al. 2015)."
+            "and the model's variables were resampled to be compatible with the analysis model "
+            "(after Bartlett et al. 2015)."
         )
         if result.auxiliary:
             yield f"The auxiliary variables were {_listed(list(map(str, result.auxiliary)))}."
@@ -49,7 +49,7 @@ def _sentences(result: "Regression", model: str, counts: Any, outcome: Any) -> I
         for name, amount in result.shift.items():
             yield f"As a sensitivity analysis, {amount:g} was added to imputed values of {name}."
         yield "Estimates were pooled by Rubin's rules, with Barnard and Rubin's degrees of freedom."
-    yield f"We used rankfill {rankfill.__version__}."
+    yield f"We used rankfill {__version__}."
 
 
 def _listed(names: list[str]) -> str:

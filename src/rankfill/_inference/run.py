@@ -1,5 +1,6 @@
 """Run a chain for an analysis: its start, its length, and whether it has settled."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +10,17 @@ from rankfill._base.types import Bools, Floats
 from rankfill._base.warn import warn
 from rankfill._inference.analysis import Analysis
 from rankfill._inference.chained.basis import Indicators
-from rankfill._inference.chained.chain import Chain, Fitted, Rows
+from rankfill._inference.chained.chain import Chain, Rows
 from rankfill._inference.chained.groups import Grouping
 from rankfill._inference.chained.table import Incomplete
 from rankfill._inference.compatible import Resampler
-from rankfill._inference.cox import nelson_aalen
 from rankfill._inference.families import Cox, Estimates
 from rankfill._table.kinds import Support
 
 # A chain that forgets its start fast has no draw sooner. A slow one waits for five of its steps.
-_BURN_IN, _STEPS_OF_BURN_IN, _MOST_THINNING = 4, 5, 8
+_BURN_IN, _STEPS_OF_BURN_IN, _MOST_THINNING = 5, 5, 8
+# The first sweeps only approach the estimates, and learn the proposals.
+_SWEEPS_AT_MODE = 4
 # As many draws as the percentage of missing information (White, Royston and Wood 2011).
 FEWEST_DRAWS, _MOST_DRAWS = 20, 100
 # Draws that are more alike than this understate the variance between them.
@@ -52,20 +54,20 @@ def impute(
     data, d = analysis.data(start), start.shape[1]
     if not are_open.any():
         return Run([start[are_open]], [analysis.fit(data)], {}, 0, start)
-    # These columns join every equation. The first is as White and Royston (2009) advise.
-    extra = np.empty((len(start), 0))
-    if isinstance(analysis.family, Cox):
-        extra = np.column_stack([extra, nelson_aalen(*data.response.T)])
+    outcomes = [analysis.formula.columns.index(name) for name in analysis.formula.outcomes]
+    extra, forced = np.empty((len(start), 0)), list(range(analysis.width))
+    linked = analysis.family.on_link_scale(data.response)
+    if not are_open[:, outcomes].any() and not np.array_equal(linked, start[:, outcomes[0]]):
+        extra, outcomes, forced = linked[:, None], [*outcomes, d], [*forced, d]
     if analysis.weights is not None:
-        extra = np.column_stack([extra, analysis.weights])
-    forced = [*range(analysis.width), *range(d, d + extra.shape[1])]
+        forced.append(analysis.width)
     rows = Rows(weights=analysis.weights)
     if analysis.groups is not None and analysis.groups.max() + 1 < len(start):
         rows = rows._replace(groups=Grouping(analysis.groups))
     table = Incomplete(np.hstack([table.values, extra]), np.hstack([table.sides, 0 * extra]))
     start, are_labels = np.hstack([start, extra]), np.append(are_labels, extra[0] == np.inf)
     chain = Chain(table, start, are_labels, support, range(d), rng, rows, forced)
-    return _run(chain, analysis, are_open, n_draws)
+    return _run(Resampler(chain, analysis.width, outcomes), analysis, are_open, n_draws)
 
 
 def _hot_deck(
@@ -100,19 +102,15 @@ def _hot_deck(
     )
 
 
-def _run(chain: Chain, analysis: Analysis, are_open: Bools, n_draws: int | None) -> Run:
+def _run(resampler: Resampler, analysis: Analysis, are_open: Bools, n_draws: int | None) -> Run:
     """Where successive estimates are correlated, the chain goes on and is thinned."""
-    resampler, values = Resampler(chain), chain.state.values[:, : are_open.shape[1]]
-    names, outcomes = analysis.formula.columns, analysis.formula.outcomes
-    chain.equations.sort(key=lambda e: e.column < analysis.width and names[e.column] in outcomes)
+    chain, outcomes = resampler.chain, resampler.outcomes
+    values = chain.state.values[:, : are_open.shape[1]]
+    chain.equations.sort(key=lambda equation: equation.column in outcomes)
+    draws_outcome = not chain.exact[:, outcomes].all()
     trace: dict[int, list[float]] = {equation.column: [] for equation in chain.equations}
     holes: list[Floats] = []
     fits: list[Estimates] = []
-
-    def redraw(fitted: Fitted) -> Floats:
-        if fitted.equation.column < analysis.width:
-            return resampler.redraw(fitted, outcome)
-        return chain.draw(fitted)
 
     def summary(j: int) -> float:
         drawn, basis = values[are_open[:, j], j], chain.features.bases[j]
@@ -126,9 +124,13 @@ def _run(chain: Chain, analysis: Analysis, are_open: Bools, n_draws: int | None)
         burn_in = _BURN_IN if thinning == 1 else _STEPS_OF_BURN_IN * thinning
         while len(fits) <= burn_in + (count - 1) * thinning:
             report("Sweep %d of the imputation", len(fits) + 1)
-            outcome = analysis.outcome(values, data, fit.coefficients)
-            chain.sweep(redraw)
-            fits.append(fit := analysis.fit(data := analysis.data(values)))
+            at_mode = len(fits) < _SWEEPS_AT_MODE
+            coefficients = fit.coefficients if at_mode else fit.drawn(chain.rng)
+            outcome = analysis.outcome(values, data, coefficients)
+            redraw = partial(resampler.redraw, outcome=outcome)
+            chain.sweep(dict.fromkeys(range(analysis.width), redraw), at_mode=at_mode)
+            data = analysis.data(values, None if draws_outcome else data.response)
+            fits.append(fit := analysis.fit(data, fit.coefficients))
             holes.append(values[are_open])
             for j, means in trace.items():
                 means.append(summary(j))

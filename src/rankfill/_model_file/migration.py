@@ -33,6 +33,8 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
         _rename(unusual, laws="distributions")
     if "rank_" in state:
         state["rmse_without_outliers"] = None
+    if header["estimator"] == "LowRankImputer":
+        state["samplers"] = None
     if uncertainty := state.get("uncertainty"):
         _rename(uncertainty, factors="FactorUncertainty", normal="NormalPosterior")
     if habits := state["file"]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankfill._distribution.model import LowRankModel
+from rankfill._estimators.samplers import Samplers
 from rankfill._factor.parameters import FactorUncertainty, NormalPosterior
 from rankfill._model_file import predictors
 from rankfill._model_file.habits import FileHabits
@@ -60,7 +61,8 @@ _COMPLETING: Fields = _EVERY | {
 }
 _MEANS: Fields = {"mean_": _BY_COLUMN, "scale_": _BY_COLUMN}
 _IMPUTING: Fields = _MEANS | {
-    "uncertainty": ("_uncertainty", type_of(FactorUncertainty | NormalPosterior | None))
+    "uncertainty": ("_uncertainty", type_of(FactorUncertainty | NormalPosterior | None)),
+    "samplers": ("_samplers", type_of(Samplers | None)),
 }
 _LINEAR: Fields = {
     "mean_": Array("expanded"),

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from rankfill._base.types import Floats
+from rankfill._kernels.chained import scaled
 
 # A column is skewed if its normal quantile plot misses by this share of its variance, and a
 # transform halves that.
@@ -35,7 +36,7 @@ class Indicators:
         """Return (..., size). An even split has a variance of 1."""
         others = np.arange(self.levels.size) != self.shares.argmax()
         features: Floats = 2 * ((values[..., None] == self.levels[others]) - self.shares[others])
-        return features
+        return np.ascontiguousarray(features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +51,7 @@ class Scales:
     """No value counts as further out than the observed range again."""
     centre: float
     width: float
-    means: Annotated[Floats, "scales"]
-    spreads: Annotated[Floats, "scales"]
+    moments: Annotated[Floats, "mean_and_spread scales"]
 
     @classmethod
     def of(cls, observed: Floats, n_below: int = 0, n_above: int = 0) -> Self:
@@ -70,39 +70,36 @@ class Scales:
             cells = (cells - cells.mean()) / np.ptp(cells)
             return np.asarray(cells / cells.std())
 
-        scaled = [observed, *(np.arcsinh((observed - a) / b) for a, b in shapes)]
-        misses = np.array([1 - np.mean(standard(s) * standard(scores)) ** 2 for s in scaled])
+        tried = [observed, *(np.arcsinh((observed - a) / b) for a, b in shapes)]
+        misses = np.array([1 - np.mean(standard(s) * standard(scores)) ** 2 for s in tried])
         best = int(misses.argmin())
         if not n_below and misses[0] < max(_SKEWED, 2 * misses[best]):
             best = 0
-        used = [observed, scaled[best]] if best else [observed]
+        used = [observed, tried[best]] if best else [observed]
         spreads = [(s / np.ptp(s)).std() * np.ptp(s) for s in used]
         centre, width = shapes[best - 1] if best else (0.0, 1.0)
-        means = np.array([s.mean() for s in used])
-        return cls(least - reach, most + reach, centre, width, means, np.array(spreads))
+        moments = np.array([[s.mean() for s in used], spreads])
+        return cls(least - reach, most + reach, centre, width, moments)
 
     @property
     def size(self) -> int:
         """The number of features."""
-        return self.means.size
+        return int(self.moments.shape[1])
 
     def __call__(self, values: Floats) -> Floats:
         """Return (..., size)."""
-        features = np.empty((*values.shape, self.size))
-        features[..., 0] = held = np.minimum(np.maximum(values, self.low), self.high)
-        if self.size > 1:
-            features[..., 1] = np.arcsinh((held - self.centre) / self.width)
-        return (features - self.means) / self.spreads
+        flat = scaled(values.flatten(), self.low, self.high, self.centre, self.width, self.moments)
+        return flat.reshape(*values.shape, self.size)
 
     def back(self, feature: Floats, scale: int) -> Floats:
         """Return the values that have this feature on one of the scales."""
-        plain: Floats = feature * self.spreads[scale] + self.means[scale]
+        plain: Floats = feature * self.moments[1, scale] + self.moments[0, scale]
         return self.centre + self.width * np.sinh(plain) if scale else plain
 
     def log_slopes(self, values: Floats) -> Floats:
         """Return (size,) the mean log derivative of each feature, for comparing likelihoods."""
         bend = np.log(np.hypot(values - self.centre, self.width)).mean()
-        return np.asarray(-np.log(self.spreads) - np.array([0, bend])[: self.size])
+        return np.asarray(-np.log(self.moments[1]) - np.array([0, bend])[: self.size])
 
 
 Basis = Indicators | Scales

@@ -3,7 +3,7 @@
 The bootstrap makes the draws proper in Rubin's sense, also where an equation is not exactly right.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from rankfill._inference.chained.equation import Equation
 from rankfill._inference.chained.groups import Grouping, drawn_intercepts, fit_intercepts
 from rankfill._inference.chained.predictors import choose_predictors
 from rankfill._inference.chained.table import Completed, Features, Incomplete
+from rankfill._stages.groups.constants import constant_columns
+from rankfill._table import DenseBlock
 from rankfill._table.kinds import Support
 
 
@@ -27,22 +29,29 @@ class Rows(NamedTuple):
     """Sampling weights."""
 
 
+class Units(NamedTuple):
+    """An equation's rows or, for a column that is constant within groups, its groups."""
+
+    rows: Ints
+    """The first row of each, for those that it is fitted to and then for those that it draws. A
+    censored cell is among both."""
+    n_known: int
+    ends: Floats
+    """(holes, 2) the ranges of the latter."""
+
+
 class Fitted(NamedTuple):
-    """An equation in one sweep. Its units are rows, or the groups' first rows."""
+    """An equation in one sweep."""
 
     equation: Equation
+    units: Units
     parameters: Floats
     design: Floats
     """(units, p)."""
-    units: Ints
-    known: Ints
-    """The places among the units of those that it is fitted to."""
     weights: Floats
-    """Theirs."""
-    holes: Ints
-    """The places of those that it draws. A censored cell is among both."""
-    ends: Floats
-    """(holes, 2) their ranges."""
+    """Of the known units."""
+    is_at_mode: bool
+    """Whether the sweep only approaches the estimates, and draws no parameters."""
 
 
 Redraw = Callable[[Fitted], Floats]
@@ -68,10 +77,9 @@ class Chain:
     ) -> None:
         groups, exact, self.constants = rows.groups, table.are_exact, []
         if groups:
-            columns = (j for j in targets if not table.sides[:, j].any())
-            self.constants = [
-                j for j in columns if groups.is_constant(table.values[:, j], exact[:, j])
-            ]
+            cells = DenseBlock.from_array(table.values, np.arange(len(start))).to_sparse()
+            are_constant = constant_columns(cells, groups.labels) & ~table.sides.any(axis=0)
+            self.constants = [j for j in targets if are_constant[j]]
             table = table.deduced(groups, self.constants)
             exact, start = table.are_exact, np.where(table.are_exact, table.values, start)
             start[:, self.constants] = start[groups.firsts[groups.labels]][:, self.constants]
@@ -83,6 +91,8 @@ class Chain:
         self.equations = self._equations(by_row, support, forced, None)
         if by_group:
             self.equations += self._equations(by_group, support, forced, groups)
+        self.equations.sort(key=lambda equation: -exact[:, equation.column].sum())
+        self._units = {equation.column: self._units_of(equation) for equation in self.equations}
         self.parameters: dict[int, Floats] = {}
         self.intercepts: dict[int, Floats] = {}
 
@@ -95,7 +105,7 @@ class Chain:
         )
         seen, equations = self.exact[units], []
         for j, chosen in choose_predictors(self.features, expanded, seen, targets, forced).items():
-            design = state.design(every, j, *chosen)
+            design = state.design(every, j, chosen.features, chosen.n_scores)
             equation = Equation.of(
                 j,
                 self.features.bases[j],
@@ -109,48 +119,58 @@ class Chain:
             equations.append(equation)
         return equations
 
-    def sweep(self, redraw: Redraw | None = None) -> None:
-        """Update each column in turn. `redraw` may take the place of the equations' own draws."""
+    def _units_of(self, equation: Equation) -> Units:
+        groups, j = self.rows.groups, equation.column
+        rows = groups.firsts if groups and equation.is_by_group else np.arange(len(self.exact))
+        known, holes = rows[~np.isnan(self.table.values[rows, j])], rows[~self.exact[rows, j]]
+        return Units(np.append(known, holes), known.size, equation.ends(self.table, holes))
+
+    def sweep(self, redraws: Mapping[int, Redraw] | None = None, *, at_mode: bool = False) -> None:
+        """Update each column in turn.
+
+        In a column with one of the `redraws`, the equation only proposes, and stays at its mode.
+        """
         for equation in self.equations:
-            fitted, j = self._fit(equation), equation.column
-            values = (redraw or self.draw)(fitted)
-            rows = fitted.units[fitted.holes]
+            redraw = (redraws or {}).get(j := equation.column)
+            fitted = self._fit(equation, at_mode=at_mode, bootstrap=not (at_mode or redraw))
+            values, rows = (redraw or self._draw)(fitted), fitted.units.rows[fitted.units.n_known :]
             if equation.is_by_group and (groups := self.rows.groups):
-                rows = np.flatnonzero(~self.exact[:, j])
-                values = values[np.searchsorted(fitted.holes, groups.labels[rows])]
+                chosen = groups.labels[rows]
+                values, rows = values.repeat(groups.sizes[chosen]), groups.rows_of(chosen)
             self.state.put(rows, j, values)
 
-    def draw(self, fitted: Fitted) -> Floats:
-        """Return an equation's own draws for its holes."""
-        design, uniform = fitted.design[fitted.holes], self.rng.random((fitted.holes.size, 1))
-        return fitted.equation.draw(fitted.parameters, design, uniform, fitted.ends)[:, 0]
+    def _draw(self, fitted: Fitted) -> Floats:
+        design = fitted.design[fitted.units.n_known :]
+        uniform = self.rng.random((len(design), 1))
+        return fitted.equation.draw(fitted.parameters, design, uniform, fitted.units.ends)[:, 0]
 
-    def _fit(self, equation: Equation) -> Fitted:
+    def _fit(self, equation: Equation, *, at_mode: bool, bootstrap: bool) -> Fitted:
         j, state, (groups, replicates, sampling) = equation.column, self.state, self.rows
-        units = np.arange(len(state.values))
-        design = state.design(units, j, equation.predictors, equation.n_scores)
-        seen = ~np.isnan(self.table.values[:, j])
+        units, n = self._units[j], len(state.values)
+        rows, known = np.arange(n) if groups else units.rows, units.rows[: units.n_known]
+        design = state.design(rows, j, equation.predictors, equation.n_scores)
         if groups and equation.is_by_group:
-            units, design = groups.firsts, groups.means(design)
+            design = groups.means(design)[groups.labels[units.rows]]
         elif groups:
+            seen = ~np.isnan(self.table.values[:, j])
             cells = group_response(state, equation), design, seen, groups
             self.intercepts[j] = model = fit_intercepts(*cells, self.rng)
             normal = self.rng.standard_normal((groups.sizes.size, model.shape[1]))
-            design = np.hstack([design, drawn_intercepts(model, *cells, normal)])
-        known, holes = np.flatnonzero(seen[units]), np.flatnonzero(~self.exact[units, j])
-        weights = self.rng.exponential(size=seen.size)
-        weights = weights if replicates is None else weights[replicates]
-        weights = (weights if sampling is None else weights * sampling)[units[known]]
-        weights /= weights.mean()
-        self.parameters[j] = parameters = equation.family.fit(
-            state.values[units[known], j], design[known], weights, self.parameters.get(j)
-        )
-        ends = equation.ends(self.table, units[holes])
-        return Fitted(equation, parameters, design, units, known, weights, holes, ends)
+            design = np.hstack([design, drawn_intercepts(model, *cells, normal)])[units.rows]
+        weights = self.rng.standard_exponential(n) if bootstrap else np.ones(n)
+        weights = weights[known if replicates is None else replicates[known]]
+        if sampling is not None:
+            weights *= sampling[known]
+        weights *= known.size / weights.sum()
+        if at_mode or bootstrap:
+            cells_and_weights = state.values[known, j], design[: known.size], weights
+            self.parameters[j] = equation.family.fit(
+                *cells_and_weights, self.parameters.get(j), self.rng if bootstrap else None
+            )
+        return Fitted(equation, units, self.parameters[j], design, weights, at_mode)
 
 
 def group_response(state: Completed, equation: Equation) -> Floats:
     """Return the features that get random intercepts: a label's, or a number's more normal one."""
     span = state.features.spans[equation.column]
-    response = state.expanded[:, span]
-    return response[:, -1:] if state.features.are_numbers[span.start] else response
+    return state.expanded[:, span][:, state.features.are_main[span]]

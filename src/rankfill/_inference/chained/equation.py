@@ -4,19 +4,20 @@ from dataclasses import dataclass
 from typing import Annotated, Self
 
 import numpy as np
+from scipy import special
 
 from rankfill._base.types import Floats, Ints
 from rankfill._inference.chained.basis import Basis, Indicators, Scales
 from rankfill._inference.chained.normal import Normal, ridge
-from rankfill._inference.chained.predictors import ROWS_PER_SLOPE, Predictors
+from rankfill._inference.chained.predictors import Predictors
 from rankfill._inference.chained.table import Incomplete
 from rankfill._inference.chained.tilted import Tilted
 from rankfill._table.kinds import Support
 
 # With less of its variance unexplained, a column's errors are narrower than the bins of a tilt.
 _FINEST = 0.02
-# The Jarque–Bera statistic that normal errors exceed once in a hundred times.
-_NOT_NORMAL = 9.2
+# The level of the test for normal errors of one size.
+_NOT_NORMAL = 0.01
 # A value with this share of the cells is a point mass, as zero is in rainfall.
 _ATOM = 0.15
 # An ordinal column with more steps than this is put into bins.
@@ -31,6 +32,8 @@ class Equation:
     predictors: Annotated[Ints, "predictors"]
     """Their places among all features."""
     n_scores: int
+    followers: Annotated[Ints, "followers"]
+    """As in `Predictors`."""
     family: Normal | Tilted
     low: float
     high: float
@@ -55,10 +58,11 @@ class Equation:
     ) -> Self:
         """Choose the family, from a column's exact cells and their design."""
         if isinstance(basis, Indicators):
-            labels = Tilted.of_levels(basis, observed, basis.size, 1.0)
+            labels = Tilted.of_levels(basis, observed, 1.0)
             return cls(column, *chosen, labels, -np.inf, np.inf, False, np.empty(0), is_by_group)
         low = support.low[column] if is_censored else support.floor[column]
         ends = np.array([min(low, observed.min()), support.high[column]])
+        ends = ends if is_censored else ends.clip(basis.low, basis.high)
         levels = support.levels.values[support.levels.span(column)]
         family = _family(basis, observed, design, ends, levels.size, is_censored)
         is_whole = support.rounded[column] or (not is_censored and (observed % 1 == 0).all())
@@ -97,15 +101,20 @@ def _family(
     errors = response - design @ ridge(design, response, np.ones(n))
     variances = np.maximum((errors**2).sum(axis=0) / max(n - p, 1), 1e-24)
     unexplained = float(np.clip(variances.min(), _FINEST, 1))
-    n_tilts = basis.size if n >= 2 * p * ROWS_PER_SLOPE else 1
     if 0 < n_levels <= _MOST_LEVELS:
-        return Tilted.of_levels(basis, observed, n_tilts, unexplained)
-    standard = errors[:, 0] / np.sqrt(np.mean(errors[:, 0] ** 2) + 1e-300)
-    jarque_bera = n / 6 * (np.mean(standard**3) ** 2 + (np.mean(standard**4) - 3) ** 2 / 4)
+        return Tilted.of_levels(basis, observed, unexplained)
     commonest = np.unique(observed, return_counts=True)[1].max()
     if commonest < max(_ATOM * n, 4) and (
-        variances.min() < _FINEST or (basis.size == 1 and jarque_bera < _NOT_NORMAL)
+        variances.min() < _FINEST or (basis.size == 1 and _look_normal(errors[:, 0], design))
     ):
         likelihoods = basis.log_slopes(observed) - np.log(variances) / 2
         return Normal(basis, int(likelihoods.argmax()))
-    return Tilted.of_numbers(basis, observed, ends, n_tilts, unexplained)
+    return Tilted.of_numbers(basis, observed, ends, unexplained)
+
+
+def _look_normal(errors: Floats, design: Floats) -> bool:
+    """Add the Jarque–Bera test of their shape and the Breusch–Pagan test of their size."""
+    (n, p), standard = design.shape, errors / np.sqrt(np.mean(errors**2) + 1e-300)
+    shape = n / 6 * (np.mean(standard**3) ** 2 + (np.mean(standard**4) - 3) ** 2 / 4)
+    size = np.sum((design @ ridge(design, standard[:, None] ** 2 - 1, np.ones(n))) ** 2) / 2
+    return bool(special.chdtrc(p + 1, shape + size) > _NOT_NORMAL)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._inference.chained.normal import ridge
 
-# A column is constant within groups if chance would make them all agree less often than this.
-_BY_CHANCE = 1e-3
+_FEWEST_DONORS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +33,10 @@ class Grouping:
         n = self.labels.size
         return sparse.csr_array((np.ones(n), (self.labels, np.arange(n))))
 
+    def rows_of(self, groups: Ints) -> Ints:
+        """Return the rows of some groups, one group after another."""
+        return np.asarray(self._members[groups].indices, np.intp)
+
     def sums(self, values: Floats) -> Floats:
         """Add up (n, m) values to (groups, m)."""
         return np.asarray(self._members @ values)
@@ -53,16 +56,6 @@ class Grouping:
         by_group = np.full(self.sizes.size, np.nan)
         by_group[self.labels[seen]] = values[seen]
         return by_group[self.labels]
-
-    def is_constant(self, values: Floats, seen: Bools) -> bool:
-        """Tell whether a column's observed cells agree within each group, beyond chance."""
-        if (self.shared(values, seen) != values)[seen].any():
-            return False
-        counts = self.counts(seen)
-        shares = np.unique(values[seen], return_counts=True)[1] / seen.sum()
-        sizes, repeats = np.unique(counts[counts > 1], return_counts=True)
-        chances = (shares ** sizes[:, None]).sum(axis=1)
-        return bool(repeats @ np.log(chances + 1e-300) < np.log(_BY_CHANCE))
 
 
 def fit_intercepts(
@@ -104,5 +97,10 @@ def drawn_intercepts(
     (within, between), (variance, noise) = np.split(parameters[:-2], 2), parameters[-2:]
     expected, counts = groups.means(design) @ between, groups.counts(seen)[:, None]
     reliability = counts * variance / (counts * variance + noise)
-    effects = expected + reliability * (groups.means(response - design @ within, seen) - expected)
-    return np.asarray(effects + np.sqrt((1 - reliability) * variance) * normal)[groups.labels]
+    effects = reliability * (groups.means(response - design @ within, seen) - expected)
+    effects += np.sqrt((1 - reliability) * variance) * normal
+    # Effects need not be normal, so a group without cells takes another group's.
+    donors, empty = np.flatnonzero(counts), counts[:, 0] == 0
+    if donors.size >= _FEWEST_DONORS:
+        effects[empty] = effects[donors[(special.ndtr(normal[empty, 0]) * donors.size).astype(int)]]
+    return np.asarray(expected + effects)[groups.labels]

@@ -7,8 +7,9 @@ from scipy import special
 
 from rankfill._base.types import Floats
 from rankfill._inference.chained.basis import Scales
+from rankfill._kernels.chained import least_squares
 
-# The prior of a standardised slope has the residual's variance over this.
+# This only settles collinear predictors.
 _RIDGE = 0.01
 
 
@@ -20,26 +21,32 @@ class Normal:
     scale: int
     """Which of the basis's features is the response."""
 
-    def fit(self, values: Floats, design: Floats, weights: Floats, start: Floats | None) -> Floats:
+    def fit(self, values: Floats, design: Floats, weights: Floats, *_: object) -> Floats:
         """Return the parameters, for (n,) values and an (n, p) design."""
-        response, (n, p) = self.basis(values)[:, self.scale], design.shape
-        slopes = ridge(design, response, weights)
-        squares = weights @ (response - design @ slopes) ** 2
-        return np.append(slopes, np.sqrt(squares / max(n - p, 1)) + 1e-12)
+        response, (n, p) = self.basis(values)[:, self.scale].copy(), design.shape
+        parameters = least_squares(design, response, weights, _RIDGE)
+        parameters[p] = (parameters[p] / max(n - p, 1)) ** 0.5 + 1e-12
+        return parameters
 
     def draw(self, parameters: Floats, design: Floats, uniform: Floats, ends: Floats) -> Floats:
-        """Return the quantiles at (n, m) levels, truncated to (n, 2) ends.
+        """Draw by (n, m) uniform numbers, truncated to (n, 2) ends.
 
         The parameters are (q,), or (n, q) if each row has its own.
         """
-        means, spread = (design * parameters[..., :-1]).sum(axis=1)[:, None], parameters[..., -1:]
-        limits = (self.basis(ends)[..., self.scale] - means) / spread
-        # Probabilities keep their digits only in the lower tail.
-        side = np.where(limits.sum(axis=1, keepdims=True) > 0, -1.0, 1.0)
-        first, last = np.hsplit(special.log_ndtr(side * limits), 2)
-        levels = np.logaddexp(first + np.log1p(-uniform), last + np.log(uniform))
-        drawn = self.basis.back(means + side * spread * special.ndtri_exp(levels), self.scale)
-        return np.minimum(np.maximum(drawn, ends[:, :1]), ends[:, 1:])
+        means, spreads = np.vecdot(design, parameters[..., :-1])[:, None], parameters[..., -1:]
+        drawn = self.basis.back(means + spreads * special.ndtri(uniform), self.scale)
+        i, j = np.nonzero((drawn < ends[:, :1]) | (drawn > ends[:, 1:]))
+        if i.size:
+            means, spreads = means[i], np.broadcast_to(spreads, means.shape)[i]
+            limits = (self.basis(ends[i])[..., self.scale] - means) / spreads
+            # A number's later digits are independent of its having been rejected.
+            normal = _truncated(limits, np.clip(uniform[i, j] * 2**24 % 1, 1e-9, 1 - 1e-9))
+            drawn[i, j] = self.basis.back(means[:, 0] + spreads[:, 0] * normal, self.scale)
+        return drawn
+
+    def natural(self, parameters: Floats, design: Floats) -> Floats:
+        """Return (n, 1) the natural parameter, which multiplies the response in the log density."""
+        return np.asarray(design @ parameters[:-1, None] / parameters[-1] ** 2)
 
     def statistics(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the sufficient statistics: those that multiply the design, and the others."""
@@ -47,9 +54,16 @@ class Normal:
         return response, response**2
 
 
-def ridge(design: Floats, response: Floats, weights: Floats, penalty: float = _RIDGE) -> Floats:
-    """Return weighted least-squares slopes, with a penalty that only settles collinear columns."""
-    weighted = design.T * weights
-    gram = weighted @ design
-    gram.flat[:: len(gram) + 1] += penalty
-    return np.linalg.solve(gram, weighted @ response).astype(np.float64)
+def _truncated(limits: Floats, levels: Floats) -> Floats:
+    """Return quantiles of a standard normal between (n, 2) limits."""
+    # Probabilities keep their digits only in the lower tail.
+    side = np.where(limits.sum(axis=1) > 0, -1.0, 1.0)
+    first, last = special.log_ndtr(side * limits.T)
+    logs = np.logaddexp(first + np.log1p(-levels), last + np.log(levels))
+    return np.asarray(side * special.ndtri_exp(logs))
+
+
+def ridge(design: Floats, responses: Floats, weights: Floats, penalty: float = _RIDGE) -> Floats:
+    """Return (p, m) weighted ridge slopes."""
+    design, columns = np.ascontiguousarray(design), np.ascontiguousarray(responses.T)
+    return np.array([least_squares(design, y, weights, float(penalty))[:-1] for y in columns]).T

@@ -14,7 +14,7 @@ from scipy import special
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._inference.chained.table import Features
 
-ROWS_PER_SLOPE = 6
+_ROWS_PER_SLOPE = 6
 _MOST_PREDICTORS = 40
 # The expected number of useless features that enter an equation, and that pass for clear.
 _TO_ENTER, _CLEAR = 0.3, 0.01
@@ -25,6 +25,9 @@ class Predictors(NamedTuple):
 
     features: Ints
     n_scores: int
+    followers: Ints
+    """Later columns that are missing wherever this one is, and so are left out. They are drawn
+    given it instead, which for such a monotone pattern is exact and needs no iteration."""
 
 
 class _Selected(NamedTuple):
@@ -45,12 +48,23 @@ def choose_predictors(
     is_second = features.are_numbers & np.append(False, np.diff(sources) == 0)
     is_forced, scores = np.isin(sources, forced), expanded @ features.axes
 
+    counts, holes = (~seen).sum(axis=0), (~seen[:, targets]).astype(np.float32)
+    # Column j's holes are all among those of the column k.
+    within = holes.T @ holes == counts[targets][:, None]
+    followers = {
+        j: np.array(targets)[within[a] & (~within[:, a] | (np.array(targets) > j))]
+        for a, j in enumerate(targets)
+    }
+
+    def are_others(j: int) -> Bools:
+        return ~np.isin(sources, np.append(followers.get(j, []), j))
+
     @cache
     def selected(j: int) -> _Selected:
-        rows, others = expanded[seen[:, j]], sources != j
+        rows, others = expanded[seen[:, j]], are_others(j)
         response = rows[:, spans[j]]
         n_slopes = 1 if features.are_numbers[spans[j]].any() else response.shape[1]
-        budget = min(len(rows) // (ROWS_PER_SLOPE * n_slopes), _MOST_PREDICTORS)
+        budget = min(len(rows) // (_ROWS_PER_SLOPE * n_slopes), _MOST_PREDICTORS)
         # Both scales of all columns, or else their plain ones, or else scores.
         for fixed, cost in ((others, 2), (others & ~is_second, 1)):
             if cost * fixed.sum() <= budget:
@@ -71,7 +85,7 @@ def choose_predictors(
         ]
 
     choosers: dict[int, list[int]] = {}
-    for j in targets:
+    for j in np.unique(sources).tolist() if targets else []:
         for neighbour in sources[selected(j).clear].tolist():
             choosers.setdefault(neighbour, []).append(j)
     chosen = {}
@@ -80,8 +94,9 @@ def choose_predictors(
         neighbours = [*sources[clear].tolist(), *choosers.get(j, [])]
         further = [f for k in neighbours for f in selected(k).clear]
         wanted = dict.fromkeys([*own, *plain(choosers.get(j, [])), *further])
-        listed = [f for f in wanted if sources[f] != j][: max(budget - n_scores, len(own))]
-        chosen[j] = Predictors(np.array(listed, np.intp), n_scores)
+        allowed = are_others(j)
+        listed = [f for f in wanted if allowed[f]][: max(budget - n_scores, len(own))]
+        chosen[j] = Predictors(np.array(listed, np.intp), n_scores, followers[j])
     return chosen
 
 

@@ -92,7 +92,9 @@ class Sampler:
         for sweep in range(_SWEEPS):
             for posterior in self.posteriors:
                 equation, j = posterior.equation, posterior.equation.column
-                if not (holes := np.flatnonzero(are_open[:, j])).size:
+                # A row that has a follower knows more than the equation does, and keeps its start.
+                holes = np.flatnonzero(are_open[:, j] & are_open[:, equation.followers].all(axis=1))
+                if not holes.size:
                     continue
                 places, draws = np.divmod(holes, numbers.size)
                 streams = (numbers[draws] * _SWEEPS + sweep) * d + j

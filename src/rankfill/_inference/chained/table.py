@@ -10,9 +10,13 @@ from sklearn.utils.extmath import randomized_svd
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._inference.chained.basis import Basis, Indicators, Scales
 from rankfill._inference.chained.groups import Grouping
+from rankfill._kernels.chained import gathered_design, put_features
 from rankfill._table import Block
 
-_MOST_SCORES = 20
+_MOST_SCORES, _ROUNDS = 20, 3
+# A few related columns must not make a factor, which would hide their relation from the selection.
+# So a component must clear the edge by this factor, and a feature keeps this share as noise.
+_MARGIN, _LEAST_NOISE = 2.0, 0.05
 
 
 class Incomplete(NamedTuple):
@@ -28,7 +32,7 @@ class Incomplete(NamedTuple):
         """Return a block's rows."""
         block = block.to_dense()
         sides = np.zeros(block.values.shape) if block.bounds is None else block.bounds[0]
-        return cls(np.where(block.mask > 0, block.values, np.nan), sides)
+        return cls(block.nan_filled(), sides)
 
     @property
     def are_exact(self) -> Bools:
@@ -66,9 +70,7 @@ class Features:
             else:
                 bases.append(Scales.of(values[exact], (sides < 0).sum(), (sides > 0).sum()))
         features = cls(bases, np.zeros((0, 0)))
-        # A skewed column counts by its transform, so that its extremes make no component.
-        counts = np.append(np.diff(features.sources) > 0, True) | ~features.are_numbers
-        return replace(features, axes=_principal_axes(features(completed) * counts))
+        return replace(features, axes=_factor_axes(features(completed) * features.are_main))
 
     @cached_property
     def sources(self) -> Ints:
@@ -81,6 +83,11 @@ class Features:
         return np.array([isinstance(basis, Scales) for basis in self.bases])[self.sources]
 
     @cached_property
+    def are_main(self) -> Bools:
+        """(features,) all but the plain scale of a skewed column, which its extremes dominate."""
+        return np.logical_or(np.diff(self.sources, append=-1), ~self.are_numbers)
+
+    @cached_property
     def spans(self) -> list[slice]:
         """Each column's features."""
         ends = np.cumsum([basis.size for basis in self.bases]).tolist()
@@ -91,22 +98,31 @@ class Features:
         return np.hstack([basis(values[:, j]) for j, basis in enumerate(self.bases)])
 
 
-def _principal_axes(features: Floats) -> Floats:
-    """Return those above the Marchenko–Pastur edge of pure noise, scaled to unit scores."""
-    spreads = features.std(axis=0)
-    n, d = len(features), int(np.count_nonzero(spreads))
+def _factor_axes(features: Floats) -> Floats:
+    """Return the axes above the Marchenko–Pastur edge of pure noise, scaled to unit scores.
+
+    That edge needs equal noise. So, as in factor analysis, each feature is divided by what the
+    components leave of it, and they are found again.
+    """
+    centred = features - features.mean(axis=0)
+    whole = (centred**2).mean(axis=0)
+    n, d = len(features), int(np.count_nonzero(whole))
     if min(n, d) < 2:
         return np.zeros((features.shape[1], 0))
-    scales = np.divide(1, spreads, out=np.zeros(spreads.size), where=spreads > 0)
-    standard = (features - features.mean(axis=0)) * scales
-    sizes, axes = randomized_svd(standard, min(_MOST_SCORES, n - 1, d - 1), random_state=0)[1:]
-    variances = sizes**2 / n
-    # Each is compared with the noise that is left once it and the earlier ones are taken out.
-    noise = (d - variances.cumsum()) / (d - 1 - np.arange(sizes.size))
-    is_signal = np.minimum.accumulate(variances > noise * (1 + np.sqrt(d / n)) ** 2 + 1e-9)
-    axes = axes[is_signal]
-    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-    return np.asarray(scales[:, None] * axes.T * signs / np.sqrt(variances[is_signal]))
+    noises, most = whole, min(_MOST_SCORES, n - 1, d - 1)
+    for _ in range(_ROUNDS):
+        scales = np.divide(1, np.sqrt(noises), out=np.zeros(noises.size), where=whole > 0)
+        sizes, axes = randomized_svd(centred * scales, most, random_state=0)[1:]
+        variances = sizes**2 / n
+        # Each is compared with the noise that is left once it and the earlier ones are taken out.
+        left = (whole @ scales**2 - variances.cumsum()) / (d - 1 - np.arange(sizes.size))
+        k = np.minimum.accumulate(
+            variances > _MARGIN * left * (1 + np.sqrt(d / n)) ** 2 + 1e-9
+        ).sum()
+        signals = variances - left[max(k - 1, 0)]
+        noises = np.maximum(whole - noises * (signals[:k] @ axes[:k] ** 2), _LEAST_NOISE * whole)
+    signs = np.sign(axes[np.arange(k), np.abs(axes[:k]).argmax(axis=1)])
+    return np.ascontiguousarray(scales[:, None] * axes[:k].T * signs / np.sqrt(variances[:k]))
 
 
 class Completed:
@@ -114,22 +130,16 @@ class Completed:
 
     def __init__(self, features: Features, values: Floats) -> None:
         self.features, self.values = features, values.copy()
-        self.expanded = features(values)
+        self.expanded = np.ascontiguousarray(features(values))
         self.scores = self.expanded @ features.axes
 
     def put(self, rows: Ints, column: int, values: Floats) -> None:
         """Replace some cells of a column."""
-        span = self.features.spans[column]
-        expanded = self.features.bases[column](values)
-        self.scores[rows] += (expanded - self.expanded[rows, span]) @ self.features.axes[span]
-        self.values[rows, column], self.expanded[rows, span] = values, expanded
+        first, new = self.features.spans[column].start, self.features.bases[column](values)
+        put_features(self.expanded, self.scores, self.features.axes, rows, first, new)
+        self.values[rows, column] = values
 
     def design(self, rows: Ints, column: int, predictors: Ints, n_scores: int) -> Floats:
         """Return a 1, some features, and the leading scores without the column's own part."""
-        design = np.ones((rows.size, 1 + predictors.size + n_scores))
-        design[:, 1 : 1 + predictors.size] = self.expanded[rows[:, None], predictors]
-        if n_scores:
-            span = self.features.spans[column]
-            own = self.expanded[rows, span] @ self.features.axes[span, :n_scores]
-            design[:, -n_scores:] = self.scores[rows, :n_scores] - own
-        return design
+        span, state = self.features.spans[column], (self.expanded, self.scores, self.features.axes)
+        return gathered_design(*state, rows, predictors, span.start, span.stop, n_scores)

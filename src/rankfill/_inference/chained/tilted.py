@@ -15,15 +15,23 @@ import numpy as np
 
 from rankfill._base.types import Floats, Ints
 from rankfill._inference.chained.basis import Basis, Indicators, Scales
-from rankfill._numerics.newton import Derivatives, maximize, softmax
+from rankfill._numerics.newton import Derivatives, LogLikelihood, maximize, softmax
 
 _BINS = 40
+# In standard deviations. Values and predictors are winsorised here, since a lone extreme would be
+# fitted as a class of its own, and then be drawn for other unusual rows.
+_FURTHEST = 4.0
 # The prior precisions of Γ and θ in a column that nothing predicts. They only prevent separation.
 _SLOPE_PRECISION, _SHAPE_PRECISION = 0.1, 0.02
-# The tails go on for this many mean excesses of their last few cells, with these counts.
-_TAIL_EDGES, _TAIL_COUNTS, _TAIL_CELLS = np.array([0.0, 1, 2]), np.array([0.5, 0.2]), 5
-# In squared standard errors.
-_SETTLED = 1.0
+_SECOND_PRECISION = 10.0
+# Each tail gets one more bin with this count, as wide as the mean excess of its last few cells.
+# With longer tails, errors in the slopes would put false extremes into the draws.
+_TAIL_COUNT, _TAIL_CELLS = 0.7, 5
+# A bootstrap never meets the extremes that are missing, and so varies too little in a long tail.
+# A draw therefore adds this many standard errors of Laplace's approximation.
+_UNSEEN = 0.5
+# Newton's last step is this small for each parameter, in squared standard errors.
+SETTLED = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +43,17 @@ class Tilted:
     points: Annotated[Floats, "bins"]
     highs: Annotated[Floats, "bins"]
     counts: Annotated[Floats, "bins"]
-    n_tilts: int
-    """How many of the basis's features are in T."""
     unexplained: float
     """The share of the column's variance that a linear regression leaves. It scales the prior."""
 
     @classmethod
-    def of_levels(cls, basis: Basis, observed: Floats, n_tilts: int, unexplained: float) -> Self:
+    def of_levels(cls, basis: Basis, observed: Floats, unexplained: float) -> Self:
         """Keep to the values that were observed."""
         levels, counts = np.unique(observed, return_counts=True)
-        return cls(basis, levels, levels, levels, counts.astype(float), n_tilts, unexplained)
+        return cls(basis, levels, levels, levels, counts.astype(float), unexplained)
 
     @classmethod
-    def of_numbers(
-        cls, basis: Scales, observed: Floats, ends: Floats, n_tilts: int, unexplained: float
-    ) -> Self:
+    def of_numbers(cls, basis: Scales, observed: Floats, ends: Floats, unexplained: float) -> Self:
         """Put the values into bins, and add tails as far as the column's two `ends` allow."""
         levels, counts = np.unique(observed, return_counts=True)
         firsts = _first_of_each_bin(basis(levels), counts)
@@ -57,34 +61,72 @@ class Tilted:
         lows, highs = levels[firsts], levels[np.append(firsts[1:], levels.size) - 1]
         points = np.clip(np.add.reduceat(levels * counts, firsts) / sizes, lows, highs)
         ordered = np.sort(observed)
-        below, above = _tail(ordered[::-1], ends)[:, ::-1], _tail(ordered, ends)
+        below, above = _tail(ordered[::-1], ends), _tail(ordered, ends)
+        # Beyond that, the fit could not make up for what a tail adds to the variance.
+        below, above = (t[:, np.abs(basis(t[1])[:, 0]) < _FURTHEST] for t in (below, above))
         lows, points, highs, sizes = np.hstack([below, [lows, points, highs, sizes], above])
-        return cls(basis, lows, points, highs, sizes, n_tilts, unexplained)
+        return cls(basis, lows, points, highs, sizes, unexplained)
 
     def statistics(self, values: Floats) -> tuple[Floats, Floats]:
-        """Return the sufficient statistics: T, which multiplies the design, and B."""
+        """Return the sufficient statistics: T, which multiplies the design, and B.
+
+        For a skewed number, T is its transform and then itself; for another, itself and its square.
+        """
         features = self.basis(values)
         if isinstance(self.basis, Indicators):
             return features, features[..., :0]
-        # A single tilt is by the number itself.
-        tilts, rest = features[..., : self.n_tilts], features[..., self.n_tilts :]
-        return tilts, np.concatenate([rest, features**2], axis=-1)
+        features = features.clip(-_FURTHEST, _FURTHEST)
+        tilts = features[..., ::-1]
+        if self.basis.size == 1:
+            tilts = np.concatenate([features, features**2 / 2], axis=-1)
+        return tilts, np.concatenate([tilts**2, tilts.prod(axis=-1, keepdims=True)], axis=-1)
+
+    def natural(self, parameters: Floats, design: Floats) -> Floats:
+        """Return (n, tilts) Γ·z. The parameters are (q,), or (n, q) if each row has its own."""
+        m, p, design = self._of_bins[0].shape[1], design.shape[1], design.clip(-_FURTHEST, _FURTHEST)
+        slopes = parameters[..., : m * p].reshape(*parameters.shape[:-1], m, p)
+        return design @ slopes.T if slopes.ndim == 2 else np.einsum("imp,ip->im", slopes, design)
 
     @cached_property
     def _of_bins(self) -> tuple[Floats, Floats]:
         return self.statistics(self.points)
 
     def _logits(self, parameters: Floats, design: Floats) -> Floats:
-        (tilts, shapes), m, p = self._of_bins, self.n_tilts, design.shape[1]
-        slopes = parameters[..., : m * p].reshape(*parameters.shape[:-1], m, p)
-        natural = design @ slopes.T if slopes.ndim == 2 else np.einsum("imp,ip->im", slopes, design)
-        logits: Floats = natural @ tilts.T
-        logits += parameters[..., m * p :] @ shapes.T + np.log(self.counts)
+        tilts, shapes = self._of_bins
+        logits: Floats = self.natural(parameters, design) @ tilts.T
+        logits += parameters[..., tilts.shape[1] * design.shape[1] :] @ shapes.T + np.log(self.counts)
         return logits
 
-    def fit(self, values: Floats, design: Floats, weights: Floats, start: Floats | None) -> Floats:
-        """Return the parameters, for (n,) observed values and an (n, p) design."""
-        (tilts, shapes), m, (n, p) = self._of_bins, self.n_tilts, design.shape
+    def fit(
+        self,
+        values: Floats,
+        design: Floats,
+        weights: Floats,
+        start: Floats | None,
+        rng: np.random.Generator | None,
+    ) -> Floats:
+        """Return the parameters, for (n,) observed values and an (n, p) design.
+
+        With `rng`, the weights are a bootstrap's, and the parameters a draw.
+        """
+        log_likelihood, (n, p) = self._log_likelihood(values, design, weights), design.shape
+        m, n_shapes = (each.shape[1] for each in self._of_bins)
+        prior = np.repeat([_SLOPE_PRECISION, _SHAPE_PRECISION], [m * p, n_shapes])
+        if isinstance(self.basis, Scales):
+            # The first tilt has about the same effects, so the second is shrunk as rows get few.
+            prior[p + 1 : 2 * p] += _SECOND_PRECISION * p**2 / n
+        prior *= self.unexplained**2
+        start = np.zeros(prior.size) if start is None else start
+        parameters = maximize(log_likelihood, start, prior, SETTLED * prior.size)
+        if rng is None or isinstance(self.basis, Indicators):
+            return parameters
+        information = log_likelihood(parameters)[1]()[1] + np.diag(prior + 1e-9 * n)
+        root, normal = np.linalg.cholesky(information), rng.standard_normal(prior.size)
+        return parameters + _UNSEEN * np.linalg.solve(root.T, normal)
+
+    def _log_likelihood(self, values: Floats, design: Floats, weights: Floats) -> LogLikelihood:
+        (tilts, shapes), (n, p), m = self._of_bins, design.shape, self._of_bins[0].shape[1]
+        design = design.clip(-_FURTHEST, _FURTHEST)
         both, weighted = np.hstack([tilts, shapes]), design.T * weights
         is_used = self.counts >= 1
         bins = np.flatnonzero(is_used)[np.searchsorted(self.highs[is_used], values)]
@@ -113,9 +155,7 @@ class Tilted:
 
             return float(observed @ parameters + constant - weights @ normalizers), derivatives
 
-        precisions = np.repeat([_SLOPE_PRECISION, _SHAPE_PRECISION], [m * p, shapes.shape[1]])
-        start = np.zeros(observed.size) if start is None else start
-        return maximize(log_likelihood, start, precisions * self.unexplained**2, _SETTLED)
+        return log_likelihood
 
     def draw(self, parameters: Floats, design: Floats, uniform: Floats, ends: Floats) -> Floats:
         """Return the quantiles at (n, m) levels. The parameters are (q,), or (n, q)."""
@@ -143,12 +183,11 @@ def _first_of_each_bin(features: Floats, counts: Ints) -> Ints:
 
 
 def _tail(ordered: Floats, ends: Floats) -> Floats:
-    """Return (4, bins) the lows, points, highs and counts beyond the last of some values.
+    """Return (4, 0 or 1) the low, point, high and count of a bin beyond the last of some values.
 
     The cells that are missing may hold the extremes. A last value that repeats is a ceiling.
     """
     last = ordered[-_TAIL_CELLS - 1 :]
     excess = (last[1:] - last[0]).mean() * (last[-1] != last[-3:][0])
-    edges = np.clip(last[-1] + excess * _TAIL_EDGES, *ends)
-    lows, highs = np.sort([edges[:-1], edges[1:]], axis=0)
-    return np.array([lows, (lows + highs) / 2, highs, _TAIL_COUNTS])[:, highs > lows]
+    low, high = np.sort(np.clip([last[-1], last[-1] + excess], *ends))
+    return np.array([[low], [(low + high) / 2], [high], [_TAIL_COUNT]])[:, : int(high > low)]
