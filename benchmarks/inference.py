@@ -37,7 +37,7 @@ def analysed(problem, tables):
     family = FAMILIES[options.get("family", "gaussian")]
     weights, groups = (options.get(key) for key in ("weights", "groups"))
     labels = {
-        j: (levels := np.unique(full[name]), levels.tolist())
+        j: (levels := np.unique(full[name]), levels)
         for j, name in enumerate(formula.columns)
         if name in formula.labelled
     }

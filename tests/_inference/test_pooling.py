@@ -1,6 +1,9 @@
 import dask.array as da
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -95,3 +98,47 @@ def test_standard_errors_cover_the_zero_effects(rank):
     covered, width = np.mean(runs, axis=0)
     assert covered > 0.9
     assert width < 1
+
+
+@pytest.fixture(scope="module")
+def tables():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"ward": rng.choice(list("abc"), 120), "g": np.arange(120) // 6})
+    x, y = rng.standard_normal((2, 120))
+    y += x + rng.standard_normal(20)[frame.g]
+    return [frame.assign(x=x, y=y + 0.4 * rng.standard_normal(120)) for _ in range(6)]
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_results_are_pooled_by_name(tables, is_mixed):
+    def fit(formula, table):
+        return (
+            smf.mixedlm(formula, table, groups="g") if is_mixed else smf.ols(formula, table)
+        ).fit()
+
+    results = [fit("y ~ x + ward" if k % 2 else "y ~ ward + x", t) for k, t in enumerate(tables)]
+    slopes, errors = np.transpose([(r.params["x"], r.bse["x"]) for r in results])
+    expected = pool(slopes, errors**2, dof=None if is_mixed else 116)
+    assert_allclose(pool(results).table.loc["x"], expected.table.iloc[0])
+    assert len(pool(results).table) == 4
+
+
+def test_the_joint_test_is_d1(tables):
+    results, names = [smf.ols("y ~ x + ward", t).fit() for t in tables], ["ward[T.b]", "ward[T.c]"]
+    estimates = np.array([result.params[names] for result in results])
+    within = np.mean([result.cov_params().loc[names, names] for result in results], axis=0)
+    increase = 7 / 6 * np.trace(np.linalg.solve(within, np.cov(estimates.T))) / 2
+    mean = estimates.mean(axis=0)
+    statistic = mean @ np.linalg.solve(within, mean) / (2 * (1 + increase))
+    p = stats.f.sf(statistic, 2, 4 + 6 * (1 + 0.8 / increase) ** 2)
+    assert pool(results, dof=np.inf).test("ward")[:2] == pytest.approx((statistic, p))
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, lambda rows: [*map(pd.Series, rows)]])
+def test_labelled_numbers_are_matched_by_name(kind):
+    pooled = pool(
+        kind([{"a": 1.0, "b": 10.0}, {"b": 10.0, "a": 1.0}]), kind([{"b": 4, "a": 1}] * 2)
+    )
+    assert pooled.table[["estimate", "se"]].to_dict("list") == {"estimate": [1, 10], "se": [1, 2]}
+    with pytest.raises(ValueError, match="other names.*'[bc]'"):
+        pool(kind([{"a": 1, "b": 2}] * 2), kind([{"a": 1, "c": 2}] * 2))

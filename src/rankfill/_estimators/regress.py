@@ -91,11 +91,10 @@ def regress(
     options = {"kinds": kinds, "censored_below": censored_below, "censored_above": censored_above}
     with threads(1):
         found = Variables.of(frame, parsed, weights, groups, auxiliary, family == "cox", options)
-        are_open, are_labels = ~found.table.are_exact, found.are_labels
-        are_shiftable = are_open.any(axis=0) & ~found.have_two_values & ~are_labels
+        are_open, are_shiftable = ~found.table.are_exact, found.are_shiftable
         checked_shift(shift or {}, parsed.columns, are_shiftable)
         analysis = Analysis(parsed, FAMILIES[family], found.labels, found.weights, found.groups)
-        run = impute(found.table, are_labels, found.support, analysis, count, rng)
+        run = impute(found.table, found.are_labels, found.support, analysis, count, rng)
     _warn_of_overdispersion(analysis, run.fits[-1].coefficients, run.last)
     draws = Draws(found.names, are_open, are_shiftable, run, found.as_frame)
     result = Regression(

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from rankfill._base.progress import report
-from rankfill._base.types import Bools, Floats, Ints
+from rankfill._base.types import Floats, Ints
 from rankfill._distribution.draws import Uncertainty, draw_parameters, drawn_rows
 from rankfill._distribution.model import LowRankModel
 from rankfill._distribution.standardized import Draw
@@ -30,8 +30,9 @@ from rankfill._validation.fit import Fit
 _FEWEST_CELLS, _LEAST_OBSERVED = 20, 0.3
 # These bound the time: the rows' budget, the columns, the incomplete ones, and a category's labels.
 _EFFORT, _MOST_COLUMNS, _MOST_EQUATIONS, _MOST_LABELS = 4, 4096, 1024, 16
-# A column keeps the model's draws if those vary clearly less than this share of the chain's do.
-_SHARPER, _TRIAL_DRAWS = 0.5, 4
+# A column keeps the model's draws if their loss is clearly below this share of the chain's. The
+# margin is wide, since the model has seen the trial's cells, and a sharper draw may still bias.
+_SHARPER, _TRIAL_DRAWS = 0.8, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,38 +107,43 @@ class DeferredSamplers:
     def _learned(self, groups: Grouping | None) -> Sampler:
         report("Learning the chained equations")
         model, coding, block = self.model, self.model.coding, self.rows.to_dense()
-        table = _classes_of(block, coding)
+        rng, rows = np.random.default_rng(self.seed), Rows(groups, self.replicates)
         with threads(1):
             draws = draw_parameters(model, self.uncertainty, _TRIAL_DRAWS, self.seed)
-            starts = _with_classes(drawn_rows(block, model, draws), coding)
-            starts = np.where(table.are_exact[:, None], table.values[:, None], starts)
-            rng, rows = np.random.default_rng(self.seed), Rows(groups, self.replicates)
+            table, starts = _started(block, drawn_rows(block, model, draws[:1]), coding)
             chain = Chain(
                 table, starts[:, 0], coding.are_categories, coding.support, self.targets, rng, rows
             )
             sampler = Sampler.of(chain)
-            moved = sampler.redrawn(table, starts, block.rows, self.seed, groups)
-        return _without_blunt_equations(sampler, starts, moved, ~table.are_exact)
+            # Each row also gets another row's holes.
+            trial = block.keep(table.are_exact[rng.permutation(block.n_rows)] | (table.sides != 0))
+            hidden, starts = _started(trial, drawn_rows(trial, model, draws), coding)
+            moved = sampler.redrawn(hidden, starts, block.rows, self.seed, groups)
+        truth = np.where(table.are_exact & np.isnan(hidden.values), table.values, np.nan)
+        return _without_blunt_equations(sampler, starts, moved, truth)
 
 
 def _without_blunt_equations(
-    sampler: Sampler, starts: Floats, moved: Floats, holes: Bools
+    sampler: Sampler, starts: Floats, moved: Floats, truth: Floats
 ) -> Sampler:
     """Where the model knows far more than an equation can, as on a curve, its draws stay."""
-    kept = []
+    features, kept = sampler.features, []
     for posterior in sampler.posteriors:
         j = posterior.equation.column
-        basis, chosen = (
-            sampler.features.bases[j],
-            sampler.features.are_main[sampler.features.spans[j]],
+        rows, chosen = np.flatnonzero(~np.isnan(truth[:, j])), features.are_main[features.spans[j]]
+        of_model, of_chain, true = (
+            features.bases[j](cells[rows, :, j])[..., chosen]
+            for cells in (starts, moved, truth[:, None])
         )
-        of_model, of_chain = (
-            basis(tables[holes[:, j], :, j])[..., chosen].var(axis=1).sum(axis=1)
-            for tables in (starts, moved)
-        )
-        if not is_accepted(_SHARPER * of_chain, of_model, np.arange(of_model.size)):
+        if not is_accepted(_SHARPER * _crps(of_chain, true), _crps(of_model, true), rows):
             kept.append(posterior)
     return replace(sampler, posteriors=kept)
+
+
+def _crps(draws: Floats, truth: Floats) -> Floats:
+    """Return (n,) the continuous ranked probability score of (n, draws, features)."""
+    scores = np.abs(draws - truth) - np.abs(draws - np.roll(draws, 1, axis=1)) / 2
+    return np.asarray(scores.mean(axis=1).sum(axis=1))
 
 
 def drawn_tables(
@@ -169,10 +175,7 @@ def _redrawn_rows(block: Block, model: LowRankModel, draws: list[Draw], sampler:
 def _redrawn(
     block: Block, tables: Floats, coding: Coding, sampler: Sampler, seed: int, groups: Ints | None
 ) -> Floats:
-    table = _classes_of(block, coding)
-    starts = np.where(
-        table.are_exact[:, None], table.values[:, None], _with_classes(tables, coding)
-    )
+    table, starts = _started(block, tables, coding)
     grouping = None if groups is None else Grouping(groups)
     moved = sampler.redrawn(table, starts, block.rows, seed, grouping)
     for category in coding.categories:
@@ -182,9 +185,12 @@ def _redrawn(
     return np.where((is_drawn & ~table.are_exact)[:, None], moved, tables)
 
 
-def _classes_of(block: Block, coding: Coding) -> Incomplete:
+def _started(block: Block, tables: Floats, coding: Coding) -> tuple[Incomplete, Floats]:
+    """Return a block, and the model's (n, draws, d) draws for it, as a chain takes them."""
     table = Incomplete.of(block)
-    return table._replace(values=_with_classes(table.values, coding))
+    table = table._replace(values=_with_classes(table.values, coding))
+    starts = _with_classes(tables, coding)
+    return table, np.where(table.are_exact[:, None], table.values[:, None], starts)
 
 
 def _with_classes(values: Floats, coding: Coding) -> Floats:

@@ -1,7 +1,8 @@
 """The columns of a frame that a regression uses, read as the imputer reads them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ _LEAST_USABLE = 0.25
 _FEWEST_CELLS = 5
 # A sandwich estimate from fewer groups is itself too uncertain.
 _FEW_GROUPS = 10
+_NUMBERS = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +39,7 @@ class Variables:
     names: list[Any]
     table: Incomplete
     coding: Coding
-    labels: dict[int, tuple[Floats, Sequence[Any]]]
+    labels: dict[int, tuple[Floats, Any]]
     """As `Analysis` takes them."""
     are_labels: Bools
     weights: Floats | None
@@ -64,25 +66,34 @@ class Variables:
                 )
         frame = _rows_to_analyse(frame, formula.outcomes * needs_outcome, weights)
         named = [*formula.columns, *[weights] * (weights is not None)]
-        names = list(dict.fromkeys([*named, *_auxiliary(frame, auxiliary, [*named, groups])]))
-        table, coding = _read(frame[names], frame.columns, options)
+        read = partial(_read, frame, formula.labelled, options)
+        helpers = _auxiliary(frame, auxiliary, [*named, groups])
+        if auxiliary is None:
+            helpers = [name for name in helpers if _is_readable(frame[name], read)]
+        table, coding = read(names := list(dict.fromkeys([*named, *helpers])))
         for name, exact in zip(formula.columns, table.are_exact.T, strict=False):
             if exact.sum() < min(_FEWEST_CELLS, exact.size):
                 raise ValueError(
                     f"Column {name!r} has only {exact.sum()} observed values, too few to impute "
                     "from. Leave it out of the formula."
                 )
-        labels: dict[int, tuple[Floats, Sequence[Any]]] = {}
+        labels: dict[int, tuple[Floats, Any]] = {}
         for j, name in enumerate(formula.columns):
-            dtype, codes = frame[name].dtype, np.unique(table.values[table.are_exact[:, j], j])
-            if j in coding.labels:
-                labels[j] = codes, [coding.labels[j][int(code)] for code in codes]
-            elif name in formula.outcomes:
+            column, rows = frame[name], np.flatnonzero(table.are_exact[:, j])
+            codes, firsts = np.unique(table.values[rows, j], return_index=True)
+            given, is_outcome = column.iloc[rows[firsts]], name in formula.outcomes
+            is_text = j in coding.labels or (name in formula.labelled and _is_text(column))
+            if text.is_categorical(column.dtype) and (_is_text(column) or not is_outcome):
+                labels[j] = codes, given.cat.remove_unused_categories().array
+            elif is_text:
+                labels[j] = codes, pd.Categorical(given.tolist(), given.tolist())
+            elif is_outcome:
                 continue
-            elif text.is_categorical(dtype) or name in formula.labelled or _is_boolean(frame[name]):
-                labels[j] = _as_given(frame[name], table.values[:, j], codes)
+            elif name in formula.labelled or _is_boolean(column):
+                # These stay numbers outside C(), and inside a function.
+                labels[j] = codes, np.array(given.tolist())
             elif coding.kinds[j] == "category":
-                labels[j] = codes, codes.tolist()
+                labels[j] = codes, pd.Categorical(codes)
         is_ordinal = np.equal(np.array(coding.kinds, object), "ordinal")
         are_labels = coding.are_categories | (np.isin(coding.columns, list(labels)) & ~is_ordinal)
         sampling = None if weights is None else table.values[:, names.index(weights)]
@@ -95,37 +106,54 @@ class Variables:
         return self.coding.support
 
     @property
-    def have_two_values(self) -> Bools:
-        """(d,) which columns have no more than two, or hold text."""
-        few = [np.unique(cells[~np.isnan(cells)]).size < 3 for cells in self.table.values.T]
-        return np.logical_or(few, np.isin(self.coding.columns, list(self.coding.labels)))
+    def are_shiftable(self) -> Bools:
+        """(d,) which columns have holes, and hold numbers of more than two values."""
+        are_holes = np.isnan(self.table.values)
+        vary = [np.unique(cells[~np.isnan(cells)]).size > 2 for cells in self.table.values.T]
+        return np.asarray(are_holes.any(axis=0) & vary & ~self._are_copied)
+
+    @cached_property
+    def _are_copied(self) -> Bools:
+        """(d,) which columns are drawn only as values that some row has."""
+        columns = [self.frame[name] for name in self.names]
+        are_listed = [text.is_categorical(each.dtype) or _is_boolean(each) for each in columns]
+        are_text = np.isin(self.coding.columns, [*self.coding.labels, *self.labels])
+        return np.asarray(self.are_labels | are_listed | are_text)
 
     def as_frame(self, values: Floats) -> Any:
-        """Return the frame with these (n, d) values in its modelled columns."""
+        """Return the frame with its open cells taken from these (n, d) values."""
         frame, exact = self.frame.copy(), self.table.are_exact
         for j in np.flatnonzero(~exact.all(axis=0) & exact.any(axis=0)):
-            column = frame[self.names[j]]
-            if self.are_labels[j] or j in self.coding.labels or text.is_categorical(column.dtype):
-                # Each label is copied from a row that has it, which keeps the column's type.
-                codes, firsts = np.unique(self.table.values[:, j], return_index=True)
-                donors = firsts[np.searchsorted(codes, values[:, j])]
-                frame[self.names[j]] = column.array.take(donors)
-            elif column.dtype.kind in "iub" and (values[:, j] % 1 == 0).all():
-                frame[self.names[j]] = pd.array(values[:, j]).astype(column.dtype)
+            column, rows, drawn = frame[self.names[j]], np.flatnonzero(exact[:, j]), values[:, j]
+            if self._are_copied[j]:
+                # Copying a label from a row that has it keeps the column's type.
+                codes, firsts = np.unique(drawn[rows], return_index=True)
+                donors = rows[firsts[np.searchsorted(codes, drawn)]]
+                donors[rows] = rows
+                column = column.array.take(donors)
+            elif _can_hold(column.dtype, drawn[~exact[:, j]]):
+                column = column.array.copy()
+                column[~exact[:, j]] = pd.array(drawn[~exact[:, j]]).astype(column.dtype)
             else:
-                frame[self.names[j]] = values[:, j]
+                column = drawn
+            frame[self.names[j]] = column
         return frame
+
+
+def _can_hold(dtype: Any, values: Floats) -> bool:
+    if dtype.kind not in "iu":
+        return bool(dtype.kind == "f")
+    ends = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+    return bool(((values % 1 == 0) & (ends.min <= values) & (values <= ends.max)).all())
 
 
 def _is_boolean(column: Any) -> bool:
     return bool(pd.api.types.infer_dtype(column, skipna=True) == "boolean")
 
 
-def _as_given(column: Any, values: Floats, codes: Floats) -> tuple[Floats, list[Any]]:
-    """Return numbers as the frame has them, and a categorical's in its order."""
-    given = column.iloc[[int(np.argmax(values == code)) for code in codes]]
-    order = np.argsort(given.cat.codes) if text.is_categorical(column.dtype) else np.argsort(codes)
-    return codes[order], given.iloc[np.asarray(order)].tolist()
+def _is_text(column: Any) -> bool:
+    cells = column.cat.categories if text.is_categorical(column.dtype) else column
+    return pd.api.types.infer_dtype(cells, skipna=True) not in _NUMBERS
 
 
 def _rows_to_analyse(frame: Any, needed: list[Any], weights: Any) -> Any:
@@ -170,7 +198,7 @@ def _can_help(column: Any) -> bool:
         return True
     kind = pd.api.types.infer_dtype(column, skipna=True)
     if kind not in ("string", "categorical"):
-        return kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
+        return kind in _NUMBERS
     counts = column.value_counts()
     labels = [str(label) for label in counts.index]
     if kind == "string" and np.mean([is_number(label) for label in labels]) > 0.5:
@@ -179,17 +207,44 @@ def _can_help(column: Any) -> bool:
     return not (is_id or text.date_among(labels))
 
 
-def _read(frame: Any, every: Any, options: dict[str, Any]) -> tuple[Incomplete, Coding]:
-    """An option may name a column of the whole table that is not used."""
+def _is_readable(column: Any, read: Callable[[list[Any]], Any]) -> bool:
+    """A column that nobody named must not stop the regression."""
+    if column.dtype.kind in "fiub" and not column.isin([np.inf, -np.inf]).any():
+        return True
+    try:
+        read([column.name])
+    except ValueError as error:
+        warn(f"Column {column.name!r} does not help to impute, since it cannot be read. {error}")
+        return False
+    return True
+
+
+def _read(
+    whole: Any, labelled: list[Any], options: dict[str, Any], names: list[Any]
+) -> tuple[Incomplete, Coding]:
+    """Read some columns. An option may name another column of the `whole` table."""
+    frame = whole[names].copy()
+    for name, column in whole[names].items():
+        # Declared labels are numbered, so that none is taken for a limit, a date or an id.
+        if (name in labelled or text.is_categorical(column.dtype)) and _is_text(column):
+            labels = column.astype("category").cat.remove_unused_categories()
+            labels = labels.cat.remove_categories(
+                [c for c in labels.cat.categories if _is_blank(c)]
+            )
+            frame[name] = labels.cat.rename_categories(range(labels.cat.categories.size))
 
     def of_used(option: Any) -> Any:
         if not isinstance(option, Mapping):
             return option
-        return {str(k): v for k, v in option.items() if k in frame.columns or k not in every}
+        return {str(k): v for k, v in option.items() if k in names or k not in whole.columns}
 
     reader = LowRankImputer(**{name: of_used(option) for name, option in options.items()})
     observed = reader._observe(frame.set_axis(frame.columns.astype(str), axis=1), True, True)
     return Incomplete.of(observed.gather("regress")), reader._describe(observed).coding
+
+
+def _is_blank(label: Any) -> bool:
+    return not str(label).strip()
 
 
 def _groups(column: Any) -> Ints:

@@ -1,11 +1,10 @@
 """A formula and a family, applied to the completed tables of a chain."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._inference.compatible import Outcome
@@ -20,8 +19,8 @@ class Analysis:
 
     formula: Formula
     family: Family
-    labels: Mapping[int, tuple[Floats, Sequence[Any]]]
-    """For each column of labels, their codes and what those stand for, in the labels' order."""
+    labels: Mapping[int, tuple[Floats, Any]]
+    """For each column of labels, their sorted codes and an array of what those stand for."""
     weights: Floats | None
     groups: Ints | None
 
@@ -34,9 +33,7 @@ class Analysis:
         """Return the columns as the formula takes them."""
         cells = dict(zip(self.formula.columns, values.T, strict=False))
         for j, (codes, labels) in self.labels.items():
-            order = np.argsort(codes)
-            places = order[np.searchsorted(codes[order], values[:, j])]
-            cells[self.formula.columns[j]] = pd.Categorical.from_codes(places, labels)
+            cells[self.formula.columns[j]] = labels.take(np.searchsorted(codes, values[:, j]))
         return cells
 
     def response(self, cells: Mapping[Any, Any]) -> Floats:
@@ -79,7 +76,8 @@ class Analysis:
         """Combine the fits of the tables."""
         values, covariances = (np.array([fit[k] for fit in fits]) for k in (0, 1))
         squares, within = covariances.diagonal(axis1=1, axis2=2), covariances.mean(axis=0)
-        return rubins_rules(values, squares, within, self.formula.names, fits[0].dof, level)
+        pooled = rubins_rules(values, squares, within, self.formula.names, fits[0].dof, level)
+        return replace(pooled, _terms=self.formula.terms)
 
     def outcome(self, values: Floats, data: Data, coefficients: Floats) -> Outcome:
         """Return what a fit to these `data` says of candidates for the table's cells.

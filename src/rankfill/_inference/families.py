@@ -72,7 +72,14 @@ class Family(ABC):
 
     def fit(self, data: Data, names: list[str], start: Floats | None = None) -> Estimates:
         """Fit the model. With weights or groups, the covariance is the sandwich."""
-        _check_rank(data.design, names, needs_spread=isinstance(self, Cox))
+        check_rank(data.design, names, needs_spread=isinstance(self, Cox))
+        # With an exposure, equal counts are still different rates.
+        has_rates = isinstance(self, Poisson) and data.response.any() and np.ptp(data.offset) > 0
+        if not (np.ptp(data.response, axis=0).any() or has_rates):
+            raise NotEstimableError(
+                "The outcome has one value in all rows, so nothing can explain it. Check its "
+                "column, and any comparison that makes it."
+            )
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             # The cause of any that matters is found and named below.
             warnings.simplefilter("ignore")
@@ -264,18 +271,22 @@ def _exp(linear: Floats) -> Floats:
     return np.exp(np.clip(linear, -100, 35))
 
 
-def _check_rank(design: Floats, names: list[str], *, needs_spread: bool) -> None:
+def check_rank(design: Floats, names: list[str], *, needs_spread: bool, rows: str = "rows") -> None:
+    """Refuse a design that does not determine all its coefficients."""
     n, p = design.shape
     if n <= p:
         raise NotEstimableError(
-            f"The formula has {p} coefficients, and the table only {n} rows. Use fewer terms."
+            f"The formula has {p} coefficients, and the table only {n} {rows}. Use fewer terms."
         )
     sizes = np.abs(design).max(axis=0).clip(min=1e-300)
     x = (design - design.mean(axis=0) * needs_spread) / sizes
     # Without pivoting, the later of two equal terms is the one that is named.
     is_new = np.abs(linalg.qr(x, mode="r")[0].diagonal()) > 1e-10 * np.sqrt(n)
     if not is_new.all():
+        name, cure = names[int(is_new.argmin())], "Leave it out, or merge its rare labels."
+        if name.startswith(("cr(", "cc(")) and "constraints" not in name:
+            cure = 'Such a spline holds a constant, so give it constraints="center".'
         raise NotEstimableError(
-            f"The term {names[int(is_new.argmin())]} is constant, or follows from the terms before "
-            "it, so it has no effect of its own. Leave it out, or merge its rare labels."
+            f"In the table's {rows}, the term {name} is constant or follows from the terms before "
+            f"it, so it has no effect of its own. {cure}"
         )

@@ -8,6 +8,8 @@ import ast
 import difflib
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import compress
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,7 +19,7 @@ from scipy import special
 
 from rankfill._base.types import Floats
 
-_NUMPY = "log log2 log10 log1p exp sqrt abs square sin cos minimum maximum".split()  # noqa: SIM905
+_NUMPY = "log log2 log10 log1p exp sqrt abs square power sin cos minimum maximum".split()  # noqa: SIM905
 _FORMULAIC = "C I center scale standardize poly bs cr cc Treatment Sum".split()  # noqa: SIM905
 FUNCTIONS = (*_NUMPY, "logit", "offset", *_FORMULAIC)
 
@@ -26,6 +28,9 @@ _TOKEN = re.compile(
     r"|(?<![\w.])(?P<name>[^\W\d][\w.]*)(?![\w.]|\s*(?:\(|=(?!=)))"
 )
 _ALIAS = re.compile(r"_column(\d+)_")
+_SMALL_POWER = re.compile(r"[\d.]+ \*\* \(?-?\d?\d(\.\d+)?\)?")
+# It tells the C() that is put around a boolean factor from the user's own.
+_MARK = ", levels=(False, True,)"
 _WORDS = {"True", "False", "None", "Treatment", "Sum", "np.pi"}
 _PLAIN_NODES = (
     *(ast.Expression, ast.Constant, ast.List, ast.Tuple, ast.Load, ast.keyword, ast.Call),
@@ -66,6 +71,7 @@ class _Aliased:
 
     def spelled(self, code: str) -> str:
         """Put the names back."""
+        code = re.sub(rf"\bC\(((?:(?!\bC\().)*?){re.escape(_MARK)}\)", r"\1", code)
         return _ALIAS.sub(lambda match: self._spellings[int(match[1])], code)
 
 
@@ -91,6 +97,7 @@ class Formula:
             text = f"{text} ~ {named}"
         self._aliased = aliased = _Aliased(text, names)
         self.columns, sides = aliased.columns, aliased.text.split("~")
+        _refuse_shorthands(aliased, sides[1])
         try:
             parsed = [formulaic.Formula(f"0 + {sides[0]}"), formulaic.Formula(sides[1])]
             parsed += [formulaic.Formula(f"0 + {side}") for side in sides[2:]]
@@ -109,7 +116,9 @@ class Formula:
             raise ValueError("The formula needs one outcome before the ~. Give a column there.")
         self._parsed, self._specs = parsed, list[Any]()
         self.names: list[str] = []
+        self.terms: list[str] = []
         self.outcome_name = aliased.spelled(sides[0]).strip()
+        self.is_outcome_a_column = bool(_ALIAS.fullmatch(sides[0].strip()))
 
     def _check(self, code: str) -> None:
         for node in ast.walk(ast.parse(code, mode="eval")):
@@ -118,9 +127,13 @@ class Formula:
                 is_allowed = text in (*FUNCTIONS, "np") or bool(_ALIAS.fullmatch(text))
             elif isinstance(node, ast.Attribute):
                 is_allowed = text in [f"np.{name}" for name in (*_NUMPY, "pi")]
-            elif isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Div | ast.Sub):
-                # Python's own integers and texts can grow without end.
-                is_allowed = "_column" in text or not isinstance(node.op, ast.Pow | ast.LShift)
+            elif isinstance(node, ast.BinOp):
+                if isinstance(node.op, ast.BitXor):
+                    raise ValueError("In a formula's functions, ^ is no power. Write ** instead.")
+                # Python's own integers can grow without end.
+                is_allowed = not isinstance(node.op, ast.Pow | ast.LShift) or bool(
+                    _ALIAS.search(text) or _SMALL_POWER.fullmatch(text)
+                )
             else:
                 is_allowed = isinstance(node, _PLAIN_NODES)
             if not is_allowed:
@@ -132,11 +145,24 @@ class Formula:
 
     def settle(self, cells: Mapping[Any, Any], *, has_intercept: bool) -> None:
         """Fix the knots, centres and contrasts, so that a term means the same in every table."""
+        booleans = {f"_column{j}_" for j, c in enumerate(self.columns) if cells[c].dtype == bool}
+        for factor in (factor for term in self._parsed[1] for factor in term.factors):
+            if _is_boolean(ast.parse(factor.expr, mode="eval").body, booleans):
+                factor.expr, factor.eval_method = f"C({factor.expr}{_MARK})", "python"
         self._specs = [self._evaluated(side, cells).model_spec for side in self._parsed]
         names = [self._term_name(name) for name in self._specs[1].column_names]
+        terms = []
+        for term, places in self._specs[1].term_indices.items():
+            name = "Intercept" if term == "1" else ":".join(f.expr for f in term.factors)
+            if not places:
+                raise ValueError(
+                    f"The term {self._aliased.spelled(name)} has one value in all rows, or follows "
+                    "from the other terms. Leave it out."
+                )
+            terms += [self._aliased.spelled(name)] * len(places)
         self._are_offsets = np.array([name.startswith("offset(") for name in names], bool)
         self._are_terms = ~self._are_offsets & [has_intercept or n != "Intercept" for n in names]
-        self.names = [name for name, is_term in zip(names, self._are_terms, strict=True) if is_term]
+        self.names, self.terms = (list(compress(each, self._are_terms)) for each in (names, terms))
         if not self.names:
             raise ValueError("The formula has no term to estimate. Name one after the ~.")
 
@@ -172,6 +198,28 @@ class Formula:
             ) from None
 
 
+def _refuse_shorthands(aliased: _Aliased, terms: str) -> None:
+    for power in re.finditer(r"(_column\d+_)\s*(?:\*\*|\^)\s*(\d+)", terms):
+        before, name = terms[: power.start()], aliased.spelled(power[1])
+        if before.count("(") == before.count(")"):
+            raise ValueError(
+                f"In a formula, {aliased.spelled(power[0])} would stand for {name} alone. For the "
+                f"power, write I({name}**{power[2]})."
+            )
+    if re.search(r"(?:^|[+(])\s*\.\s*(?:$|[-+)])", terms):
+        raise ValueError("The formula cannot have a dot for the other columns. Name each of them.")
+
+
+def _is_boolean(node: ast.expr, columns: set[str]) -> bool:
+    """Such a factor is a category, as in statsmodels."""
+    match node:
+        case ast.Call(ast.Name("I"), [inner]) | ast.UnaryOp(ast.Invert(), inner):
+            return _is_boolean(inner, columns)
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
+            return _is_boolean(left, columns) and _is_boolean(right, columns)
+    return isinstance(node, ast.Compare) or ast.unparse(node) in columns
+
+
 def _context() -> dict[str, Any]:
     from formulaic.transforms import basis_spline
     from formulaic.utils.stateful_transforms import stateful_transform
@@ -181,5 +229,6 @@ def _context() -> dict[str, Any]:
         return basis_spline(x, *args, _state=_state, **{"extrapolation": "extend"} | options)
 
     numpy = {name: getattr(np, name) for name in _NUMPY}
-    others = {"logit": special.logit, "offset": np.asarray, "bs": stateful_transform(extended)}
+    others = {"logit": special.logit, "bs": stateful_transform(extended)}
+    others["offset"] = partial(np.asarray, dtype=np.float64)
     return numpy | others | {"np": SimpleNamespace(**numpy, pi=np.pi)}

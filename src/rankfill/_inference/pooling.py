@@ -52,6 +52,7 @@ class Pooled:
     _draws: Floats = field(repr=False)
     _within: Floats | None = field(repr=False)
     _complete_dof: float = field(repr=False)
+    _terms: list[Any] = field(repr=False)
 
     @property
     def table(self) -> Any:
@@ -64,8 +65,7 @@ class Pooled:
     def terms(self) -> dict[Any, list[Any]]:
         """The rows of the table that belong to each term, as all labels of a category do."""
         terms: dict[Any, list[Any]] = {}
-        for name in self._names:
-            term = re.sub(r"\[(?!\]).*?\](?=:|$)", "", name) if isinstance(name, str) else name
+        for name, term in zip(self._names, self._terms, strict=True):
             terms.setdefault(term, []).append(name)
         return terms
 
@@ -210,7 +210,9 @@ def rubins_rules(
     reach = np.where(dof > 0, special.stdtrit(dof, (1 + level) / 2), np.inf) * se
     lost = (from_holes + (1 - from_holes) * 2 / (dof + 3)) * differ
     results = estimate, se, estimate - reach, estimate + reach, dof, lost, p
-    return Pooled(*results, names, values, within, complete_dof)
+    # statsmodels names a category's coefficients as in "x:ward[T.b]".
+    terms = [re.sub(r"\[(?!\]).*?\](?=:|$)", "", n) if isinstance(n, str) else n for n in names]
+    return Pooled(*results, names, values, within, complete_dof, terms)
 
 
 def _inverse_observed_dof(complete: float, from_holes: Any) -> Any:
@@ -260,6 +262,8 @@ def _names_of(given: Any) -> list[Any]:
 def _by_draw(name: str, given: Any, names: Sequence[Any] = ()) -> Floats:
     if hasattr(given, "iloc") and hasattr(given, "columns"):
         given = [row for _, row in given.iterrows()]
+    elif hasattr(given, "to_dicts"):
+        given = given.to_dicts()
     if names and isinstance(given, Sequence):
         given = [_in_order(name, place, row, names) for place, row in enumerate(given)]
     try:

@@ -29,7 +29,7 @@ class Draws:
 
     def tables(self, shift: Mapping[Any, float]) -> list[Floats]:
         """Return them, with a shift added to the imputed values of some columns."""
-        shifts = np.array([shift.get(name, 0.0) for name in self.names]) * self.are_open
+        shifts = np.array([shift.get(name, 0.0) for name in self.names]) * self.run.are_unknown
         tables = [self.run.last.copy() for _ in self.run.holes]
         for table, holes in zip(tables, self.run.holes, strict=True):
             table[self.are_open] = holes
@@ -183,7 +183,8 @@ class Regression:
         """A paragraph of methods, for an author to adapt."""
         analysis = self._analysis
         counts = self.imputed[analysis.formula.columns].sum()
-        outcome = analysis.labels.get(0, (None, [None]))[1][-1]
+        is_label = 0 in analysis.labels and analysis.formula.is_outcome_a_column
+        outcome = analysis.labels[0][1].categories[-1] if is_label else None
         ties = " with Breslow's rule for ties" * isinstance(analysis.family, Cox)
         return methods_paragraph(self, analysis.family.title + ties, counts[counts > 0], outcome)
 

@@ -14,7 +14,7 @@ from rankfill._inference.chained.chain import Chain, Rows
 from rankfill._inference.chained.groups import Grouping
 from rankfill._inference.chained.table import Incomplete
 from rankfill._inference.compatible import Resampler
-from rankfill._inference.families import Cox, Estimates
+from rankfill._inference.families import Cox, Estimates, check_rank
 from rankfill._table.kinds import Support
 
 # A chain that forgets its start fast has no draw sooner. A slow one waits for five of its steps.
@@ -39,6 +39,8 @@ class Run(NamedTuple):
     burn_in: int
     last: Floats
     """(n, d) one of the completed tables."""
+    are_unknown: Bools
+    """(n, d) the holes that neither a limit nor their group says anything of."""
 
 
 def impute(
@@ -50,11 +52,23 @@ def impute(
     rng: np.random.Generator,
 ) -> Run:
     """Draw tables and fit them. Without `n_draws`, the missing information decides how many."""
-    start, are_open = _hot_deck(table, support.low, analysis, rng), ~table.are_exact
+    outcomes = [analysis.formula.columns.index(name) for name in analysis.formula.outcomes]
+    # Only these rows can tell of an effect. The others would repeat what the start assumed.
+    have_outcome = np.asarray(~np.isnan(table.values[:, outcomes]).any(axis=1))
+    start, are_open = _hot_deck(table, have_outcome, support.low, analysis, rng), ~table.are_exact
     data, d = analysis.data(start), start.shape[1]
     if not are_open.any():
-        return Run([start[are_open]], [analysis.fit(data)], {}, 0, start)
-    outcomes = [analysis.formula.columns.index(name) for name in analysis.formula.outcomes]
+        return Run([start[are_open]], [analysis.fit(data)], {}, 0, start, are_open)
+    if not have_outcome.all():
+        design, names = data.design[have_outcome], analysis.formula.names
+        check_rank(design, names, needs_spread=False, rows="rows with an observed outcome")
+    seen = ~np.isnan(table.values[:, : analysis.width])
+    for pair in np.argwhere(~(seen.T @ seen))[:1]:
+        first, second = (analysis.formula.columns[j] for j in pair)
+        warn(
+            f"Columns {first!r} and {second!r} are never observed together, so the rows cannot "
+            "tell their effects apart, and those estimates may be far off. Leave one of them out."
+        )
     extra, forced = np.empty((len(start), 0)), list(range(analysis.width))
     linked = analysis.family.on_link_scale(data.response)
     if not are_open[:, outcomes].any() and not np.array_equal(linked, start[:, outcomes[0]]):
@@ -71,18 +85,24 @@ def impute(
 
 
 def _hot_deck(
-    table: Incomplete, low: Floats, analysis: Analysis, rng: np.random.Generator
+    table: Incomplete, donors: Bools, low: Floats, analysis: Analysis, rng: np.random.Generator
 ) -> Floats:
     """Return a first completion by random observed values, on which the formula is settled."""
     exact, values = table.are_exact, table.values.copy()
     # A limit itself could not be told from the cells on its other side.
     is_above_zero = (table.sides < 0) & (low == 0)
     values[is_above_zero] *= rng.uniform(0.25, 1, is_above_zero.sum())
-    rows = np.ones(len(values), bool)
+    rows, seen = np.ones(len(values), bool), ~np.isnan(values)
+    for j in np.flatnonzero(~seen[donors, : analysis.width].any(axis=0)):
+        raise ValueError(
+            f"Column {analysis.formula.columns[j]!r} is never observed together with the outcome, "
+            "so nothing shows its effect. Leave it out of the formula."
+        )
+    seen[:, : analysis.width] &= donors[:, None]
     for attempt in range(_MOST_ATTEMPTS):
         for j in np.flatnonzero(exact.any(axis=0)):
             holes = rows & np.isnan(table.values[:, j])
-            values[holes, j] = rng.choice(values[~np.isnan(table.values[:, j]), j], holes.sum())
+            values[holes, j] = rng.choice(values[seen[:, j], j], holes.sum())
         if not attempt:
             has_intercept = not isinstance(analysis.family, Cox)
             analysis.formula.settle(analysis.cells(values), has_intercept=has_intercept)
@@ -150,7 +170,8 @@ def _run(resampler: Resampler, analysis: Analysis, are_open: Bools, n_draws: int
             "like estimates, so the intervals may be too narrow. The observed cells say little "
             "about some term. Simplify the formula, or leave out columns that are mostly missing."
         )
-    return Run(holes[kept], fits[kept], trace, burn_in, values)
+    are_unknown = np.isnan(chain.table.values[:, : are_open.shape[1]])
+    return Run(holes[kept], fits[kept], trace, burn_in, values, are_unknown)
 
 
 def _autocorrelation(fits: list[Estimates], lag: int) -> float:

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from scipy import special
 
-from rankfill._base.types import Floats, Ints
+from rankfill._base.types import Bools, Floats, Ints
 from rankfill._inference.chained.basis import Basis, Indicators, Scales
 from rankfill._inference.chained.normal import Normal, ridge
 from rankfill._inference.chained.predictors import Predictors
@@ -72,6 +72,12 @@ class Equation:
         is_whole = bool(is_whole and not support.has_levels[column])
         low, high = ends.tolist()
         return cls(column, *chosen, family, low, high, is_whole, levels, is_by_group)
+
+    def can_draw(self, table: Incomplete) -> Bools:
+        """Tell in which rows it can. Only a normal one reaches beyond a limit within its range."""
+        values = table.values[:, self.column]
+        is_within = isinstance(self.family, Normal) & (self.low < values) & (values < self.high)
+        return np.asarray(np.isnan(values) | is_within)
 
     def ends(self, table: Incomplete, rows: Ints) -> Floats:
         """Return (rows, 2) the range of some cells. That of a censored one ends at its limit."""

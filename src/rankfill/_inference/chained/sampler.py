@@ -88,7 +88,10 @@ class Sampler:
         """The state has each row once for each of the draws with these `numbers`."""
         first = int(uniform_hash(seed, "state", 0)[0] * N_STATES)
         states, (n, d) = (first + _STRIDE * numbers) % N_STATES, table.values.shape
-        are_open = np.repeat(~table.are_exact, numbers.size, axis=0)
+        are_open = ~table.are_exact
+        for posterior in self.posteriors:
+            are_open[:, posterior.equation.column] &= posterior.equation.can_draw(table)
+        are_open = np.repeat(are_open, numbers.size, axis=0)
         for sweep in range(_SWEEPS):
             for posterior in self.posteriors:
                 equation, j = posterior.equation, posterior.equation.column

@@ -83,7 +83,11 @@ class Tilted:
 
     def natural(self, parameters: Floats, design: Floats) -> Floats:
         """Return (n, tilts) Γ·z. The parameters are (q,), or (n, q) if each row has its own."""
-        m, p, design = self._of_bins[0].shape[1], design.shape[1], design.clip(-_FURTHEST, _FURTHEST)
+        m, p, design = (
+            self._of_bins[0].shape[1],
+            design.shape[1],
+            design.clip(-_FURTHEST, _FURTHEST),
+        )
         slopes = parameters[..., : m * p].reshape(*parameters.shape[:-1], m, p)
         return design @ slopes.T if slopes.ndim == 2 else np.einsum("imp,ip->im", slopes, design)
 
@@ -94,7 +98,9 @@ class Tilted:
     def _logits(self, parameters: Floats, design: Floats) -> Floats:
         tilts, shapes = self._of_bins
         logits: Floats = self.natural(parameters, design) @ tilts.T
-        logits += parameters[..., tilts.shape[1] * design.shape[1] :] @ shapes.T + np.log(self.counts)
+        logits += parameters[..., tilts.shape[1] * design.shape[1] :] @ shapes.T + np.log(
+            self.counts
+        )
         return logits
 
     def fit(
