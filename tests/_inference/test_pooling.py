@@ -140,5 +140,5 @@ def test_labelled_numbers_are_matched_by_name(kind):
         kind([{"a": 1.0, "b": 10.0}, {"b": 10.0, "a": 1.0}]), kind([{"b": 4, "a": 1}] * 2)
     )
     assert pooled.table[["estimate", "se"]].to_dict("list") == {"estimate": [1, 10], "se": [1, 2]}
-    with pytest.raises(ValueError, match="other names.*'[bc]'"):
+    with pytest.raises(ValueError, match=r"other names.*'[bc]'"):
         pool(kind([{"a": 1, "b": 2}] * 2), kind([{"a": 1, "c": 2}] * 2))

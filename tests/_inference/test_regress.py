@@ -142,7 +142,7 @@ def test_more_missing_information_takes_more_draws(holed):
 def test_a_chain_that_nothing_holds_warns(full):
     frame = full[["y", "x", "z"]].mask(np.arange(300)[:, None] % 2 == [2, 0, 1])
     frame["y"] += full.x + full.z
-    with pytest.warns(UserWarning, match="never observed together|has not settled") as caught:
+    with warnings.catch_warnings(record=True, action="always") as caught:
         for seed in range(4):
             regress("y ~ x + z", frame, random_state=seed)
     messages = " ".join(str(warning.message) for warning in caught)

@@ -110,7 +110,7 @@ class Variables:
         """(d,) which columns have holes, and hold numbers of more than two values."""
         are_holes = np.isnan(self.table.values)
         vary = [np.unique(cells[~np.isnan(cells)]).size > 2 for cells in self.table.values.T]
-        return np.asarray(are_holes.any(axis=0) & vary & ~self._are_copied)
+        return np.asarray(are_holes.any(axis=0) & np.array(vary) & ~self._are_copied)
 
     @cached_property
     def _are_copied(self) -> Bools:
