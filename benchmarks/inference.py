@@ -100,11 +100,11 @@ def by_regress(problem, seed):
 
 def _for_mice(problem):
     """As its authors advise: the cumulative hazard, and the best predictors of a wide table."""
-    holed, event = problem.holed.drop(columns=["g", "one"], errors="ignore"), "event"
+    holed = problem.holed.drop(columns=["g", "one"], errors="ignore")
     if holed.shape[1] > 20:
         best = holed.iloc[:, 3:].corrwith(holed.x).abs().nlargest(5).index
         holed = holed[[*holed.columns[:3], *best]]
-    if event := problem.options.get(event):
+    if event := problem.options.get("event"):
         times = holed[problem.formula.split(" ~")[0]].to_numpy()
         holed = holed.assign(hazard=nelson_aalen(times, holed[event].to_numpy()))
     if "g" in problem.holed:
@@ -153,7 +153,9 @@ def summary(runs):
     found["covers"] = (found.lower <= found.truth) & (found.truth <= found.upper)
     means = found.groupby(level=0, sort=False).mean()
     bias = (means.estimate - means.estimate_full) / means.truth
-    notes = []
+    notes, is_covered = [], (found.lower_full <= found.truth) & (found.truth <= found.upper_full)
+    if (least := is_covered.groupby(level=0).mean().min()) < 0.925:
+        notes.append(f"complete tables cover {least:.0%}")
     if "rejects" in runs[0]:
         notes.append(f"test rejects {np.mean([run['rejects'] for run in runs]):.1%}")
     if "spreads" in runs[0]:
@@ -195,7 +197,7 @@ def compare(method, cases, options):
 def speed(options):
     rows, terms = [], "age + sex + creatinine + kappa + lambda + mgus"
     frame = pd.read_csv(options.data / "inference/flchain.csv.gz")
-    regress(f"futime ~ {terms}", frame[:300], family="cox", event="death", n_draws=2)
+    regress(f"futime ~ {terms}", frame[::10], family="cox", event="death", n_draws=2)
     for name, table in (("without chapter", frame.drop(columns="chapter")), ("all", frame)):
         start = perf_counter()
         regress(f"futime ~ {terms}", table, family="cox", event="death", n_draws=20)

@@ -22,6 +22,8 @@ _NOT_NORMAL = 0.01
 _ATOM = 0.15
 # An ordinal column with more steps than this is put into bins.
 _MOST_LEVELS = 60
+# Draws whose held-out error grows by this factor hold false extremes.
+_WILDER = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +117,12 @@ def _family(
     ):
         likelihoods = basis.log_slopes(observed) - np.log(variances) / 2
         return Normal(basis, int(likelihoods.argmax()))
-    return Tilted.of_numbers(basis, observed, ends, unexplained)
+    # The missing cells may hold the extremes, which only a tilt that extrapolates can draw. But it
+    # may also fit a lone extreme as a class of its own, and draw that for other unusual rows.
+    bold = Tilted.of_numbers(basis, observed, ends, unexplained)
+    cautious = bold.cautious()
+    of_bold, of_cautious = (tilt.held_out_error(observed, design) for tilt in (bold, cautious))
+    return bold if of_bold < _WILDER * of_cautious else cautious
 
 
 def _look_normal(errors: Floats, design: Floats) -> bool:

@@ -7,7 +7,7 @@ Poisson regression. T and B include x and x², so the fit reproduces the column'
 covariances in the table's units, whatever its shape.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Self
 
@@ -18,20 +18,19 @@ from rankfill._inference.chained.basis import Basis, Indicators, Scales
 from rankfill._numerics.newton import Derivatives, LogLikelihood, maximize, softmax
 
 _BINS = 40
-# In standard deviations. Values and predictors are winsorised here, since a lone extreme would be
-# fitted as a class of its own, and then be drawn for other unusual rows.
-_FURTHEST = 4.0
+# A cautious tilt winsorises values and predictors at so many standard deviations.
+_FURTHEST = 5.0
 # The prior precisions of Γ and θ in a column that nothing predicts. They only prevent separation.
 _SLOPE_PRECISION, _SHAPE_PRECISION = 0.1, 0.02
-_SECOND_PRECISION = 10.0
-# Each tail gets one more bin with this count, as wide as the mean excess of its last few cells.
-# With longer tails, errors in the slopes would put false extremes into the draws.
-_TAIL_COUNT, _TAIL_CELLS = 0.7, 5
+_SECOND_PRECISION = 1.0
+# A tail has bins with these counts. They end at these multiples of its last cells' mean excess.
+_TAIL_COUNTS, _TAIL_EDGES, _TAIL_CELLS = np.array([0.5, 0.15, 0.05]), np.array([0, 1, 2, 4]), 5
 # A bootstrap never meets the extremes that are missing, and so varies too little in a long tail.
 # A draw therefore adds this many standard errors of Laplace's approximation.
-_UNSEEN = 0.5
+_UNSEEN = 0.7
 # Newton's last step is this small for each parameter, in squared standard errors.
 SETTLED = 0.2
+_FOLDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +44,14 @@ class Tilted:
     counts: Annotated[Floats, "bins"]
     unexplained: float
     """The share of the column's variance that a linear regression leaves. It scales the prior."""
+    furthest: float
+    """Where values and predictors are winsorised, in standard deviations."""
 
     @classmethod
     def of_levels(cls, basis: Basis, observed: Floats, unexplained: float) -> Self:
         """Keep to the values that were observed."""
         levels, counts = np.unique(observed, return_counts=True)
-        return cls(basis, levels, levels, levels, counts.astype(float), unexplained)
+        return cls(basis, levels, levels, levels, counts.astype(float), unexplained, _FURTHEST)
 
     @classmethod
     def of_numbers(cls, basis: Scales, observed: Floats, ends: Floats, unexplained: float) -> Self:
@@ -61,11 +62,28 @@ class Tilted:
         lows, highs = levels[firsts], levels[np.append(firsts[1:], levels.size) - 1]
         points = np.clip(np.add.reduceat(levels * counts, firsts) / sizes, lows, highs)
         ordered = np.sort(observed)
-        below, above = _tail(ordered[::-1], ends), _tail(ordered, ends)
-        # Beyond that, the fit could not make up for what a tail adds to the variance.
-        below, above = (t[:, np.abs(basis(t[1])[:, 0]) < _FURTHEST] for t in (below, above))
+        below, above = _tail(ordered[::-1], ends)[:, ::-1], _tail(ordered, ends)
         lows, points, highs, sizes = np.hstack([below, [lows, points, highs, sizes], above])
-        return cls(basis, lows, points, highs, sizes, unexplained)
+        return cls(basis, lows, points, highs, sizes, unexplained, np.inf)
+
+    def cautious(self) -> Self:
+        """Return the tilt that does not extrapolate, and has one bin of each tail at most."""
+        are_seen = self.counts >= 1
+        # Further out, the fit could not make up for what a tail adds to the variance.
+        are_near = np.abs(self.basis(self.points)[:, 0]) < _FURTHEST
+        kept = are_seen | (are_near & (self.counts == _TAIL_COUNTS[0]))
+        bins = {name: getattr(self, name)[kept] for name in ("lows", "points", "highs", "counts")}
+        return replace(self, furthest=_FURTHEST, **bins)
+
+    def held_out_error(self, values: Floats, design: Floats) -> float:
+        """Return the mean squared error of draws, by cross-validation."""
+        folds, squares = np.arange(values.size) % _FOLDS, np.empty(values.size)
+        for held in folds == np.arange(_FOLDS)[:, None]:
+            parameters = self.fit(values[~held], design[~held], np.ones((~held).sum()), None, None)
+            chances = softmax(self._logits(parameters, design[held]))[0]
+            errors = (self.points - values[held, None]) / np.ptp(values)
+            squares[held] = np.vecdot(chances, errors**2)
+        return float(squares.mean())
 
     def statistics(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the sufficient statistics: T, which multiplies the design, and B.
@@ -75,7 +93,7 @@ class Tilted:
         features = self.basis(values)
         if isinstance(self.basis, Indicators):
             return features, features[..., :0]
-        features = features.clip(-_FURTHEST, _FURTHEST)
+        features = features.clip(-self.furthest, self.furthest)
         tilts = features[..., ::-1]
         if self.basis.size == 1:
             tilts = np.concatenate([features, features**2 / 2], axis=-1)
@@ -86,7 +104,7 @@ class Tilted:
         m, p, design = (
             self._of_bins[0].shape[1],
             design.shape[1],
-            design.clip(-_FURTHEST, _FURTHEST),
+            design.clip(-self.furthest, self.furthest),
         )
         slopes = parameters[..., : m * p].reshape(*parameters.shape[:-1], m, p)
         return design @ slopes.T if slopes.ndim == 2 else np.einsum("imp,ip->im", slopes, design)
@@ -132,7 +150,7 @@ class Tilted:
 
     def _log_likelihood(self, values: Floats, design: Floats, weights: Floats) -> LogLikelihood:
         (tilts, shapes), (n, p), m = self._of_bins, design.shape, self._of_bins[0].shape[1]
-        design = design.clip(-_FURTHEST, _FURTHEST)
+        design = design.clip(-self.furthest, self.furthest)
         both, weighted = np.hstack([tilts, shapes]), design.T * weights
         is_used = self.counts >= 1
         bins = np.flatnonzero(is_used)[np.searchsorted(self.highs[is_used], values)]
@@ -189,11 +207,12 @@ def _first_of_each_bin(features: Floats, counts: Ints) -> Ints:
 
 
 def _tail(ordered: Floats, ends: Floats) -> Floats:
-    """Return (4, 0 or 1) the low, point, high and count of a bin beyond the last of some values.
+    """Return (4, bins) the lows, points, highs and counts beyond the last of some values.
 
     The cells that are missing may hold the extremes. A last value that repeats is a ceiling.
     """
     last = ordered[-_TAIL_CELLS - 1 :]
     excess = (last[1:] - last[0]).mean() * (last[-1] != last[-3:][0])
-    low, high = np.sort(np.clip([last[-1], last[-1] + excess], *ends))
-    return np.array([[low], [(low + high) / 2], [high], [_TAIL_COUNT]])[:, : int(high > low)]
+    edges = np.clip(last[-1] + excess * _TAIL_EDGES, *ends)
+    lows, highs = np.sort([edges[:-1], edges[1:]], axis=0)
+    return np.array([lows, (lows + highs) / 2, highs, _TAIL_COUNTS])[:, highs > lows]
