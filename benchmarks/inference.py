@@ -197,7 +197,7 @@ def compare(method, cases, options):
 def speed(options):
     rows, terms = [], "age + sex + creatinine + kappa + lambda + mgus"
     frame = pd.read_csv(options.data / "inference/flchain.csv.gz")
-    regress(f"futime ~ {terms}", frame[::10], family="cox", event="death", n_draws=2)
+    regress(f"futime ~ {terms}", frame, family="cox", event="death", n_draws=2)
     for name, table in (("without chapter", frame.drop(columns="chapter")), ("all", frame)):
         start = perf_counter()
         regress(f"futime ~ {terms}", table, family="cox", event="death", n_draws=20)

@@ -1,6 +1,6 @@
 """What the estimators say of themselves, against what happens on new rows.
 
-python -m benchmarks.uncertainty --data DIR [replicates links rounding faults slopes pooling]
+python -m benchmarks.uncertainty --data DIR [replicates links rounding faults slopes]
 """
 
 import argparse
@@ -12,12 +12,9 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks import situations
-from benchmarks.measure import AbsentError
 from benchmarks.output import print_table
-from benchmarks.peers import r_mice
 from benchmarks.situations import band, factor_table, rare_range, two_labs
 from benchmarks.tables import real_table
-from rankfill import LowRankImputer
 
 # The tests use the seeds from 0.
 FIRST_SEED = 1000
@@ -144,46 +141,8 @@ def slopes(_):
     print_table("±2 coef_se_", header, rows)
 
 
-def _our_draws(seed, **shape):
-    X = situations.inference_table(seed, **shape)[0]
-    return LowRankImputer().fit(X).sample(X, N_DRAWS, random_state=seed)[:, :, :3]
-
-
-def _coverage(draws, truths):
-    results = [situations.pooled(tables) for tables in draws]
-    lower, upper = np.transpose([(found.lower, found.upper) for found in results], (1, 0, 2))
-    return [*((lower <= truths) & (truths <= upper)).mean(axis=0), np.mean(upper - lower)]
-
-
-def pooling(_):
-    rows = []
-    for n, d, count, with_mice in [
-        (150, 3, 300, True),
-        (300, 10, 150, True),
-        (200, 60, 60, False),
-        (150, 100, 60, False),
-    ]:
-        for dependent in (False, True):
-            shape = {"n": n, "d": d, "dependent": dependent}
-            problems = over_seeds(count, partial(situations.inference_table, **shape))
-            tables, truths = map(np.array, zip(*problems, strict=True))
-            start = [f"{n} × {d}", "dependent" if dependent else "random"]
-            ours = over_seeds(count, partial(_our_draws, **shape))
-            rows.append([*start, "rankfill", *_coverage(ours, truths)])
-            try:
-                if with_mice:
-                    halves = np.array_split(tables, 2)
-                    calls = (delayed(r_mice.draws)(half, N_DRAWS, "norm") for half in halves)
-                    theirs = np.vstack(Parallel(2, prefer="threads")(calls))
-                    rows.append([*start, "mice", *_coverage(theirs, truths)])
-            except AbsentError:
-                rows.append([*start, "mice", *["absent"] * 5])
-    header = ["mean of x₀", "x₂ on x₀", "x₂ on x₁", "x₀ on x₁", "mean width"]
-    print_table("Pooled 95% intervals", ["table", "holes", "method", *header], rows)
-
-
 def main():
-    parts = {f.__name__: f for f in (replicates, links, rounding, faults, slopes, pooling)}
+    parts = {f.__name__: f for f in (replicates, links, rounding, faults, slopes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("parts", nargs="*")
