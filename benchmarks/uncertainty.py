@@ -18,7 +18,6 @@ from benchmarks.tables import real_table
 
 # The tests use the seeds from 0.
 FIRST_SEED = 1000
-N_DRAWS = 10
 
 
 def _quietly(function, seed):

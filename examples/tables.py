@@ -87,6 +87,29 @@ def patients():
     return table.assign(cost=np.exp(8 + (illness + frailty + noise[6]) / 2).round())
 
 
+def cohort():
+    """Survival of 300 patients with cancer. The frailer ones more often lack two measurements."""
+    rng = np.random.default_rng(4)
+    frailty, *noise = rng.normal(size=(6, 300))
+    table = pd.DataFrame(
+        {
+            "age": (63 + 3 * frailty + 8 * noise[0]).round(),
+            "sex": rng.choice(["female", "male"], 300),
+            "ecog": np.digitize(frailty + noise[1] / 2, [-0.6, 0.8]),
+            "karnofsky": (80 - 10 * frailty + 6 * noise[2]).round(-1).clip(max=100),
+            "meal.cal": np.exp(6.7 - 0.15 * frailty + 0.3 * noise[3]).round(-1),
+            "wt.loss": (np.exp(2.8 + 0.25 * frailty + 0.4 * noise[4]) - 10).round(),
+        },
+        pd.Index([f"C{i + 1:03}" for i in range(300)], name="patient"),
+    )
+    risks = 0.4 * table["ecog"] + 0.5 * (table["sex"] == "male") + 0.02 * table["wt.loss"]
+    deaths, ends = rng.exponential(900 * np.exp(-risks)), rng.uniform(100, 1100, 300)
+    table["time"], table["status"] = np.ceil(np.minimum(deaths, ends)), 1 + (deaths < ends)
+    for name in ("meal.cal", "wt.loss"):
+        table[name] = table[name].mask(rng.random(300) < 0.1 + 0.15 * table["ecog"])
+    return table
+
+
 def sensors():
     """Hourly readings of five thermometers, with an outage and a lost day."""
     rng, hours = np.random.default_rng(0), pd.date_range("2024-06-01", periods=336, freq="h")
@@ -108,6 +131,7 @@ def save():
     genes().T.to_csv("genes.tsv", sep="\t", na_rep="NA", index_label="gene")
     sensors().to_csv("sensors.csv")
     patients().to_csv("patients.csv")
+    cohort().to_csv("cohort.csv")
     cells = census().reset_index().melt("town", var_name="indicator").dropna()
     cells.to_csv("census-long.csv", index=False)
     wanted = {"town": ["Town 1", "Town 2"], "indicator": "officers per 100k"}

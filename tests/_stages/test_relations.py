@@ -131,3 +131,13 @@ def test_a_total_that_is_rounded_or_has_a_given_rank_is_kept_too(seed):
     assert_allclose(
         LowRankImputer().fit_transform(given.round(2))[:, :5][lone], X[:, :5][lone], atol=0.05
     )
+
+
+@pytest.mark.parametrize("is_exact", [False, True])
+def test_rows_of_zeros_prove_no_relation(is_exact):
+    rng = np.random.default_rng(0)
+    smokes, weekday = rng.random(1000) < 0.2, rng.integers(1, 40, 1000)
+    weekend = weekday + (not is_exact) * rng.choice([0, 0, 2, 5], 1000)
+    X = np.column_stack([smokes * weekday, smokes * weekend, rng.standard_normal((1000, 3))])
+    steps = LowRankImputer().fit(np.where(rng.random(X.shape) < 0.2, np.nan, X)).steps_
+    assert ("exact linear relations" in set(steps.step)) == is_exact

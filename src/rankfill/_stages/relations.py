@@ -238,6 +238,9 @@ def _forward_selection(
 def _exact_line(values: Floats, seen: Bools, target: int, terms: list[int]) -> Floats | None:
     """Fit again with all digits: exactly, without any rows that break it, or up to rounding."""
     rows = np.flatnonzero(seen[:, [target, *terms]].all(axis=1))
+    # Any line through a point mass, such as rows of zeros, holds in all of them. They count once.
+    points = np.unique(values[rows][:, [target, *terms]], axis=0, return_inverse=True)[1].ravel()
+    rows = np.delete(rows, np.flatnonzero(points == np.bincount(points, minlength=1).argmax())[1:])
     known, y = np.column_stack([values[rows][:, terms], np.ones(rows.size)]), values[rows, target]
     obeying, noise = _obeying_rows(known, y), 0.0
     if obeying is not None:
