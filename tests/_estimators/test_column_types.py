@@ -7,9 +7,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from sklearn.feature_selection import SelectFromModel
 
 from rankfill import PCR, LowRankClassifier, LowRankImputer, load, save
+from rankfill._estimators import frames
 
 ORDER = ["low", "mid", "high"]
 
@@ -84,6 +86,16 @@ def test_polars_integers_of_128_bits(X):
     assert_array_equal(LowRankClassifier(nonlinear=False).fit(wide, classes).classes_, [0, 1])
     with pytest.raises(ValueError, match="would come back rounded"):
         LowRankImputer(2).fit_transform(wide.with_columns(b=ids))
+
+
+@pytest.mark.parametrize("has_arrow", [True, False])
+def test_polars_columns_keep_their_types_as_pandas(X, monkeypatch, has_arrow):
+    X = X.assign(at=pd.date_range("2024-01-01", periods=120, freq="h"))
+    monkeypatch.setattr(frames, "find_spec", lambda name: has_arrow)
+    model = LowRankImputer(2, time="at").set_output(transform="pandas")
+    filled = model.fit_transform(pl.from_pandas(X))
+    assert_frame_equal(filled, model.transform(X))
+    assert model.sample(pl.from_pandas(X), 1)[0].dtypes.equals(filled.dtypes)
 
 
 def test_a_category_counts_once_among_the_importances(X, tmp_path):

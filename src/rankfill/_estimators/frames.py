@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial
+from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
@@ -113,6 +114,20 @@ def _as_dictionary(labels: Any, dtype: Any) -> Any:
     import pyarrow
 
     return pd.arrays.ArrowExtensionArray(pyarrow.array(labels).cast(dtype.pyarrow_dtype))
+
+
+def in_container(result: Any, container: str) -> Any:
+    """Return a Polars result as pandas if `set_output` asks for that.
+
+    scikit-learn would convert it as one array, and so lose the columns' types.
+    """
+    if container != "pandas" or not hasattr(result, "get_columns"):
+        return result
+    if find_spec("pyarrow"):
+        return result.with_columns(map(text.for_numpy, result.get_columns())).to_pandas()
+    import pandas as pd
+
+    return pd.DataFrame({column.name: text.cells_of(column) for column in result.get_columns()})
 
 
 def _polars(rows: Floats, X: Any, coding: Coding) -> Any:

@@ -19,7 +19,13 @@ from rankfill._distribution.chosen_cells import chosen_cells
 from rankfill._distribution.draws import draw_parameters
 from rankfill._distribution.predictive import Predictive, ask
 from rankfill._estimators.completing import CompletingEstimator
-from rankfill._estimators.frames import integer_columns, like, like_with_times, with_all_digits
+from rankfill._estimators.frames import (
+    in_container,
+    integer_columns,
+    like,
+    like_with_times,
+    with_all_digits,
+)
 from rankfill._estimators.samplers import DeferredSamplers, drawn_tables
 from rankfill._estimators.times import time_column, without_times
 from rankfill._factor.fit.settings import Goal
@@ -95,7 +101,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             settings = replace(settings, nonlinear=self._corrects_fills(self.nonlinear))
             fit = self._complete(observed, described, settings)
             self._uncertainty = uncertainty_of(fit)
-            self._samplers = DeferredSamplers.of(fit, self._uncertainty)
+            if samplers := DeferredSamplers.of(fit, self._uncertainty):
+                self._samplers = samplers
             self.n_components_ = rank or self.rank_
         return self
 
@@ -136,7 +143,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             With text columns, a frame of the type of X.
         """
         self._keep_lazy(X)
-        return self._like(X, self._cellwise(X, Predictive.filled, groups=groups))
+        filled = self._like(X, self._cellwise(X, Predictive.filled, groups=groups))
+        return in_container(filled, self._output_container)
 
     def denoise(self, X: Any, *, groups: Any = None) -> Any:
         """Return the model's value for every cell, observed or not.
@@ -246,7 +254,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         has_frames = self._model.coding.labels or time_column(self.time, X) is not None
         if not has_frames and self._output_container == "default":
             return tables
-        return [_wrap_data_with_container("transform", self._like(X, t), X, self) for t in tables]
+        frames = (in_container(self._like(X, table), self._output_container) for table in tables)
+        return [_wrap_data_with_container("transform", frame, X, self) for frame in frames]
 
     def at(self, X: Any, rows: ArrayLike, cols: ArrayLike, *, groups: Any = None) -> Any:
         """Return `transform(X)[rows, cols]`, without forming the whole table.
