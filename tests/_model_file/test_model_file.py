@@ -21,6 +21,7 @@ from rankfill import (
     load,
     save,
 )
+from rankfill._estimators.samplers import DeferredSamplers, Samplers
 
 SAVED = Path(__file__).parent / "saved_models"
 
@@ -65,6 +66,8 @@ def header_of(path):
 
 def everything(value):
     """Take fitted state apart, down to its numbers, with no help from the schema."""
+    if isinstance(value, DeferredSamplers):
+        value = Samplers(value.plain, value.grouped)
     if is_dataclass(value):
         return type(value), {f.name: everything(getattr(value, f.name)) for f in fields(value)}
     if isinstance(value, dict):

@@ -238,9 +238,6 @@ def _forward_selection(
 def _exact_line(values: Floats, seen: Bools, target: int, terms: list[int]) -> Floats | None:
     """Fit again with all digits: exactly, without any rows that break it, or up to rounding."""
     rows = np.flatnonzero(seen[:, [target, *terms]].all(axis=1))
-    # Any line through a point mass, such as rows of zeros, holds in all of them. They count once.
-    points = np.unique(values[rows][:, [target, *terms]], axis=0, return_inverse=True)[1].ravel()
-    rows = np.delete(rows, np.flatnonzero(points == np.bincount(points, minlength=1).argmax())[1:])
     known, y = np.column_stack([values[rows][:, terms], np.ones(rows.size)]), values[rows, target]
     obeying, noise = _obeying_rows(known, y), 0.0
     if obeying is not None:
@@ -250,6 +247,10 @@ def _exact_line(values: Floats, seen: Bools, target: int, terms: list[int]) -> F
         noise = float(np.linalg.norm(y - known @ slopes)) / max(y.size - slopes.size, 1) ** 0.5
     needed = np.append(slopes[:-1] ** 2 > max(_EXACT, noise**2), True)
     if noise**2 > _ROUNDED or np.unique(y).size < len(terms) + _SPARE_ROWS or needed.sum() < 2:
+        return None
+    # Any line through a point mass, such as rows of zeros, holds in all of them. They count once.
+    copies = np.unique(known[:, needed], axis=0, return_counts=True)[1].max() - 1
+    if rows.size - y.size > _MOST_BROKEN * (rows.size - copies):
         return None
     line = np.append(np.zeros(values.shape[1] + 1), noise)
     line[np.array([*terms, -2])[needed]], line[target] = np.linalg.lstsq(known[:, needed], y)[0], -1
