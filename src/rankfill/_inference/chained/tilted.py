@@ -144,9 +144,7 @@ class Tilted:
         parameters = maximize(log_likelihood, start, prior, SETTLED * prior.size)
         if rng is None or isinstance(self.basis, Indicators):
             return parameters
-        information = log_likelihood(parameters)[1]()[1] + np.diag(prior + 1e-9 * n)
-        root, normal = np.linalg.cholesky(information), rng.standard_normal(prior.size)
-        return parameters + _UNSEEN * np.linalg.solve(root.T, normal)
+        return _jittered(log_likelihood, parameters, prior + 1e-9 * n, rng)
 
     def _log_likelihood(self, values: Floats, design: Floats, weights: Floats) -> LogLikelihood:
         (tilts, shapes), (n, p), m = self._of_bins, design.shape, self._of_bins[0].shape[1]
@@ -195,6 +193,22 @@ class Tilted:
         reach = np.where(levels < share, point - low, high - point)
         piece = np.maximum(np.where(levels < share, share, 1 - share), 1e-12)
         return np.asarray(np.clip(point + (levels - share) / piece * reach, low, high))
+
+
+def _jittered(
+    log_likelihood: LogLikelihood, mode: Floats, prior: Floats, rng: np.random.Generator
+) -> Floats:
+    """Add a normal error, and shorten it until the likelihood is about quadratic along it.
+
+    Near separation, as where some rows hold only zeros, the likelihood ends in a cliff.
+    """
+    most, derivatives = log_likelihood(mode)
+    gradient, information = derivatives()
+    root = np.linalg.cholesky(information + np.diag(prior))
+    step = _UNSEEN * np.linalg.solve(root.T, rng.standard_normal(mode.size))
+    while most + gradient @ step - log_likelihood(mode + step)[0] > step @ information @ step + 0.1:
+        step /= 2
+    return np.asarray(mode + step)
 
 
 def _first_of_each_bin(features: Floats, counts: Ints) -> Ints:
