@@ -1,4 +1,5 @@
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -105,3 +106,9 @@ def test_a_new_limit_is_kept_where_the_training_rows_had_none(smokers):
     new = X[:3].assign(weekday=[">500", "<3", ">20"])
     for table in model.sample(new, 5):
         assert (table.weekday.astype(float) * [1, -1, 1] >= [500, -3, 20]).all()
+
+
+def test_a_new_fit_forgets_the_old_equations(smokers):
+    full, X, model = smokers
+    again, fresh = deepcopy(model).fit(full[:200]), LowRankImputer().fit(full[:200])
+    assert_array_equal(again.sample(X[:20], 2), fresh.sample(X[:20], 2))

@@ -46,7 +46,7 @@ from rankfill._table.numbers import is_frame, is_lazy
 from rankfill._validation.comparison import Step
 from rankfill._validation.fit import Fit
 
-_OPTIONAL_STATE = ("_column_labels", "_limits", "_file", "_rmse_without_outliers")
+_OPTIONAL_STATE = ("_column_labels", "_limits", "_file", "_rmse_without_outliers", "_samplers")
 
 
 class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
