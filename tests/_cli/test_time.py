@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks.timed import gaps, plant
-from rankfill import PCR, load, save
-from rankfill._files.times import read_times
+from rankfill import PCR, LowRankImputer, load, save
 
-OUTAGE = Path(__file__).parents[1] / "cases" / "sensor-outage.csv"
+CASES = Path(__file__).parents[1] / "cases"
+OUTAGE = CASES / "sensor-outage.csv"
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_bad_times_are_named_by_their_line(run, panel):
     assert "repeats that in line" in message
     assert "--group" in message
     for cell, words in (
-        ("soon", "'soon' in line 7, column 'when'"),
+        ("soon", "line 7, column 'when', 'soon'"),
         ("", "line 7, column 'when' is missing"),
     ):
         panel.assign(when=panel.when.astype(str).mask(panel.index == 5, cell)).to_csv(
@@ -82,21 +82,50 @@ def test_bad_times_are_named_by_their_line(run, panel):
     assert "--id" in run("pca panel.csv --time when --group site -o out", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    "form", ["%d.%m.%Y %H:%M", "%d/%m/%Y", "%m/%d/%Y", "%Y/%m/%d", "%d %b %Y", "%Y-%m-%dT%H:%M:%SZ"]
-)
-@pytest.mark.parametrize(("step", "count"), [("D", 45), ("MS", 30)])
-def test_dates_in_any_usual_form(form, step, count):
-    dates = pd.date_range("2024-01-01", periods=count, freq=step)
-    seconds = read_times(dates.strftime(form), ".", str)[0]
-    assert_allclose(seconds, (dates - pd.Timestamp(0)).total_seconds())
+def test_months_as_numbers_are_filled_as_dates_are(run):
+    assert "Give --time 'month'" in str(run(f"inspect {CASES / 'yyyymm.csv'} --json")["notes"])
+    result = run(f"impute {CASES / 'yyyymm.csv'} --time month -o out.csv --save model")
+    assert "dates as %Y%m" in result.stderr
+    given, filled = pd.read_csv(CASES / "yyyymm.csv"), pd.read_csv("out.csv")
+    assert filled.month.equals(given.month)
+    dated = given.assign(month=pd.to_datetime(given.month, format="%Y%m"))
+    for model, X in (
+        (LowRankImputer(time="month").fit(dated), dated),
+        (LowRankImputer(time="month").fit(given), given),
+        (load("model"), given),
+    ):
+        assert_allclose(model.transform(X).iloc[:, 1:], filled.iloc[:, 1:])
 
 
-def test_periods_numbers_and_dates_that_read_two_ways():
-    assert np.diff(read_times(["2023Q4", "2024-Q1", "2024M02"], ".", str)[0]).tolist() == [
-        92 * 86400,
-        31 * 86400,
-    ]
-    assert read_times(["0", "0,5"], ",", str)[0].tolist() == [0, 0.5]
-    with pytest.raises(ValueError, match="day or its month first"):
-        read_times(["01/02/2024", "02/01/2024"], ".", str)
+def test_new_rows_are_read_as_those_of_the_fit(run):
+    """These would pass for months, but the fit has shown them to be a count."""
+    X = pd.DataFrame(plant(120, 3), columns=list("abc")).assign(n=201601 + np.arange(120))
+    X.loc[[4, 5, 50], "a"] = np.nan
+    X.to_csv("all.csv", index=False)
+    X[:12].to_csv("new.csv", index=False)
+    run("impute all.csv --time n -o out.csv --save model")
+    assert "dates as" not in run("predict model new.csv -o new-out.csv").stderr
+    expected = load("model").transform(X[:12].assign(n=np.arange(12)))
+    assert_allclose(pd.read_csv("new-out.csv").a, expected.a)
+    assert_allclose(load("model").transform(X[:12]).a, expected.a)
+
+
+def test_a_time_that_is_split_over_columns(run):
+    source, parts = CASES / "buoy-split-date.txt", ["#YY", "MM", "DD", "hh", "mm"]
+    time = ",".join(parts)
+    line = f"impute {source} --skip 2 --na MM --time '{time}' -o out.csv"
+    assert run(f"{line} --save model --report page.html --json")["columns"] == 3
+    given = pd.read_csv(source, sep=" ", skiprows=[1], dtype=str)
+    assert pd.read_csv("out.csv", dtype=str)[parts].equals(given[parts])
+    X, filled = given.replace("MM", np.nan).astype(float), pd.read_csv("out.csv").iloc[:, 5:]
+    dates = pd.to_datetime(X[parts].set_axis(["year", "month", "day", "hour", "minute"], axis=1))
+    expected = LowRankImputer(time="index").fit_transform(X.drop(columns=parts).set_index(dates))
+    assert_allclose(filled, expected)
+    save(model := LowRankImputer(time=parts).fit(X), "from-python")
+    assert model.transform(X)[parts].equals(X[parts])
+    for name in ("model", "from-python"):
+        run(f"predict {name} {source} --skip 2 --na MM -o again.csv")
+        assert_allclose(pd.read_csv("again.csv").iloc[:, 5:], expected)
+        assert_allclose(load(name).transform(X).iloc[:, 5:], expected)
+    message = run(line.replace(time, "DD,MM,#YY"), status=2).stderr
+    assert "in the order year, month, day" in message

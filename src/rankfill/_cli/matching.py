@@ -33,7 +33,8 @@ def match_columns(model: Any, names: list[str], source: str, allow_absent: bool)
         -1 if j >= 0 and names[j] != name and names[j] in exact else j
         for name, j in zip(wanted, positions, strict=True)
     ]
-    absent = [name for i, name in enumerate(wanted) if positions[i] < 0 and name != model.time]
+    times = _time_columns(model)
+    absent = [name for i, name in enumerate(wanted) if positions[i] < 0 and name not in times]
     if len(absent) == len(wanted):
         raise ValueError(
             f"{source} has none of the model's columns, which are {listed(wanted)}. "
@@ -63,7 +64,8 @@ def read_for(
     if texts and reading.long:
         raise ValueError(f"A --long file holds only numbers, and the model needs {listed(texts)}.")
     lower = {} if fit.lower_limits is None else dict(zip(wanted, fit.lower_limits, strict=True))
-    needed = [name for name in wanted if name != model.time]
+    times = _time_columns(model)
+    needed = [name for name in wanted if name not in times]
     table = _read(model, source, reading, features=needed, texts=texts, known_limits=lower)
     # A long file mentions only the columns in which it has values.
     positions = match_columns(model, table.numeric, table.source, allow_absent or bool(table.long))
@@ -73,7 +75,7 @@ def read_for(
     table = replace(table, cell_sides=sides, locate=lambda row, name: locate(row, matched[name]))
     if table.long:
         return _placed(table, positions, wanted, model), {}
-    absent = np.where(np.array(wanted, object) == model.time, 0, np.nan)
+    absent = np.where([name in times for name in wanted], 0, np.nan)
     values = np.where(np.array(positions) < 0, absent, table.values[:, positions])
     known = model.categories_
     labels = {n: _respelled(table.labels[matched[n]], known[n]) for n in texts if n in matched}
@@ -81,11 +83,16 @@ def read_for(
     return replace(table, numeric=wanted, values=values, labels=labels), in_file
 
 
+def _time_columns(model: Any) -> list[str]:
+    return [name for name, kind in model.kinds_.items() if kind == "time"]
+
+
 def _read(model: Any, source: str, reading: ReadOptions, **wanted: Any) -> Table:
     """The times get the model's name, and the options' limits go into the cells: it has its own."""
-    table = read(source, reading, **wanted)
+    fit = summary_of(model)
+    table = read(source, replace(reading, time_step=fit.time_step), **wanted)
     if table.order is not None:
-        table = replace(table, order=replace(table.order, name=model.time))
+        table = replace(table, order=replace(table.order, name=fit.time))
     if not (table.limits.below or table.limits.above):
         return table
     cells = observe(table.values).apply(table.column_limits().applied).gather("predict")

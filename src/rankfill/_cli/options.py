@@ -131,8 +131,8 @@ class _Reading:
     )
     time: str | None = option(
         "COLUMN",
-        "The rows are in time order, by these dates or numbers; or by rows. With --group, each "
-        "group is a series.",
+        "The rows are in time order, by these dates or numbers; by several columns, as in "
+        "YEAR,MONTH,DAY,HOUR; or by rows. With --group, each group is a series.",
     )
     columns: Texts = repeated("PATTERN", "Model only these, as in 'LFQ *'. Repeat, or a,b.")
     drop: Texts = repeated("PATTERN", "Keep out of the model. Repeat, or a,b.")

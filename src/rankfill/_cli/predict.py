@@ -17,6 +17,7 @@ from rankfill._cli.job import Job, check_outputs, wrote
 from rankfill._cli.matching import read_for
 from rankfill._cli.results import beside, class_names, prediction_names, row_results
 from rankfill._cli.skip_rules import saved_rules
+from rankfill._estimators.summary import summary_of
 from rankfill._files.names import NameIndex, listed, quoted
 from rankfill._files.options import ReadOptions
 from rankfill._files.reader import with_groups
@@ -81,7 +82,7 @@ def _as_in_the_fit(request: Predict, model: Any, habits: FileHabits) -> ReadOpti
         na=(*reading.na, *habits.na),
         columns=reading.columns if picks else (),
         empty_is_censored=reading.empty_is_censored or habits.empty_is_censored,
-        time=model.time if reading.time is None else reading.time,
+        time=summary_of(model).time if reading.time is None else reading.time,
         group=reading.group or habits.series,
     )
 

@@ -29,11 +29,12 @@ from rankfill._estimators.outliers import (
     sets_outliers_aside,
     with_outliers_named,
 )
-from rankfill._estimators.times import TIME_PARAMETER, timeline_of, without_times
+from rankfill._estimators.times import TIME_PARAMETER, time_keys, timeline_of, without_times
 from rankfill._factor.fit.settings import Goal, Settings
 from rankfill._kernels import threads
 from rankfill._pipeline import CLEANING, run
 from rankfill._stages.groups.stage import STEP as GROUPS_STEP
+from rankfill._stages.time.dynamics import Dynamics
 from rankfill._stages.time.seasons import Seasons
 from rankfill._table import Observed, observe
 from rankfill._table.groups import Groups, given_groups, numbered_groups, of_several_rows
@@ -107,7 +108,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     def kinds_(self) -> dict[Any, str | tuple[float, float]]:
         """What each column was taken for, by its name or its position."""
         kinds = dict(zip(self._keys(), self._model.coding.as_asked(), strict=True))
-        return {key: "time" if key == self.time else kind for key, kind in kinds.items()}
+        return kinds | dict.fromkeys(self._time_keys, "time")
 
     @property
     def categories_(self) -> dict[Any, list[Any]]:
@@ -120,6 +121,16 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         if hasattr(self, "feature_names_in_"):
             return list(self.feature_names_in_)
         return as_labels(getattr(self, "_column_labels", as_text(range(self.n_features_in_))))
+
+    @property
+    def _time_keys(self) -> list[Any]:
+        """The columns of the fit's table that held the time."""
+        return [] if self.time is None else time_keys(self.time, self._keys())
+
+    @property
+    def _time_step(self) -> float | None:
+        dynamics = self._model.part(Dynamics)
+        return dynamics.step if dynamics else None
 
     def _expanded_names(self) -> list[str]:
         """Name the numbers, and each class of a category as "column=label"."""
@@ -230,9 +241,10 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     def _observe_in_order(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         if self.time is None:
             return self._observe(X, fitting, fitting or numbered)
-        cells = without_times(self.time, X, is_a_feature=fitting or self.time in self._keys())
+        cells = without_times(self.time, X, is_a_feature=fitting or bool(self._time_keys))
         observed = self._observe(cells, fitting, True)
-        return replace(observed, timeline=timeline_of(self.time, X, observed.n_rows))
+        step = None if fitting else self._time_step
+        return replace(observed, timeline=timeline_of(self.time, X, observed.n_rows, step))
 
     @property
     def _has_tried_groups(self) -> bool:

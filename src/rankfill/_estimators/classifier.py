@@ -54,7 +54,7 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     {attributes}
     """
 
-    time: str | None = None
+    time: str | list[str] | None = None
     periods: Any = "auto"
     nonlinear: bool | str = "auto"
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._base.types import Bools, Floats
-from rankfill._estimators.times import without_times
+from rankfill._estimators.times import time_columns, without_times
 from rankfill._table import Block
 from rankfill._table import labels as text
 from rankfill._table.kinds import Coding
@@ -61,18 +61,19 @@ def like(X: Any, rows: Any, coding: Coding) -> Any:
 
 
 def like_with_times(X: Any, rows: Any, coding: Coding, time: Any, is_a_feature: bool) -> Any:
-    """Return (n, d) results as a frame of X's type, with its column of times as it was."""
+    """Return (n, d) results as a frame of X's type, with its times as they were."""
     if is_lazy(X):
         from rankfill._table.distributed import mapped_with_parts
 
         return mapped_with_parts(
             lambda some, part: like_with_times(part, some, coding, time, is_a_feature), rows, X
         )
-    cells = without_times(time, X, is_a_feature=is_a_feature)
+    cells, names = without_times(time, X, is_a_feature=is_a_feature), time_columns(time, X)
     if hasattr(X, "get_columns"):
-        return _polars(rows, cells, coding).with_columns(X[time]).select(X.columns)
+        return _polars(rows, cells, coding).with_columns(X[name] for name in names).select(X.columns)
     frame = _pandas(rows, cells, coding)
-    frame[time] = X[time].array
+    for name in names:
+        frame[name] = X[name].array
     return frame[list(X.columns)]
 
 

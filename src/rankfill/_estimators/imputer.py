@@ -27,7 +27,7 @@ from rankfill._estimators.frames import (
     with_all_digits,
 )
 from rankfill._estimators.samplers import DeferredSamplers, drawn_tables
-from rankfill._estimators.times import time_column, without_times
+from rankfill._estimators.times import time_columns, without_times
 from rankfill._factor.fit.settings import Goal
 from rankfill._stages.factors import uncertainty_of
 from rankfill._table import InMemory, Observed
@@ -70,7 +70,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
 
     __metadata_request__transform: ClassVar = {"groups": True}
     _goal: ClassVar[Goal] = "imputation"
-    time: str | None = None
+    time: str | list[str] | None = None
     periods: Any = "auto"
     nonlinear: bool | str = "auto"
 
@@ -212,8 +212,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         ends = self._cellwise(
             X, Predictive.interval, share("level", level), groups=groups, layers=(2,)
         )
-        if self.time in self._keys():
-            ends = ends + np.where([key == self.time for key in self._keys()], np.nan, 0)
+        if times := self._time_keys:
+            ends = ends + np.where([key in times for key in self._keys()], np.nan, 0)
         return ends[:, 0], ends[:, 1]
 
     def sample(self, X: Any, n_draws: int = 5, *, groups: Any = None, random_state: Any = 0) -> Any:
@@ -251,7 +251,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
 
     def _as_tables(self, X: Any, tables: Any) -> Any:
         """Return (n_draws, n, d) numbers in the form that `transform` would give each table."""
-        has_frames = self._model.coding.labels or time_column(self.time, X) is not None
+        has_frames = self._model.coding.labels or time_columns(self.time, X)
         if not has_frames and self._output_container == "default":
             return tables
         frames = (in_container(self._like(X, table), self._output_container) for table in tables)
@@ -296,16 +296,16 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
 
     def _unrounded(self, X: Any, observed: Observed) -> Observed:
         """Observed values must come back as they were."""
-        cells = without_times(self.time, X, is_a_feature=self.time in self._keys())
+        cells = without_times(self.time, X, is_a_feature=bool(self._time_keys))
         integers = integer_columns(cells, observed.n_columns)
         if not integers.any():
             return observed
         return observed.apply(with_all_digits, integers, observed.names)
 
     def _like(self, X: Any, rows: Any) -> Any:
-        if time_column(self.time, X) is None:
+        if not time_columns(self.time, X):
             return like(X, rows, self._model.coding)
-        return like_with_times(X, rows, self._model.coding, self.time, self.time in self._keys())
+        return like_with_times(X, rows, self._model.coding, self.time, bool(self._time_keys))
 
     def _cellwise(
         self, X: Any, method: Any, *args: Any, groups: Any, layers: tuple[int, ...] = ()

@@ -71,7 +71,7 @@ class PCR(RegressingEstimator, LinearEstimator):
     {attributes}
     """
 
-    time: str | None = None
+    time: str | list[str] | None = None
     periods: Any = "auto"
     alpha: float | str = "auto"
     target_kind: str = "real"

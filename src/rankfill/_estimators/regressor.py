@@ -54,7 +54,7 @@ class LowRankRegressor(RegressingEstimator):
     {attributes}
     """
 
-    time: str | None = None
+    time: str | list[str] | None = None
     periods: Any = "auto"
     nonlinear: bool | str = "auto"
     target_kind: str = "real"

@@ -11,6 +11,7 @@ import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._distribution.model import LowRankModel
+from rankfill._estimators.times import time_name
 from rankfill._stages.missingness import MissingnessCurve
 from rankfill._supervised.regression.targets import least_amount
 
@@ -84,6 +85,10 @@ class FitSummary:
     lower_limits: Floats | None
     is_causal: bool
     """Whether, in time order, a row's fills use only earlier rows."""
+    time: Any
+    """One name for the time, or None."""
+    time_step: float | None
+    """The usual step between two rows, in seconds or in the unit of the times."""
     missingness: Missingness | None
     label_error: float
     """The share of held-out labels that are filled wrongly; NaN if none were tried."""
@@ -118,6 +123,8 @@ def summary_of(estimator: Any) -> FitSummary:
         expanded=Expanded(estimator._expanded_names(), are_labels, coding.expanded_shares),
         lower_limits=None if limits is None else limits.below,
         is_causal=estimator._is_causal,
+        time=time_name(estimator.time),
+        time_step=estimator._time_step,
         missingness=_missingness(model),
         label_error=model.labels.error_rate,
         baseline_label_error=model.labels.baseline_error_rate,

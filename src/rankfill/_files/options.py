@@ -44,6 +44,8 @@ class ReadOptions:
     id: tuple[str, ...] = ()
     group: str | None = None
     time: str | None = None
+    # That of a model's fit, which tells how to read the times of new rows.
+    time_step: float | None = None
     columns: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     label: str | None = None

@@ -23,8 +23,9 @@ from rankfill._files.roles import Roles
 from rankfill._files.row_groups import row_groups
 from rankfill._files.source import read_grid
 from rankfill._files.table import Cells, Table, text_array
-from rankfill._files.times import Order, read_times
+from rankfill._files.times import Order, series_numbers
 from rankfill._files.value_labels import apply_value_labels
+from rankfill._table.calendars import Reading, read_times
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
@@ -149,7 +150,7 @@ def _interpret(
 
     rows = _sample_rows(grid, values, [column for column in cells if column.dtype == object])
     cells = [column[rows] for column in cells]
-    order = None if options.time is None else _order(grid, cells, roles, decimal)
+    order = None if options.time is None else _order(grid, cells, roles, decimal, options.time_step)
     mark = decimal if grid.separator else None
     as_numbers = {j: cells[j] for j in numeric if j not in labelled}
     table = Table(
@@ -200,15 +201,17 @@ def _limits(
     return limits, {roles.modelled[0]: lower} if options.long else dict(enumerate(lower))
 
 
-def _order(grid: Grid, cells: list[Cells], roles: Roles, decimal: str) -> Order:
+def _order(grid: Grid, cells: list[Cells], roles: Roles, decimal: str, step: float | None) -> Order:
     units = None if roles.group is None else cells[roles.group]
-    place = partial(grid.place, column=roles.time or 0)
-    if roles.time is None:
-        return Order.of("rows", np.arange(len(cells[0]), dtype=float), False, units, place)
-    times, form = read_times(cells[roles.time], decimal, place)
-    if form and "%" in form:
-        grid.decisions.append(f"dates as {form}")
-    return Order.of(grid.names[roles.time], times, form is not None, units, place)
+    place = partial(grid.place, column=roles.times[0] if roles.times else 0)
+    reading = Reading(np.arange(len(cells[0]), dtype=float), "numbers")
+    if columns := [cells[j] for j in roles.times]:
+        reading = read_times(columns, place, series_numbers(units), decimal=decimal, step=step)
+    if reading.form:
+        grid.decisions.append(
+            f"{'dates' if reading.kind == 'dates' else 'times'} as {reading.form}"
+        )
+    return Order.of([grid.names[j] for j in roles.times], reading, units, place)
 
 
 def _sample_rows(grid: Grid, values: Cells, labels: list[Cells]) -> slice | Cells:

@@ -54,14 +54,14 @@ class Roles:
         self.ids = list(dict.fromkeys([*ids, *(j for j in marked if j not in needed)]))
         group = index.find(options.group, "--group") if options.group else None
         self.group = None if group in always else group
-        self.time = _time_column(grid, index, options.time)
-        for j, option in ((self.group, "--group"), (self.time, "--time")):
+        self.times = _time_columns(grid, index, options.time)
+        for j, option in ((self.group, "--group"), *((j, "--time") for j in self.times)):
             if j in needed:
                 raise ValueError(
                     f"The model needs {quoted(grid.names[j])}. Give {option} another column."
                 )
         # These stay as they were typed.
-        self.keys = {*self.ids, self.group, self.time}
+        self.keys = {*self.ids, self.group, *self.times}
         self.not_left_out = [j for j in every if j not in dropped and j not in self.keys]
         self.modelled = self.not_left_out if self.is_for_a_fit else sorted(needed)
 
@@ -70,10 +70,10 @@ class Roles:
         return j in self.kinds and self.kinds[j].kind == "category"
 
 
-def _time_column(grid: Grid, index: NameIndex, typed: str | None) -> int | None:
-    """The column that --time names, if it does not stand for the rows as they are."""
+def _time_columns(grid: Grid, index: NameIndex, typed: str | None) -> list[int]:
+    """The columns that --time names, if it does not stand for the rows as they are."""
     if typed is None or (typed == "rows" and index.get(typed) is None):
-        return None
+        return []
     if typed == "index" and index.get(typed) is None and grid.index:
-        return grid.index[-1]
-    return index.find(typed, "--time")
+        return grid.index[-1:]
+    return index.find_all([typed], "--time")

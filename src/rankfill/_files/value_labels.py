@@ -53,7 +53,7 @@ def _is_wanted_as_codes(j: int, roles: Roles) -> bool:
     """Whether an option, or the model, takes the column for numbers."""
     has_kind = j in roles.kinds and roles.kinds[j].kind not in ("auto", "category")
     is_numeric = j in roles.needed and j not in roles.numbers_or_labels
-    return j not in roles.texts and (has_kind or is_numeric or j == roles.time)
+    return j not in roles.texts and (has_kind or is_numeric or j in roles.times)
 
 
 def _partly_labelled_notes(columns: dict[str, tuple[dict[Any, str], list[Any]]]) -> list[str]:

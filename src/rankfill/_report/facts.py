@@ -94,7 +94,7 @@ def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
     held_out = f"{counted(fit.n_groups, 'group')} of rows" if fit.n_groups else "single rows"
     if model.time is not None:
         rows = "earlier rows" if fit.is_causal else "earlier and later rows"
-        yield Fact("Time", f"by {quoted(model.time)}; fills also use {rows}", {"time": model.time})
+        yield Fact("Time", f"by {quoted(fit.time)}; fills also use {rows}", {"time": model.time})
         held_out = "stretches of time" if fit.is_causal else "gaps as long as the real ones"
     if count := fit.n_replicates:
         held_out += f"; {count:,} rows are equal or nearly equal to another (replicates)"

@@ -220,9 +220,8 @@ def _series(
     table: Table, j: int, rows: Ints, fills: Floats, lower: Floats, upper: Floats, ax: Any
 ) -> None:
     assert table.order is not None
-    x, holes = table.order.times[rows], np.isnan(table.values[rows, j])
-    if table.order.are_dates:
-        x = (x * 1000).astype("datetime64[ms]")
+    x, holes = table.order.stamps(rows).to_numpy(), np.isnan(table.values[rows, j])
+    if table.order.timeline.are_dates:
         ax.xaxis_date()
         ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     ax.fill_between(x, lower, upper, color=ORANGE, alpha=0.25, linewidth=0)

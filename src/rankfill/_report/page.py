@@ -37,7 +37,7 @@ def render(
 def as_page(findings: Findings, title: str, **sections: Iterable[Any]) -> str:
     """Lay out the template's sections, above the model's figures and the way the file was read."""
     model, table = findings.model, findings.table
-    roles = [model.time, *getattr(model, "target_names_", ())]
+    roles = [*(table.order.columns if table.order else ()), *getattr(model, "target_names_", ())]
     return laid_out(
         title,
         table,

@@ -11,13 +11,15 @@ from rankfill._files.codes import advice
 from rankfill._files.grid import number_text
 from rankfill._files.names import counted, listed, quoted
 from rankfill._files.table import Table, with_nan
-from rankfill._files.times import read_times
 from rankfill._report.likely_codes import hole_codes
+from rankfill._table.calendars import read_times
 
 # A long file is searched for codes if it spans no more cells than this.
 _MOST_MADE_DENSE = 20_000_000
 # The search for time order reads only so much of a table, and in fewer rows chance can feign it.
 _ROWS_TRIED, _COLUMNS_TRIED, _FEWEST_ROWS = 2000, 100, 20
+# Dates that are written as numbers stand among so many first columns.
+_FIRST_COLUMNS = 3
 # Above this autocorrelation, the previous row is a better guess than the mean.
 _ALIKE = 0.5
 _ID_NAME = re.compile(
@@ -68,14 +70,19 @@ def _counts_rows(name: str, column: Floats) -> bool:
 
 def _time_advice(table: Table, values: Floats) -> Iterator[str]:
     """A sentence, if a column holds dates and neighbouring rows of the first `values` are alike."""
-    for name, cells in table.carried.items():
-        if cells.dtype != object or not any(map(str.isdigit, cells[0])):
+    texts = [name for name, cells in table.carried.items() if cells.dtype == object]
+    for name in [*texts, *table.numeric[:_FIRST_COLUMNS]]:
+        cells = table.column(name)[: len(values)]
+        if not any(map(str.isdigit, str(cells[0]))):
             continue
         try:
-            times, form = read_times(cells[: len(values)], ".", str)
+            times, kind, form, *_ = read_times([cells], str)
         except ValueError:
             continue
-        if form and max(map(_autocorrelation, (values, values[np.argsort(times)]))) > _ALIKE:
+        # An amount such as 5 m reads as a duration too.
+        if kind != "dates" and not form:
+            continue
+        if max(map(_autocorrelation, (values, values[np.argsort(times)]))) > _ALIKE:
             panel = ", and --group for the series" * (np.unique(times).size < times.size)
             yield (
                 f"Neighbouring rows are alike, and {quoted(name)} holds dates. Give --time "

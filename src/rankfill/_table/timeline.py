@@ -29,9 +29,13 @@ class Timeline:
     times: Floats
     begins: Bools
     """Where a series does."""
+    are_dates: bool = False
+    """Whether the times are seconds from 1970."""
 
     @classmethod
-    def of(cls, times: Floats, units: Ints | None, place: Callable[[int], str]) -> Self:
+    def of(
+        cls, times: Floats, units: Ints | None, place: Callable[[int], str], are_dates: bool = False
+    ) -> Self:
         """Order the rows. `place` says where a row is, for a message."""
         for row in np.flatnonzero(~np.isfinite(times)).tolist():
             raise ValueError(
@@ -44,7 +48,7 @@ class Timeline:
             raise RepeatedTimeError(
                 f"The time in {place(order[i + 1])} repeats that in {place(order[i])}."
             )
-        return cls(order, times[order], begins)
+        return cls(order, times[order], begins, are_dates)
 
     @property
     def usual_step(self) -> float:
@@ -97,8 +101,14 @@ def as_numbers(times: Any) -> Floats | None:
         index = pd.Index(np.asarray(index))
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
-    if index.inferred_type in ("date", "datetime"):
-        index = pd.to_datetime(index, utc=True)
+    if isinstance(index.dtype, pd.ArrowDtype) and index.dtype.kind in "mM":
+        index = index.astype(object)
+    if index.dtype == object:
+        held = pd.api.types.infer_dtype(index)
+        if held in ("date", "datetime"):
+            index = pd.to_datetime(index, utc=True)
+        elif held == "timedelta":
+            index = pd.to_timedelta(index)
     if isinstance(index, pd.DatetimeIndex):
         index = (index.tz_convert(None) if index.tz else index) - pd.Timestamp(0).as_unit("s")
     if isinstance(index, pd.TimedeltaIndex):
