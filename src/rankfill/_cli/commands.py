@@ -111,6 +111,8 @@ class Impute:
     not_applicable: tuple[str, ...] = repeated(
         "COLUMN:OTHER=VALUE", "Keep COLUMN empty where OTHER is VALUE, as for a skipped question."
     )
+    add_rows: bool = switch("With --time: also impute the rows that a regular grid lacks.")
+    max_gap: int | None = option("N", "With --time: leave gaps of more rows empty.", min=1)
     repair: bool = switch("Also replace the cells that contradict their row.")
     linear: bool = switch("Do not correct the fills for clusters and curves.")
     report: Path | None = _report()

@@ -1,6 +1,7 @@
 """Ask an imputer for a table's values, in keeping with the table's groups and skip rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -8,10 +9,14 @@ import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._cli.skipping import Skipping, skipped_rows
+from rankfill._files.names import counted
 from rankfill._files.table import Cells, text_array, with_nan
 from rankfill._model_file.habits import FileHabits
 from rankfill._report.findings import Findings
+from rankfill._report.wording import Fact
+from rankfill._table import observe
 from rankfill._table.kinds.category import POOL
+from rankfill._table.long_gaps import long_gaps
 
 # Intervals, and the draw that a report shows of a long file, need dense tables of their rows.
 _CELLS_PER_PART = 5_000_000
@@ -84,7 +89,28 @@ class Completer:
         return None if self.table.groups is None else self.table.groups[rows]
 
     def holes(self, rows: Any = slice(None)) -> Bools:
-        """Which cells of these rows the model can fill: those missing, or beyond a limit."""
+        """Which cells of these rows the model fills: those missing, or beyond a limit."""
+        holes = self._unknown(rows)
+        return holes if self._long_gaps is None else holes & ~self._long_gaps[rows]
+
+    @cached_property
+    def _long_gaps(self) -> Bools | None:
+        if self.model.max_gap is None or self.table.order is None:
+            return None
+        cells = replace(observe(self.table.values), timeline=self.table.order.timeline)
+        return np.asarray(np.isnan(long_gaps(cells, self.model.max_gap)))
+
+    def gap_facts(self) -> list[Fact]:
+        """One fact, if the model leaves long gaps empty."""
+        if self._long_gaps is None:
+            return []
+        are_left = self._long_gaps & self._unknown(slice(None))
+        count = int(np.sum(are_left & ~self.best.is_skipped if self.rules else are_left))
+        most = counted(self.model.max_gap, "row")
+        text = f"{counted(count, 'cell')} left empty, in gaps of over {most}"
+        return [Fact("Long gaps", text, {"max_gap": self.model.max_gap, "in_long_gaps": count})]
+
+    def _unknown(self, rows: Any) -> Bools:
         table = self.table
         holes = np.isnan(with_nan(table.values[rows]))
         for name in table.limited:
@@ -100,15 +126,16 @@ class Completer:
                 columns[name] = table.column(name)[rows]
             else:
                 columns[name] = self._skipping.agreeing(name, cells, rng)
+            if self._long_gaps is not None:
+                columns[name] = _emptied(columns[name], self._long_gaps[rows, j])
         is_skipped = np.zeros_like(holes)
         for name, skipped in skipped_rows(
             self.rules, (table.carried | columns).__getitem__
         ).items():
             if name in columns:
                 j = table.numeric.index(name)
-                is_skipped[:, j] = skipped & holes[:, j] & np.isnan(table.values[:, j])
-                blank = "" if columns[name].dtype == object else np.nan
-                columns[name] = np.where(is_skipped[:, j], blank, columns[name])
+                is_skipped[:, j] = skipped & np.isnan(table.values[:, j]) & (name not in self.empty)
+                columns[name] = _emptied(columns[name], is_skipped[:, j])
         return Completed(list(columns.values()), holes & ~is_skipped, is_skipped)
 
     def _chances(self, name: str) -> tuple[Cells, Floats]:
@@ -120,3 +147,7 @@ class Completer:
         is_label = labels != POOL
         labels = labels[is_label].astype(object if isinstance(labels[0], str) else np.float64)
         return labels, self._probabilities[name][:, is_label]
+
+
+def _emptied(cells: Cells, chosen: Bools) -> Cells:
+    return np.where(chosen, "" if cells.dtype == object else np.nan, cells)

@@ -13,7 +13,7 @@ from rankfill._model_file.habits import FileHabits
 from rankfill._report.facts import curve_fact, model_facts, step_fact, table_facts
 from rankfill._report.findings import Findings
 from rankfill._report.outliers import cell_facts, unusual_facts
-from rankfill._report.survey import limit_facts
+from rankfill._report.survey import absent_facts, limit_facts
 from rankfill._report.wording import Fact
 
 
@@ -66,6 +66,7 @@ def fit_facts(findings: Findings, fate: str = "") -> list[Fact]:
     advice = f"--categories would add {listed(unused)}" if unused else ""
     return [
         *table_facts(table.n_rows, len(table.numeric), findings.survey.share_missing),
+        *absent_facts(table),
         *model_facts(model, findings.fit, findings.needs_fills),
         step_fact(model),
         curve_fact(findings.curved_targets),

@@ -15,6 +15,9 @@ from rankfill._cli.fitting import fit_facts, fit_table
 from rankfill._cli.job import Job, check_outputs, read, wrote
 from rankfill._cli.skip_rules import typed_rules, with_categories
 from rankfill._cli.skipping import skipped_rows
+from rankfill._files.added_rows import with_absent_rows
+from rankfill._files.names import counted
+from rankfill._files.table import Table
 from rankfill._report.skips import skip_notes
 from rankfill._report.wording import Fact
 
@@ -31,7 +34,10 @@ def run(request: Impute) -> list[Fact]:
         )
     if request.repair and request.options.robust is False:
         raise ValueError("--repair needs the search that --no-robust turns off. Leave one out.")
-    options = request.options.given()
+    for flag, is_given in (("--add-rows", request.add_rows), ("--max-gap", request.max_gap)):
+        if is_given and request.reading.time is None:
+            raise ValueError(f"{flag} needs the rows' order. Give --time too, or leave it out.")
+    options = request.options.given() | {"max_gap": request.max_gap}
     if request.repair:
         options["robust"] = True
     model = rankfill.LowRankImputer(nonlinear=False if request.linear else "auto", **options)
@@ -46,6 +52,7 @@ def run(request: Impute) -> list[Fact]:
             tables = [request.output, request.intervals]
             check_outputs([request.report, request.save], [request.table, request.cells], tables)
             table = read(request.table, request.reading)
+            table = with_absent_rows(table) if request.add_rows else _noting_absent_rows(table)
             chosen = chosen_cells(table, request.cells, request.reading)
             rules = typed_rules(request.not_applicable, table)
             table = with_categories(table, rules)
@@ -59,6 +66,16 @@ def run(request: Impute) -> list[Fact]:
     return facts + wrote(request.output, request.intervals, request.save, request.report)
 
 
+def _noting_absent_rows(table: Table) -> Table:
+    absent = table.order.absent if table.order and not table.transposed else None
+    if absent is not None and absent.times.size:
+        note(
+            f"Note: The times lie on a regular grid, which has {counted(absent.times.size, 'row')} "
+            "more. Absent rows are no holes, unless --add-rows adds them to be imputed."
+        )
+    return table
+
+
 def _write(request: Impute, job: Job, filling: Filling, notes: list[str]) -> list[Fact]:
     completer = filling.completer
     if request.draws:
@@ -68,6 +85,7 @@ def _write(request: Impute, job: Job, filling: Filling, notes: list[str]) -> lis
     completed = draws or ([completer.best] if completer.rules else [])
     fate = " and replaced" if request.repair else "; --repair would replace them"
     facts = [*fit_facts(filling.findings, fate), *filled_facts(tables, completed)]
+    facts += completer.gap_facts()
     if count := request.draws:
         facts.append(Fact("Draws", f"{count:,}, one below the other", {"draws": count}))
     if request.report:
@@ -94,4 +112,5 @@ def _report(
             source += f"; it is of {count:,} of the {table.n_rows:,} rows"
         columns = dict(zip(table.numeric, draw.columns, strict=True))
         pictures = distribution_pictures([columns], draw.is_filled, source)
-    return render(findings, [*warnings, *notes], first=pictures)
+    gaps = [f"{fact.label}: {fact.text}." for fact in completer.gap_facts() if fact.text]
+    return render(findings, [*warnings, *notes, *gaps], first=pictures)

@@ -16,7 +16,7 @@ from rankfill._files.names import counted, listed, quoted
 from rankfill._files.reader import read_table
 from rankfill._files.table import Table
 from rankfill._report.skips import skip_notes
-from rankfill._report.survey import Survey, limit_facts
+from rankfill._report.survey import Survey, absent_facts, limit_facts
 from rankfill._report.suspicions import suspicions
 from rankfill._report.wording import Fact, percent
 from rankfill._table import observe
@@ -61,6 +61,7 @@ def _hole_facts(survey: Survey) -> Iterator[Fact]:
         unevenness=survey.unevenness(),
         suggests_low_holes=bool(hints),
     )
+    yield from absent_facts(table)
     yield from limit_facts(table)
     if survey.share_missing:
         emptiest = sorted(filter(holes.get, holes), key=lambda name: -holes[name])[:5]

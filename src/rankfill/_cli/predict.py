@@ -114,6 +114,7 @@ def _write(
         written = filling.best()
         results = {"unusual": model.diagnose(X).unusual}
         yield from filled_facts([written], [filling.completer.best] if rules else [])
+        yield from filling.completer.gap_facts()
     else:
         results = row_results(model, X, findings.outliers, request.level)
         written = beside(table, results)

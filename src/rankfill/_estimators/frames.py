@@ -143,7 +143,7 @@ def _polars(rows: Floats, X: Any, coding: Coding) -> Any:
         columns[j] = pl.Series(X.columns[j], cells.tolist(), dtype)
     for j in (each.column for each in coding.categories if each.column not in coding.labels):
         is_whole = X.dtypes[j].is_integer() or X.dtypes[j] == pl.Boolean
-        columns[j] = columns[j].cast(X.dtypes[j]) if is_whole else columns[j]
+        columns[j] = columns[j].fill_nan(None).cast(X.dtypes[j]) if is_whole else columns[j]
     return pl.DataFrame(columns)
 
 

@@ -32,6 +32,7 @@ from rankfill._factor.fit.settings import Goal
 from rankfill._stages.factors import uncertainty_of
 from rankfill._table import InMemory, Observed
 from rankfill._table.labels import cells_of, series_of, spelled
+from rankfill._table.long_gaps import long_gaps
 from rankfill._table.numbers import is_lazy
 
 
@@ -56,6 +57,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         if the gain is clear. A table of over 128 columns stays linear.
     {time}
     {periods}
+    max_gap : int, optional
+        With `time`, a column's gaps of more rows stay NaN in all results. Rows that are absent
+        from a regular grid count as part of a gap.
     {parameters}
 
     Attributes
@@ -72,6 +76,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
     _goal: ClassVar[Goal] = "imputation"
     time: str | list[str] | None = None
     periods: Any = "auto"
+    max_gap: int | None = None
     nonlinear: bool | str = "auto"
 
     @property
@@ -95,6 +100,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         -------
         self
         """
+        self._checked_max_gap()
         with self._reading(X, fitting=True) as observed:
             described, rank = self._describe_for(observed)
             settings = self._settings(observed, described, rank, groups, transform=True)
@@ -188,7 +194,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
                     "Name one of those, or fit with that kind for it."
                 )
             method = Predictive.label_probabilities, known[column]
-            return observed.rowwise(ask, known[column].shares.shape, self._model, *method)
+            chances = observed.rowwise(ask, known[column].shares.shape, self._model, *method)
+            return self._without_long_gaps(chances, observed, np.s_[:, [known[column].column]])
 
     def interval(self, X: Any, level: float = 0.9, *, groups: Any = None) -> tuple[Any, Any]:
         """Return an interval for each cell's value, noise included.
@@ -247,6 +254,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             uncertainty = getattr(self, "_uncertainty", None)
             draws = draw_parameters(self._model, uncertainty, n_draws, seed)
             tables = drawn_tables(observed, self._model, draws, getattr(self, "_samplers", None))
+            tables = self._without_long_gaps(tables, observed, np.s_[:, None])
         return self._as_tables(X, tables.transpose(1, 0, 2))
 
     def _as_tables(self, X: Any, tables: Any) -> Any:
@@ -279,9 +287,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             parts = self._unrounded(X, observed).sum(
                 chosen_cells, self._model, i.flat[order], j.flat[order]
             )
-        fills = np.empty(i.shape)
+            fills = np.array(self._without_long_gaps(np.zeros(i.shape), observed, (i, j)))
         for span, values in parts:
-            fills.flat[order[span]] = values
+            fills.flat[order[span]] += values
         texts = {c: labels for c, labels in self._model.coding.labels.items() if (j == c).any()}
         cells = fills.astype(object) if texts else fills
         for column, labels in texts.items():
@@ -313,7 +321,24 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         with self._reading(X, groups=groups) as observed:
             shape = *layers, observed.n_columns
             _refuse_if_too_large(observed, shape)
-            return self._unrounded(X, observed).rowwise(ask, shape, self._model, method, *args)
+            cells = self._unrounded(X, observed).rowwise(ask, shape, self._model, method, *args)
+            return self._without_long_gaps(cells, observed, np.s_[:, None] if layers else ...)
+
+    def _checked_max_gap(self) -> int | None:
+        if self.max_gap is None:
+            return None
+        if self.time is None:
+            raise ValueError('max_gap needs the rows\' order. Give time too, such as time="rows".')
+        return whole_number("max_gap", self.max_gap, otherwise=", or None")
+
+    def _without_long_gaps(self, results: Any, observed: Observed, index: Any) -> Any:
+        """Put NaN into results that are shaped like a table with this `index`."""
+        if (max_gap := self._checked_max_gap()) is None:
+            return results
+        gaps = long_gaps(observed, max_gap)
+        if is_lazy(gaps) and not is_lazy(results):
+            return results + gaps.vindex[index[0].ravel(), index[1].ravel()].reshape(results.shape)
+        return results + gaps[index]
 
 
 def _first_rows(observed: Observed, rows: Ints) -> Ints:

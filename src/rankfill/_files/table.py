@@ -76,6 +76,8 @@ class Table:
     group: str | None = None
     groups: Cells | None = None
     order: Order | None = None
+    # The rows that --add-rows has put in.
+    added: Cells | None = None
     # Of the text columns in `values`, where a cell is its label's position.
     labels: dict[str, list[str]] = field(default_factory=dict)
     # What --kind and --categories ask for, and the text columns that only the latter would add.

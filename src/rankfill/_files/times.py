@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from rankfill._base.types import Ints
+from rankfill._table.absent import Absent, absent_rows
 from rankfill._table.calendars import Reading
 from rankfill._table.calendars.fields import as_dates
 from rankfill._table.timeline import RepeatedTimeError, Timeline
@@ -36,6 +38,11 @@ class Order:
             cure = "If the rows are of several series, name their column with --group; else keep"
             raise ValueError(f"{error} {cure if units is None else 'Keep'} one of them.") from None
         return cls(",".join(columns) or "rows", columns, reading, units, timeline)
+
+    @cached_property
+    def absent(self) -> Absent | None:
+        """The rows that the series lack, if the times lie on a regular grid."""
+        return absent_rows(self.timeline) if self.columns else None
 
     def stamps(self, rows: Any) -> Any:
         """The times of these rows as a pandas index, of dates if they are such."""

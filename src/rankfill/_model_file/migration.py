@@ -34,6 +34,7 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     if "rank_" in state:
         state["rmse_without_outliers"] = None
     if header["estimator"] == "LowRankImputer":
+        header["parameters"]["max_gap"] = None
         state["samplers"] = None
     if uncertainty := state.get("uncertainty"):
         _rename(uncertainty, factors="FactorUncertainty", normal="NormalPosterior")

@@ -101,7 +101,9 @@ SCHEMAS = {
     "LowRankClassifier": _schema(
         "noise max_rank nonlinear time periods", _COMPLETING | _MEANS | predictors.CLASSIFIER
     ),
-    "LowRankImputer": _schema("noise max_rank nonlinear time periods", _COMPLETING | _IMPUTING),
+    "LowRankImputer": _schema(
+        "noise max_rank nonlinear time periods max_gap", _COMPLETING | _IMPUTING
+    ),
     "LowRankRegressor": _schema(
         "noise max_rank nonlinear target_kind time periods",
         _COMPLETING | _MEANS | predictors.REGRESSOR,

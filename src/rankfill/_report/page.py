@@ -15,7 +15,7 @@ from rankfill._report import verdict
 from rankfill._report.facts import model_facts, table_facts
 from rankfill._report.figures import Picture, pictures
 from rankfill._report.findings import Findings
-from rankfill._report.survey import Survey, limit_facts
+from rankfill._report.survey import Survey, absent_facts, limit_facts
 from rankfill._report.tables import grids
 
 
@@ -44,6 +44,7 @@ def as_page(findings: Findings, title: str, **sections: Iterable[Any]) -> str:
         **sections,
         facts=[
             *table_facts(table.n_rows, len(table.numeric), findings.survey.share_missing),
+            *absent_facts(table),
             *limit_facts(table),
             *model_facts(model, findings.fit, findings.needs_fills),
         ],

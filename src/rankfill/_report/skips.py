@@ -114,7 +114,8 @@ def _with_few_values(table: Table) -> Iterator[tuple[str, Floats, list[str]]]:
     positions = {name: j for j, name in enumerate(table.numeric) if are_few[j]}
     for name in dict.fromkeys([*table.labels, *table.carried, *positions]):
         cells = table.values[:, positions[name]] if name in positions else table.carried.get(name)
-        if cells is None or not name:
+        # Holes on one day are an outage, and no skipped question.
+        if cells is None or not name or (table.order and name in table.order.columns):
             continue
         if cells.dtype == object:
             if len(set(cells[:_FIRST_ROWS])) > 2 * MOST_VALUES:

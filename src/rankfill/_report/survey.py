@@ -146,7 +146,11 @@ class Survey:
         effects = "nothing can be filled", "rest on few rows"
         yield from _scarce("column", self.names, self.column_counts, self.thin_columns, *effects)
         effects = f"fills come from {rest}", f"lean on {rest}"
-        yield from _scarce("row", self.table.row_labels, self.row_counts, self.thin_rows, *effects)
+        counts = self.row_counts.copy()
+        if self.table.added is not None:
+            # These are empty by request.
+            counts[self.table.added] = 1
+        yield from _scarce("row", self.table.row_labels, counts, self.thin_rows, *effects)
         if len(groups := self.groups()) > 1:
             shown = "; ".join(listed(group, 3) for group in groups[:4])
             yield (
@@ -174,6 +178,19 @@ def _scarce(
 def _thin(counts: Ints, fewest: int, possible: int) -> Ints:
     enough = max(min(fewest, possible / 2), _THIN_SHARE * float(np.median(counts)))
     return np.flatnonzero((counts > 0) & (counts < enough))
+
+
+def absent_facts(table: Table) -> Iterator[Fact]:
+    """In time order, one fact on the rows that a regular grid would have too."""
+    if table.added is not None:
+        count = len(table.added)
+        yield Fact("Absent rows", f"{count:,}, now added", {"absent_rows": count})
+    elif table.order is not None:
+        absent = table.order.absent
+        count = 0 if absent is None else absent.times.size
+        text = f"{count:,} of the {table.n_rows + count:,} on the regular grid of the times"
+        fields = {"absent_rows": None if absent is None else count}
+        yield Fact("Absent rows", text * bool(count), fields)
 
 
 def limit_facts(table: Table) -> Iterator[Fact]:

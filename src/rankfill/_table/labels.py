@@ -182,8 +182,8 @@ def coded(cells: NDArray[Any], labels: list[str], name: str) -> Floats:
 
 
 def spelled(codes: Floats, labels: list[str], column: Any) -> NDArray[Any]:
-    """Undo `coded` for a frame's `column`. One that had no label in the fit stays empty."""
-    places = codes.astype(np.intp)
+    """Undo `coded` for a frame's `column`. NaN stays empty, as does a column without labels."""
+    places = np.nan_to_num(codes, nan=len(labels)).astype(np.intp)
     texts: NDArray[Any] = np.array([*labels, None], dtype=object)[places.clip(min=0)]
     if (others := places < 0).any():
         texts[others] = cells_of(column)[-1 - places[others]]
