@@ -88,7 +88,7 @@ def test_months_as_numbers_are_filled_as_dates_are(run):
     assert "dates as %Y%m" in result.stderr
     given, filled = pd.read_csv(CASES / "yyyymm.csv"), pd.read_csv("out.csv")
     assert filled.month.equals(given.month)
-    dated = given.assign(month=pd.to_datetime(given.month, format="%Y%m"))
+    dated = given.assign(month=pd.to_datetime(given.month.astype(str), format="%Y%m"))
     for model, X in (
         (LowRankImputer(time="month").fit(dated), dated),
         (LowRankImputer(time="month").fit(given), given),
@@ -129,3 +129,20 @@ def test_a_time_that_is_split_over_columns(run):
         assert_allclose(load(name).transform(X).iloc[:, 5:], expected)
     message = run(line.replace(time, "DD,MM,#YY"), status=2).stderr
     assert "in the order year, month, day" in message
+
+
+def test_periods_are_found_given_or_turned_off(run):
+    rng, hours = np.random.default_rng(0), pd.date_range("2024-01-01", periods=480, freq="h")
+    load = np.maximum(np.sin(hours.hour / 24 * 2 * np.pi), 0) + rng.normal(0, 0.05, 480)
+    X = pd.DataFrame({"when": hours, "load": load, "y": load + rng.normal(0, 0.05, 480)})
+    X.loc[100:115, ["load", "y"]] = X.loc[300:310, "load"] = np.nan
+    X.to_csv("in.csv", index=False)
+    line = "impute in.csv --time when -o out.csv"
+    for text in (run(f"{line} --report page.html").stdout, Path("page.html").read_text("utf-8")):
+        assert "24 steps (a day)" in text
+    for options, periods in (("none", []), ("1D", [24]), ("12 --period 24", [12, 24])):
+        assert run(f"{line} --period {options} --json")["periods"] == periods
+    assert run("fit in.csv -t y --time when --period 24h -o model --json")["periods"] == [24]
+    for options in ("soon", "0", "none --period 24"):
+        assert "is neither" in run(f"{line} --period {options}", status=2).stderr
+    assert "Give --time" in run("impute in.csv --period 24 -o out.csv", status=2).stderr

@@ -34,6 +34,12 @@ _OUTPUT_TABLE = (
     "--workers or --scheduler, a folder."
 )
 _report = partial(option, "PAGE.html", "Also write a report that opens offline.")
+_period = partial(
+    repeated,
+    "N",
+    "With --time: a season's length, in steps or as 1D, 1W or 1Y; or none. Repeat for several. "
+    "Default: from the data.",
+)
 _level = partial(option, "SHARE", "How often the interval should hold the true value.")
 
 
@@ -62,6 +68,7 @@ class Fit:
     flexible: bool = switch(
         "Allow curves and interactions, in place of a formula with coefficients."
     )
+    period: tuple[str, ...] = _period()
     coefficients: Path | None = option(
         "FILE", "Also write the coefficients and their standard errors."
     )
@@ -111,6 +118,7 @@ class Impute:
     not_applicable: tuple[str, ...] = repeated(
         "COLUMN:OTHER=VALUE", "Keep COLUMN empty where OTHER is VALUE, as for a skipped question."
     )
+    period: tuple[str, ...] = _period()
     add_rows: bool = switch("With --time: also impute the rows that a regular grid lacks.")
     max_gap: int | None = option("N", "With --time: leave gaps of more rows empty.", min=1)
     repair: bool = switch("Also replace the cells that contradict their row.")

@@ -11,6 +11,7 @@ from rankfill._cli.commands import Fit
 from rankfill._cli.console import note
 from rankfill._cli.fitting import fit_facts, fit_table
 from rankfill._cli.job import Job, check_outputs, read, wrote
+from rankfill._cli.periods import typed_periods
 from rankfill._cli.results import beside, class_results, prediction_names
 from rankfill._files.grid import cell_text
 from rankfill._files.names import NameIndex, listed, quoted
@@ -26,7 +27,8 @@ def run(request: Fit) -> list[Fact]:
     exports = [request.coefficients, request.cv_predictions]
     check_outputs([request.output, request.report], [request.table], exports)
     regressor = rankfill.LowRankRegressor if request.flexible else rankfill.PCR
-    model: Any = regressor(**request.options.given())
+    options = request.options.given() | {"periods": typed_periods(request.period, request.reading)}
+    model: Any = regressor(**options)
     with Job() as job:
         if request.cluster:
             with open_folder(request, request.reading) as folder:
@@ -37,7 +39,7 @@ def run(request: Fit) -> list[Fact]:
             targets = [table.numeric[j] for j in positions]
             table = table.carrying(targets)
             if (kind := _kind_of_targets(table, targets)) == "category":
-                model = rankfill.LowRankClassifier(**request.options.given())
+                model = rankfill.LowRankClassifier(**options)
             else:
                 model.set_params(target_kind=kind)
             y = _target_values(table, targets, as_classes=kind == "category")

@@ -13,6 +13,7 @@ from rankfill._cli.console import note
 from rankfill._cli.filled import Filling, chosen_cells, filled_facts, stacked
 from rankfill._cli.fitting import fit_facts, fit_table
 from rankfill._cli.job import Job, check_outputs, read, wrote
+from rankfill._cli.periods import typed_periods
 from rankfill._cli.skip_rules import typed_rules, with_categories
 from rankfill._cli.skipping import skipped_rows
 from rankfill._files.added_rows import with_absent_rows
@@ -38,6 +39,7 @@ def run(request: Impute) -> list[Fact]:
         if is_given and request.reading.time is None:
             raise ValueError(f"{flag} needs the rows' order. Give --time too, or leave it out.")
     options = request.options.given() | {"max_gap": request.max_gap}
+    options["periods"] = typed_periods(request.period, request.reading)
     if request.repair:
         options["robust"] = True
     model = rankfill.LowRankImputer(nonlinear=False if request.linear else "auto", **options)

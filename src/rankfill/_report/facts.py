@@ -12,9 +12,12 @@ from rankfill._base.types import Floats
 from rankfill._estimators.summary import FitSummary
 from rankfill._files.names import counted, listed, quoted
 from rankfill._report.wording import Fact, percent, short
+from rankfill._table.calendars.fields import DAY
 
 # An error below this share of the first one is worth a second figure.
 _MUCH_LESS = 0.9
+# Twelve months of 31 days pass for a year.
+_ABOUT = 0.02
 
 
 def table_facts(n_rows: int, n_columns: int, share_missing: float) -> Iterator[Fact]:
@@ -95,6 +98,7 @@ def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
     if model.time is not None:
         rows = "earlier rows" if fit.is_causal else "earlier and later rows"
         yield Fact("Time", f"by {quoted(fit.time)}; fills also use {rows}", {"time": model.time})
+        yield _seasons(model, fit)
         held_out = "stretches of time" if fit.is_causal else "gaps as long as the real ones"
     if count := fit.n_replicates:
         held_out += f"; {count:,} rows are equal or nearly equal to another (replicates)"
@@ -110,6 +114,20 @@ def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
         text += f"; {short(error)} and {baseline:.2f} without the cells that are set aside"
         fields["heldout_rmse_without_outliers"] = error
     yield Fact("Fill error", text if needs_fills else "", fields)
+
+
+def _seasons(model: Any, fit: FitSummary) -> Fact:
+    text = "none" if model.periods is None else "none found"
+    if periods := model.periods_:
+        text = ", ".join(f"{period:.5g} steps{_as_time(period, fit)}" for period in periods)
+    return Fact("Seasons", text, {"periods": periods})
+
+
+def _as_time(period: float, fit: FitSummary) -> str:
+    for name, days in (("day", 1), ("week", 7), ("year", 365.25)):
+        if abs(period * (fit.time_step or 0) / (days * DAY) - 1) < _ABOUT:
+            return f" (a {name})"
+    return ""
 
 
 def why_unknown(fit: FitSummary) -> str:
