@@ -81,3 +81,10 @@ def test_chosen_cells_of_a_long_file_borrow_from_rows_that_are_not_chosen(run, v
         out = pd.read_csv("out.csv")
         truth = [whole.loc[row, name] for row, name in zip(out.row, out.variable, strict=True)]
         assert (out.value - truth).abs().median() < 2
+
+
+def test_the_fill_error_says_that_it_is_for_rows_alone(run, visits):
+    summary = run("impute visits.csv --group subject -o out.csv --report page.html").stdout
+    for text in (summary, Path("page.html").read_text("utf-8")):
+        assert "rows filled alone" in text
+    assert "filled alone" not in run("impute visits.csv --drop subject -o out.csv").stdout

@@ -153,3 +153,11 @@ def test_values_against_the_rule_stay_with_a_warning(run):
 @pytest.mark.usefixtures("survey")
 def test_refusals(run, rest, complaint):
     assert complaint in run(f"impute survey.csv -o o.csv --not-applicable {rest}", status=2).stderr
+
+
+def test_cells_that_do_not_apply_are_not_missing(run):
+    line = f"impute {shlex.quote(str(CASE))} {RULE} -o out.csv --report page.html --json"
+    summary = run(line)
+    n_cells = summary["rows"] * summary["columns"] - summary["not_applicable"]
+    assert summary["share_missing"] == pytest.approx(summary["filled"] / n_cells)
+    assert f"{summary['share_missing']:.0%} of its cells" in Path("page.html").read_text("utf-8")

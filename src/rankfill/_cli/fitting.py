@@ -65,7 +65,7 @@ def fit_facts(findings: Findings, fate: str = "") -> list[Fact]:
     model, table, unused = findings.model, findings.table, findings.table.possible_categories
     advice = f"--categories would add {listed(unused)}" if unused else ""
     return [
-        *table_facts(table.n_rows, len(table.numeric), findings.survey.share_missing),
+        *table_facts(table.n_rows, len(table.numeric), findings.share_missing),
         *absent_facts(table),
         *model_facts(model, findings.fit, findings.needs_fills),
         step_fact(model),

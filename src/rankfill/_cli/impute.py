@@ -38,7 +38,8 @@ def run(request: Impute) -> list[Fact]:
     for flag, is_given in (("--add-rows", request.add_rows), ("--max-gap", request.max_gap)):
         if is_given and request.reading.time is None:
             raise ValueError(f"{flag} needs the rows' order. Give --time too, or leave it out.")
-    options = request.options.given() | {"max_gap": request.max_gap}
+    options = request.options.given()
+    options["max_gap"] = request.max_gap
     options["periods"] = typed_periods(request.period, request.reading)
     if request.repair:
         options["robust"] = True
@@ -85,6 +86,8 @@ def _write(request: Impute, job: Job, filling: Filling, notes: list[str]) -> lis
     else:
         tables, draws = [filling.best()], []
     completed = draws or ([completer.best] if completer.rules else [])
+    if completed:
+        filling.findings.n_not_applicable = int(completed[0].is_skipped.sum())
     fate = " and replaced" if request.repair else "; --repair would replace them"
     facts = [*fit_facts(filling.findings, fate), *filled_facts(tables, completed)]
     facts += completer.gap_facts()

@@ -70,7 +70,9 @@ def like_with_times(X: Any, rows: Any, coding: Coding, time: Any, is_a_feature: 
         )
     cells, names = without_times(time, X, is_a_feature=is_a_feature), time_columns(time, X)
     if hasattr(X, "get_columns"):
-        return _polars(rows, cells, coding).with_columns(X[name] for name in names).select(X.columns)
+        return (
+            _polars(rows, cells, coding).with_columns(X[name] for name in names).select(X.columns)
+        )
     frame = _pandas(rows, cells, coding)
     for name in names:
         frame[name] = X[name].array

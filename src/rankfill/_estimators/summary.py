@@ -12,6 +12,8 @@ import numpy as np
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._distribution.model import LowRankModel
 from rankfill._estimators.times import time_name
+from rankfill._stages.groups.constants import GroupConstants
+from rankfill._stages.groups.effects import GroupEffects
 from rankfill._stages.missingness import MissingnessCurve
 from rankfill._supervised.regression.targets import least_amount
 
@@ -94,6 +96,8 @@ class FitSummary:
     """The share of held-out labels that are filled wrongly; NaN if none were tried."""
     baseline_label_error: float
     """The same for the commonest label."""
+    has_group_effects: bool
+    """Whether fills borrow from a row's group, which the fill error does not reflect."""
     n_groups: int = 0
     """0 if single rows were held out."""
     n_replicates: int = 0
@@ -128,6 +132,7 @@ def summary_of(estimator: Any) -> FitSummary:
         missingness=_missingness(model),
         label_error=model.labels.error_rate,
         baseline_label_error=model.labels.baseline_error_rate,
+        has_group_effects=bool(model.part(GroupEffects) or model.part(GroupConstants)),
     )
     if hasattr(estimator, "heldout_rmse_"):
         summary = _with_completion(summary, estimator)

@@ -113,6 +113,8 @@ def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
         error, baseline = fit.errors_without_outliers
         text += f"; {short(error)} and {baseline:.2f} without the cells that are set aside"
         fields["heldout_rmse_without_outliers"] = error
+    if fit.has_group_effects and np.isfinite(error):
+        text += "; that is for rows filled alone, without their group's other rows"
     yield Fact("Fill error", text if needs_fills else "", fields)
 
 

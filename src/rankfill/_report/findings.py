@@ -19,6 +19,14 @@ class Findings:
     table: Table
     curved_targets: list[str] = field(default_factory=list)
     """Those that a linear regression was found to serve badly."""
+    n_not_applicable: int = 0
+    """The holes that are kept empty, since their column does not apply to their row."""
+
+    @property
+    def share_missing(self) -> float:
+        """The share of holes among the cells that apply."""
+        n_cells = self.table.n_rows * len(self.table.numeric) - self.n_not_applicable
+        return float(1 - self.survey.pattern.nnz / n_cells)
 
     @cached_property
     def outliers(self) -> OutlyingCells | None:

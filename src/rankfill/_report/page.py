@@ -43,7 +43,7 @@ def as_page(findings: Findings, title: str, **sections: Iterable[Any]) -> str:
         table,
         **sections,
         facts=[
-            *table_facts(table.n_rows, len(table.numeric), findings.survey.share_missing),
+            *table_facts(table.n_rows, len(table.numeric), findings.share_missing),
             *absent_facts(table),
             *limit_facts(table),
             *model_facts(model, findings.fit, findings.needs_fills),

@@ -28,7 +28,7 @@ _STRONG_CORRELATION, _ROWS_CORRELATED = 0.7, 5000
 
 def quality(findings: Findings) -> Iterator[str]:
     """How good the model is."""
-    model, table, missing = findings.model, findings.table, findings.survey.share_missing
+    model, table, missing = findings.model, findings.table, findings.share_missing
     holes = f"{percent(missing)} of its cells are holes" if missing else "no holes"
     columns = counted(len(table.numeric), "modelled column")
     yield f"The table has {counted(table.n_rows, 'row')} and {columns}, and {holes}."
@@ -50,6 +50,8 @@ def quality(findings: Findings) -> Iterator[str]:
             f"of their column's standard deviation; mean filling gives "
             f"{dense.heldout_baseline_rmse_:.0%}."
         )
+        if fit.has_group_effects:
+            yield "That is for rows filled alone, without their group's other rows."
         if (usual := fit.errors_without_outliers) is not None and usual[0] != error:
             errors = f"{percent(usual[0])} and {usual[1]:.0%}"
             yield f"That counts the wrong cells too. Without them, the errors are {errors}."
