@@ -1,6 +1,6 @@
 """Rows in time order: fills, intervals and scores against interpolation and a dynamic factor model.
 
-python -m benchmarks.timed --data DIR [--seeds N] [fills seasons peer scores growth cluster]
+python -m benchmarks.timed --data DIR [--seeds N] [PART ...]
 """
 
 import argparse
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import nnls
 from scipy.signal import lfilter
 
 from benchmarks.measure import best_of, machine, measure
@@ -225,6 +226,148 @@ def seasons(folder, seeds):
     print(f"\nGeometric mean over STL: {np.exp(np.mean(np.log([r[3] for r in rows]))):.3f}")
 
 
+def trending_tables(folder, seeds):
+    """Yield the kind of each table, the table, and the columns that lose an end in turn."""
+    for seed in seeds:
+        for n, d in ((60, 3), (200, 5), (600, 8)):
+            rng = np.random.default_rng([seed, n])
+            walks = rng.standard_normal((n, d)).cumsum(axis=0)
+            yield "unrelated random walks", pd.DataFrame(walks), [0]
+            drifts = np.outer(np.arange(n), rng.normal(0.1, 0.1, d))
+            yield "random walks with drift", pd.DataFrame(walks + drifts), [1]
+            tied = walks[:, :1] * rng.normal(1, 0.3, d) + rng.standard_normal((n, d))
+            yield "one shared random walk", pd.DataFrame(tied), [2]
+    for name in ("macro", "rates"):
+        table = timed_table(folder, name)
+        yield name, table, table.columns
+    sales = cigarettes(folder).sales.unstack(0)
+    yield "cigarette sales, a column for each state", sales, sales.columns[::4]
+
+
+def end_case(truth, column, is_late):
+    """Half of one column is missing."""
+    j, n = truth.columns.get_loc(column), len(truth)
+    hidden = np.zeros(truth.shape, bool)
+    hidden[:, j] = (np.arange(n) < n // 2) == is_late
+    hidden &= truth.notna().to_numpy()
+    holed, values = truth.mask(hidden), truth.to_numpy()
+    model = LowRankImputer(time="rows").fit(holed)
+    lower, upper = model.interval(holed)
+    rmse = np.sqrt(np.mean((model.transform(holed) - values)[hidden] ** 2))
+    claimed = model.heldout_rmse_ * holed[column].std() / rmse
+    covered = ((lower <= values) & (values <= upper))[hidden].mean()
+    width = np.median((upper - lower)[hidden])
+    return covered, np.isnan(claimed), not claimed < 0.5, rmse / truth[column].std(), width / rmse
+
+
+def ends(folder, seeds):
+    found = {}
+    for kind, table, columns in trending_tables(folder, seeds):
+        cases = [end_case(table, column, late) for column in columns for late in (True, False)]
+        found.setdefault(kind, []).extend(cases)
+    rows = [
+        [kind, len(cases), *np.mean(cases, axis=0)[:3], *np.median(cases, axis=0)[3:]]
+        for kind, cases in found.items()
+    ]
+    header = ["tables", "cases", "covered", "unknown", "unknown or at least half"]
+    print_table("Half of a column missing at one end", [*header, "RMSE", "width over RMSE"], rows)
+    sales, rows = cigarettes(folder).sales.unstack(0), []
+    for time in ("index", None):
+        covered = []
+        for state in sales:
+            X, y = sales.drop(columns=state), sales[state].to_numpy()
+            lower, upper = PCR(time=time).fit(X[:20], y[:20]).predict_interval(X[20:])
+            widths = upper - lower
+            covered.append([np.mean((lower <= y[20:]) & (y[20:] <= upper)), widths[-1] / widths[0]])
+        rows.append([time, *np.mean(covered, axis=0)])
+    header = ["time", "covered", "last width over first"]
+    print_table("PCR of each state on the others, ten years ahead", header, rows)
+
+
+def cigarettes(folder):
+    return pd.read_csv(folder / "timed/cigarettes.csv", index_col=["state", "year"])
+
+
+def simulated_panel(n_units, n_times, seed, persistence=0.7):
+    """A row for each unit, which has a level, follows three wandering causes, and has a noise."""
+    rng = np.random.default_rng(seed)
+    causes = rng.standard_normal((3, n_times)).cumsum(axis=1)
+    loadings = rng.normal([1, 0, 0], 0.5, (n_units, 3))
+    noise = lfilter([0.5], [1, -persistence], rng.standard_normal((n_units, n_times)))
+    return pd.DataFrame(rng.normal(0, 3, (n_units, 1)) + loadings @ causes + noise)
+
+
+def panel_tables(folder):
+    """Yield each one's name, and a complete table with a row for each unit."""
+    table = cigarettes(folder)
+    for column in ("sales", "price", "ndi", "pimin"):
+        yield f"cigarettes, {column}", table[column].unstack()
+    yield "fertility", timed_table(folder, "fertility").iloc[:50].T.dropna()
+    yield "rates", timed_table(folder, "rates").iloc[::6].T
+    yield "simulated, persistent noise", simulated_panel(40, 40, 0)
+    yield "simulated, white noise", simulated_panel(100, 24, 0, persistence=0)
+
+
+def simplex_weights(features, targets, ridge):
+    """Ridge regression with an intercept, whose slopes are not negative and add up to 1."""
+    features, targets = features - features.mean(axis=0), targets - targets.mean()
+    k, heavy = features.shape[1], 1e3 * np.linalg.norm(features)
+    rows = np.vstack([features, np.sqrt(ridge) * np.eye(k), np.full(k, heavy)])
+    return nnls(rows, np.r_[targets, np.zeros(k), heavy], maxiter=100 * k)[0]
+
+
+def synthetic_differences(controls, before):
+    """Predict a unit's later values by synthetic difference-in-differences (Arkhangelsky 2021)."""
+    early, late = np.hsplit(controls, [before.size])
+    variance = np.diff(early).var(ddof=1)
+    of_units = simplex_weights(early.T, before, late.shape[1] ** 0.5 * variance * before.size)
+    of_times = simplex_weights(early, late.mean(axis=1), 1e-12 * variance * len(controls))
+    return of_units @ late + of_times @ (before - of_units @ early)
+
+
+def panel_case(wide, hidden):
+    """Return the squared errors in long and in wide form, and the long form's figures."""
+    holed, truth = wide.mask(hidden), wide.to_numpy()
+    long = pd.DataFrame(holed.to_numpy().ravel(), pd.MultiIndex.from_product(holed.axes))
+    model = LowRankImputer(time="index").fit(long)
+    ours, lower, upper = (
+        t.reshape(wide.shape) for t in (model.transform(long), *model.interval(long))
+    )
+    squares = [
+        np.mean((t - truth)[hidden] ** 2) for t in (ours, LowRankImputer().fit_transform(holed))
+    ]
+    claimed = (model.heldout_rmse_ * long[0].std()) ** 2
+    return *squares, claimed, ((lower <= truth) & (truth <= upper))[hidden].mean()
+
+
+def panels(folder, seeds):
+    """In a placebo, one unit loses its last quarter. Each seed picks four units."""
+    placebos, scattered = [], []
+    for name, wide in panel_tables(folder):
+        found, values, first = [], wide.to_numpy(), wide.shape[1] * 3 // 4
+        for unit in np.random.default_rng(seeds[0]).permutation(len(wide))[: 4 * len(seeds)]:
+            hidden = np.zeros(wide.shape, bool)
+            hidden[unit, first:] = True
+            theirs = synthetic_differences(np.delete(values, unit, 0), values[unit, :first])
+            found.append([*panel_case(wide, hidden), np.mean((theirs - values[hidden]) ** 2)])
+        long, by_unit, claimed, covered, sdid = np.mean(found, axis=0)
+        placebos.append(
+            [name, *np.sqrt(long / np.array([by_unit, sdid])), (claimed / long) ** 0.5, covered]
+        )
+        masks = (np.random.default_rng(seed).random(wide.shape) < 0.2 for seed in seeds)
+        long, by_unit, claimed, covered = np.mean([panel_case(wide, m) for m in masks], axis=0)
+        scattered.append([name, (long / by_unit) ** 0.5, (claimed / long) ** 0.5, covered])
+    for title, peers, rows in (
+        ("Placebos", ["over wide", "over synthetic DiD"], placebos),
+        ("A fifth of the cells at random", ["over wide"], scattered),
+    ):
+        print_table(
+            f"{title}: RMSE in long form", ["panel", *peers, "claimed over true", "covered"], rows
+        )
+        means = np.exp(np.mean(np.log([row[1:-2] for row in rows]), axis=0))
+        print(f"\nGeometric means: {means.round(3)}")
+
+
 def plant(n, d=50, seed=0):
     """Sensors that follow five slow causes, each with a drift and a noise of its own."""
     rng = np.random.default_rng(seed)
@@ -262,7 +405,10 @@ def cluster(*_):
 
 
 def main():
-    parts = {part.__name__: part for part in (fills, seasons, peer, scores, growth, cluster)}
+    parts = {
+        part.__name__: part
+        for part in (fills, seasons, ends, panels, peer, scores, growth, cluster)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--data", type=Path, required=True)

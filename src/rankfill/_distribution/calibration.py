@@ -18,6 +18,11 @@ _FEWEST_ROWS = 8
 _DENOMINATOR_DOFS = np.geomspace(4, 1e4, 18)
 
 
+def wandering(distances: Floats) -> Floats:
+    """Return how a variance grows away from the known times: as a random walk's plus a trend's."""
+    return distances * (1 + distances)
+
+
 @dataclass(frozen=True, eq=False)
 class ErrorDistribution:
     """The distribution of |error| / its predicted standard deviation."""

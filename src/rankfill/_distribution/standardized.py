@@ -84,6 +84,10 @@ class Distribution:
         """Return (n,) the variance that imputed values give to row·`slopes`."""
         return self.below.hole_variances(slopes)
 
+    def horizons(self) -> Floats:
+        """Return (n,) how far each row lies beyond the fit's times, in lengths of those."""
+        return self.below.horizons()
+
     def drawn(self, draw: Draw, stretch: Floats) -> Floats:
         """Draw the holes. Calibration asks for errors `stretch` times those of the factor model."""
         return self.below.drawn(draw, stretch)
@@ -153,6 +157,9 @@ class FactorDistribution(Distribution):
 
     def hole_variances(self, slopes: Floats) -> Floats:
         return self.posterior().hole_variances(slopes)
+
+    def horizons(self) -> Floats:
+        return np.zeros(self.block.n_rows)
 
     def lots(self, draw: Draw, purpose: str) -> tuple[Floats, Bools]:
         uniform = draw.uniform(purpose, self.block, self.block.n_columns)

@@ -6,7 +6,7 @@ from rankfill._model_file.types import Store
 
 
 def rewritten_dynamics(old: dict[str, Any], store: Store) -> dict[str, Any]:
-    """Version 2 has no seasons, and keeps the series' parameters in two arrays."""
+    """Version 2 has no seasons, horizon or panel, and has the series' parameters in arrays."""
     state_space = old.pop("motions")
     for key, was in (("univariate", "own"), ("residual", "residual")):
         state_space[key] = [
@@ -15,4 +15,5 @@ def rewritten_dynamics(old: dict[str, Any], store: Store) -> dict[str, Any]:
         ]
     state_space["slope_variances"] = state_space.pop("doubts")
     factors = {"column_factors": old.pop("by_column"), "gap_factors": old.pop("by_gap")}
-    return old | factors | {"state_space": state_space}
+    factors["growth"] = store.put(0 * store.get(factors["column_factors"]))
+    return old | factors | {"state_space": state_space, "horizon": None, "panel": None}

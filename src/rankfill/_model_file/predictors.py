@@ -88,7 +88,12 @@ def _predictor(old: Data, store: Store) -> Data:
         "shifts": store.put(shifts),
         "units": store.put(units),
         "errors": [
-            {"base": each["base"], "hole_factor": each["slope"], "distribution": each["law"]}
+            {
+                "base": each["base"],
+                "hole_factor": each["slope"],
+                "distribution": each["law"],
+                "drift": 0.0,
+            }
             for each in old["errors"]
         ],
         "leverage": None,

@@ -16,7 +16,7 @@ from rankfill._validation.hidden_cells import FEWEST_ERRORS, SCATTERED, HiddenCe
 # A hole is unlike the scattered ones if its variance is this many times the hardest of theirs.
 _HARDER = 2.0
 # The share of the squared error that may lie in holes which nothing was measured like.
-_MOST_UNKNOWN = 0.2
+MOST_UNKNOWN = 0.2
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,6 @@ def fill_error(hidden: HiddenCells, metric: ErrorMetric, *, weak_overlap: bool) 
     totals = squares @ (hidden.weights() * ~scattered) + [by_hole.sum(), rest.sum() * theirs]
     hardest = np.quantile((cells.variance / cells.least)[scattered], 0.99)
     unknown = weak_overlap | (variances > _HARDER * hardest * model.unique_variance)
-    if by_hole[unknown].sum() > _MOST_UNKNOWN * totals[0]:
+    if by_hole[unknown].sum() > MOST_UNKNOWN * totals[0]:
         return FillError(unknown_share=float(rest[unknown].sum()))
     return FillError(*np.sqrt(totals).tolist())

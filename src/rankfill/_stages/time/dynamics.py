@@ -1,31 +1,38 @@
 """How the modelled columns move in time, and what that says of the cells of consecutive rows.
 
 A hole has three estimates: from its row alone, from its own series alone, and from both, by a
-regression on other columns whose residual is a series too. They are blended by their precision.
+regression on other columns whose residual is a series too. In a panel the other units give a
+fourth. They are blended by their precision.
 """
 
 from dataclasses import dataclass, field, replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from scipy import special
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._distribution.calibration import ErrorDistribution
+from rankfill._distribution.calibration import ErrorDistribution, wandering
 from rankfill._distribution.model import LowRankModel, Part
 from rankfill._distribution.predictive import Predictive, ask
 from rankfill._distribution.standardized import Distribution, Draw
 from rankfill._kernels.series import chained
+from rankfill._stages.time.gaps import GAP_CLASSES, gap_classes
+from rankfill._stages.time.horizon import Horizon, grown
+from rankfill._stages.time.panel import UNKNOWN, Panel, Pool
+from rankfill._stages.time.sample import Sample
 from rankfill._stages.time.state_space import SHARPNESS, StateSpace, surprises
 from rankfill._table import Block, Observed, uniform_hash
 from rankfill._table.kinds import Category
 from rankfill._table.timeline import Window
 from rankfill._validation.contamination import LEAST_LIMIT
 
+# The number of estimates without other units.
+ALONE = 3
 # Each sweep passes the fills of the columns on to their partners. A fourth changes little.
 _SWEEPS = 3
-# Gaps of up to these many rows, and longer ones, are calibrated apart.
-GAP_CLASSES = (2, 8, 32)
+# A panel's donors are whole units with about so many cells and rows, or else a few long units.
+_DONOR_CELLS, _DONOR_ROWS = 2**22, 2**15
 # For a prediction, a hole takes its fill from the past if that leaves this share of its variance.
 _CLEARLY_KNOWN = 0.5
 # Interpolated indicators can be negative, and no label is impossible.
@@ -33,22 +40,33 @@ _LEAST_CHANCE = 0.01
 # The layers of a block's evidence: the blend's mean and calibrated spread, the weight in it of the
 # row alone, and 1 where a cell contradicts its neighbours. Standard normal paths for draws follow.
 _MEAN, _SPREAD, _ROW_WEIGHT, _IS_SPIKE, _PATHS = range(5)
+# A prediction has no use for that weight, and keeps there how far ahead of the fit its row is.
+_AHEAD = _ROW_WEIGHT
 
 
 class Rows(NamedTuple):
     """Consecutive rows in working units. The tables are (n, modelled)."""
 
-    steps: Floats
-    """(n,) the time since the row before, in usual steps; infinite where a series begins."""
+    window: Window
     values: Floats
     """NaN is a hole."""
     means: Floats
     variances: Floats
     """What each row alone says of its cells."""
 
+    @classmethod
+    def of(cls, figures: Floats, window: Window) -> Self:
+        """From `row_figures` in the window's order."""
+        return cls(window, *np.ascontiguousarray(figures.swapaxes(0, 1)))
+
+    @property
+    def steps(self) -> Floats:
+        """(n,) the time since the row before, in usual steps; infinite where a series begins."""
+        return self.window.steps
+
 
 class Estimates(NamedTuple):
-    """From the row, the own series and both. Each is (3, ...)."""
+    """From the row, the own series, both, and any other units. Each is (estimates, ...)."""
 
     means: Floats
     variances: Floats
@@ -56,7 +74,9 @@ class Estimates(NamedTuple):
     def blended(self, scales: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the weights, the mean and the variance, once `scales` correct the variances."""
         variances = self.variances * scales
-        weights = (variances.min(axis=0) / variances) ** SHARPNESS
+        # A panel's estimate holds the own series already, so a compromise has still less to add.
+        sharpness = SHARPNESS if len(variances) == ALONE else 3 * SHARPNESS
+        weights = (variances.min(axis=0) / variances) ** sharpness
         weights /= weights.sum(axis=0)
         mean = (weights * self.means).sum(axis=0)
         return weights, mean, (weights * (variances + (self.means - mean) ** 2)).sum(axis=0)
@@ -75,37 +95,123 @@ class Dynamics(Part):
     """Whether only earlier rows count."""
     column_factors: Annotated[Floats, "estimates modelled"]
     gap_factors: Annotated[Floats, "estimates gap_classes"]
-    """And (4, classes) factors of the three estimates' variances, and the blend's."""
+    """Factors of each estimate's variance, and last of the blend's."""
+    growth: Annotated[Floats, "estimates modelled"]
+    """Of the same variances, with the distance that `horizon` measures."""
     limits: Annotated[Floats, "sides modelled"]
     """How far below and above its neighbours a cell is a spike; may be infinite."""
+    horizon: Horizon | None
+    """Files of format 2 lack it."""
+    panel: Panel | None = None
     errors: ErrorDistribution = field(default_factory=ErrorDistribution)
 
-    def estimates(self, rows: Rows) -> tuple[Estimates, Floats]:
+    @classmethod
+    def of(cls, state_space: StateSpace, horizon: Horizon, reach: int, is_causal: bool) -> Self:
+        """Return them as they are before any trial."""
+        d, step = len(state_space.univariate), horizon.step
+        ones = np.ones((ALONE + 1, d))
+        factors = ones, np.ones((ALONE + 1, len(GAP_CLASSES) + 1)), 0 * ones
+        return cls(state_space, step, reach, is_causal, *factors, np.full((2, d), np.inf), horizon)
+
+    def relearned(self, rows: Rows) -> Self:
+        """Learn again from much the same rows."""
+        assert self.horizon
+        holes, counts_rows = np.isnan(rows.values), self.horizon.counts_rows
+        return replace(
+            self,
+            state_space=self.state_space.relearned(rows.values, rows.steps),
+            horizon=Horizon.of(holes, rows.window, self.step, counts_rows),
+            panel=self.panel and Panel.of(rows.values, rows.window, self.step, self.panel),
+        )
+
+    def pools(self, rows: Rows) -> list[Pool]:
+        """Return the donors that some rows hold."""
+        return self.panel.pools(rows.values, rows.window, self.step) if self.panel else []
+
+    def estimates(self, rows: Rows, pools: list[Pool]) -> tuple[Estimates, Floats]:
         """Return them for every cell, and (n, modelled) how each one's error runs on."""
-        univariate = self.state_space.alone(rows.values, rows.steps, self.is_causal)
-        both = self.state_space.together(
-            rows.values, rows.steps, univariate, self.is_causal, _SWEEPS
-        )
-        means, variances = (
-            np.array([rows.means, univariate[0], both[0]]),
-            np.array([rows.variances, univariate[1], both[1]]),
-        )
-        return Estimates(means, variances), np.where(
-            both[1] < univariate[1], both[2], univariate[2]
-        )
+        own = self.state_space.alone(rows.values, rows.steps, self.is_causal)
+        found = [
+            own,
+            self.state_space.together(rows.values, rows.steps, own, self.is_causal, _SWEEPS),
+        ]
+        if self.panel:
+            found.append(self.panel.follow(rows.values, rows.window, pools))
+        least, links = own[1:]
+        for _, variances, its_links in found[1:]:
+            least, links = (
+                np.minimum(variances, least),
+                np.where(variances < least, its_links, links),
+            )
+        means = np.array([rows.means, *(each[0] for each in found)])
+        return Estimates(means, np.array([rows.variances, *(each[1] for each in found)])), links
 
     def scales(self, rows: Rows) -> Floats:
-        """Return (4, n, modelled) those factors for each cell."""
-        classes = gap_classes(np.isnan(rows.values), rows.steps, self.is_causal)
-        return self.column_factors[:, None] * self.gap_factors[:, classes]
+        """Return (estimates + 1, n, modelled) those factors for each cell."""
+        holes = np.isnan(rows.values)
+        classes = gap_classes(holes, rows.steps, self.is_causal)
+        scales = self.column_factors[:, None] * self.gap_factors[:, classes]
+        if self.panel and holes.size:
+            # Gaps within a series say nothing of one that has no cell at all.
+            firsts = np.flatnonzero(np.isinf(rows.steps))
+            is_empty = np.logical_and.reduceat(holes, firsts)[np.cumsum(np.isinf(rows.steps)) - 1]
+            scales[:, is_empty] = scales[:, is_empty].clip(min=1)
+        return scales
 
-    def spikes(self, rows: Rows) -> Bools:
+    def blended(self, rows: Rows, estimates: Estimates) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return what `Estimates.blended` does, and all the `scales` with their growth."""
+        scales, reach = self.scales(rows), None
+        if self.horizon and self.growth.any():
+            reach = wandering(
+                self.horizon.depths(np.isnan(rows.values), rows.window, self.is_causal)
+            )
+            scales[:-1] *= grown(estimates.variances * scales[:-1], self.growth[:-1, None], reach)
+        weights, means, variances = estimates.blended(scales[:-1])
+        if reach is not None:
+            scales[-1] *= grown(variances * scales[-1], self.growth[-1], reach)
+        return weights, means, variances, scales
+
+    def spikes(self, values: Floats, steps: Floats) -> Bools:
         """Tell which cells contradict their neighbours, with no cause in the other columns."""
         if not np.isfinite(self.limits).any():
-            return np.zeros(rows.values.shape, bool)
-        surprise, is_peak = surprises(self.state_space, rows.values, rows.steps)
+            return np.zeros(values.shape, bool)
+        surprise, is_peak = surprises(self.state_space, values, steps)
         is_far: Bools = (surprise < -self.limits[0]) | (surprise > self.limits[1])
         return is_peak & is_far
+
+    def evidence(self, rows: Rows, pools: list[Pool], n_paths: int, seed: int) -> Floats:
+        """Return (n, layers, modelled) that of some rows, which are changed."""
+        spikes, (n, d) = self.spikes(rows.values, rows.steps), rows.values.shape
+        # What the row says of a cell that it holds is no second opinion.
+        rows.variances[~np.isnan(rows.values)] = UNKNOWN
+        rows.values[spikes] = np.nan
+        estimates, links = self.estimates(rows, pools)
+        weights, means, variances, scales = self.blended(rows, estimates)
+        layers = np.empty((n, _PATHS + n_paths, d))
+        layers[:, _MEAN], layers[:, _SPREAD] = means, np.sqrt(variances * scales[-1])
+        layers[:, _ROW_WEIGHT], layers[:, _IS_SPIKE] = weights[0], spikes
+        if self.is_causal:
+            is_known = variances < _CLEARLY_KNOWN * rows.variances * scales[0]
+            layers[:, _MEAN][~(np.isnan(rows.values) & is_known)] = np.nan
+            layers[:, _AHEAD] = (
+                self.horizon.of_rows(rows.window.times)[:, None] if self.horizon else 0
+            )
+        if n_paths:
+            root = np.linalg.cholesky(self.state_space.correlation)
+            # Columns err together as far as no observed one has told of their common move.
+            common = np.minimum(variances / (estimates.variances[1] * scales[1]), 1)
+            # The row's error is new in each row, but for the part that has grown with the distance.
+            usual = self.column_factors[0] * self.gap_factors[0].max()
+            fresh = np.minimum(usual / scales[0], 1) if self.horizon else 1
+            links = np.ascontiguousarray(links * (1 - weights[0] * fresh))
+            for number in range(n_paths):
+                lots = uniform_hash(
+                    seed, f"path {number}", rows.window.rows[:, None], np.arange(2 * d)
+                )
+                shared, single = np.hsplit(special.ndtri(lots), 2)
+                noise = np.sqrt(common) * (shared @ root.T) + np.sqrt(1 - common) * single
+                layers[:, _PATHS + number] = chained(noise, links)
+        return layers
 
     def with_context(
         self, table: Observed, model: LowRankModel, draws: range, seed: int, *, keep: bool = False
@@ -114,9 +220,16 @@ class Dynamics(Part):
         if table.timeline is None:
             return table
         d, windows = self.limits.shape[1], table.windows(table.timeline, self.reach, self.step)
-        rows = table.rowwise(ask, (3, d), model, row_figures)
+        rows, pools = table.rowwise(ask, (3, d), model, row_figures), []
+        if self.panel and table.timeline.begins.sum() > 1:
+            donors = Sample.of_units(table.timeline, min(_DONOR_CELLS // d, _DONOR_ROWS), self.step)
+            known = Rows.of(
+                np.asarray(rows[np.sort(donors.window.rows)])[donors.places], donors.window
+            )
+            known.values[self.spikes(known.values, known.steps)] = np.nan
+            pools = self.pools(known)
         layers = table.windowwise(
-            _evidence, (_PATHS + len(draws), d), rows, windows, self, len(draws), seed
+            _evidence, (_PATHS + len(draws), d), rows, windows, self, pools, len(draws), seed
         )
         table = table.with_evidence(layers, keep=keep)
         return table.apply(_with_past, model) if self.is_causal else table
@@ -124,11 +237,7 @@ class Dynamics(Part):
     def wrap(self, below: Distribution) -> Distribution:
         if (evidence := below.block.evidence) is None:
             return below
-        return (
-            _Filtered(below, evidence)
-            if self.is_causal
-            else _Smoothed(below, evidence, self.errors)
-        )
+        return _Filtered(below, evidence) if self.is_causal else _Smoothed(below, evidence, self)
 
     def are_spikes(self, block: Block) -> Bools:
         """Tell, (n, modelled), which cells of a block with evidence are `spikes`."""
@@ -149,7 +258,10 @@ class _Filtered(Distribution):
 
     def __init__(self, below: Distribution, evidence: Floats) -> None:
         super().__init__(below)
-        self.past_variances = evidence[:, _SPREAD] ** 2
+        self.past_variances, self.ahead = evidence[:, _SPREAD] ** 2, evidence[:, _AHEAD, 0]
+
+    def horizons(self) -> Floats:
+        return self.ahead
 
     def hole_variances(self, slopes: Floats) -> Floats:
         return self.below.hole_variances(slopes) + self.past_variances @ slopes**2
@@ -158,15 +270,17 @@ class _Filtered(Distribution):
 class _Smoothed(Distribution):
     """What the neighbours and the row say together takes the place of what the row says."""
 
-    def __init__(self, below: Distribution, evidence: Floats, errors: ErrorDistribution) -> None:
+    def __init__(self, below: Distribution, evidence: Floats, dynamics: Dynamics) -> None:
         super().__init__(below)
-        self.evidence, self.errors, self.rests_on_row = evidence, errors, False
+        self.evidence, self.errors, self.rests_on_row = evidence, dynamics.errors, False
+        self.most_variance = 1.0 if dynamics.horizon else np.inf
 
     def means(self) -> Floats:
         return self.evidence[:, _MEAN].copy()
 
     def variances(self) -> Floats:
-        return self.evidence[:, _SPREAD] ** 2
+        # They raise the mean of a logarithm's column, and ignorance is no reason to fill in more.
+        return np.minimum(self.evidence[:, _SPREAD] ** 2, self.most_variance)
 
     def spreads(self) -> Floats:
         return self.evidence[:, _SPREAD]
@@ -200,34 +314,9 @@ def row_figures(rows: Predictive) -> Floats:
 
 
 def _evidence(
-    figures: Floats, window: Window, dynamics: Dynamics, n_paths: int, seed: int
+    figures: Floats, window: Window, dynamics: Dynamics, pools: list[Pool], n_paths: int, seed: int
 ) -> Floats:
-    rows = Rows(window.steps, *np.ascontiguousarray(figures.swapaxes(0, 1)))
-    spikes = dynamics.spikes(rows)
-    # What the row says of a cell that it holds is no second opinion.
-    rows.variances[~np.isnan(rows.values)] = 1e30
-    rows.values[spikes] = np.nan
-    estimates, links = dynamics.estimates(rows)
-    scales = dynamics.scales(rows)
-    weights, means, variances = estimates.blended(scales[:3])
-    layers = np.empty((len(figures), _PATHS + n_paths, figures.shape[2]))
-    layers[:, _MEAN], layers[:, _SPREAD] = means, np.sqrt(variances * scales[3])
-    layers[:, _ROW_WEIGHT], layers[:, _IS_SPIKE] = weights[0], spikes
-    if dynamics.is_causal:
-        is_known = variances < _CLEARLY_KNOWN * rows.variances * scales[0]
-        layers[:, _MEAN][~(np.isnan(rows.values) & is_known)] = np.nan
-    if n_paths:
-        root, d = np.linalg.cholesky(dynamics.state_space.correlation), figures.shape[2]
-        # Columns err together as far as no observed one has told of their common move.
-        common = np.minimum(variances / (estimates.variances[1] * scales[1]), 1)
-        for number in range(n_paths):
-            lots = uniform_hash(seed, f"path {number}", window.rows[:, None], np.arange(2 * d))
-            shared, single = np.hsplit(special.ndtri(lots), 2)
-            noise = np.sqrt(common) * (shared @ root.T) + np.sqrt(1 - common) * single
-            layers[:, _PATHS + number] = chained(
-                noise, np.ascontiguousarray(links * (1 - weights[0]))
-            )
-    return layers
+    return dynamics.evidence(Rows.of(figures, window), pools, n_paths, seed)
 
 
 def _with_past(block: Block, model: LowRankModel) -> Block:
@@ -243,18 +332,3 @@ def _with_past(block: Block, model: LowRankModel) -> Block:
     chosen = coding.numbers(model.units.widen(is_filled.astype(np.float64))) > 0
     values, mask = np.where(chosen, fills, dense.values), dense.mask + chosen
     return replace(dense, values=values, mask=mask, evidence=evidence)
-
-
-def gap_lengths(holes: Bools, steps: Floats, causal: bool = False) -> Ints:
-    """Return the number of rows in each hole's gap or, if `causal`, in it so far."""
-    places, begins = np.arange(len(holes))[:, None], np.isinf(steps)[:, None]
-    before = np.maximum.accumulate(np.where(holes, np.where(begins, places - 1, -1), places))
-    if causal:
-        return np.asarray(places - before)
-    after = np.where(holes, np.where(np.roll(begins, -1), places + 1, len(holes)), places)
-    return np.asarray((np.minimum.accumulate(after[::-1])[::-1] - before - 1) * holes)
-
-
-def gap_classes(holes: Bools, steps: Floats, causal: bool) -> Ints:
-    """Return the class of each hole's gap."""
-    return np.searchsorted(GAP_CLASSES, gap_lengths(holes, steps, causal))

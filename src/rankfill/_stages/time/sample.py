@@ -30,6 +30,11 @@ class Sample(NamedTuple):
         assert timeline is not None
         return cls(timeline.window(_places(timeline, n_rows, n_stretches), timeline.usual_step))
 
+    @classmethod
+    def of_units(cls, timeline: Timeline, n_rows: int, step: float) -> Self:
+        """Take whole units with about so many rows, or more if that leaves too few units."""
+        return cls(timeline.window(_of_units(timeline, n_rows)[0], step))
+
     @property
     def places(self) -> Ints:
         """Where the window's rows are in a `gathered` table."""
@@ -45,15 +50,18 @@ class Sample(NamedTuple):
         return np.asarray(cells[self.places])
 
 
+def _of_units(timeline: Timeline, n_rows: int) -> tuple[Ints, int]:
+    series = np.cumsum(timeline.begins) - 1
+    count = int(series[-1]) + 1
+    n_units = min(max(n_rows * count // series.size, _FEWEST_UNITS), count)
+    return np.flatnonzero(np.isin(series, np.arange(n_units) * count // n_units)), n_units
+
+
 def _places(timeline: Timeline, n_rows: int, n_stretches: int) -> Ints:
     n, n_rows = timeline.order.size, max(n_rows, n_stretches * _SHORTEST_STRETCH)
     if n <= n_rows:
         return np.arange(n)
-    series = np.cumsum(timeline.begins) - 1
-    count = series[-1] + 1
-    # Whole series are best, as long as that leaves enough of them.
-    n_units = min(max(n_rows * count // n, _FEWEST_UNITS), count)
-    places = np.flatnonzero(np.isin(series, np.arange(n_units) * count // n_units))
+    places, n_units = _of_units(timeline, n_rows)
     if places.size <= n_rows:
         return places
     n_stretches = max(n_stretches // n_units, 1)

@@ -30,6 +30,8 @@ COLD, WARM = 24, 2
 _BETWEEN_SEARCHES = 5
 # A harmonic that uses fewer degrees of freedom changes no fill.
 _LEAST_DOF = 0.2
+# Dickey and Fuller's 5% point: a record of fewer time constants cannot rule a random walk out.
+_UNIT_ROOT = 14.0
 # A step that is this near to a whole number of a calendar's steps counts as that.
 OFF_GRID = 0.15
 
@@ -100,6 +102,17 @@ class Series:
         used = dof[::2] > _LEAST_DOF
         new = Harmonics(old.frequencies[used], priors[:, ::2][:, used], old.grid)
         return replace(self, parameters=parameters.tolist(), harmonics=new if used.any() else None)
+
+    def hidden_growth(self, length: float) -> float:
+        """Return how much a variance may grow over a record's `length` in steps, unseen.
+
+        A random walk seems to revert a few times in any record, and so passes for an AR(1) term.
+        """
+        slope_rate, tau, ar_rate, ar_tau, noise = np.exp(self.parameters)
+        of_ar, of_trend = ar_rate * ar_tau / 2, slope_rate * tau * length * min(tau, length) / 2
+        reversions = length / ar_tau
+        may_be_a_walk = 1 / (1 + (reversions / _UNIT_ROOT) ** 4)
+        return float(2 * reversions * may_be_a_walk * of_ar / (of_ar + of_trend + noise))
 
     def follow(self, values: Floats, extra: Floats, steps: Floats, causal: bool) -> Floats:
         """Return (3, n) what the kernel of this name does."""

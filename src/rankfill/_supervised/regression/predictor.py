@@ -1,13 +1,13 @@
 """What predicts numbers for new rows, and gives their intervals."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
 
 from rankfill._base.types import Floats, Ints
-from rankfill._distribution.calibration import ErrorDistribution
+from rankfill._distribution.calibration import ErrorDistribution, wandering
 from rankfill._distribution.filled_rows import FilledRows
 from rankfill._distribution.predictive import Predictive
 from rankfill._supervised.blend import Blend
@@ -16,6 +16,8 @@ from rankfill._supervised.blend import Blend
 _HOLE_FACTORS, _BASE_SHARES = np.geomspace(0.1, 10, 21), np.geomspace(1e-3, 1.5, 41)
 # The prior's standard deviation of the logarithm of that factor, which the model says is 1.
 _PRIOR_SPREAD = 0.5
+# A held-out stretch has known times on both sides, and a later one on one side only.
+_ONE_SIDED = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,21 @@ class ErrorModel:
     base: float
     hole_factor: float
     distribution: ErrorDistribution
+    drift: float = 0.0
+    """In time order, `drift`·`wandering` is added for a row beyond the times of the fit."""
+
+    def drifting(self, residuals: Floats, stretches: Ints) -> Self:
+        """Take the bias of each held-out stretch of time for a step of a random walk."""
+        counts = np.bincount(stretches)
+        if not (counts > 0).sum() > 1 or not 0 < self.base < np.inf:
+            return self
+        biases = np.bincount(stretches, residuals)[stretches] / counts[stretches]
+        n_stretches = int(np.count_nonzero(counts))
+        by_chance = np.sum((residuals - biases) ** 2) / max(residuals.size - n_stretches, 1)
+        excess = max(float(np.mean(biases**2) - by_chance * n_stretches / residuals.size), 0.0)
+        return replace(
+            self, drift=float(_ONE_SIDED * n_stretches * excess / self.distribution.rms**2)
+        )
 
     @classmethod
     def of(cls, residuals: Floats, hole_variances: Floats, groups: Ints) -> Self:
@@ -116,6 +133,7 @@ class Predictor:
         """Return (n, 2, t) their ends."""
         values, from_holes, from_distance = joined_outputs(self.blends, rows).swapaxes(0, 1)
         from_distance += self.leverage.added(rows) if self.leverage else 0
+        from_distance += np.outer(wandering(rows.horizons()), [each.drift for each in self.errors])
         reach = self.spreads(from_holes, from_distance)
         reach *= [errors.distribution.half_width(level) for errors in self.errors]
         # The interval moves up with the prediction, or it could shrink to a point.

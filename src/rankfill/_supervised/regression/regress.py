@@ -106,6 +106,13 @@ class Regressor:
             ErrorModel.of(scores.residuals[seen, i], scores.hole_variances[seen, i], groups[seen])
             for i, seen in enumerate(scores.are_ordinary.T)
         ]
+        if (stretches := fit.folds.stretches) is not None:
+            errors = [
+                each.drifting(residuals[seen], stretches[scores.held_out.rows[seen]])
+                for each, residuals, seen in zip(
+                    errors, scores.residuals.T, scores.are_ordinary.T, strict=True
+                )
+            ]
         floors = np.where(self.keeps_sign, self.targets.floors, np.nan)
         final = [by_fold[-1] for by_fold in blends]
         predictor = Predictor(

@@ -22,7 +22,7 @@ def slope_errors(fit: Fit, regression: Regression) -> Floats:
     # Numbers are divided last, since the square of their scale may overflow.
     expansion = (coding.expansion / np.where(coding.are_contrasts, units.scale, 1)).tocsr()
     expansion, stretch = expansion[:, np.flatnonzero(units.modelled)], fit.stretch[0]
-    divisors = np.where(coding.are_categories, 1, coding.numbers(units.scale))
+    divisors = coding.numbers(np.where(coding.are_contrasts, 1.0, units.scale))
     axes = expansion @ (stretch[:, None] * pcr.axes.vectors[:, : pcr.n_components])
     full_squares, errors = expansion.power(2) @ stretch**2, []
     for target, alpha in enumerate(pcr.alphas):
