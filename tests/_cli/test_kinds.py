@@ -139,3 +139,32 @@ def test_a_long_file_takes_kinds_by_name(run):
 )
 def test_a_kind_that_cannot_be_is_explained(run, houses, options, message):
     assert message in run(f"fit houses.csv {options} -o model", status=2).stderr
+
+
+def test_wind_is_filled_round_the_circle(run):
+    source = CASES / "wind-direction.csv"
+    line = f"impute {source} --time time -o out.csv"
+    assert "--kind wind_dir=angle" in run(line).stderr
+    line += " --kind wind_dir=angle"
+    assert "looks like a direction" not in run(f"{line} --report page.html --save model").stderr
+    assert "their mean direction gives" in Path("page.html").read_text("utf-8")
+    claimed = run(f"{line} --intervals i.csv --json")["heldout_angle_rmse"]
+    run(f"predict model {source} -o again.csv")
+    given, filled, again, truth = (
+        pd.read_csv(name).wind_dir
+        for name in (source, "out.csv", "again.csv", source.with_suffix(".truth.csv"))
+    )
+    assert filled.equals(again)
+    errors = ((filled - truth + 180) % 360 - 180)[given.isna()]
+    assert errors.abs().mean() < 10
+    assert 0.7 < claimed / np.sqrt(np.mean(errors**2)) < 1.4
+    refusal = run(f"regress {source} 'air_temp ~ wind_dir' --kind wind_dir=angle", status=2)
+    assert "does not model angles" in refusal.stderr
+
+
+@pytest.mark.parametrize("command", ["fit -t air_temp", "pca"])
+def test_reports_name_the_parts_of_an_angle(run, command):
+    run(f"{command} {CASES / 'wind-direction.csv'} --kind wind_dir=angle -o out --report page.html")
+    if command == "pca":
+        assert "cos(wind_dir)" in pd.read_csv("out/loadings.csv").column.tolist()
+    assert "1 angle" in Path("page.html").read_text("utf-8")

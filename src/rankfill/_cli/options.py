@@ -141,7 +141,8 @@ class _Reading:
         "Model text columns as categories, and columns of a few whole values as ordinal."
     )
     kind: Texts = repeated(
-        "PATTERN=KIND", "real, positive, log, count, ordinal, category, or a range such as 0..100."
+        "PATTERN=KIND",
+        "real, positive, log, count, ordinal, category, angle, or a range such as 0..100.",
     )
     censored_below: Texts = repeated(
         "[PATTERN=]VALUE", "A detection limit: numbers up to it, and ND, mean at most that."

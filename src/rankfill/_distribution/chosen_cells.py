@@ -21,7 +21,7 @@ def chosen_cells(
     span = slice(*np.searchsorted(rows, [block.rows[0], block.rows[-1] + 1]))
     wanted, places = np.unique(rows[span] - block.rows[0], return_inverse=True)
     whole = Predictive(block.take_rows(wanted), model)
-    is_plain = whole.below is whole.base and not whole.constraints
+    is_plain = whole.below is whole.base and not (whole.constraints or whole.coding.angles.size)
     has_bounds = whole.block.has_bounds or whole.working.has_bounds
     fill = _cell_by_cell if is_plain and not has_bounds else _row_by_row
     return [(span, fill(whole, places, columns[span]))]

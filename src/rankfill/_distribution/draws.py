@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from rankfill._base.types import Floats
+from rankfill._distribution.angles import Angles, angle_figures
 from rankfill._distribution.censored import within_limits
 from rankfill._distribution.model import LowRankModel
 from rankfill._distribution.predictive import Predictive
@@ -84,11 +85,17 @@ def _with_numbers(block: Block, model: LowRankModel, draws: list[Draw]) -> Float
     coding, rows = model.coding, Predictive(block, model)
     tables = rows.answer(_standardized, draws)
     shifts = rows.answer(_shifts) if coding.support.bounded.any() else 0.0
+    if coding.angles.size:
+        angles = Angles(*rows.answer(angle_figures).swapaxes(0, 1))
+        means = rows.answer(Predictive.means)
     completed = np.empty((block.n_rows, len(draws), block.n_columns))
     for place, draw in enumerate(draws):
         values = coding.transforms.back(model.restored(tables[:, place]), coding.columns) + shifts
         if block.has_bounds and not model.units.modelled.all():
             values = np.where(model.units.modelled[coding.firsts], values, rows.denoised())
+        if coding.angles.size:
+            errors = model.units.restore_spreads(tables[:, place] - means)
+            values[:, coding.angles] = angles.drawn(coding.vectors(errors))
         values = rows.constrained(values, rounded=False)
         uniform = rows.lots(draw, "rounding")[0]
         completed[:, place] = within_limits(

@@ -25,7 +25,7 @@ class FillBounds:
     def of(cls, coding: Coding, units: Units) -> Self:
         """A logarithm or a contrast counts as it is."""
         sources, kept = coding.sources[units.modelled], units.modelled
-        bounded = coding.support.bounded & ~(coding.transforms.used | coding.are_categories)
+        bounded = coding.support.bounded & ~(coding.transforms.used | coding.are_coded)
         return cls(coding.support, bounded[sources], sources, units.shift[kept], units.scale[kept])
 
 

@@ -112,7 +112,7 @@ class LowRankModel:
 
     @property
     def are_numbers(self) -> Bools:
-        """(modelled,) which are no contrasts of a category."""
+        """(modelled,) which are no contrasts of a category or an angle."""
         return ~self.coding.are_contrasts[self.units.modelled]
 
     def restored(self, values: Floats) -> Floats:
@@ -140,14 +140,16 @@ class LowRankModel:
 
     @property
     def mean(self) -> Floats:
-        """(d,) the means in the table's units; NaN for a category."""
+        """(d,) the means in the table's units; NaN for a category, and an angle's direction."""
         coding, spreads = self.coding, self.restored_spreads(self.factors.marginal_variance**0.5)
         means = coding.transforms.means(coding.numbers(self.working_mean), coding.columns, spreads)
-        return np.where(coding.are_categories, np.nan, means)
+        means = np.where(coding.are_categories, np.nan, means)
+        means[coding.angles] = coding.directions(self.working_mean)
+        return means
 
     @property
     def noise(self) -> Floats:
-        """(d,) the noise's standard deviation at a typical value; NaN for a category."""
+        """(d,) the noise's standard deviation at a typical value; NaN for a category or angle."""
         coding, noise = self.coding, self.restored_spreads(np.sqrt(self.factors.noise))
         noise = coding.transforms.table_noise(noise, coding.numbers(self.units.shift))
-        return np.where(coding.are_categories, np.nan, noise)
+        return np.where(coding.are_coded, np.nan, noise)

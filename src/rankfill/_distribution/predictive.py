@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._base.types import Floats, Ints
+from rankfill._distribution.angles import Angles
 from rankfill._distribution.calibration import Calibration
 from rankfill._distribution.censored import beyond_limits, held_to_limits, within_limits
 from rankfill._distribution.filled_rows import FilledRows
@@ -48,6 +49,7 @@ class Predictive(Distribution):
             spreads = self.model.restored_spreads(np.sqrt(self.variances()))
         working = self.model.units.restore(self.means())
         values = coding.fills(coding.numbers(working), coding.columns, spreads)
+        values[:, coding.angles] = coding.directions(working)
         for category in coding.categories:
             chances = category.memberships(working[:, coding.span(category)])
             holes = self.holes_of(category)
@@ -104,6 +106,10 @@ class Predictive(Distribution):
         for constraint in self.constraints:
             ends = constraint.narrowed(ends, middle, self, level)
         possible = coding.support.ends(ends[0], middle, ends[1], coding.columns)
+        if coding.angles.size:
+            reaches = coding.vectors(np.where(unknown, np.inf, units.restore_spreads(reach)))
+            for end, arc in zip(possible, Angles.of(self).arcs(reaches, level), strict=True):
+                end[:, coding.angles] = arc
         ends = np.stack([within_limits(end, self.known) for end in possible], axis=1)
         ends[:, :, coding.are_categories] = np.nan
         return ends

@@ -38,6 +38,7 @@ from rankfill._stages.time.dynamics import Dynamics
 from rankfill._stages.time.seasons import Seasons
 from rankfill._table import Observed, observe
 from rankfill._table.groups import Groups, given_groups, numbered_groups, of_several_rows
+from rankfill._table.kinds.angles import PARTS
 from rankfill._table.kinds.asked import asked_kinds
 from rankfill._table.kinds.describe import Described, KeptLabels, describe
 from rankfill._table.kinds.new_rows import checked
@@ -133,13 +134,15 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         return dynamics.step if dynamics else None
 
     def _expanded_names(self) -> list[str]:
-        """Name the numbers, and each class of a category as "column=label"."""
+        """Name the numbers, each class as "column=label", and an angle's parts as "cos(column)"."""
         coding, is_named = self._model.coding, hasattr(self, "feature_names_in_")
         unnamed = not is_named and self._keys() == list(range(self.n_features_in_))
         names = [[f"x{key}" if unnamed else str(key)] for key in self._keys()]
         for category in coding.categories:
             labels = category.class_names(as_text(coding.labels_with_pool(category.column)))
             names[category.column] = [f"{names[category.column][0]}={label}" for label in labels]
+        for j in coding.angles:
+            names[j] = [f"{part}({names[j][0]})" for part in PARTS]
         return [name for of_column in names for name in of_column]
 
     @property

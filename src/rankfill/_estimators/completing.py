@@ -24,6 +24,7 @@ from rankfill._factor.fit.priors import REFUTING_RATIO
 from rankfill._factor.fit.settings import METHODS, Settings
 from rankfill._factor.model import NOISE_FLOOR
 from rankfill._pipeline import MODELLING, run
+from rankfill._stages.angles import measure_angles
 from rankfill._table import Observed
 from rankfill._table.columns import listed_columns
 from rankfill._table.groups import GroupCounts
@@ -31,10 +32,10 @@ from rankfill._table.kinds.describe import Described
 from rankfill._validation.fit import Fit
 
 _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
-        What the columns hold: "auto", "real", "positive", a range, "log", "count", "ordinal" or
-        "category". Give one kind for all numeric columns, or a mapping from a frame's column names,
-        or an array's positions, to kinds. Under "auto", text is a category, and numbers keep their
-        sign or their few whole values.
+        What the columns hold: "auto", "real", "positive", a range, "log", "count", "ordinal",
+        "category", or "angle" for degrees from 0 to 360. Give one kind for all numeric columns, or
+        a mapping from a frame's column names, or an array's positions, to kinds. Under "auto", text
+        is a category, and numbers keep their sign or their few whole values.
     {cells}
     method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a
@@ -79,7 +80,7 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
     scale_ : ndarray of shape (d,)
         What each column is divided by; ones without `scale`.
     noise_ : ndarray of shape (d,)
-        The noise's standard deviation, in the table's units; NaN for a category.
+        The noise's standard deviation, in the table's units; NaN for a category or an angle.
     heldout_rmse_, heldout_baseline_rmse_ : float
         The error of held-out numbers under holes like the real ones, in column standard deviations,
         of the model and of the column means. Cells that are set aside count too. NaN if the table
@@ -149,7 +150,7 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
 
     def _complete(self, observed: Observed, described: Described, settings: Settings) -> Fit:
         """Run the pipeline, and keep the attributes that describe its model."""
-        fit = run(self._begin(observed, described, settings), MODELLING)
+        fit = run(self._begin(observed, described, settings), [*MODELLING, measure_angles])
         self._keep_fit(fit)
         warn_of_outliers(fit.n_outliers, observed.names)
         return fit
@@ -201,8 +202,9 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
             noise = per_column("noise", _by_name(self.noise, observed), observed.n_columns)
         if self.max_rank is not None:
             max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
-        if noise is not None and described.coding.categories:
-            raise ValueError("A category has no noise that could be given. Leave the noise out.")
+        if noise is not None and described.coding.are_coded.any():
+            sort = "A category" if described.coding.categories else "An angle"
+            raise ValueError(f"{sort} has no noise that could be given. Leave the noise out.")
         if described.coding.transforms.used.any() and not settings.center:
             warn_of_uncentred_logarithms()
         settings = replace(

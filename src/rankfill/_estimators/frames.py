@@ -15,6 +15,7 @@ from rankfill._estimators.times import time_columns, without_times
 from rankfill._table import Block
 from rankfill._table import labels as text
 from rankfill._table.kinds import Coding
+from rankfill._table.kinds.angles import direction
 from rankfill._table.kinds.asked import Asked
 from rankfill._table.kinds.kind import AUTO, CATEGORY, ORDINAL
 from rankfill._table.limits import Limits
@@ -154,9 +155,12 @@ def from_expanded(rows: Any, coding: Coding, names: list[Any]) -> Any:
     if coding.is_identity and not coding.labels:
         return rows
     if is_lazy(rows):
-        raise ValueError("With categories or logarithms this needs an array. Call .compute() on X.")
+        raise ValueError(
+            "Categories, angles and logarithms need an array here. Call .compute() on X."
+        )
     firsts = np.searchsorted(coding.expanded_sources, coding.columns)
     values = coding.transforms.back(rows[:, firsts], coding.columns)
+    values[:, coding.angles] = direction(*(rows[:, firsts[coding.angles] + k] for k in (0, 1)))
     for category in coding.categories:
         chances = category.by_label(rows[:, coding.expanded_sources == category.column])
         values[:, category.column] = coding.likeliest(category, chances)

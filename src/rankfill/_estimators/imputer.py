@@ -214,7 +214,8 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             At an observed cell, both are its value. In a column that was empty in the fit, or
             had one value in too few cells to promise it at this level, they are the ends of the
             column's range, which may be infinite. In a category they are NaN, and for ordinal text
-            they are positions in `categories_`.
+            they are positions in `categories_`. An angle's runs upwards from `lower`, so it passes
+            0 where `upper` is less.
         """
         ends = self._cellwise(
             X, Predictive.interval, share("level", level), groups=groups, layers=(2,)

@@ -130,7 +130,7 @@ def set_aside_marks(block: Block, model: LowRankModel) -> Floats:
 def expected_values(block: Block, model: LowRankModel) -> Floats:
     """Return (n, d) the fill of each cell, were it a hole."""
     values = ask(block, model, _left_out)
-    values[:, model.coding.are_categories] = np.nan
+    values[:, model.coding.are_coded] = np.nan
     return values
 
 

@@ -82,7 +82,8 @@ class DeferredSamplers:
         for category in coding.categories:
             is_simple = category.shares.size <= _MOST_LABELS and not category.are_pooled.any()
             can_draw[category.column] &= is_simple
-        if not 0 < can_draw.sum() <= _MOST_EQUATIONS:
+        # The equations would take an angle for a number on a line, also as a predictor.
+        if coding.angles.size or not 0 < can_draw.sum() <= _MOST_EQUATIONS:
             return None
         groups, replicates = (
             None if labels is None else np.unique(labels[rows.rows], return_inverse=True)[1]

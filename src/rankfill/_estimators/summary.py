@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
+from rankfill._distribution.angles import AngleErrors
 from rankfill._distribution.model import LowRankModel
 from rankfill._estimators.times import time_name
 from rankfill._stages.groups.constants import GroupConstants
@@ -81,6 +82,8 @@ class FitSummary:
     texts: dict[int, list[str]]
     """The labels of each text column, by its position."""
     are_categories: Bools
+    has_numbers: bool
+    """Whether any column is neither a category, an angle nor the time."""
     are_transformed: Bools
     """Which columns are skewed, and were given a working scale that was not asked for."""
     expanded: Expanded
@@ -96,6 +99,8 @@ class FitSummary:
     """The share of held-out labels that are filled wrongly; NaN if none were tried."""
     baseline_label_error: float
     """The same for the commonest label."""
+    angle_errors: tuple[float, float] | None
+    """The RMSE of held-out angles in degrees, and that of their mean direction, if measured."""
     has_group_effects: bool
     """Whether fills borrow from a row's group, which the fill error does not reflect."""
     n_groups: int = 0
@@ -118,11 +123,12 @@ class FitSummary:
 def summary_of(estimator: Any) -> FitSummary:
     """Summarise a fitted estimator of any kind."""
     model, limits = estimator._model, estimator._limits
-    coding = model.coding
+    coding, angles = model.coding, model.part(AngleErrors)
     are_labels = coding.are_categories[coding.expanded_sources]
     summary = FitSummary(
         texts=coding.labels,
         are_categories=coding.are_categories,
+        has_numbers=int(np.sum(~coding.are_coded)) > len(estimator._time_keys),
         are_transformed=coding.transforms.used & ~coding.transforms.are_logarithms,
         expanded=Expanded(estimator._expanded_names(), are_labels, coding.expanded_shares),
         lower_limits=None if limits is None else limits.below,
@@ -133,6 +139,7 @@ def summary_of(estimator: Any) -> FitSummary:
         label_error=model.labels.error_rate,
         baseline_label_error=model.labels.baseline_error_rate,
         has_group_effects=bool(model.part(GroupEffects) or model.part(GroupConstants)),
+        angle_errors=angles and (angles.rmse, angles.baseline_rmse),
     )
     if hasattr(estimator, "heldout_rmse_"):
         summary = _with_completion(summary, estimator)
@@ -176,6 +183,7 @@ def _with_classes(summary: FitSummary, estimator: Any) -> FitSummary:
     coding = model.coding
     spreads = coding.numbers(model.units.scale) * np.where(coding.transforms.side < 0, -1, 1)
     steps = np.where(summary.expanded.are_labels, 1, spreads[coding.expanded_sources])
+    steps[np.isin(coding.expanded_sources, coding.angles)] = coding.vectors(model.units.scale).flat
     effects = fitted.blend.linear.slopes * steps
     classes = Classes(fitted.shares, effects, fitted.cv_classes, fitted.cv_probabilities)
     return replace(summary, cv_rows=fitted.cv_rows, classes=classes)

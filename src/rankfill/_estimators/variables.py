@@ -71,6 +71,11 @@ class Variables:
         if auxiliary is None:
             helpers = [name for name in helpers if _is_readable(frame[name], read)]
         table, coding = read(names := list(dict.fromkeys([*named, *helpers])))
+        for j in coding.angles:
+            raise ValueError(
+                f"regress does not model angles, such as {names[j]!r}. Put the column's cosine and "
+                "sine into two columns of the table, and use those in its place."
+            )
         for name, exact in zip(formula.columns, table.are_exact.T, strict=False):
             if exact.sum() < min(_FEWEST_CELLS, exact.size):
                 raise ValueError(

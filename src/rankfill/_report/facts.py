@@ -39,6 +39,11 @@ def model_facts(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
         text = f"{percent(ours)} wrong on held-out labels (the commonest label: {percent(theirs)})"
         fields = {"heldout_wrong_labels": ours, "heldout_baseline_wrong_labels": theirs}
         yield Fact("Label error", text, fields)
+    if fit.angle_errors:
+        ours, theirs = fit.angle_errors
+        text = f"{short(ours)} degrees on held-out cells (the mean direction: {short(theirs)})"
+        fields = {"heldout_angle_rmse": ours, "heldout_baseline_angle_rmse": theirs}
+        yield Fact("Angle error", text if needs_fills else "", fields)
     if hasattr(model, "nonlinear_"):
         text = "corrected for clusters and curves"
         if hasattr(model, "predict"):
@@ -134,10 +139,12 @@ def _as_time(period: float, fit: FitSummary) -> str:
 
 def why_unknown(fit: FitSummary) -> str:
     """The reason why a model has no fill error."""
-    if fit.are_categories.all():
-        return "it is measured on numbers, and all columns are categories"
+    if not fit.has_numbers:
+        return "it is measured on numbers, and all columns are categories or angles"
     if fit.missingness:
         return "the holes hide low values, and no cell that could be hidden as a test is as low"
+    if fit.angle_errors and not fit.unknown_share:
+        return "it leaves angles out, and too few other numbers are missing to imitate their holes"
     if not fit.unknown_share:
         return "the table has too few cells to hide some as a test"
     return (
@@ -149,7 +156,7 @@ def why_unknown(fit: FitSummary) -> str:
 def _noise(noise: Floats) -> str:
     known = noise[np.isfinite(noise)]
     if not known.size:
-        return "none, since all columns are categories"
+        return "none, since all columns are categories or angles"
     known = known[known > 0] if (known > 0).any() else known
     low, middle, high = (short(value) for value in np.quantile(known, [0, 0.5, 1]))
     if low == high:

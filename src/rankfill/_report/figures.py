@@ -17,6 +17,7 @@ from rankfill import plot
 from rankfill._base.types import Floats, Ints
 from rankfill._files.table import Table
 from rankfill._report.findings import Findings
+from rankfill._table.kinds.angles import TURN, wrapped
 
 # Text stays text, so that the browser draws any script with its own fonts.
 _STYLE = {
@@ -212,8 +213,17 @@ def series_pictures(findings: Findings) -> Iterator[Picture]:
         rows = timeline.order[places[series[places] == series[middle]]]
         unit = "" if order.units is None else f": {order.units[rows[0]]}"
         lines = np.array([values[rows, j] for values in (fills, *ends)], np.float64)
+        if kinds[table.numeric[j]] == "angle":
+            lines = _unwrapped(*lines)
         title = f"{table.numeric[j]} in time{unit}"
         yield picture("Series", _series, table, j, rows, *lines, title=title)
+
+
+def _unwrapped(fills: Floats, lower: Floats, upper: Floats) -> Floats:
+    """Add whole turns, so that a direction does not jump where it passes north."""
+    path, known = fills.copy(), ~np.isnan(fills)
+    path[known] = np.unwrap(fills[known], period=TURN)
+    return np.array([path, path - wrapped(fills - lower), path + wrapped(upper - fills)])
 
 
 def _series(

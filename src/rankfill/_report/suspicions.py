@@ -1,7 +1,8 @@
-"""Signs that a file needs an option: codes for holes, ids among the numbers, and time order."""
+"""Signs that a file needs an option: codes for holes, ids, angles, and time order."""
 
 import math
 import re
+import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,8 +12,10 @@ from rankfill._files.codes import advice
 from rankfill._files.grid import number_text
 from rankfill._files.names import counted, listed, quoted
 from rankfill._files.table import Table, with_nan
+from rankfill._report.likely_angles import is_likely_angle
 from rankfill._report.likely_codes import hole_codes
 from rankfill._table.calendars import read_times
+from rankfill._table.kinds.angles import TURN
 
 # A long file is searched for codes if it spans no more cells than this.
 _MOST_MADE_DENSE = 20_000_000
@@ -35,7 +38,10 @@ def suspicions(table: Table, *, check_ids: bool = True, check_time: bool = True)
     names = [name for name in table.numeric if name not in table.labels]
     values = with_nan(table.numbers(names))
     yield from _code_notes(table, names, values)
-    if table.long or not check_ids:
+    if not check_ids:
+        return
+    yield from _angle_notes(table, names, values)
+    if table.long:
         return
     if counters := [name for j, name in enumerate(names) if _counts_rows(name, values[:, j])]:
         yield (
@@ -59,6 +65,18 @@ def _code_notes(table: Table, names: list[str], values: Floats) -> Iterator[str]
             f"{counted(int(counts[columns].sum()), 'cell')} of {listed(named, 8)}. If it marks a "
             f"missing value, give {advice(text, named, spared, is_transposed=table.transposed)}."
         )
+
+
+def _angle_notes(table: Table, names: list[str], values: Floats) -> Iterator[str]:
+    rows = slice(None) if table.order is None else table.order.timeline.order
+    highs = np.fmax.reduce(values, initial=0)
+    for j in np.flatnonzero((highs > TURN / 2) & (highs <= TURN)):
+        if names[j] not in table.kinds and is_likely_angle(names[j], values[rows, j]):
+            kind = shlex.quote(f"{names[j]}=angle")
+            yield (
+                f"{quoted(names[j])} looks like a direction in degrees. As a plain number, halfway "
+                f"from 350 to 10 is 180. If it is one, give --kind {kind}."
+            )
 
 
 def _counts_rows(name: str, column: Floats) -> bool:

@@ -57,6 +57,12 @@ def quality(findings: Findings) -> Iterator[str]:
             yield f"That counts the wrong cells too. Without them, the errors are {errors}."
     elif missing:
         yield f"The error of the fills is unknown: {why_unknown(fit)}."
+    if fit.angle_errors and findings.needs_fills:
+        ours, theirs = map(short, fit.angle_errors)
+        yield (
+            f"Angles that were hidden as a test are filled with a typical error of {ours}°; their "
+            f"mean direction gives {theirs}°."
+        )
     if np.isfinite(fit.label_error):
         yield (
             f"Of the labels that were hidden as a test, {percent(fit.label_error)} are filled "

@@ -114,6 +114,7 @@ def coefficients(
     steps = np.where(is_label, 1, model.scale_)
     values, reach = values * steps, reach * steps
     per = ("s.d." if model.scale else "unit") + ", or for the label" * bool(is_label.any())
+    per += ", or unit of cos and sin" * bool(model.scale and "angle" in model.kinds_.values())
     y = _bar_axis(ax, names, shown, f"change in {name} per {per}")
     ax.barh(y, values[shown], xerr=reach[shown], color=PALE_BLUE, error_kw={"linewidth": 1})
     return ax

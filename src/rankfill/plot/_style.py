@@ -48,7 +48,7 @@ def fitted(model: Any, attribute: str, wanted: str) -> Any:
 
 def column_names(model: Any) -> list[str]:
     """The names that a model was fitted with, or else the columns' positions."""
-    if hasattr(model, "coef_names_") and model.categories_:
+    if hasattr(model, "coef_names_") and (model.categories_ or "angle" in model.kinds_.values()):
         return list(model.coef_names_)
     return [str(name) for name in getattr(model, "feature_names_in_", range(model.n_features_in_))]
 

@@ -56,7 +56,7 @@ def _with_effects(fit: Fit, table: Observed, rows: Ints, constant: Bools) -> Fit
     tried = (constant | (_companions(table, groups) >= FEWEST_ERRORS))[model.sources]
     if not tried.any():
         return fit
-    by_hiding = model.coding.are_categories | (fit.cleaned_described.summary.bounded > 0)
+    by_hiding = model.coding.are_coded | (fit.cleaned_described.summary.bounded > 0)
     by_hiding |= model.part(Blend) is not None
     figures = table.rowwise(left_out, (3, int(tried.sum())), model, tried, by_hiding)
     cells, are_constant = Cells(*figures.swapaxes(0, 1)), constant[model.sources[tried]]

@@ -1,7 +1,8 @@
 """The map between a table's columns and the working columns that are modelled.
 
-A numeric column is one working column, and a category is its contrasts. Users see a third form, the
-expanded columns, in which a category is an indicator for each of its classes.
+A numeric column is one working column, a category is its contrasts, and an angle is its cosine and
+its sine. Users see a third form, the expanded columns, in which a category is an indicator for each
+of its classes.
 """
 
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from scipy import sparse
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._table import Block
+from rankfill._table.kinds import angles as circle
 from rankfill._table.kinds.category import POOL, Category
 from rankfill._table.kinds.cellwise import replaced
 from rankfill._table.kinds.levels import Levels
@@ -44,7 +46,7 @@ class Coding:
     @property
     def is_identity(self) -> bool:
         """Whether the working columns are the table's own."""
-        return not (self.categories or self.transforms.used.any())
+        return not (self._is_wider or self.transforms.used.any())
 
     @cached_property
     def columns(self) -> Ints:
@@ -57,9 +59,23 @@ class Coding:
         return np.isin(self.columns, [category.column for category in self.categories])
 
     @cached_property
+    def angles(self) -> Ints:
+        """The columns that hold directions."""
+        return np.flatnonzero(np.isin(self.kinds, ["angle"]))
+
+    @cached_property
+    def are_coded(self) -> Bools:
+        """(d,) the categories and the angles, whose working columns are not their values."""
+        return self.are_categories | np.isin(self.columns, self.angles)
+
+    @cached_property
+    def _is_wider(self) -> bool:
+        return bool(self.are_coded.any())
+
+    @cached_property
     def are_measured(self) -> Bools:
-        """(d,) the columns that hold neither labels nor steps, so that a cell can be far off."""
-        return ~np.isin(self.kinds, ["category", "ordinal"])
+        """(d,) the columns that hold numbers on a line, so that a cell can be far off."""
+        return ~np.isin(self.kinds, ["category", "ordinal", "angle"])
 
     @cached_property
     def sources(self) -> Ints:
@@ -73,8 +89,8 @@ class Coding:
 
     @cached_property
     def are_contrasts(self) -> Bools:
-        """(working,)."""
-        return self.are_categories[self.sources]
+        """(working,) those of categories, and of angles: these contrast opposite directions."""
+        return self.are_coded[self.sources]
 
     @cached_property
     def firsts(self) -> Ints:
@@ -143,12 +159,20 @@ class Coding:
         return replace(self, support=support, categories=categories, labels=labels)
 
     def numbers(self, working: Floats) -> Floats:
-        """Return the table's columns along the last axis. Those of categories mean nothing."""
-        return working[..., self.firsts] if self.categories else working
+        """Return the table's columns along the last axis. The coded ones mean nothing."""
+        return working[..., self.firsts] if self._is_wider else working
+
+    def vectors(self, working: Floats) -> Floats:
+        """Return (..., angles, 2) their cosines and sines."""
+        return working[..., self.firsts[self.angles, None] + np.arange(2)]
+
+    def directions(self, working: Floats) -> Floats:
+        """Return (..., angles) the degrees that those point to."""
+        return circle.direction(*np.moveaxis(self.vectors(working), -1, 0))
 
     def summed(self, parts: Floats) -> Floats:
         """Add up (n, working) figures by the column that they come from."""
-        return np.add.reduceat(parts, self.firsts, axis=1) if self.categories else parts
+        return np.add.reduceat(parts, self.firsts, axis=1) if self._is_wider else parts
 
     def unlisted(self, block: Block) -> Bools:
         """Tell, as a cell array, where a column of labels holds none of those that are listed."""
@@ -175,7 +199,7 @@ class Coding:
         if self.is_identity:
             return block
         block = self.transforms.applied(block)
-        if not self.categories:
+        if not self._is_wider:
             return block
         values, columns = block.values, block.by_column(self.columns)
         (starts, pool_starts, table), levels = self._contrasts, self.support.levels
@@ -187,10 +211,15 @@ class Coding:
         def contrast(first: Floats, j: Ints) -> Floats:
             return table[first.astype(np.intp) + j - self.firsts[self.sources[j]]]
 
+        def part(degrees: Floats, j: Ints) -> Floats:
+            return circle.part(degrees, j > self.firsts[self.sources[j]])
+
         values = replaced(self.are_categories[columns], start, values, columns)
         block = block.with_values(values).repeat_columns(np.bincount(self.sources))
         working = block.by_column(np.arange(block.n_columns))
-        values = replaced(self.are_contrasts[working], contrast, block.values, working)
+        of_labels = self.are_categories[self.sources]
+        values = replaced(of_labels[working], contrast, block.values, working)
+        values = replaced((self.are_contrasts & ~of_labels)[working], part, values, working)
         return block.with_values(values * block.mask)
 
     def fills(self, working: Floats, columns: Ints, spreads: Floats | None) -> Floats:
@@ -204,6 +233,9 @@ class Coding:
         numeric = np.flatnonzero(~self.are_categories)
         firsts = np.searchsorted(self.expanded_sources, self.columns)
         parts = [(np.ones(numeric.size), firsts[numeric], self.firsts[numeric])]
+        parts += [
+            (np.ones(self.angles.size), firsts[self.angles] + 1, self.firsts[self.angles] + 1)
+        ]
         for category in self.categories:
             rows, columns = np.indices(category.contrasts.shape).reshape(2, -1)
             j = category.column
@@ -245,6 +277,7 @@ class Coding:
 
     def _repeated(self, axis: int) -> Ints:
         counts = np.ones(len(self.kinds), np.intp)
+        counts[self.angles] = 2
         for category in self.categories:
             counts[category.column] = category.contrasts.shape[axis]
         return np.repeat(self.columns, counts)
@@ -259,5 +292,5 @@ class Coding:
             starts[levels.span(category.column)] = by_label[: by_label.size - category.has_pool]
             pool_starts[category.column] = by_label[-1]
             end += category.contrasts.size
-        table = np.concatenate([category.contrasts.ravel() for category in self.categories])
+        table = np.concatenate([[], *(category.contrasts.ravel() for category in self.categories)])
         return starts, pool_starts, table

@@ -10,7 +10,7 @@ from rankfill._table.columns import summarize_block
 from rankfill._table.kinds.asked import Asked
 from rankfill._table.kinds.category import Category, are_ids
 from rankfill._table.kinds.coding import Coding
-from rankfill._table.kinds.kind import AUTO, CATEGORY, ORDINAL, REAL, Kind, guessed_kinds
+from rankfill._table.kinds.kind import ANGLE, AUTO, CATEGORY, ORDINAL, REAL, Kind, guessed_kinds
 from rankfill._table.kinds.levels import MOST_LEVELS, Census, census, whole_values
 from rankfill._table.kinds.support import Support
 from rankfill._table.kinds.transforms import Transforms
@@ -58,6 +58,11 @@ def describe(
         is_log[chosen], listed[chosen] = kind.is_logarithm, kind.has_levels
         support.rounded[chosen] = kind.is_rounded
 
+    for j in np.flatnonzero((names == ANGLE.name) & (summary.bounded > 0)).tolist():
+        raise ValueError(
+            f"Column {table.name(j)} has cells beyond a limit, and on a circle nothing is above or "
+            "below one. Leave the limit out for this column, or make those cells holes."
+        )
     tally = whole.census_of(listed & left)
     if (listed & ~left).any():
         tally += table.sum(census, listed & ~left)

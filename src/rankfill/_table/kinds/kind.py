@@ -52,7 +52,8 @@ COUNT = Kind("count", "whole numbers from 0", low=0.0, may_transform=True, is_ro
 # Steps on a scale, such as ratings, which are modelled as the numbers that they are.
 ORDINAL = Kind("ordinal", has_levels=True, is_rounded=True)
 CATEGORY = Kind("category", has_levels=True)
-NAMED = {kind.name: kind for kind in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY)}
+ANGLE = Kind("angle", "degrees from 0 to 360", low=0.0, high=360.0)
+NAMED = {kind.name: kind for kind in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY, ANGLE)}
 
 
 def bounded(low: float, high: float) -> Kind:
