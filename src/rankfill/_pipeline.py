@@ -1,5 +1,6 @@
 """The order of the stages."""
 
+from rankfill._stages.angles import measure_angles
 from rankfill._stages.factors import fit_factors
 from rankfill._stages.groups.stage import model_groups
 from rankfill._stages.missingness import model_missingness
@@ -28,6 +29,7 @@ MODELLING: list[Stage] = [
     validate,
     model_groups,
     model_time,
+    measure_angles,
 ]
 
 

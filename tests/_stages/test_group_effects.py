@@ -291,7 +291,11 @@ def test_other_layouts_give_the_same_answers(layout):
     filled = np.asarray(model.fit_transform(other, groups=groups))
     assert kept(model) == {"group effects", "constants within groups"}
     assert_allclose(filled, model.transform(X, groups=groups))
-    assert_allclose(model.sample(other, 2, groups=groups), model.sample(X, 2, groups=groups))
+    if layout == "sparse":
+        assert_allclose(model.sample(other, 2, groups=groups), model.sample(X, 2, groups=groups))
+    else:
+        with pytest.raises(ValueError, match="sample with groups"):
+            model.sample(other, 2, groups=groups)
     holes = np.nonzero(np.isnan(X))
     assert_allclose(model.at(other, *holes, groups=groups), filled[holes])
 

@@ -24,7 +24,6 @@ from rankfill._factor.fit.priors import REFUTING_RATIO
 from rankfill._factor.fit.settings import METHODS, Settings
 from rankfill._factor.model import NOISE_FLOOR
 from rankfill._pipeline import MODELLING, run
-from rankfill._stages.angles import measure_angles
 from rankfill._table import Observed
 from rankfill._table.columns import listed_columns
 from rankfill._table.groups import GroupCounts
@@ -150,7 +149,7 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
 
     def _complete(self, observed: Observed, described: Described, settings: Settings) -> Fit:
         """Run the pipeline, and keep the attributes that describe its model."""
-        fit = run(self._begin(observed, described, settings), [*MODELLING, measure_angles])
+        fit = run(self._begin(observed, described, settings), MODELLING)
         self._keep_fit(fit)
         warn_of_outliers(fit.n_outliers, observed.names)
         return fit

@@ -159,13 +159,17 @@ def drawn_tables(
         return table.rowwise(drawn_rows, shape, model, draws)
     if table.groups is None or samplers.grouped is None:
         return table.rowwise(_redrawn_rows, shape, model, draws, samplers.plain)
-    block, n = table.gather("sample with groups"), table.n_rows
-    groups = np.where(table.groups < 0, n + np.arange(n), table.groups)
-    groups, starts = (
-        np.unique(groups, return_inverse=True)[1],
-        table.rowwise(drawn_rows, shape, model, draws),
+    block, alone = table.gather("sample with groups"), table.groups < 0
+    tables, seed = table.rowwise(drawn_rows, shape, model, draws), draws[0].seed
+    groups = np.unique(table.groups[~alone], return_inverse=True)[1]
+    tables[~alone] = _redrawn(
+        block.take_rows(~alone), tables[~alone], model.coding, samplers.grouped, seed, groups
     )
-    return _redrawn(block, starts, model.coding, samplers.grouped, draws[0].seed, groups)
+    if alone.any():
+        tables[alone] = _redrawn(
+            block.take_rows(alone), tables[alone], model.coding, samplers.plain, seed, None
+        )
+    return tables
 
 
 def _redrawn_rows(block: Block, model: LowRankModel, draws: list[Draw], sampler: Sampler) -> Floats:

@@ -106,18 +106,30 @@ class Chain:
         seen, equations = self.exact[units], []
         for j, chosen in choose_predictors(self.features, expanded, seen, targets, forced).items():
             design = state.design(every, j, chosen.features, chosen.n_scores)
+            if groups:
+                design = groups.means(design)
+            elif self.rows.groups:
+                # The family must suit the errors within groups, which may be far smaller.
+                design = self._with_intercepts(j, design, self.rows.groups)[0]
             equation = Equation.of(
                 j,
                 self.features.bases[j],
                 chosen,
                 state.values[units, j][seen[:, j]],
-                (groups.means(design) if groups else design)[seen[:, j]],
+                design[seen[:, j]],
                 support,
                 is_censored=bool(self.table.sides[:, j].any()),
                 is_by_group=groups is not None,
             )
             equations.append(equation)
         return equations
+
+    def _with_intercepts(self, j: int, design: Floats, groups: Grouping) -> tuple[Floats, Floats]:
+        """Add drawn effects of the groups to all rows' design. Also return their mixed model."""
+        cells = group_response(self.state, j), design, ~np.isnan(self.table.values[:, j]), groups
+        model = fit_intercepts(*cells, self.rng)
+        normal = self.rng.standard_normal((groups.sizes.size, model.shape[1]))
+        return np.hstack([design, drawn_intercepts(model, *cells, normal)]), model
 
     def _units_of(self, equation: Equation) -> Units:
         groups, j = self.rows.groups, equation.column
@@ -152,11 +164,8 @@ class Chain:
         if groups and equation.is_by_group:
             design = groups.means(design)[groups.labels[units.rows]]
         elif groups:
-            seen = ~np.isnan(self.table.values[:, j])
-            cells = group_response(state, equation), design, seen, groups
-            self.intercepts[j] = model = fit_intercepts(*cells, self.rng)
-            normal = self.rng.standard_normal((groups.sizes.size, model.shape[1]))
-            design = np.hstack([design, drawn_intercepts(model, *cells, normal)])[units.rows]
+            design, self.intercepts[j] = self._with_intercepts(j, design, groups)
+            design = design[units.rows]
         weights = self.rng.standard_exponential(n) if bootstrap else np.ones(n)
         weights = weights[known if replicates is None else replicates[known]]
         if sampling is not None:
@@ -170,7 +179,7 @@ class Chain:
         return Fitted(equation, units, self.parameters[j], design, weights, at_mode)
 
 
-def group_response(state: Completed, equation: Equation) -> Floats:
+def group_response(state: Completed, column: int) -> Floats:
     """Return the features that get random intercepts: a label's, or a number's more normal one."""
-    span = state.features.spans[equation.column]
+    span = state.features.spans[column]
     return state.expanded[:, span][:, state.features.are_main[span]]

@@ -109,7 +109,7 @@ class Sampler:
                         design = groups.means(design)[groups.labels]
                         places = groups.firsts[groups.labels[holes]]
                     else:
-                        response, seen = group_response(state, equation), table.values[:, j]
+                        response, seen = group_response(state, j), table.values[:, j]
                         lots = np.indices((groups.sizes.size, response.shape[1]))
                         normal = special.ndtri(uniform_hash(seed, f"group {streams[0]}", *lots))
                         cells = response, design, ~np.isnan(seen), groups
