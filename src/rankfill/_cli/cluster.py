@@ -256,10 +256,10 @@ class Folder:
 
     def _inputs(self, model: Any) -> list[str | None]:
         """The folder's name for each of the model's columns, or None."""
-        if summary_of(model).texts:
+        if (fit := summary_of(model)).texts or fit.dates:
             raise ValueError(
-                "The model has text columns, and on a folder only numbers are read. Predict file "
-                "by file, or give the model a Dask frame in Python."
+                f"The model has {'text columns' if fit.texts else 'dates'}, and on a folder only "
+                "numbers are read. Predict file by file, or give the model a Dask frame in Python."
             )
         numeric = self.table.numeric
         positions = match_columns(model, numeric, self.source, self.allow_absent)

@@ -66,7 +66,7 @@ class Fit:
     target: list[str] = required("COLUMN", "What to predict. Repeat for several.", "--target -t")
     output: Path = _output("MODEL", "The model file to write.")
     flexible: bool = switch(
-        "Allow curves and interactions, in place of a formula with coefficients."
+        "Allow curves, interactions and dates, in place of a formula with coefficients."
     )
     period: tuple[str, ...] = _period()
     coefficients: Path | None = option(

@@ -34,6 +34,7 @@ _OPTION_NAMES = {
     "holes=": "--holes ",
     "use LowRankRegressor, which": "with --flexible, which",
     "Use LowRankRegressor, which": "Fit with --flexible, which",
+    "LowRankRegressor and LowRankClassifier take": "Only fit --flexible and a fit of classes take",
     "censored_below=": "--censored-below ",
     "censored_above=": "--censored-above ",
     "level=": "--level ",

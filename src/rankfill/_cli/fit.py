@@ -34,7 +34,9 @@ def run(request: Fit) -> list[Fact]:
             with open_folder(request, request.reading) as folder:
                 facts, habits = folder.fit(model, request.target)
         else:
-            table = read(request.table, request.reading, targets=request.target)
+            table = read(
+                request.table, request.reading, targets=request.target, flexible=request.flexible
+            )
             positions = NameIndex(table.numeric).find_all(request.target, "--target")
             targets = [table.numeric[j] for j in positions]
             table = table.carrying(targets)

@@ -60,7 +60,8 @@ def read_for(
         return table, {}
     wanted = [str(name) for name in model.feature_names_in_]
     fit = summary_of(model)
-    texts = [wanted[j] for j in fit.texts]
+    dates = [wanted[date.column] for date in fit.dates]
+    texts = [wanted[j] for j in fit.texts] + dates
     if texts and reading.long:
         raise ValueError(f"A --long file holds only numbers, and the model needs {listed(texts)}.")
     lower = {} if fit.lower_limits is None else dict(zip(wanted, fit.lower_limits, strict=True))
@@ -77,10 +78,12 @@ def read_for(
         return _placed(table, positions, wanted, model), {}
     absent = np.where([name in times for name in wanted], 0, np.nan)
     values = np.where(np.array(positions) < 0, absent, table.values[:, positions])
-    known = model.categories_
+    known = model.categories_ | {name: [] for name in dates}
     labels = {n: _respelled(table.labels[matched[n]], known[n]) for n in texts if n in matched}
     in_file = {name: matched.get(name) for name in wanted}
-    return replace(table, numeric=wanted, values=values, labels=labels), in_file
+    shown = {*table.carried, *map(matched.get, dates)}
+    carried = {name: table.column(name) for name in table.names if name in shown}
+    return replace(table, numeric=wanted, values=values, labels=labels, carried=carried), in_file
 
 
 def _time_columns(model: Any) -> list[str]:

@@ -142,7 +142,7 @@ class _Reading:
     )
     kind: Texts = repeated(
         "PATTERN=KIND",
-        "real, positive, log, count, ordinal, category, angle, or a range such as 0..100.",
+        "real, positive, log, count, ordinal, category, angle, date, or a range such as 0..100.",
     )
     censored_below: Texts = repeated(
         "[PATTERN=]VALUE", "A detection limit: numbers up to it, and ND, mean at most that."

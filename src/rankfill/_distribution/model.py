@@ -112,7 +112,7 @@ class LowRankModel:
 
     @property
     def are_numbers(self) -> Bools:
-        """(modelled,) which are no contrasts of a category or an angle."""
+        """(modelled,) which are no contrasts of a category, an angle or a date."""
         return ~self.coding.are_contrasts[self.units.modelled]
 
     def restored(self, values: Floats) -> Floats:
@@ -145,11 +145,11 @@ class LowRankModel:
         means = coding.transforms.means(coding.numbers(self.working_mean), coding.columns, spreads)
         means = np.where(coding.are_categories, np.nan, means)
         means[coding.angles] = coding.directions(self.working_mean)
-        return means
+        return coding.with_dates(means, self.working_mean)
 
     @property
     def noise(self) -> Floats:
-        """(d,) the noise's standard deviation at a typical value; NaN for a category or angle."""
+        """(d,) the noise's standard deviation at a typical value; NaN for a coded column."""
         coding, noise = self.coding, self.restored_spreads(np.sqrt(self.factors.noise))
         noise = coding.transforms.table_noise(noise, coding.numbers(self.units.shift))
         return np.where(coding.are_coded, np.nan, noise)

@@ -50,6 +50,7 @@ class Predictive(Distribution):
         working = self.model.units.restore(self.means())
         values = coding.fills(coding.numbers(working), coding.columns, spreads)
         values[:, coding.angles] = coding.directions(working)
+        values = coding.with_dates(values, working)
         for category in coding.categories:
             chances = category.memberships(working[:, coding.span(category)])
             holes = self.holes_of(category)

@@ -21,7 +21,7 @@ from rankfill._estimators.cell_options import (
     asked_limits,
     of_numbers,
 )
-from rankfill._estimators.frames import labels_to_fit
+from rankfill._estimators.frames import dates_to_fit, labels_to_fit
 from rankfill._estimators.labels import as_labels, as_text, check_labels
 from rankfill._estimators.options import TableOptions
 from rankfill._estimators.outliers import (
@@ -39,16 +39,23 @@ from rankfill._stages.time.seasons import Seasons
 from rankfill._table import Observed, observe
 from rankfill._table.groups import Groups, given_groups, numbered_groups, of_several_rows
 from rankfill._table.kinds.angles import PARTS
-from rankfill._table.kinds.asked import asked_kinds
+from rankfill._table.kinds.asked import Asked, asked_kinds
 from rankfill._table.kinds.describe import Described, KeptLabels, describe
 from rankfill._table.kinds.new_rows import checked
 from rankfill._table.labels import Labels, numeric_categoricals, with_categoricals
 from rankfill._table.limits import Limits
-from rankfill._table.numbers import is_frame, is_lazy
+from rankfill._table.numbers import has_columns, is_frame, is_lazy
 from rankfill._validation.comparison import Step
 from rankfill._validation.fit import Fit
 
-_OPTIONAL_STATE = ("_column_labels", "_limits", "_file", "_rmse_without_outliers", "_samplers")
+_OPTIONAL_STATE = (
+    "_column_labels",
+    "_date_formats",
+    "_limits",
+    "_file",
+    "_rmse_without_outliers",
+    "_samplers",
+)
 
 
 class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
@@ -58,12 +65,14 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     __metadata_request__fit: ClassVar = {"groups": True}
     _shared_docs: ClassVar[dict[str, str]] = {}
     _goal: ClassVar[Goal] = "components"
+    _takes_dates: ClassVar = False
 
     time: Any = None
     periods: Any = "auto"
     _steps: list[Step]
     n_features_in_: int
     _limits: Limits | None = None
+    _date_formats: dict[int, Any] | None = None
     _model: LowRankModel
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -143,6 +152,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             names[category.column] = [f"{names[category.column][0]}={label}" for label in labels]
         for j in coding.angles:
             names[j] = [f"{part}({names[j][0]})" for part in PARTS]
+        for date in coding.dates:
+            names[date.column] = date.names(names[date.column][0])
         return [name for of_column in names for name in of_column]
 
     @property
@@ -155,8 +166,11 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         return self._goal == "prediction"
 
     def _describe(self, observed: Observed, kept: KeptLabels | None = None) -> Described:
+        return describe(observed, self._asked(observed), guess=self._guesses_kinds, kept=kept)
+
+    def _asked(self, observed: Observed) -> Asked:
         asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
-        return describe(observed, asked, guess=self._guesses_kinds, kept=kept)
+        return asked.with_dates(self._date_formats or ())
 
     def _begin(
         self,
@@ -281,6 +295,14 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
 
     def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
+        if fitting and self._takes_dates and (formats := dates_to_fit(X, self.kinds)):
+            self._date_formats = formats
+        if self._date_formats:
+            from rankfill._table.calendars.columns import with_seconds
+
+            if not fitting:
+                self._check_frame(X, "dates")
+            X = with_seconds(X, self._date_formats)
         limits = self._limits
         if fitting:
             names = list(X.columns) if hasattr(X, "columns") else None
@@ -307,8 +329,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
                 observed, categoricals=numeric_categoricals(with_categoricals(X), labels)
             )
         if fitting and (limits := self._asked_limits(observed.names, observed.n_columns)):
-            asked = asked_kinds(self.kinds, observed.names, observed.n_columns)
-            self._limits = of_numbers(limits, [*labels, *observed.categoricals], asked)
+            texts = [*labels, *observed.categoricals]
+            self._limits = of_numbers(limits, texts, self._asked(observed))
         if self._limits is not None:
             observed = observed.apply(self._limits.applied)
         return observed if fitting else checked(observed, self._model.coding)
@@ -317,18 +339,20 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
         return asked_limits(self.censored_below, self.censored_above, names, d)
 
     def _labels_of(self, X: Any, fitting: bool, limits: Limits | None) -> Labels:
-        has_columns = is_frame(X) or (is_lazy(X) and hasattr(X, "columns"))
         if fitting:
-            if not has_columns:
+            if not has_columns(X):
                 return {}
             asked = asked_kinds(self.kinds, list(X.columns), len(X.columns))
             return labels_to_fit(X, asked, limits)
         if labels := self._model.coding.labels_to_read:
-            if not has_columns:
-                raise ValueError("The model has text columns, so X must be a frame, as in the fit.")
-            # Columns in another order would otherwise be refused as text among numbers.
-            validate_data(self, getattr(X, "_meta", X), reset=False, skip_check_array=True)
+            self._check_frame(X, "text columns")
         return labels
+
+    def _check_frame(self, X: Any, reason: str) -> None:
+        if not has_columns(X):
+            raise ValueError(f"The model has {reason}, so X must be a frame, as in the fit.")
+        # Columns in another order would otherwise be refused as text among numbers.
+        validate_data(self, getattr(X, "_meta", X), reset=False, skip_check_array=True)
 
     def _check_labels(self, observed: Observed, fitting: bool) -> None:
         names = observed.names

@@ -9,7 +9,7 @@ import numpy as np
 from rankfill._base.options import by_position
 from rankfill._base.types import Floats
 from rankfill._table.kinds.asked import Asked
-from rankfill._table.kinds.kind import ANGLE, CATEGORY
+from rankfill._table.kinds.kind import ANGLE, CATEGORY, DATE
 from rankfill._table.limits import Limits
 from rankfill._table.table import column_name
 
@@ -46,10 +46,11 @@ def asked_limits(below: Any, above: Any, names: Sequence[Any] | None, d: int) ->
 
 
 def of_numbers(limits: Limits, texts: Sequence[int], asked: Asked) -> Limits:
-    """Take the limits off the columns that hold labels."""
+    """Take the limits off the columns that hold labels, angles or dates."""
     d = limits.below.size
     has_labels = [
-        j in texts or asked.single.get(j, asked.for_all) in (CATEGORY, ANGLE) for j in range(d)
+        j in texts or asked.single.get(j, asked.for_all) in (CATEGORY, ANGLE, DATE)
+        for j in range(d)
     ]
     return Limits(*np.where(has_labels, np.nan, [limits.below, limits.above]))
 

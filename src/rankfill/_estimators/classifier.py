@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -53,6 +53,8 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     n_components_ : int
     {attributes}
     """
+
+    _takes_dates: ClassVar = True
 
     time: str | list[str] | None = None
     periods: Any = "auto"

@@ -34,7 +34,8 @@ _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
         What the columns hold: "auto", "real", "positive", a range, "log", "count", "ordinal",
         "category", or "angle" for degrees from 0 to 360. Give one kind for all numeric columns, or
         a mapping from a frame's column names, or an array's positions, to kinds. Under "auto", text
-        is a category, and numbers keep their sign or their few whole values.
+        is a category, and numbers keep their sign or their few whole values. The regressor and the
+        classifier also take a frame's dates, of any type or as text, as the kind "date".
     {cells}
     method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a
@@ -79,7 +80,7 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
     scale_ : ndarray of shape (d,)
         What each column is divided by; ones without `scale`.
     noise_ : ndarray of shape (d,)
-        The noise's standard deviation, in the table's units; NaN for a category or an angle.
+        The noise's standard deviation, in the table's units; NaN for a category, angle or date.
     heldout_rmse_, heldout_baseline_rmse_ : float
         The error of held-out numbers under holes like the real ones, in column standard deviations,
         of the model and of the column means. Cells that are set aside count too. NaN if the table
@@ -202,7 +203,8 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
         if self.max_rank is not None:
             max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
         if noise is not None and described.coding.are_coded.any():
-            sort = "A category" if described.coding.categories else "An angle"
+            sort = "A date" if described.coding.dates else "An angle"
+            sort = "A category" if described.coding.categories else sort
             raise ValueError(f"{sort} has no noise that could be given. Leave the noise out.")
         if described.coding.transforms.used.any() and not settings.center:
             warn_of_uncentred_logarithms()

@@ -16,11 +16,22 @@ from rankfill._table import Block
 from rankfill._table import labels as text
 from rankfill._table.kinds import Coding
 from rankfill._table.kinds.angles import direction
-from rankfill._table.kinds.asked import Asked
-from rankfill._table.kinds.kind import AUTO, CATEGORY, ORDINAL
+from rankfill._table.kinds.asked import Asked, asked_kinds
+from rankfill._table.kinds.kind import AUTO, CATEGORY, DATE, ORDINAL
 from rankfill._table.limits import Limits
-from rankfill._table.numbers import is_lazy
+from rankfill._table.numbers import has_columns, is_lazy
 from rankfill._table.table import column_name
+
+
+def dates_to_fit(X: Any, kinds: Any) -> dict[int, Any]:
+    """Return the formats of a frame's columns of dates, unless they are given another kind."""
+    if not has_columns(X):
+        return {}
+    from rankfill._table.calendars.columns import date_formats
+
+    single = asked_kinds(kinds, list(X.columns), len(X.columns)).single
+    named = {j for j, kind in single.items() if kind is DATE}
+    return date_formats(X, named, {j for j, kind in single.items() if kind is not AUTO})
 
 
 def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
@@ -34,6 +45,8 @@ def labels_to_fit(X: Any, asked: Asked, limits: Limits | None) -> text.Labels:
     names, labels = list(X.columns), {}
     for j, words in text.in_order(texts, dtypes).items():
         kind, name = asked.of_text(j), column_name(names, j)
+        if kind is DATE:
+            raise ValueError(f"Column {name} of X is a date. Drop it. {text.DATES_ELSEWHERE}")
         if kind is ORDINAL and not text.has_order(dtypes[j]):
             raise ValueError(
                 f'Column {name} of X holds text in no order, so it cannot be "ordinal". Make it an '

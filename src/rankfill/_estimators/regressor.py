@@ -1,7 +1,7 @@
 """The regressor with curves."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -53,6 +53,8 @@ class LowRankRegressor(RegressingEstimator):
     n_components_ : int
     {attributes}
     """
+
+    _takes_dates: ClassVar = True
 
     time: str | list[str] | None = None
     periods: Any = "auto"

@@ -17,6 +17,7 @@ from rankfill._stages.groups.constants import GroupConstants
 from rankfill._stages.groups.effects import GroupEffects
 from rankfill._stages.missingness import MissingnessCurve
 from rankfill._supervised.regression.targets import least_amount
+from rankfill._table.kinds.dates import Calendar
 
 
 class Expanded(NamedTuple):
@@ -81,9 +82,10 @@ class FitSummary:
 
     texts: dict[int, list[str]]
     """The labels of each text column, by its position."""
+    dates: list[Calendar]
     are_categories: Bools
     has_numbers: bool
-    """Whether any column is neither a category, an angle nor the time."""
+    """Whether any column is neither a category, an angle, a date nor the time."""
     are_transformed: Bools
     """Which columns are skewed, and were given a working scale that was not asked for."""
     expanded: Expanded
@@ -127,6 +129,7 @@ def summary_of(estimator: Any) -> FitSummary:
     are_labels = coding.are_categories[coding.expanded_sources]
     summary = FitSummary(
         texts=coding.labels,
+        dates=coding.dates,
         are_categories=coding.are_categories,
         has_numbers=int(np.sum(~coding.are_coded)) > len(estimator._time_keys),
         are_transformed=coding.transforms.used & ~coding.transforms.are_logarithms,
@@ -183,7 +186,8 @@ def _with_classes(summary: FitSummary, estimator: Any) -> FitSummary:
     coding = model.coding
     spreads = coding.numbers(model.units.scale) * np.where(coding.transforms.side < 0, -1, 1)
     steps = np.where(summary.expanded.are_labels, 1, spreads[coding.expanded_sources])
-    steps[np.isin(coding.expanded_sources, coding.angles)] = coding.vectors(model.units.scale).flat
+    are_parts = coding.are_coded & ~coding.are_categories
+    steps[are_parts[coding.expanded_sources]] = model.units.scale[are_parts[coding.sources]]
     effects = fitted.blend.linear.slopes * steps
     classes = Classes(fitted.shares, effects, fitted.cv_classes, fitted.cv_probabilities)
     return replace(summary, cv_rows=fitted.cv_rows, classes=classes)

@@ -1,4 +1,4 @@
-"""Text columns: which are modelled as categories, and why the others are left out."""
+"""Text columns: which are modelled as categories or as dates, and why the others are left out."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +12,7 @@ from rankfill._files.names import listed, quoted
 from rankfill._files.numbers import has_unit
 from rankfill._files.roles import Roles
 from rankfill._files.table import Cells
+from rankfill._table.calendars.columns import text_format
 from rankfill._table.kinds.category import are_ids
 from rankfill._table.labels import date_among
 from rankfill._table.parser import HOLES, Holes
@@ -50,8 +51,38 @@ class LabelColumn:
         return bool(repeats) and not date_among(self.labels)
 
 
+def is_flexible(cells: list[Cells], roles: Roles) -> bool:
+    """Whether the table is for the regressor or the classifier."""
+    are_classes = (cells[j].dtype == object or roles.is_category(j) for j in roles.targets)
+    return roles.is_flexible or any(are_classes)
+
+
+def date_columns(reader: ColumnReader, cells: list[Cells], roles: Roles) -> list[int]:
+    """The text columns that are modelled as dates. The grid gets a note on any that cannot be."""
+    grid, dates, is_taken = reader.grid, [], is_flexible(cells, roles)
+    for j in (j for j in roles.modelled if cells[j].dtype == object and j not in roles.targets):
+        kind, name = roles.kinds[j].kind if j in roles.kinds else "auto", quoted(grid.names[j])
+        if not (kind == "date" or (roles.targets and kind == "auto" and j not in roles.texts)):
+            continue
+        holes = reader.holes(j)
+        texts = [text for text in pd.unique(cells[j]) if text not in holes]
+        try:
+            written = text_format(texts, name, is_named=kind == "date")
+        except ValueError as error:
+            if kind == "date":
+                raise
+            grid.notes += [f"{error} Until then, {name} is not used."] * is_taken
+            continue
+        if written and (is_taken or kind == "date"):
+            dates.append(j)
+            grid.decisions += [f"{name} as {written.form}"] * bool(written.form)
+        elif written:
+            grid.notes.append(f"--flexible would use the dates in {name} as a predictor.")
+    return dates
+
+
 def categories(
-    reader: ColumnReader, cells: list[Cells], roles: Roles, takes_all: bool
+    reader: ColumnReader, cells: list[Cells], roles: Roles, takes_all: bool, dates: list[int]
 ) -> tuple[dict[int, LabelColumn], list[str]]:
     """The text columns that are modelled, and the names of the others that could be.
 
@@ -61,14 +92,14 @@ def categories(
     labelled, possible, words, units, codes = {}, [], [], {}, {}
     for j in (j for j in roles.modelled if cells[j].dtype == object):
         column, typed = LabelColumn.of(cells[j], reader.holes(j)), roles.kinds.get(j)
-        if typed and typed.is_named and typed.kind not in ("auto", "category"):
+        if typed and typed.is_named and typed.kind not in ("auto", "category", "date"):
             raise ValueError(
                 f"{quoted(names[j])} holds text, such as {listed(column.labels, 3)}, so its --kind "
-                "can only be category. For another kind, write the column as numbers."
+                "can only be category or date. For another kind, write the column as numbers."
             )
         with_unit = _example_with_unit(cells[j][:20])
         could_be = column.is_category and not with_unit
-        if j in roles.needed or (could_be and (takes_all or roles.is_category(j))):
+        if j in roles.needed or j in dates or (could_be and (takes_all or roles.is_category(j))):
             labelled[j] = column
             continue
         possible += [names[j]] * could_be

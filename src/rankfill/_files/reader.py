@@ -10,11 +10,11 @@ import numpy as np
 
 from rankfill._files import headers
 from rankfill._files.codes import CodedCells, Codes, any_holes
-from rankfill._files.column_options import TypedLimits, typed_kinds
+from rankfill._files.column_options import TypedKind, TypedLimits, typed_kinds
 from rankfill._files.columns import ColumnReader, decide_decimal
 from rankfill._files.flags import take_off_flags
 from rankfill._files.grid import Grid, cell_text
-from rankfill._files.labels import categories
+from rankfill._files.labels import categories, date_columns
 from rankfill._files.long import long_columns, long_label, spread
 from rankfill._files.names import counted, listed, quoted, with_decimal_point
 from rankfill._files.options import ReadOptions
@@ -39,6 +39,7 @@ def read_table(
     texts: Sequence[str] = (),
     known_limits: Mapping[str, float] | None = None,
     variables: Callable[[list[str]], Sequence[str]] | None = None,
+    flexible: bool = False,
 ) -> Table:
     """Read a table as it was saved.
 
@@ -59,6 +60,8 @@ def read_table(
     variables : callable, optional
         From the file's names to those that a formula needs. They are modelled whatever the
         options say, as numbers or labels.
+    flexible : bool
+        Whether the model takes dates even if its targets are numbers. One of classes always does.
 
     Returns
     -------
@@ -77,7 +80,7 @@ def read_table(
         headers.tidy_names(grid, has_header=options.header != 0)
         if not options.long:
             named = variables(grid.names) if variables else ()
-            roles = Roles(grid, options, targets, features, texts, named)
+            roles = Roles(grid, options, targets, features, texts, named, flexible)
             ids_group = features is None and variables is None
         else:
             row, column, value = long_columns(options.long, grid.names)
@@ -134,7 +137,8 @@ def _interpret(
     numeric = {j: cells[j] for j in roles.modelled if cells[j].dtype != object}
     headers.check_is_header(grid, numeric, decimal)
     headers.check_distinct(grid)
-    labelled, possible = categories(reader, cells, roles, options.categories)
+    dates = date_columns(reader, cells, roles)
+    labelled, possible = categories(reader, cells, roles, options.categories, dates)
     if not (numeric or labelled) and roles.is_for_a_fit:
         cure = " For columns of labels, give --categories." if possible else ""
         raise ValueError(
@@ -158,7 +162,7 @@ def _interpret(
         names,
         numeric=[names[j] for j in sorted(numeric)],
         values=values[rows],
-        carried={names[j]: column for j, column in enumerate(cells) if j not in numeric},
+        carried={names[j]: c for j, c in enumerate(cells) if j not in numeric or j in dates},
         ids=[names[j] for j in roles.ids],
         locate=grid.locator(),
         decisions=grid.decisions + number_format,
@@ -169,7 +173,8 @@ def _interpret(
         order=order,
         group=None if roles.group is None else names[roles.group],
         labels={names[j]: column.labels for j, column in labelled.items()},
-        kinds={names[j]: k for j, k in roles.kinds.items() if k.is_named or j not in labelled},
+        kinds={names[j]: k for j, k in roles.kinds.items() if k.is_named or j not in labelled}
+        | {names[j]: TypedKind("date", is_named=True) for j in dates},
         ordinals=options.categories,
         possible_categories=possible,
         limits=limits,

@@ -22,9 +22,10 @@ class Roles:
         features: Sequence[str] | None = None,
         texts: Sequence[str] = (),
         variables: Sequence[str] = (),
+        flexible: bool = False,
     ) -> None:
         index, every = NameIndex(grid.names), range(len(grid.names))
-        self.is_for_a_fit = features is None
+        self.is_for_a_fit, self.is_flexible = features is None, flexible
         kinds = typed_kinds(options.kind, grid.names) if self.is_for_a_fit else {}
         self.kinds = {j: kinds[name] for j, name in enumerate(grid.names) if name in kinds}
         self.targets = set(index.find_all(targets, "--target"))

@@ -56,7 +56,7 @@ class Table:
     values: Any
     """(n_rows, numeric) with NaN for a hole. A long file gives a CSR array, without its holes."""
     carried: dict[str, Cells]
-    """The other columns: ids, text, and whatever was left out of the model."""
+    """The other columns: ids, text, and whatever was left out of the model. Dates are in both."""
     ids: list[str]
     """Those of `carried` that name the rows."""
     locate: Callable[[int, str], Place]

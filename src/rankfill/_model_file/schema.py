@@ -25,6 +25,7 @@ from rankfill._model_file.types import (
     Record,
     type_of,
 )
+from rankfill._table.calendars.columns import DateFormat
 from rankfill._table.groups import GroupCounts
 from rankfill._table.limits import Limits
 from rankfill._validation.comparison import Step
@@ -42,6 +43,7 @@ _EVERY: Fields = {
     "column_labels": ("_column_labels", OrNull(ListOf(_TEXT))),
     "model": ("_model", type_of(LowRankModel)),
     "limits": ("_limits", type_of(Limits | None)),
+    "date_formats": ("_date_formats", type_of(dict[int, DateFormat] | None)),
     "file": ("_file", type_of(FileHabits | None)),
     "steps": ("_steps", type_of(list[Step])),
     "n_components_": _WHOLE,

@@ -32,6 +32,8 @@ def model_facts(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
     if model.holes == "low":
         yield _missingness(fit)
     yield _kinds(model, fit)
+    if fit.dates:
+        yield _dates(list(model.kinds_), fit)
     if hasattr(model, "rank_"):
         yield from _completion(model, fit, needs_fills)
     if np.isfinite(fit.label_error):
@@ -93,6 +95,19 @@ def _kinds(model: Any, fit: FitSummary) -> Fact:
     return Fact("Kinds", text, {"kinds": kinds, "rescaled": transformed})
 
 
+def _dates(names: list[Any], fit: FitSummary) -> Fact:
+    lines = []
+    for date in fit.dates:
+        trend = (
+            "a trend" if date.since is None else f"the time since {quoted(str(names[date.since]))}"
+        )
+        cycles = f", and the cycle of the {' and the '.join(date.cycles)}" * bool(date.cycles)
+        lines.append(f"{quoted(str(names[date.column]))}: {trend}{cycles}")
+    return Fact(
+        "Dates", "\n".join(lines), {"dates": {names[d.column]: d.cycles for d in fit.dates}}
+    )
+
+
 def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact]:
     meaning = ": the patterns that fill holes and tell signal from noise"
     text = f"{model.rank_}{meaning * hasattr(model, 'components_')}"
@@ -140,7 +155,7 @@ def _as_time(period: float, fit: FitSummary) -> str:
 def why_unknown(fit: FitSummary) -> str:
     """The reason why a model has no fill error."""
     if not fit.has_numbers:
-        return "it is measured on numbers, and all columns are categories or angles"
+        return "it is measured on numbers, and all columns are categories, angles or dates"
     if fit.missingness:
         return "the holes hide low values, and no cell that could be hidden as a test is as low"
     if fit.angle_errors and not fit.unknown_share:
@@ -156,7 +171,7 @@ def why_unknown(fit: FitSummary) -> str:
 def _noise(noise: Floats) -> str:
     known = noise[np.isfinite(noise)]
     if not known.size:
-        return "none, since all columns are categories or angles"
+        return "none, since all columns are categories, angles or dates"
     known = known[known > 0] if (known > 0).any() else known
     low, middle, high = (short(value) for value in np.quantile(known, [0, 0.5, 1]))
     if low == high:

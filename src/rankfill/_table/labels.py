@@ -15,6 +15,7 @@ from rankfill._table.parser import Holes, TextColumn, is_number, parse, proven_d
 Labels = dict[int, list[str]]
 """The labels of each text column, by the column's position."""
 
+DATES_ELSEWHERE = "LowRankRegressor and LowRankClassifier take a column of dates as a predictor."
 # More different numerals than this are measurements that were read as text.
 _MOST_NUMERALS = 12
 # What Dask lists as the only label of a categorical whose parts it has not looked at.
@@ -143,7 +144,8 @@ def are_labels(texts: list[str], limit: float, name: str) -> bool:
     if date := date_among(texts):
         raise ValueError(
             f"Column {name} of X holds dates or times, such as {date!r}. Drop it, turn it into "
-            'numbers, or name it as time. If they are labels, give it the kind "category".'
+            'numbers, or name it as time. If they are labels, give it the kind "category". '
+            + DATES_ELSEWHERE
         )
     column = TextColumn.of(texts)
     parsed = parse(column, proven_decimal([column]) or ".", Holes(), limit)

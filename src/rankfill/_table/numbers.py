@@ -8,7 +8,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rankfill._base.warn import warn
-from rankfill._table.labels import Labels, cells_of, coded, for_numpy, has_plain_types, series_of
+from rankfill._table.labels import (
+    DATES_ELSEWHERE,
+    Labels,
+    cells_of,
+    coded,
+    for_numpy,
+    has_plain_types,
+    series_of,
+)
 from rankfill._table.limits import Limits
 from rankfill._table.parser import (
     Holes,
@@ -29,6 +37,11 @@ _CURE_FOR_TEXT = (
 def is_frame(table: Any) -> bool:
     """Tell whether this is a pandas or Polars frame."""
     return hasattr(table, "columns") and hasattr(table, "to_numpy")
+
+
+def has_columns(table: Any) -> bool:
+    """Tell whether this is such a frame, or one of Dask's."""
+    return is_frame(table) or (is_lazy(table) and hasattr(table, "columns"))
 
 
 def is_lazy(table: Any) -> bool:
@@ -150,7 +163,8 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported. {where} is complex: pass its real part.")
     if column.dtype.kind in "mM":
-        raise ValueError(f"{where} holds dates or times. Drop it, or turn it into numbers.")
+        others = f" {DATES_ELSEWHERE}" * (label == "X" and column.dtype.kind == "M")
+        raise ValueError(f"{where} holds dates or times. Drop it, or turn it into numbers.{others}")
     if column.dtype.kind in "fiub":
         return column
     from pandas import isna
@@ -164,11 +178,12 @@ def _column_numbers(column: NDArray[Any], label: str, name: str) -> NDArray[Any]
         return cells.astype(np.float64)
     except (TypeError, ValueError) as error:
         row, cell = next(pair for pair in enumerate(cells) if not _is_real(pair[1]))
+        others = f" {DATES_ELSEWHERE}" * (label == "X" and hasattr(cell, "year"))
         # scikit-learn asks for a TypeError in its own words where a cell is a container.
         kind = TypeError if isinstance(cell, dict | list | set) else ValueError
         raise kind(
             f"{where} holds a value of type {type(cell).__name__}, {cell} in row {row} ({error}). "
-            "Drop the column, or turn it into numbers or text."
+            f"Drop the column, or turn it into numbers or text.{others}"
         ) from None
 
 

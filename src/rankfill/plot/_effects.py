@@ -74,6 +74,9 @@ def effects(
         x = np.arange(places.size, dtype=np.float64)
         ax.set_xticks(x, ticks, rotation=30, ha="right")
         look = {"marker": "o", "linestyle": "" if fit.are_categories[j] else "-"}
+    elif any(date.column == j for date in fit.dates):
+        x = places.astype("datetime64[s]")
+        ax.tick_params("x", labelrotation=30)
     lines = [
         ax.plot(x, changes[:, k], c=c, **look)[0] for k, c in zip(shown, COLOURS, strict=False)
     ]

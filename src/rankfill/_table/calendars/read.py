@@ -26,11 +26,12 @@ def read_times(
     *,
     decimal: str = ".",
     step: float | None = None,
+    form: str = "",
 ) -> Reading:
     """Read one column of any type, or a time that is split over several. A hole becomes NaN.
 
     `place` says where a row is, and `series` numbers the units of a panel. New rows come with the
-    usual `step` of their fit, and are read as that was.
+    usual `step` of their fit or with its `form`, and are read as that was.
     """
     if len(columns) > MOST_COLUMNS:
         raise ValueError(
@@ -38,6 +39,8 @@ def read_times(
         )
     series = np.zeros(len(columns[0]), np.intp) if series is None else series
     readings = list(_readings(columns, decimal))
+    if form:
+        readings = _agreeing(readings, form, len(series))
     is_filled = np.all([_is_filled(cells) for cells in columns], axis=0)
     failures = [np.isnan(reading.times) & is_filled for reading in readings]
 
@@ -48,7 +51,9 @@ def read_times(
     whole = [each for each, fails in zip(readings, failures, strict=True) if not fails.any()]
     if not whole:
         cure = "Write all times as numbers, or as dates in one form, such as 2024-01-31 08:00."
-        if len(columns) > 1:
+        if form:
+            cure = f"Write all dates as {form}, as in the fit, or all as 2024-01-31."
+        elif len(columns) > 1:
             cure = (
                 "Correct it, or name the columns in the order year, month, day, hour, minute; or "
                 "as a date and a time of day."
@@ -103,6 +108,13 @@ def _readings(columns: Sequence[Any], decimal: str) -> Iterator[Reading]:
         yield durations
     else:
         yield from date_readings(words)
+
+
+def _agreeing(readings: list[Reading], form: str, n: int) -> list[Reading]:
+    """Return the reading in this form, or else those that do not swap its day and its month."""
+    same = [each for each in readings if each.form == form and not np.isnan(each.times).all()]
+    others = [each for each in readings if {each.form[:2], form[:2]} != {"%d", "%m"}]
+    return same or others or [Reading(np.full(n, np.nan), "dates")]
 
 
 def _is_filled(cells: Any) -> Bools:

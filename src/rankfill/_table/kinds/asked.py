@@ -1,6 +1,6 @@
 """The option `kinds`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rankfill._base.options import by_position
-from rankfill._table.kinds.kind import AUTO, NAMED, Kind, bounded
+from rankfill._table.kinds.kind import AUTO, DATE, NAMED, Kind, bounded
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,16 @@ class Asked:
     def of_text(self, column: int) -> Kind:
         """Return the kind of a text column. One for all columns that needs numbers is not meant."""
         return self.single.get(column, self.for_all if self.for_all.has_levels else AUTO)
+
+    def with_dates(self, columns: Iterable[int]) -> "Asked":
+        """Add the columns that were read as dates, which are the only ones to have that kind."""
+        dates = dict.fromkeys(columns, DATE)
+        if DATE in (self.for_all, *(self.single[j] for j in self.single.keys() - dates.keys())):
+            raise ValueError(
+                'The kind "date" is for single columns of a frame, in the regressor and the '
+                "classifier. Name such a column, or turn its dates into numbers."
+            )
+        return Asked(self.for_all, self.single | dates)
 
 
 def asked_kinds(kinds: Any, names: Sequence[Any] | None, d: int) -> Asked:

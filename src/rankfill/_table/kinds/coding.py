@@ -1,13 +1,13 @@
 """The map between a table's columns and the working columns that are modelled.
 
-A numeric column is one working column, a category is its contrasts, and an angle is its cosine and
-its sine. Users see a third form, the expanded columns, in which a category is an indicator for each
-of its classes.
+A numeric column is one working column, a category is its contrasts, an angle is its cosine and its
+sine, and a date is its trend and its cycles. Users see a third form, the expanded columns, in which
+a category is an indicator for each of its classes.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from rankfill._table import Block
 from rankfill._table.kinds import angles as circle
 from rankfill._table.kinds.category import POOL, Category
 from rankfill._table.kinds.cellwise import replaced
+from rankfill._table.kinds.dates import Calendar
 from rankfill._table.kinds.levels import Levels
 from rankfill._table.kinds.support import Support
 from rankfill._table.kinds.transforms import Transforms
@@ -37,6 +38,7 @@ class Coding:
     support: Support
     categories: list[Category] = field(default_factory=list)
     labels: Labels = field(default_factory=dict)
+    dates: list[Calendar] = field(default_factory=list)
 
     @classmethod
     def real(cls, d: int) -> Self:
@@ -65,8 +67,8 @@ class Coding:
 
     @cached_property
     def are_coded(self) -> Bools:
-        """(d,) the categories and the angles, whose working columns are not their values."""
-        return self.are_categories | np.isin(self.columns, self.angles)
+        """(d,) the categories, angles and dates, whose working columns are not their values."""
+        return self.are_categories | np.isin(self.kinds, ["angle", "date"])
 
     @cached_property
     def _is_wider(self) -> bool:
@@ -75,7 +77,7 @@ class Coding:
     @cached_property
     def are_measured(self) -> Bools:
         """(d,) the columns that hold numbers on a line, so that a cell can be far off."""
-        return ~np.isin(self.kinds, ["category", "ordinal", "angle"])
+        return ~np.isin(self.kinds, ["category", "ordinal", "angle", "date"])
 
     @cached_property
     def sources(self) -> Ints:
@@ -89,7 +91,7 @@ class Coding:
 
     @cached_property
     def are_contrasts(self) -> Bools:
-        """(working,) those of categories, and of angles: these contrast opposite directions."""
+        """(working,) those of categories, and of angles and dates, which are on the same scale."""
         return self.are_coded[self.sources]
 
     @cached_property
@@ -170,6 +172,15 @@ class Coding:
         """Return (..., angles) the degrees that those point to."""
         return circle.direction(*np.moveaxis(self.vectors(working), -1, 0))
 
+    def with_dates(self, values: Floats, working: Floats) -> Floats:
+        """Write the dates that some working rows stand for into their (..., d) `values`."""
+        for date in self.dates:
+            origins = 0 if date.since is None else values[..., date.since]
+            values[..., date.column] = origins + date.seconds(
+                working[..., self.firsts[date.column]]
+            )
+        return values
+
     def summed(self, parts: Floats) -> Floats:
         """Add up (n, working) figures by the column that they come from."""
         return np.add.reduceat(parts, self.firsts, axis=1) if self._is_wider else parts
@@ -214,12 +225,19 @@ class Coding:
         def part(degrees: Floats, j: Ints) -> Floats:
             return circle.part(degrees, j > self.firsts[self.sources[j]])
 
+        def of_date(parts: Floats, _: Floats, j: Ints, rows: Floats) -> Floats:
+            return np.asarray(parts[rows.astype(np.intp), j - self.firsts[self.sources[j]]])
+
+        dates = {date.column: partial(of_date, date.working(block)) for date in self.dates}
         values = replaced(self.are_categories[columns], start, values, columns)
         block = block.with_values(values).repeat_columns(np.bincount(self.sources))
         working = block.by_column(np.arange(block.n_columns))
         of_labels = self.are_categories[self.sources]
         values = replaced(of_labels[working], contrast, block.values, working)
-        values = replaced((self.are_contrasts & ~of_labels)[working], part, values, working)
+        values = replaced(np.isin(self.sources, self.angles)[working], part, values, working)
+        for j, parts in dates.items():
+            rows = block.by_row(np.arange(float(block.n_rows)))
+            values = replaced((self.sources == j)[working], parts, values, working, rows)
         return block.with_values(values * block.mask)
 
     def fills(self, working: Floats, columns: Ints, spreads: Floats | None) -> Floats:
@@ -230,12 +248,10 @@ class Coding:
     @cached_property
     def expansion(self) -> Any:
         """The sparse (expanded, working) matrix that turns expanded rows into working ones."""
-        numeric = np.flatnonzero(~self.are_categories)
+        expanded = np.flatnonzero(~self.are_categories[self.expanded_sources])
         firsts = np.searchsorted(self.expanded_sources, self.columns)
-        parts = [(np.ones(numeric.size), firsts[numeric], self.firsts[numeric])]
-        parts += [
-            (np.ones(self.angles.size), firsts[self.angles] + 1, self.firsts[self.angles] + 1)
-        ]
+        working = np.flatnonzero(~self.are_categories[self.sources])
+        parts = [(np.ones(working.size), expanded, working)]
         for category in self.categories:
             rows, columns = np.indices(category.contrasts.shape).reshape(2, -1)
             j = category.column
@@ -278,6 +294,8 @@ class Coding:
     def _repeated(self, axis: int) -> Ints:
         counts = np.ones(len(self.kinds), np.intp)
         counts[self.angles] = 2
+        for date in self.dates:
+            counts[date.column] = 1 + 2 * len(date.cycles)
         for category in self.categories:
             counts[category.column] = category.contrasts.shape[axis]
         return np.repeat(self.columns, counts)

@@ -10,7 +10,17 @@ from rankfill._table.columns import summarize_block
 from rankfill._table.kinds.asked import Asked
 from rankfill._table.kinds.category import Category, are_ids
 from rankfill._table.kinds.coding import Coding
-from rankfill._table.kinds.kind import ANGLE, AUTO, CATEGORY, ORDINAL, REAL, Kind, guessed_kinds
+from rankfill._table.kinds.dates import calendars
+from rankfill._table.kinds.kind import (
+    ANGLE,
+    AUTO,
+    CATEGORY,
+    DATE,
+    ORDINAL,
+    REAL,
+    Kind,
+    guessed_kinds,
+)
 from rankfill._table.kinds.levels import MOST_LEVELS, Census, census, whole_values
 from rankfill._table.kinds.support import Support
 from rankfill._table.kinds.transforms import Transforms
@@ -75,8 +85,9 @@ def describe(
     labelled = np.flatnonzero(names == CATEGORY.name).tolist()
     categories = [_category(table, tally, j, (kept or {}).get(j)) for j in labelled]
     support = replace(support, levels=tally.levels)
+    dates = calendars(table, np.flatnonzero(names == DATE.name), summary)
     coding = Coding(
-        names.tolist(), Transforms.logarithms(is_log), support, categories, table.labels
+        names.tolist(), Transforms.logarithms(is_log), support, categories, table.labels, dates
     )
     return Described(coding, summary, may_transform)
 

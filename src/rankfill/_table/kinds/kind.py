@@ -53,7 +53,8 @@ COUNT = Kind("count", "whole numbers from 0", low=0.0, may_transform=True, is_ro
 ORDINAL = Kind("ordinal", has_levels=True, is_rounded=True)
 CATEGORY = Kind("category", has_levels=True)
 ANGLE = Kind("angle", "degrees from 0 to 360", low=0.0, high=360.0)
-NAMED = {kind.name: kind for kind in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY, ANGLE)}
+DATE = Kind("date")
+NAMED = {k.name: k for k in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY, ANGLE, DATE)}
 
 
 def bounded(low: float, high: float) -> Kind:
