@@ -25,6 +25,11 @@ def test_a_large_gain_in_two_rows_is_accepted_and_a_large_loss_refuses_a_small_g
     assert not is_accepted(losses, 0.995 * losses, ROWS)
 
 
+@pytest.mark.filterwarnings("error")
+def test_nothing_improves_on_a_loss_of_zero():
+    assert not is_accepted(np.zeros(300), np.ones(300), ROWS)
+
+
 def test_rows_of_a_group_count_as_one():
     gains = np.repeat([0.5, -0.4, 0.5, -0.3, 0.2], 60)
     assert is_accepted(1 + gains, np.ones(300), ROWS)

@@ -42,7 +42,7 @@ def are_accepted(without: Floats, candidates: Floats, groups: Ints) -> Bools:
 
     The losses are not negative. Rows with one of the (n,) `groups` err together.
     """
-    if not (without.size and len(candidates)):
+    if not (without.any() and len(candidates)):
         return np.zeros(len(candidates), bool)
     places, n = np.unique(groups, return_inverse=True)[1], without.size
     by_group = sparse.csr_array((np.ones(n), (np.arange(n), places)))
