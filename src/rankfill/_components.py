@@ -120,10 +120,10 @@ def scatter_times(
     with_holes: bool,
     bounds: FillBounds | None = None,
 ) -> Floats:
-    """Multiply Σ (row − mean)(row − mean)ᵀ by (d, m), with or without the holes' own variance."""
+    """Multiply Σ w(row − mean)(row − mean)ᵀ by (d, m), with or without the holes' own variance."""
     posterior = infer(block, model)
     rows = FilledRows(posterior, bounds)
-    product = rows.transposed_times(rows.times(right))
+    product = rows.transposed_times(block.weighted(rows.times(right)))
     if with_holes and (posterior.block.column_counts < block.n_rows).any():
         product += posterior.hole_scatter_times(right)
     return product

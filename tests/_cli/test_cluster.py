@@ -45,6 +45,21 @@ def test_fit_and_predict_agree_with_one_file(run, table, parts, scheduler):
     assert_allclose(out.prediction, local.prediction, atol=0.01 * table.y.std())
 
 
+def test_weights_agree_with_one_file(run, table, parts, scheduler):
+    for path in parts.iterdir():
+        part = pd.read_parquet(path)
+        part.assign(w=part.id.astype(int) % 4).to_parquet(path, index=False)
+    pd.read_parquet(parts).to_parquet("all.parquet")
+    expected = run("fit all.parquet -t y -o local --tol 0.01 --weights w --json")
+    found = run(f"fit parts -t y -o model --tol 0.01 --weights w {scheduler} --json")
+    for key in ("columns", "effective_rows", "zero_weight_rows", "targets"):
+        assert found[key] == pytest.approx(expected[key])
+    run(f"impute parts -o filled -k 2 --tol 0.01 --weights w {scheduler}")
+    pd.testing.assert_series_equal(pd.read_parquet("filled").w, pd.read_parquet(parts).w)
+    result = run(f"fit parts -t y -o model --weights a {scheduler}", status=2)
+    assert "missing value(s)" in " ".join(result.stderr.split())
+
+
 def test_impute_and_pca(run, table, complete, parts, scheduler):
     sentinel = table.fillna(dict.fromkeys(complete, -999.0))
     for path in parts.iterdir():

@@ -17,8 +17,15 @@ from rankfill import PCA, PCR, LowRankClassifier, LowRankImputer, LowRankRegress
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+def inapplicable_checks(estimator):
+    reason = "Repeated rows fall into other folds than one weighted row, and so tune differently."
+    names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return dict.fromkeys(names, reason) if hasattr(estimator, "predict") else {}
+
+
 @checks.parametrize_with_checks(
-    [LowRankImputer(), PCA(), PCR(), PCR(method="sdp"), LowRankClassifier(), LowRankRegressor()]
+    [LowRankImputer(), PCA(), PCR(), PCR(method="sdp"), LowRankClassifier(), LowRankRegressor()],
+    expected_failed_checks=inapplicable_checks,
 )
 def test_common_checks(estimator, check):
     check(estimator)

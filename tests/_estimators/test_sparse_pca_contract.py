@@ -37,9 +37,16 @@ def model(request):
     return SparsePCA(2, n_nonzero=[4, 2], method=request.param)
 
 
+def inapplicable_checks(estimator):
+    reason = "The penalty follows the effective sample size, which repeated rows would overstate."
+    names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
+    return dict.fromkeys(names, reason) if estimator.penalty == "auto" else {}
+
+
 @pytest.mark.filterwarnings("ignore")
 @estimator_checks.parametrize_with_checks(
-    [SparsePCA(), SparsePCA(method="debiased", penalty="auto", scale=True, absent="zero")]
+    [SparsePCA(), SparsePCA(method="debiased", penalty="auto", scale=True, absent="zero")],
+    expected_failed_checks=inapplicable_checks,
 )
 def test_common_checks(estimator, check):
     check(estimator)

@@ -47,6 +47,16 @@ def test_a_plain_sweep_raises_the_bound(monkeypatch, form, center, seed):
     assert gains.sum() > 0.01
 
 
+def test_the_scatter_of_some_columns_leaves_the_holes_of_others_out():
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((40, 9)) < 0.7, rng.standard_normal((40, 9)), np.nan)
+    [block] = observe(X).sum(lambda block: [block])
+    posterior, some = HolePosterior(block, random_model(rng, 9, 3)), np.array([1, 4, 5])
+    assert_allclose(
+        posterior.hole_scatter(some), posterior.hole_scatter(np.arange(9))[some][:, some]
+    )
+
+
 @pytest.mark.parametrize("layout", [lambda block: block, DenseBlock.to_sparse])
 def test_both_sides_give_one_posterior(layout):
     rng = np.random.default_rng(0)

@@ -16,9 +16,10 @@ from rankfill._factor.fit import diagonal, full
 from rankfill._factor.model import FactorModel
 from rankfill._factor.weights import DiagonalCovariances
 from rankfill._table import observe
+from rankfill._table.blocks import with_weights
 from rankfill._table.distributed import observe_collection
 from rankfill._table.folds import Folds
-from rankfill._table.groups import given_groups, united, with_weights
+from rankfill._table.groups import given_groups, united
 from rankfill._table.replicates import find_replicates
 
 

@@ -34,6 +34,7 @@ from rankfill._report.facts import curve_fact, model_facts, step_fact, table_fac
 from rankfill._report.outliers import cell_facts, unusual_facts
 from rankfill._report.wording import Fact
 from rankfill._table.parser import Holes
+from rankfill._table.weights import checked_weights
 
 Columns = dict[str, Stored]
 Convert = Callable[[Any, Any, Columns], Mapping[str, Kept]]
@@ -162,7 +163,8 @@ class Folder:
         frame = self._frame(names + targets)
         X = frame[names]
         y = frame[targets if len(targets) > 1 else targets[0]] if targets else None
-        curved, counts = fit_and_seek_curves(model, X, y, groups), X.count().compute()
+        curved = fit_and_seek_curves(model, X, y, groups, self._weights(targets))
+        counts = X.count().compute()
         if empty := counts.index[counts == 0].tolist():
             note(f"Warning: No values, so nothing can be filled, in {listed(empty)}.")
         fit, share_missing = summary_of(model), 1 - counts.sum() / (self.n_rows * len(names))
@@ -175,6 +177,16 @@ class Folder:
             *unusual_facts(model, fit, None),
         ]
         return facts, FileHabits(list(self.codes.picks), False, empty, group=self.table.group)
+
+    def _weights(self, targets: list[str]) -> Any:
+        if (name := self.table.weights) is None:
+            return None
+        if name in targets or name not in self.table.typed:
+            raise ValueError(
+                f"{listed([name])} is a target, or holds no numbers. Give --weights another column."
+            )
+        column, label = self._frame([name]), f"The --weights column {listed([name])}"
+        return checked_weights(column, self.n_rows, label, lambda row: f"row {row + 1}")
 
     def _frame(self, names: list[str]) -> Any:
         """Numeric columns as a lazy frame, with NaN for the codes too."""

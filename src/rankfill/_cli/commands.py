@@ -40,6 +40,9 @@ _period = partial(
     "With --time: a season's length, in steps or as 1D, 1W or 1Y; or none. Repeat for several. "
     "Default: from the data.",
 )
+_weights = partial(
+    option, "COLUMN", "Sampling weights, for the fit and its scores. The column is not modelled."
+)
 _level = partial(option, "SHARE", "How often the interval should hold the true value.")
 
 
@@ -68,6 +71,7 @@ class Fit:
     flexible: bool = switch(
         "Allow curves, interactions and dates, in place of a formula with coefficients."
     )
+    weights: str | None = _weights()
     period: tuple[str, ...] = _period()
     coefficients: Path | None = option(
         "FILE", "Also write the coefficients and their standard errors."
@@ -118,6 +122,7 @@ class Impute:
     not_applicable: tuple[str, ...] = repeated(
         "COLUMN:OTHER=VALUE", "Keep COLUMN empty where OTHER is VALUE, as for a skipped question."
     )
+    weights: str | None = _weights()
     period: tuple[str, ...] = _period()
     add_rows: bool = switch("With --time: also impute the rows that a regular grid lacks.")
     max_gap: int | None = option("N", "With --time: leave gaps of more rows empty.", min=1)
@@ -178,6 +183,7 @@ class Pca:
         "most that is new (adjusted).",
     )
     label: str | None = option("COLUMN", "Colour the report's scores by it; it is not modelled.")
+    weights: str | None = _weights()
     format: Format = option(None, "The format of the tables.", Format.csv)
     report: Path | None = _report()
     options: ModelOptions = ModelOptions()

@@ -1,5 +1,6 @@
 """`rankfill fit`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,13 @@ def run(request: Fit) -> list[Fact]:
     regressor = rankfill.LowRankRegressor if request.flexible else rankfill.PCR
     options = request.options.given() | {"periods": typed_periods(request.period, request.reading)}
     model: Any = regressor(**options)
+    reading = replace(request.reading, weights=request.weights)
     with Job() as job:
         if request.cluster:
-            with open_folder(request, request.reading) as folder:
+            with open_folder(request, reading) as folder:
                 facts, habits = folder.fit(model, request.target)
         else:
-            table = read(
-                request.table, request.reading, targets=request.target, flexible=request.flexible
-            )
+            table = read(request.table, reading, targets=request.target, flexible=request.flexible)
             positions = NameIndex(table.numeric).find_all(request.target, "--target")
             targets = [table.numeric[j] for j in positions]
             table = table.carrying(targets)

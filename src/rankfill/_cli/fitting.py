@@ -44,7 +44,9 @@ def fit_table(
         model.set_params(kinds=kinds_of(table), **limits_of(table))
         if table.order is not None:
             model.set_params(time=table.order.name)
-        findings.curved_targets = fit_and_seek_curves(model, findings.X, y, table.groups)
+        findings.curved_targets = fit_and_seek_curves(
+            model, findings.X, y, table.groups, table.weights
+        )
     if table.long:
         _name_columns(model, table.numeric)
     series, group = (table.group, None) if table.order else (None, table.group)

@@ -44,17 +44,18 @@ def run(request: Impute) -> list[Fact]:
     if request.repair:
         options["robust"] = True
     model = rankfill.LowRankImputer(nonlinear=False if request.linear else "auto", **options)
+    reading = replace(request.reading, weights=request.weights)
     with Job() as job:
         if request.cluster:
             parts = job.new_folder(request.output, request.table)
             check_outputs([request.save], [request.table, request.output])
-            with open_folder(request, request.reading) as folder:
+            with open_folder(request, reading) as folder:
                 facts, habits = folder.fit(model)
                 folder.write_filled(model, parts, habits, repair=request.repair)
         else:
             tables = [request.output, request.intervals]
             check_outputs([request.report, request.save], [request.table, request.cells], tables)
-            table = read(request.table, request.reading)
+            table = read(request.table, reading)
             table = with_absent_rows(table) if request.add_rows else _noting_absent_rows(table)
             chosen = chosen_cells(table, request.cells, request.reading)
             rules = typed_rules(request.not_applicable, table)

@@ -25,7 +25,7 @@ from rankfill._report.wording import Fact
 
 def run(request: Pca) -> list[Fact]:
     """Write scores, loadings, explained variance and the model into a folder."""
-    reading, label = request.reading, request.label
+    reading, label = replace(request.reading, weights=request.weights), request.label
     if reading.time is not None:
         raise ValueError("pca takes no account of time. Give the column to --id instead of --time.")
     model, saved = _estimator(request), request.output / "model.rankfill"

@@ -30,6 +30,7 @@ from rankfill._estimators.outliers import (
     with_outliers_named,
 )
 from rankfill._estimators.times import TIME_PARAMETER, time_keys, timeline_of, without_times
+from rankfill._estimators.weighting import keep_weighting, weighted_sample
 from rankfill._factor.fit.settings import Goal, Settings
 from rankfill._kernels import threads
 from rankfill._pipeline import CLEANING, run
@@ -45,6 +46,7 @@ from rankfill._table.kinds.new_rows import checked
 from rankfill._table.labels import Labels, numeric_categoricals, with_categoricals
 from rankfill._table.limits import Limits
 from rankfill._table.numbers import has_columns, is_frame, is_lazy
+from rankfill._table.weights import checked_weights, kept_rows, row_count
 from rankfill._validation.comparison import Step
 from rankfill._validation.fit import Fit
 
@@ -55,6 +57,7 @@ _OPTIONAL_STATE = (
     "_file",
     "_rmse_without_outliers",
     "_samplers",
+    "_weighting",
 )
 
 
@@ -211,6 +214,23 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_components_")
+
+    @contextmanager
+    def _fitting(
+        self, X: Any, y: Any, groups: Any, sample_weight: Any
+    ) -> Iterator[tuple[Observed, Any, Any]]:
+        """Yield the table, the targets and the groups of a fit, without the rows of weight 0."""
+        if sample_weight is None:
+            with self._reading(X, fitting=True) as observed:
+                yield observed, y, groups
+            return
+        weights = checked_weights(sample_weight, row_count(X))
+        given = {"X": X, "y": y, "groups": groups}
+        X, y, groups = (kept_rows(given[name], weights > 0, name, self.absent) for name in given)
+        with self._reading(X, fitting=True) as observed:
+            counts_rows = self.time == "rows" and not self._time_keys
+            yield weighted_sample(observed, weights, counts_rows), y, groups
+        keep_weighting(self.__dict__, weights)
 
     @contextmanager
     def _reading(

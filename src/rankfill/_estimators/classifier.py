@@ -9,11 +9,13 @@ from sklearn.base import ClassifierMixin
 
 from rankfill._distribution.predictive import ask
 from rankfill._estimators.predicting import PredictingEstimator
+from rankfill._estimators.weighting import with_class_weights
 from rankfill._supervised.classification.classes import class_codes, refuse_unless_learnable
 from rankfill._supervised.classification.classify import classify
 from rankfill._table import Observed
 from rankfill._table.numbers import is_lazy
 from rankfill._table.targets import target_names
+from rankfill._table.weights import checked_weights
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -32,6 +34,9 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     nonlinear : bool or "auto"
         Whether to add the curved part. "auto" does so if it clearly helps on held-out rows, and
         True if it helps at all.
+    class_weight : dict or "balanced", optional
+        Factors of the rows' weights, by class. "balanced" gives all classes the same total weight.
+        The probabilities and the scores are then those of a population with such shares.
     scale : bool
         Divide each column by its spread, so that the shrinkage treats all alike.
     {time}
@@ -59,13 +64,14 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     time: str | list[str] | None = None
     periods: Any = "auto"
     nonlinear: bool | str = "auto"
+    class_weight: Any = None
 
     @property
     def nonlinear_(self) -> bool:
         """Whether the curved part has a share in the probabilities."""
         return not self._classification.blend.is_linear
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Complete the table and fit the classes.
 
         Parameters
@@ -76,14 +82,18 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
             Text or whole numbers. A row whose label is None, NaN or empty helps the completion.
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
+        sample_weight : array of shape (n,), optional
+            Sampling weights, for the fit and its scores. Only their ratios matter, and a row of
+            weight 0 is left out.
 
         Returns
         -------
         self
         """
-        with self._reading(X, fitting=True) as observed:
+        weights = with_class_weights(self.class_weight, X, y, sample_weight)
+        with self._fitting(X, y, groups, weights) as (observed, y, groups):
             self.classes_, codes = class_codes(y, observed.n_rows)
-            refuse_unless_learnable(codes := codes[:, None])
+            refuse_unless_learnable(codes := codes[:, None], weighted=weights is not None)
             described, rank = self._describe_for(observed)
             nonlinear, self.target_names_ = self._curves(self.nonlinear), target_names(y, 1)
             learn = partial(classify, codes=codes, nonlinear=nonlinear)
@@ -155,5 +165,7 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
         if not (known := ~np.isnan(codes)).any():
             raise ValueError("y has no label: it is all NaN. Give it some.")
         right = classes[codes[known].astype(np.intp)].astype(object) == predicted[known]
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        weights = (
+            None if sample_weight is None else checked_weights(sample_weight, known.size)[known]
+        )
         return float(np.average(right, weights=weights))

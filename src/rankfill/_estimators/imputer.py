@@ -84,7 +84,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         """Whether the fills are corrected."""
         return self._model.part(Blend) is not None
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Learn the model.
 
         Parameters
@@ -95,13 +95,16 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
             The model learns how much such rows have in common, for `transform` with `groups`.
+        sample_weight : array of shape (n,), optional
+            Sampling weights, for the fit and its scores. Only their ratios matter, and a row of
+            weight 0 is left out.
 
         Returns
         -------
         self
         """
         self._checked_max_gap()
-        with self._reading(X, fitting=True) as observed:
+        with self._fitting(X, None, groups, sample_weight) as (observed, _, groups):
             described, rank = self._describe_for(observed)
             settings = self._settings(observed, described, rank, groups, transform=True)
             settings = replace(settings, nonlinear=self._corrects_fills(self.nonlinear))
@@ -125,12 +128,14 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
             routing.transform.add_request(param="groups", alias=routing.fit.requests["groups"])
         return routing
 
-    def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
+    def fit_transform(
+        self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None
+    ) -> Any:
         """Call `fit` and then `transform`, both with `groups`; see those."""
         if sparse.issparse(X):
             _refuse_beyond_memory(X.shape)
         with outliers_unnamed():
-            self.fit(X, groups=groups)
+            self.fit(X, groups=groups, sample_weight=sample_weight)
         return self.transform(X, groups=groups if self._has_tried_groups else None)
 
     def transform(self, X: Any, *, groups: Any = None) -> Any:

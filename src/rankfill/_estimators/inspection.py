@@ -83,9 +83,9 @@ def _rows_with(block: Block, j: int, coding: Coding) -> list[Ints]:
     return [block.rows[cells.to_csr(cells.mask)[:, [j]].nonzero()[0]]]
 
 
-def fit_and_seek_curves(estimator: Any, X: Any, y: Any, groups: Any) -> list[str]:
+def fit_and_seek_curves(estimator: Any, X: Any, y: Any, groups: Any, weights: Any) -> list[str]:
     """Fit, and name the targets of a PCR that `LowRankRegressor` would predict clearly better."""
     if isinstance(estimator, PCR):
-        return estimator._fit(X, y, groups, seeks_curves=estimator.method == "auto")
-    estimator.fit(X, y, groups=groups)
+        return estimator._fit(X, y, groups, weights, seeks_curves=estimator.method == "auto")
+    estimator.fit(X, y, groups=groups, sample_weight=weights)
     return []

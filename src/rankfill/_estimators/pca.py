@@ -46,7 +46,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
 
     scale: bool = False
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Find the components.
 
         Parameters
@@ -56,12 +56,15 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
         y : ignored
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
+        sample_weight : array of shape (n,), optional
+            Sampling weights, for the fit and its scores. Only their ratios matter, and a row of
+            weight 0 is left out.
 
         Returns
         -------
         self
         """
-        with self._reading(X, fitting=True) as observed:
+        with self._fitting(X, None, groups, sample_weight) as (observed, _, groups):
             described, asked = self._describe_for(observed)
             rank = None if self.method == "auto" else asked
             settings = self._settings(observed, described, rank, groups, transform=False)
@@ -71,7 +74,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
             squares = np.pad(axes.squares, (0, count))[:count]
             # A poor completion can claim more variance than its own model leaves to the table.
             total = max(total_squares(fit), squares.sum())
-            spread = np.sqrt(squares / max(observed.n_rows - 1, 1)) * fit.stretch[1]
+            dof = observed.n_rows - 1 / observed.efficiency
+            spread = np.sqrt(squares / (dof if dof > 0 else 1)) * fit.stretch[1]
             self.components_ = as_components(fit, axes, count)
             self.explained_variance_ = variances_of(spread)
             self.explained_variance_ratio_ = squares / (total or 1.0)

@@ -82,9 +82,9 @@ class PCR(RegressingEstimator, LinearEstimator):
         shares = [blend.importances(self._model) for blend in self._predictor.blends]
         return np.asarray(np.mean(shares, axis=0))
 
-    def _fit(self, X: Any, y: Any, groups: Any, *, seeks_curves: bool) -> list[str]:
+    def _fit(self, X: Any, y: Any, groups: Any, weights: Any, *, seeks_curves: bool) -> list[str]:
         """With `seeks_curves`, name the targets that `LowRankRegressor` would predict better."""
-        with self._reading(X, fitting=True) as observed:
+        with self._fitting(X, y, groups, weights) as (observed, y, groups):
             regression = self._regress(observed, y, groups)
             targets = regression.clearly_nonlinear() if seeks_curves else []
         return [self.target_names_[target] for target in targets]

@@ -18,6 +18,7 @@ from rankfill._supervised.regression.targets import Targets
 from rankfill._table import Observed
 from rankfill._table.numbers import is_lazy
 from rankfill._table.targets import target_names, target_table
+from rankfill._table.weights import checked_weights
 
 
 class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator, ABC):  # type: ignore[misc]
@@ -25,7 +26,7 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
 
     target_kind: str
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Complete the table and fit the targets.
 
         Parameters
@@ -36,12 +37,15 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
             A row whose target is NaN helps the completion, and is left out of that regression.
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
+        sample_weight : array of shape (n,), optional
+            Sampling weights, for the fit and its scores. Only their ratios matter, and a row of
+            weight 0 is left out.
 
         Returns
         -------
         self
         """
-        with self._reading(X, fitting=True) as observed:
+        with self._fitting(X, y, groups, sample_weight) as (observed, y, groups):
             self._regress(observed, y, groups)
         return self
 
@@ -140,11 +144,11 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         # Squares of very large or very small targets would overflow or vanish.
         units = binary_unit(np.abs(np.nan_to_num(truth)).max(axis=0))
         truth, predicted = truth / units, predicted / units
-        weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight)
+        weights = np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
         scores = [
             r2_score(true[seen], ours[seen], sample_weight=weights[seen])
             for true, ours, seen in zip(truth.T, predicted.T, ~np.isnan(truth.T), strict=True)
-            if seen.any()
+            if weights[seen].any()
         ]
         if not scores:
             raise ValueError("y has no observed value: it is all NaN. Give it some numbers.")

@@ -108,7 +108,7 @@ class DeferredSamplers:
     def _learned(self, groups: Grouping | None) -> Sampler:
         report("Learning the chained equations")
         model, coding, block = self.model, self.model.coding, self.rows.to_dense()
-        rng, rows = np.random.default_rng(self.seed), Rows(groups, self.replicates)
+        rng, rows = np.random.default_rng(self.seed), Rows(groups, self.replicates, block.weights)
         with threads(1):
             draws = draw_parameters(model, self.uncertainty, _TRIAL_DRAWS, self.seed)
             table, starts = _started(block, drawn_rows(block, model, draws[:1]), coding)

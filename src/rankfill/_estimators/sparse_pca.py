@@ -108,7 +108,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
     objective: str = "trace"
     scale: bool = False
 
-    def fit(self, X: Any, y: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Find the components.
 
         Parameters
@@ -118,12 +118,20 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         y : ignored
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
+        sample_weight : array of shape (n,), optional
+            Sampling weights, for the fit and its scores. Only their ratios matter, and a row of
+            weight 0 is left out.
 
         Returns
         -------
         self
         """
-        with self._reading(X, fitting=True) as observed:
+        if isinstance(X, Sketch) and sample_weight is not None:
+            raise ValueError(
+                "A sketch cannot take sample_weight. Multiply each row of the table by the root of "
+                "its weight before sketching it, or pass the table itself."
+            )
+        with self._fitting(X, None, groups, sample_weight) as (observed, _, groups):
             kinds = self._kinds_or_surplus(X, observed)
             width = kinds.coding.sources.size if isinstance(kinds, Described) else kinds.size
             request = self._request((observed.n_rows, width), observed.n_columns, groups)

@@ -18,6 +18,7 @@ from rankfill._stages.groups.effects import GroupEffects
 from rankfill._stages.missingness import MissingnessCurve
 from rankfill._supervised.regression.targets import least_amount
 from rankfill._table.kinds.dates import Calendar
+from rankfill._table.weights import Weighting
 
 
 class Expanded(NamedTuple):
@@ -105,6 +106,7 @@ class FitSummary:
     """The RMSE of held-out angles in degrees, and that of their mean direction, if measured."""
     has_group_effects: bool
     """Whether fills borrow from a row's group, which the fill error does not reflect."""
+    weighting: Weighting | None
     n_groups: int = 0
     """0 if single rows were held out."""
     n_replicates: int = 0
@@ -120,6 +122,13 @@ class FitSummary:
     """For each target, its least value if it is never negative."""
     unusual_targets: UnusualTargets | None = None
     classes: Classes | None = None
+
+    @property
+    def cv_weights(self) -> Floats:
+        """The sampling weights of the `cv_rows`."""
+        if self.weighting:
+            return self.weighting.of_cv_rows
+        return np.ones(0 if self.cv_rows is None else self.cv_rows.size)
 
 
 def summary_of(estimator: Any) -> FitSummary:
@@ -142,6 +151,7 @@ def summary_of(estimator: Any) -> FitSummary:
         label_error=model.labels.error_rate,
         baseline_label_error=model.labels.baseline_error_rate,
         has_group_effects=bool(model.part(GroupEffects) or model.part(GroupConstants)),
+        weighting=getattr(estimator, "_weighting", None),
         angle_errors=angles and (angles.rmse, angles.baseline_rmse),
     )
     if hasattr(estimator, "heldout_rmse_"):

@@ -81,15 +81,15 @@ class BoundedPosterior(ScorePosterior):
 
     def hole_squares(self) -> Floats:
         surplus = self.shares * (1 - self.shares) * self.fit_variance
-        return super().hole_squares() - self.bounded.column_sums(surplus)
+        return super().hole_squares() - self.bounded.weighted_sums(surplus)
 
     def expected_squares(self) -> Floats:
         centred = self.fit - self.bounded.by_column(self.model.weights[:, -1])
-        added = self.bounded.column_sums(self.moves * (self.moves + 2 * centred))
+        added = self.bounded.weighted_sums(self.moves * (self.moves + 2 * centred))
         return super().expected_squares() + added
 
     def _hole_noise(self) -> Floats:
-        return super()._hole_noise() - self.bounded.column_sums(self.shares) * self.model.noise
+        return super()._hole_noise() - self.bounded.weighted_sums(self.shares) * self.model.noise
 
     def _sum_over_holes(self, by_column: Floats) -> Floats:
         return super()._sum_over_holes(by_column) - self.bounded.times(self.shares, by_column)

@@ -66,13 +66,17 @@ class HolePosterior(Posterior):
         self.scores[:, :-1] = centred @ self._complete.gain + model.score_mean
 
     def hole_scatter(self, columns: Ints, importance: Floats | None = None) -> Floats:
-        """Sum K over the rows, times their `importance`, on some columns that have all holes."""
-        places, scatter = np.zeros(self.block.n_columns, np.intp), np.zeros((columns.size,) * 2)
-        places[columns] = np.arange(columns.size)
-        factors = np.ones(self.block.n_rows) if importance is None else importance
+        """Sum K on some rising columns, times the rows' `importance` or weights."""
+        # A column can seem complete if its holes have next to no weight. They go to a spare place.
+        places, scatter = (
+            np.full(self.block.n_columns, size := columns.size),
+            np.zeros((size + 1,) * 2),
+        )
+        places[columns] = np.arange(size)
+        factors = self.block.row_weights if importance is None else importance
         for rows, holes, lower in self._batches:
             packed.add_submatrices(lower, places[holes], factors[rows], scatter)
-        return scatter + np.tril(scatter, -1).T
+        return (scatter + np.tril(scatter, -1).T)[:size, :size]
 
     @cached_property
     def traces(self) -> Traces:

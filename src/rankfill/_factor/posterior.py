@@ -20,7 +20,10 @@ class Traces(NamedTuple):
 
 
 class Posterior(ABC):
-    """Row i's scores have the mean `scores[i]`, and a covariance that is called S_i here."""
+    """Row i's scores have the mean `scores[i]`, and a covariance that is called S_i here.
+
+    Sums of squares over the rows use the block's weights.
+    """
 
     model: FactorModel
     given: Block
@@ -68,11 +71,11 @@ class Posterior(ABC):
     def expected_squares(self) -> Floats:
         """Return (d,) Σ E[(x − mean)²]: the cell itself where it is observed, else the model's."""
         block, scores, loadings = self.block, self.scores[:, :-1], self.model.loadings
-        fitted = np.einsum("ja,ja->j", loadings @ (scores.T @ scores), loadings)
-        fitted -= block.column_squares(block.sampled_product(scores, loadings))
+        fitted = np.einsum("ja,ja->j", loadings @ (scores.T @ block.weighted(scores)), loadings)
+        fitted -= block.weighted_squares(block.sampled_product(scores, loadings))
         unseen = np.where(block.column_counts < block.n_rows, fitted + self.hole_squares(), 0)
         centred = block.standardized(self.model.weights[:, -1], np.ones(block.n_columns))
-        return block.column_squares(centred.values) + unseen
+        return block.weighted_squares(centred.values) + unseen
 
     def centred_times(self, right: Floats) -> Floats:
         """Multiply the filled rows, less the mean, by (d, m). The rows are never formed."""

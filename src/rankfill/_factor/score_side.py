@@ -33,8 +33,10 @@ class ScorePosterior(Posterior):
 
     @cached_property
     def pattern_counts(self) -> Floats:
-        """(patterns,) the rows with each pattern."""
-        return np.bincount(self.places, minlength=len(self.covariances)).astype(np.float64)
+        """(patterns,) the weight of the rows with each pattern."""
+        return np.bincount(self.places, self.block.weights, len(self.covariances)).astype(
+            np.float64
+        )
 
     @cached_property
     def traces(self) -> Traces:
@@ -110,7 +112,7 @@ class ScorePosterior(Posterior):
         )
 
     def _hole_noise(self) -> Floats:
-        return (self.block.n_rows - self.block.column_counts) * self.model.noise
+        return (float(self.block.row_weights.sum()) - self.block.weighted_counts) * self.model.noise
 
     def _sum_over_holes(self, by_column: Floats) -> Floats:
         sums: Floats = by_column.sum(axis=0) - self.patterns.times(self.patterns.mask, by_column)

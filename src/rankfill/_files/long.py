@@ -68,7 +68,8 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
     def first_lines(name: str, codes: Cells) -> Kept:
         return cells.passing(name)[np.unique(codes, return_index=True)[1]]
 
-    originals = {name: first_lines(name, rows) for name in filter(None, (row_name, cells.group))}
+    of_rows = {cells.group: "group", cells.weighted_by: "weight"}
+    originals = {name: first_lines(name, rows) for name in filter(None, (row_name, *of_rows))}
     table = replace(
         cells,
         names=[row_name, *column_labels],
@@ -91,14 +92,14 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
         by_cell = np.zeros(shape, np.int8, order="F")
         by_cell[rows, columns] = sides
         table.cell_sides = {column_labels[j]: by_cell[:, j] for j in np.unique(columns[sides != 0])}
-    if cells.group:
-        table.carried[cells.group] = _by_row(cells, cells.group, rows, row_labels)
+    for name in filter(None, of_rows):
+        table.carried[name] = _by_row(cells, name, of_rows[name], rows, row_labels)
     folded = pd.Series(column_labels, dtype=object).map(str.casefold)
     if (alike := folded.duplicated(keep=False)).any():
         table.notes.append(
             f"Separate columns, though they differ only in case: {listed(column_labels[alike])}."
         )
-    if unused := [name for name in cells.names if name not in (*names, cells.group)]:
+    if unused := [name for name in cells.names if name not in (*names, *of_rows)]:
         table.notes.append(f"Not used, and not in the output: {listed(unused)}.")
     table.column_ids = first_lines(column_name, columns)
     if dropped := NameIndex(table.numeric).left_out(options.id + options.drop, options.columns):
@@ -108,12 +109,12 @@ def spread(cells: Table, grid: Grid, names: tuple[str, str, str], options: ReadO
     return table
 
 
-def _by_row(cells: Table, name: str, rows: Cells, row_labels: Cells) -> Cells:
-    """Each row's group, which all of its lines must agree on."""
+def _by_row(cells: Table, name: str, role: str, rows: Cells, row_labels: Cells) -> Cells:
+    """Each row's group or weight, which all of its lines must agree on."""
     labels: Cells = cells.carried[name][np.unique(rows, return_index=True)[1]]
     for line in np.flatnonzero(labels[rows] != cells.carried[name]):
         raise ValueError(
             f"{quoted(row_labels[rows[line]])} has both {quoted(labels[rows[line]])} and "
-            f"{quoted(cells.carried[name][line])} under {quoted(name)}. Give each row one group."
+            f"{quoted(cells.carried[name][line])} under {quoted(name)}. Give each row one {role}."
         )
     return labels

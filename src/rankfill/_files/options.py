@@ -49,6 +49,7 @@ class ReadOptions:
     columns: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
     label: str | None = None
+    weights: str | None = None
     numeric: tuple[str, ...] = ()
     categories: bool = False
     kind: tuple[str, ...] = ()

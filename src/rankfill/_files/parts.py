@@ -97,8 +97,11 @@ class Parts:
         self.names = names
         self.ids = [names[j] for j in lookup.find_all(options.id, "--id")]
         self.group = names[lookup.find(options.group, "--group")] if options.group else None
+        self.weights = names[lookup.find(options.weights, "--weights")] if options.weights else None
         left_out = {names[j] for j in lookup.left_out(options.drop, options.columns)}
-        left_out |= {name for name in (*self.ids, self.group, *index) if isinstance(name, str)}
+        left_out |= {
+            name for name in (*self.ids, self.group, self.weights, *index) if isinstance(name, str)
+        }
         tests = (types.is_floating, types.is_integer, types.is_decimal)
         # The columns of numbers, those of them that are whole, and those that are to be modelled.
         stored = (f for f in schema if f.name not in files[0].keys and not period_of(f))
@@ -130,7 +133,9 @@ class Parts:
 
 def read_parts(source: str, options: ReadOptions) -> Parts:
     """List the files once, and check that they fit together."""
-    allowed = {name: getattr(options, name) for name in ("id", "group", "columns", "drop", "na")}
+    allowed = {
+        name: getattr(options, name) for name in ("id", "group", "columns", "drop", "na", "weights")
+    }
     if options != ReadOptions(**allowed):
         raise ValueError(
             "Of the reading options, a folder of Parquet files takes only --id, --group, "

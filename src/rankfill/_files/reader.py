@@ -26,6 +26,7 @@ from rankfill._files.table import Cells, Table, text_array
 from rankfill._files.times import Order, series_numbers
 from rankfill._files.value_labels import apply_value_labels
 from rankfill._table.calendars import Reading, read_times
+from rankfill._table.weights import checked_weights
 
 _DECIMALS = {".": ".", "point": ".", ",": ",", "comma": ","}
 
@@ -84,7 +85,7 @@ def read_table(
             ids_group = features is None and variables is None
         else:
             row, column, value = long_columns(options.long, grid.names)
-            by_cell = ReadOptions(id=(row, column), group=options.group)
+            by_cell = ReadOptions(id=(row, column), group=options.group, weights=options.weights)
             roles, ids_group = Roles(grid, by_cell, features=[value]), False
         table, coded = _interpret(name, grid, options, roles, known_limits or {})
         if options.long:
@@ -155,6 +156,8 @@ def _interpret(
     rows = _sample_rows(grid, values, [column for column in cells if column.dtype == object])
     cells = [column[rows] for column in cells]
     order = None if options.time is None else _order(grid, cells, roles, decimal, options.time_step)
+    if roles.weights is not None:
+        _check_weights(grid, cells[roles.weights], roles.weights)
     mark = decimal if grid.separator else None
     as_numbers = {j: cells[j] for j in numeric if j not in labelled}
     table = Table(
@@ -172,6 +175,7 @@ def _interpret(
         transposed=options.transpose,
         order=order,
         group=None if roles.group is None else names[roles.group],
+        weighted_by=None if roles.weights is None else names[roles.weights],
         labels={names[j]: column.labels for j, column in labelled.items()},
         kinds={names[j]: k for j, k in roles.kinds.items() if k.is_named or j not in labelled}
         | {names[j]: TypedKind("date", is_named=True) for j in dates},
@@ -182,6 +186,16 @@ def _interpret(
         codes=codes,
     )
     return table, coded
+
+
+def _check_weights(grid: Grid, cells: Cells, j: int) -> None:
+    name = f"The --weights column {quoted(grid.names[j])}"
+    if cells.dtype == object:
+        raise ValueError(
+            f"{name} is not read as numbers. Give each row a finite number, and keep the column "
+            "off --id, --group and --time."
+        )
+    checked_weights(cells, cells.size, name, partial(grid.place, column=j))
 
 
 def _variables(grid: Grid, options: ReadOptions) -> list[str]:

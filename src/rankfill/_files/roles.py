@@ -56,14 +56,17 @@ class Roles:
         group = index.find(options.group, "--group") if options.group else None
         self.group = None if group in always else group
         self.times = _time_columns(grid, index, options.time)
-        for j, option in ((self.group, "--group"), *((j, "--time") for j in self.times)):
+        self.weights = index.find(options.weights, "--weights") if options.weights else None
+        roles = [(self.group, "--group"), (self.weights, "--weights")]
+        for j, option in (*roles, *((j, "--time") for j in self.times)):
             if j in needed:
                 raise ValueError(
                     f"The model needs {quoted(grid.names[j])}. Give {option} another column."
                 )
         # These stay as they were typed.
         self.keys = {*self.ids, self.group, *self.times}
-        self.not_left_out = [j for j in every if j not in dropped and j not in self.keys]
+        left_out = {*dropped, *self.keys, self.weights}
+        self.not_left_out = [j for j in every if j not in left_out]
         self.modelled = self.not_left_out if self.is_for_a_fit else sorted(needed)
 
     def is_category(self, j: int) -> bool:

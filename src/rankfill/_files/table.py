@@ -76,6 +76,8 @@ class Table:
     group: str | None = None
     groups: Cells | None = None
     order: Order | None = None
+    # The column that --weights names.
+    weighted_by: str | None = None
     # The rows that --add-rows has put in.
     added: Cells | None = None
     # Of the text columns in `values`, where a cell is its label's position.
@@ -93,6 +95,14 @@ class Table:
     def n_rows(self) -> int:
         """The number of samples."""
         return int(self.values.shape[0])
+
+    @property
+    def weights(self) -> Cells | None:
+        """The rows' sampling weights. A row that --add-rows has put in gets their mean."""
+        if self.weighted_by is None:
+            return None
+        weights = self.carried[self.weighted_by]
+        return np.where(np.isnan(weights), np.nanmean(weights), weights)
 
     def row_labels(self, rows: Any) -> list[str]:
         """What a user calls the given rows: their id, or else their number from 1."""

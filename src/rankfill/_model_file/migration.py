@@ -32,6 +32,9 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     _rename(model["labels"], wrong_share="error_rate", baseline_wrong_share="baseline_error_rate")
     if unusual := state.get("unusual_rows"):
         _rename(unusual, laws="distributions")
+    state["weighting"] = None
+    if header["estimator"] == "LowRankClassifier":
+        header["parameters"]["class_weight"] = None
     if "rank_" in state:
         state["rmse_without_outliers"] = None
     if header["estimator"] == "LowRankImputer":

@@ -28,6 +28,7 @@ from rankfill._model_file.types import (
 from rankfill._table.calendars.columns import DateFormat
 from rankfill._table.groups import GroupCounts
 from rankfill._table.limits import Limits
+from rankfill._table.weights import Weighting
 from rankfill._validation.comparison import Step
 from rankfill._validation.unusual import UnusualRows
 
@@ -46,6 +47,7 @@ _EVERY: Fields = {
     "date_formats": ("_date_formats", type_of(dict[int, DateFormat] | None)),
     "file": ("_file", type_of(FileHabits | None)),
     "steps": ("_steps", type_of(list[Step])),
+    "weighting": ("_weighting", type_of(Weighting | None)),
     "n_components_": _WHOLE,
     "n_iter_": _WHOLE,
     "converged_": _FLAG,
@@ -101,7 +103,8 @@ def _schema(own_options: str, state: Fields) -> Schema:
 
 SCHEMAS = {
     "LowRankClassifier": _schema(
-        "noise max_rank nonlinear time periods", _COMPLETING | _MEANS | predictors.CLASSIFIER
+        "noise max_rank nonlinear class_weight time periods",
+        _COMPLETING | _MEANS | predictors.CLASSIFIER,
     ),
     "LowRankImputer": _schema(
         "noise max_rank nonlinear time periods max_gap", _COMPLETING | _IMPUTING

@@ -29,13 +29,17 @@ def mean_filling_ridge() -> Any:
 def mean_filling_scores(findings: Findings) -> Iterator[tuple[float, int]]:
     """For each target, its cross-validated R² and the number of rows used, which may be a sample.
 
-    The baseline gets the model's logarithms, categories and groups too.
+    The baseline gets the model's logarithms, categories, groups and weights too.
     """
     table, as_logs = findings.table, findings.fit.predicts_logs
     given = table.groups if table.order is None else table.order.timeline.stretches(FOLDS)
     values, groups = as_modelled(findings.model, findings.X, given)
+    weights = np.ones(table.n_rows) if table.weights is None else table.weights
     for target in map(table.column, findings.model.target_names_):
-        rows, most = np.flatnonzero(~np.isnan(target)), _MOST_CELLS // values.shape[1]
+        rows, most = (
+            np.flatnonzero(~np.isnan(target) & (weights > 0)),
+            _MOST_CELLS // values.shape[1],
+        )
         if len(rows) > most:
             rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
         n_groups = len(rows) if groups is None else np.unique(groups[rows]).size
@@ -46,5 +50,8 @@ def mean_filling_scores(findings: Findings) -> Iterator[tuple[float, int]]:
         if groups is not None:
             folds = GroupKFold(min(FOLDS, n_groups)).split(rows, groups=groups[rows])
         y = np.log(target[rows]) if as_logs else target[rows]
-        guesses = cross_val_predict(mean_filling_ridge(), with_nan(values[rows]), y, cv=folds)
-        yield r2_score(target[rows], np.exp(guesses) if as_logs else guesses), len(rows)
+        w, X = weights[rows] / weights[rows].mean(), with_nan(values[rows])
+        params = {} if table.weights is None else {"ridgecv__sample_weight": w}
+        guesses = cross_val_predict(mean_filling_ridge(), X, y, cv=folds, params=params)
+        guesses = np.exp(guesses) if as_logs else guesses
+        yield r2_score(target[rows], guesses, sample_weight=w), len(rows)

@@ -34,6 +34,11 @@ def model_facts(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
     yield _kinds(model, fit)
     if fit.dates:
         yield _dates(list(model.kinds_), fit)
+    if weights := fit.weighting:
+        text = f"in the fit and its scores; effective sample size {weights.n_effective:,.0f}"
+        text += f"; {counted(weights.n_zeros, 'row')} of weight 0 left out" * bool(weights.n_zeros)
+        fields = {"effective_rows": weights.n_effective, "zero_weight_rows": weights.n_zeros}
+        yield Fact("Weights", text, fields)
     if hasattr(model, "rank_"):
         yield from _completion(model, fit, needs_fills)
     if np.isfinite(fit.label_error):
@@ -224,7 +229,9 @@ def _regression(model: Any, fit: FitSummary) -> Iterator[Fact]:
         text += " (modelled as logarithms)" * fit.predicts_logs
         if (far := fit.unusual_targets) and (named := far.rows[far.targets == target]).size:
             rest = np.isfinite(observed - predicted) & ~np.isin(np.asarray(fit.cv_rows), named)
-            text += _without_unusual(observed[rest], predicted[rest], rmse, named.size)
+            text += _without_unusual(
+                observed[rest], predicted[rest], fit.cv_weights[rest], rmse, named.size
+            )
         yield Fact("Target", text, fields)
 
         least, count = fit.least_targets[target], int(np.sum(predicted[np.isfinite(observed)] < 0))
@@ -234,13 +241,16 @@ def _regression(model: Any, fit: FitSummary) -> Iterator[Fact]:
             yield Fact("Negative", f"{text}; {logs}--flexible gives none")
 
 
-def _without_unusual(observed: Floats, predicted: Floats, rmse_of_all: float, n_named: int) -> str:
+def _without_unusual(
+    observed: Floats, predicted: Floats, weights: Floats, rmse_of_all: float, n_named: int
+) -> str:
     """The figures of the other rows, if the targets that are named make much of the error."""
     if not (observed.size and np.ptp(observed)):
         return ""
     unit = np.abs(observed).max()
-    rmse = np.sqrt(np.mean(((observed - predicted) / unit) ** 2))
+    rmse = np.sqrt(np.average(((observed - predicted) / unit) ** 2, weights=weights))
     if rmse * unit > _MUCH_LESS * rmse_of_all:
         return ""
-    r2, rows = 1 - rmse**2 / np.var(observed / unit), counted(n_named, "unusual row")
+    r2 = 1 - rmse**2 / np.cov(observed / unit, aweights=weights, ddof=0)
+    rows = counted(n_named, "unusual row")
     return f"; without the {rows} named, R² {r2:.3f}, RMSE {short(rmse * unit)}"

@@ -61,5 +61,6 @@ class Findings:
         shared = "kinds robust censored_below censored_above holes center scale random_state n_jobs"
         options = {name: getattr(self.model, name) for name in shared.split()}
         pca = rankfill.PCA(self.model.n_components_, **options)
-        pca.fit(self.X, groups=self.table.groups).feature_names_in_ = text_array(self.table.numeric)
+        pca.fit(self.X, groups=self.table.groups, sample_weight=self.table.weights)
+        pca.feature_names_in_ = text_array(self.table.numeric)
         return pca

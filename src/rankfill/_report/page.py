@@ -77,7 +77,7 @@ def reading_of(survey: Survey, roles: Iterable[str | None] = ()) -> Iterator[str
     table = survey.table
     yield f"Read as {', '.join(table.decisions)}."
     yield from table.notes
-    used = [*table.ids, table.group, *roles]
+    used = [*table.ids, table.group, table.weighted_by, *roles]
     noted = " ".join(table.notes)
     if left_out := [n for n in table.carried if n not in used and quoted(n) not in noted]:
         yield f"Not in the model: {listed(left_out, 20)}."

@@ -32,6 +32,12 @@ def quality(findings: Findings) -> Iterator[str]:
     holes = f"{percent(missing)} of its cells are holes" if missing else "no holes"
     columns = counted(len(table.numeric), "modelled column")
     yield f"The table has {counted(table.n_rows, 'row')} and {columns}, and {holes}."
+    if weights := findings.fit.weighting:
+        yield (
+            f"The rows are weighted by {quoted(table.weighted_by)}, which makes them worth "
+            f"{weights.n_effective:,.0f} unweighted ones. The model and its scores describe the "
+            "weighted population, while counts of rows and holes describe the file."
+        )
     if hasattr(model, "cv_r2_"):
         yield from _regression(findings)
     elif classes := findings.fit.classes:
@@ -76,18 +82,20 @@ def _regression(findings: Findings) -> Iterator[str]:
         rival = "Mean filling followed by ridge regression"
     pairs = zip(target_scores(findings.model), mean_filling_scores(findings), strict=True)
     for (name, r2, rmse), (baseline, n_used) in pairs:
-        target = findings.table.column(name)
+        target, weights = findings.table.column(name), findings.table.weights
+        known = np.isfinite(target) & (weights is None or weights > 0)
+        variance = np.cov(
+            target[known], aweights=weights if weights is None else weights[known], ddof=0
+        )
         yield (
             f"On rows left out in cross-validation, {quoted(name)} is predicted with R² {r2:.3f} "
             f"and a typical error (RMSE) of {short(rmse)}; always guessing its mean would give "
-            f"{short(float(np.nanstd(target)))}."
+            f"{short(float(variance**0.5))}."
         )
         if np.isfinite(baseline):
             verdict = "worse" if baseline < r2 else "better"
             verdict = "about as well" if abs(baseline - r2) < 0.02 else verdict
-            sample = (
-                f" on a sample of {n_used:,} rows" if n_used < np.isfinite(target).sum() else ""
-            )
+            sample = f" on a sample of {n_used:,} rows" if n_used < known.sum() else ""
             yield f"{rival} does {verdict}: R² {baseline:.3f}{sample}."
 
 
@@ -163,7 +171,12 @@ def _target_caveats(findings: Findings) -> Iterator[str]:
         if known < _FEW_ROWS:
             scores = "the scores are" if classes else "R² is itself"
             yield f"With {known} values of {quoted(name)}, {scores} uncertain."
-        if classes and (rare := model.classes_[classes.shares * known < _FEW_IN_CLASS]).size:
+        if not classes:
+            continue
+        shares = classes.shares
+        if findings.fit.weighting:
+            shares = np.bincount(classes.truth, minlength=shares.size) / classes.truth.size
+        if (rare := model.classes_[shares * known < _FEW_IN_CLASS]).size:
             yield f"Classes with under {_FEW_IN_CLASS} rows: {listed(rare.tolist())}."
     if findings.curved_targets:
         yield f"{curve_fact(findings.curved_targets).text}."

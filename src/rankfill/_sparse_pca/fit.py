@@ -83,7 +83,7 @@ def _choose_sizes(
         return sizes_by_holding_out(folds, count, request.objective, table.sources()), np.nan
     if isinstance(request.penalty, str):
         rate = table.tally.rate if table.has_holes else 1.0
-        penalty = lounici_penalty(cov, table.tally.n_rows, rate)
+        penalty = lounici_penalty(cov, table.tally.n_rows * table.tally.observed.efficiency, rate)
     else:
         penalty = request.penalty / table.deviation / table.deviation
     sizes = sizes_by_penalty(cov, count, penalty, request.objective, table.sources())

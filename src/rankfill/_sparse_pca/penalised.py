@@ -46,7 +46,7 @@ def search_penalised(cov: Symmetric, penalty: float) -> Candidate:
 
 
 def lounici_penalty(
-    cov: Symmetric, n_rows: int, rate: float, constant: float = LOUNICI_CONSTANT
+    cov: Symmetric, n_rows: float, rate: float, constant: float = LOUNICI_CONSTANT
 ) -> float:
     """Return c·σ₁²/(σ₁−σ₂)·ln(e·d)/(p²n), from the top two eigenvalues of `cov`.
 

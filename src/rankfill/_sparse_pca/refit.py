@@ -161,5 +161,5 @@ def _score_sums(
 ) -> tuple[Floats, Floats]:
     scores = infer(some_columns(block, columns).standardized(0 * size, size), model)
     values = scores.centred_times(slopes)
-    cross = block.transposed_times(block.values, values)
-    return cross, block.transposed_times(block.mask, values**2)
+    cross = block.transposed_times(block.values, block.weighted(values))
+    return cross, block.transposed_times(block.mask, block.weighted(values**2))

@@ -77,9 +77,9 @@ class Table:
     @property
     def deviation(self) -> float:
         """What turns a standard deviation here into one as PCA reports it, with divisor n − 1."""
-        n = self.tally.n_rows
+        n = self.tally.n_rows * self.tally.observed.efficiency
         unit = 1.0 if self.scale else self.units.scale[0]
-        return float(unit * np.sqrt(n / max(n - 1, 1) if self.center else 1.0))
+        return float(unit * np.sqrt(n / (n - 1) if self.center and n > 1 else 1.0))
 
     @property
     def has_holes(self) -> bool:
@@ -128,4 +128,5 @@ def _summary_with_zeros(observed: Observed) -> ColumnSummary:
     stored = observed.sum(summarize_block)
     absent = observed.n_rows - stored.count
     zero, edge = np.zeros(len(absent)), np.where(absent > 0, 0.0, np.inf)
-    return stored + ColumnSummary(absent, zero, zero, edge, -edge, zero, stored.group)
+    weight = np.where(absent > 0, observed.n_rows - stored.weight, 0).clip(min=0)
+    return stored + ColumnSummary(absent, weight, zero, zero, edge, -edge, zero, stored.group)

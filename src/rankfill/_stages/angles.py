@@ -31,11 +31,14 @@ def measure_angles(fit: Fit) -> Fit:
     for _ in range(min(int(ENOUGH_ERRORS / size) + 1, _MOST_TRIALS)):
         donors, rows = order[_copies(lacks[order], size, timeline is not None, rng)]
         trials.append(_trial(fit, donors, rows, angles[:0] if lacks.any() else angles))
-    errors, baseline, deviations = np.hstack(trials)
+    errors, baseline, deviations, weights = np.hstack(trials)
     if np.count_nonzero(~np.isnan(errors)) < FEWEST_ERRORS:
         return fit
     factors = np.array(list(map(_factor, errors.T, deviations.T)))
-    rmse, baseline_rmse = (float(np.nanmean(each**2) ** 0.5) for each in (errors, baseline))
+    rmse, baseline_rmse = (
+        float((np.nansum(weights * each**2) / weights[~np.isnan(each)].sum()) ** 0.5)
+        for each in (errors, baseline)
+    )
     return fit.with_part(AngleErrors(factors, rmse, baseline_rmse))
 
 
@@ -65,7 +68,7 @@ def _copies(lacks: Bools, size: float, in_runs: bool, rng: np.random.Generator) 
 
 
 def _trial(fit: Fit, donors: Ints, rows: Ints, always: Ints) -> Floats:
-    """Return (3, rows, angles) the errors of the model and of the mean direction, and the σ.
+    """Return (4, rows, angles) the errors of the model and of the mean direction, σ and weights.
 
     The rows get their donors' holes, and those of the columns that are `always` hidden.
     """
@@ -84,7 +87,8 @@ def _trial(fit: Fit, donors: Ints, rows: Ints, always: Ints) -> Floats:
     )
     fills, deviations, _ = np.vstack(table.sum(_figures, rows, model)).swapaxes(0, 1)
     truth = np.where(holes, values, np.nan)[:, angles]
-    return np.array([turned(truth, fills), turned(truth, model.mean[angles]), deviations])
+    weights = np.broadcast_to(fit.raw.weights_of(rows)[:, None], truth.shape)
+    return np.array([turned(truth, fills), turned(truth, model.mean[angles]), deviations, weights])
 
 
 def _of_rows(block: Block, rows: Ints) -> list[Floats]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +19,8 @@ from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
 from rankfill._factor.parameters import FactorUncertainty, NormalPosterior
 from rankfill._table import Block
+from rankfill._table.blocks import with_weights
 from rankfill._table.columns import check_columns, listed_columns
-from rankfill._table.groups import with_weights
 from rankfill._table.overlap import find_overlap
 from rankfill._validation.columns import Standardized
 from rankfill._validation.fit import Fit
@@ -45,7 +46,7 @@ def fit_factors(fit: Fit) -> Fit:
         fit.counts.sum(),
         learned.factors,
         learned.relearn,
-        learned.row_weights,
+        fit.table.likelihood_weights(learned.row_weights),
     )
     if fit.counts.size and fit.folds.count > 1:
         if not fit.model.are_numbers.all():
@@ -98,10 +99,15 @@ def noise_factor(models: FoldModels) -> float:
     A median is used, since a row that contradicts the model gets a noise of its own.
     """
     rows, ratios = np.hstack(models.measured(_row_ratios))
-    n_groups = np.unique(models.folds.group_of(rows.astype(np.intp))).size
+    rows, table = rows.astype(np.intp), models.table
+    n_groups = np.unique(models.folds.group_of(rows)).size * table.efficiency
     # This quantile lies two standard errors below the median.
     level = 0.5 - 1 / np.sqrt(max(n_groups, 1))
-    return max(float(np.quantile(ratios, level)), 1.0) if level > 0 else 1.0
+    if level <= 0:
+        return 1.0
+    method: Any = "linear" if table.weights is None else "inverted_cdf"
+    weights = None if table.weights is None else table.weights[rows]
+    return max(float(np.quantile(ratios, level, method=method, weights=weights)), 1.0)
 
 
 def _with_noise_times(factor: float, model: FactorModel) -> FactorModel:
@@ -159,7 +165,7 @@ def _warn_of_weak_fills(fit: Fit, learned: Learned) -> None:
 
 def uncertainty_of(fit: Fit) -> FactorUncertainty | NormalPosterior:
     """Return the posterior of the model's parameters, which multiple imputation needs."""
-    settings, weights = fit.settings, fit.learned.row_weights
+    settings, weights = fit.settings, fit.models.row_weights
     table, counts = fit.table, fit.counts
     if weights is not None:
         table = table.apply(with_weights, weights)

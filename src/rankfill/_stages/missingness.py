@@ -209,7 +209,8 @@ def _learned(
 ) -> MissingnessCurve | None:
     """Fit the model and the curve in turn, on a sample of the standardised rows."""
     table, units = columns.table, columns.units
-    cells = sample(table, row_budget(table.n_columns), settings.seed)
+    # The curve describes how these rows were measured, and not their population.
+    cells = replace(sample(table, row_budget(table.n_columns), settings.seed), weights=None)
     rows = cells.take_rows(cells.row_counts > 0).to_dense()
     counted = numbers & ~rows.marked(*outliers.among(rows))
     holes, model = counted & (rows.mask == 0), rough_model(_as_table(rows), settings, None)

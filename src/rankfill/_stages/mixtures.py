@@ -133,7 +133,7 @@ class Mixtures(Expert):
         """Return (components, d + 1, d + 1) Σ E[uuᵀ] over each one's rows; u is a row and a 1."""
         size, chances = block.n_columns + 1, np.tile(self._lanes[2], (block.n_rows, 1))
         sums = np.zeros((self.counts.size, size, size))
-        weights = np.ones(block.n_rows) if block.weights is None else np.array(block.weights)
+        weights = np.array(block.row_weights)
         for span, args, swept in self._parts(block):
             loops.add_products(*args, swept, chances[span], weights[span], sums)
         return sums + np.tril(sums, -1).mT

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from rankfill._base.progress import report
+from rankfill._base.scaling import nonzero
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._factor.fit.refit import rough_model
 from rankfill._factor.fit.score import left_out_errors
@@ -125,7 +126,7 @@ class _Trials:
         smeared, working, _, _ = self._applied(transforms)
         z, suited = working.exact(), np.ones(self.kept.size, bool)
         skewness, kurtosis = (
-            z.column_sums(z.values**k) / z.column_counts.clip(min=1) for k in (3, 4)
+            z.weighted_sums(z.values**k) / nonzero(z.weighted_counts) for k in (3, 4)
         )
         is_bimodal = skewness**2 + 1 > _MOST_BIMODALITY * kurtosis
         suited[self.kept] = (smeared.smearing < _MOST_SMEARING) & ~is_bimodal
@@ -147,7 +148,10 @@ class _Trials:
         return best, 1 - _squares((best, errors)) / max(_squares((none, plain)), 1e-300)
 
     def _errors(self, transforms: Transforms) -> Floats:
-        """Return the size of each exact cell's error, in the table's standardised units."""
+        """Return the size of each exact cell's error, in the table's standardised units.
+
+        Their squares have the rows' weights.
+        """
         smeared, working, shift, size = self._applied(transforms)
         model = rough_model(reblocked(working), self.settings, next(iter(self._models), None))
         self._models.append(model)
@@ -155,7 +159,8 @@ class _Trials:
         errors /= np.maximum(1 - infer(working, model).row_leverages(), _LEAST_UNFITTED)
         j = cells.columns.astype(np.intp)
         middles = (working.exact().values - errors) * size[j] + shift[j]
-        return np.abs(cells.values - smeared.means(middles, j, np.sqrt(variances) * size[j]))
+        fills = smeared.means(middles, j, np.sqrt(variances) * size[j])
+        return cells.root_weighted(np.abs(cells.values - fills))
 
 
 def _squares(trial: tuple[Transforms, Floats]) -> float:
@@ -177,7 +182,7 @@ class Proposals:
     def of(cls, columns: Standardized, allowed: Bools, seed: int) -> Self:
         """Propose transforms for those of the `allowed` columns that are clearly skewed."""
         table, counts, (low, high) = columns.table, columns.counts, columns.ranges
-        skewness = table.sum(_cubes) / counts
+        skewness = table.sum(_cubes) / columns.summary.weight[columns.units.modelled]
         looked = allowed & (counts >= _FEWEST_CELLS)
         looked &= np.abs(skewness) > _WORTH_A_LOOK * np.sqrt(6 / counts.clip(max=_CELLS_PER_COLUMN))
         side, offset = np.sign(skewness) * looked, np.ones(counts.size)
@@ -185,6 +190,7 @@ class Proposals:
         if looked.any():
             share = _CELLS_PER_COLUMN / np.median(counts[looked])
             sums = table.sum(_log_sums, looked, side[looked], end[looked], share, seed)
+            sums = tuple(each * table.efficiency for each in sums)
             gains = _log_likelihoods(*sums)
             gains -= gains[-1]
             offset[looked] = _OFFSETS[gains.argmax(axis=0)]
@@ -199,7 +205,7 @@ class Proposals:
 
 
 def _cubes(block: Block) -> Floats:
-    return block.column_sums(block.values * block.values * block.values)
+    return block.weighted_sums(block.values * block.values * block.values)
 
 
 def _log_sums(
@@ -211,9 +217,9 @@ def _log_sums(
     sums = []
     for offset in _OFFSETS:
         logs = np.log1p(distances / offset)
-        sums.append([cells.column_sums(logs), cells.column_squares(logs)])
-    at_end = cells.column_sums((distances < 1e-12) * cells.mask)
-    return cells.column_counts, at_end, *np.swapaxes(sums, 0, 1)
+        sums.append([cells.weighted_sums(logs), cells.weighted_squares(logs)])
+    at_end = cells.weighted_sums((distances < 1e-12) * cells.mask)
+    return cells.weighted_counts, at_end, *np.swapaxes(sums, 0, 1)
 
 
 def _log_likelihoods(counts: Floats, at_end: Floats, sums: Floats, squares: Floats) -> Floats:

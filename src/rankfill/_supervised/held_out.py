@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from rankfill._base.scaling import binary_unit
+from rankfill._base.scaling import binary_unit, nonzero
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._supervised.classification.loss import LogLoss
 from rankfill._supervised.loss import SquaredLoss
@@ -25,7 +25,7 @@ class HeldOutTargets:
     """(rows, t) numbers on their working scale, NaN where unknown; or indicators of classes."""
     predicted: Floats
     multiples: Floats
-    """How many rows of the table each stands for."""
+    """How many rows of the table each stands for, times its sampling weight."""
     are_classes: bool
     dropped: Cells = field(default_factory=Cells)
     """The rows and the targets that the fit has not learned from."""
@@ -86,7 +86,7 @@ class HeldOutTargets:
 
 def _means(values: Floats, weights: Floats) -> Floats:
     """Return those of the columns of (n, t) values with NaN."""
-    means: Floats = weights @ np.nan_to_num(values) / (weights @ ~np.isnan(values)).clip(min=1)
+    means: Floats = weights @ np.nan_to_num(values) / nonzero(weights @ ~np.isnan(values))
     return means
 
 

@@ -24,9 +24,9 @@ class Labelled:
     truth: Floats
     """(n, outputs) standardised numbers, or indicators of classes."""
     multiples: Floats
-    """How many rows of the table each stands for, in a score."""
+    """In a score: how many rows of the table each stands for, times its sampling weight."""
     weights: Floats
-    """In a fit, where replicates count less."""
+    """In a fit: replicates count less, and sampling weights add up to the effective size."""
     folds: Ints
 
 
@@ -106,5 +106,5 @@ class SquaredLoss(Loss):
             slopes = np.hstack([path.slopes(penalty) for penalty in PENALTIES])
             losses[:, held] = (labelled.truth[held] - design.of(held) @ slopes - intercept).T ** 2
             fits.append(np.vstack([slopes, intercept.repeat(PENALTIES.size)]))
-        picks = nested_minimum(losses, labelled.folds, len(features) - 1)
+        picks = nested_minimum(losses * labelled.multiples, labelled.folds, len(features) - 1)
         return [fit[:, [pick]] for fit, pick in zip(fits, picks, strict=True)]

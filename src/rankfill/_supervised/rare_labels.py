@@ -47,12 +47,12 @@ def rows_of_far_labels(fit: Fit, rows: Ints) -> Ints:
 
     They show its effect. If they share a fold, no held-out prediction could have foretold it.
     """
-    coding, counts = fit.described.coding, fit.described.summary.count
+    coding, counts = fit.described.coding, fit.described.summary.weight
     if not (coding.categories and rows.size):
         return rows[:0]
     explained = []
     for category, places, labels in _labels_in(fit.raw, rows, coding, coding.categories):
-        n_far = np.bincount(labels, minlength=category.shares.size)
+        n_far = np.bincount(labels, fit.raw.weights_of(rows[places]), category.shares.size)
         is_far = 2 * n_far > category.shares * counts[category.column]
         explained.append(rows[places][(is_far & ~category.are_pooled)[labels]])
     return np.concatenate(explained)

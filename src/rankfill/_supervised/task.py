@@ -70,7 +70,11 @@ class Task:
         weights = chances.max(initial=0) / chances
         if row_weights is not None:
             weights *= row_weights[rows] / row_weights[rows].max(initial=0)
-        return Labelled(rows, truth, 1 / chances, weights, folds.assign(rows))
+        sampling = self.fit.raw.weights_of(rows)
+        if self.fit.raw.weights is not None and rows.size:
+            # They then add up to the effective sample size of these rows.
+            weights *= sampling * sampling.sum() / (sampling @ sampling)
+        return Labelled(rows, truth, sampling / chances, weights, folds.assign(rows))
 
     def out_of_fold(self, methods: Sequence[Method]) -> OutOfFold:
         """Pair each fold's model with what was learned from it."""

@@ -18,7 +18,9 @@ _MOST_COLUMNS = 1024
 
 def prefers_table_units(fit: Fit, held: HeldOutTargets) -> bool:
     """Compare quick regressions on a sample's filled rows, with their transforms and without."""
-    chance = row_budget(fit.counts.size, QUICK) / held.multiples.sum()
+    chance = row_budget(fit.counts.size, QUICK) / np.sum(
+        held.multiples / fit.raw.weights_of(held.rows)
+    )
     taken = are_sampled(held.rows, chance, fit.folds.seed)
     rows, targets = held.rows[taken], np.where(held.are_dropped, np.nan, held.truth)[taken]
     both = np.concatenate(fit.as_new_rows().sum(_features, rows, fit.model))

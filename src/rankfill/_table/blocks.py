@@ -20,6 +20,7 @@ from rankfill._kernels import cells as loops
 from rankfill._kernels import in_parts
 
 Vector = TypeVar("Vector", bound=NDArray[Any])
+Rows = TypeVar("Rows", bound="Block")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +37,7 @@ class Block(ABC):
     targets: Floats | None = None
     """(n, t) regression targets, NaN where missing."""
     weights: Floats | None = None
-    """(n,) how much each row counts when a model is learned; None for 1."""
+    """(n,) how much each row counts; None for 1. In a sweep, replicates count less too."""
     evidence: Floats | None = None
     """(n, layers, modelled) what each row's neighbours in time say of it."""
     context: object = None
@@ -95,15 +96,28 @@ class Block(ABC):
         """(d,) the sum of each column's squared values, with the rows' weights."""
         return self.weighted_squares(self.values)
 
+    @property
+    def row_weights(self) -> Floats:
+        """(n,) the `weights`, or ones."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
     def weighted(self, by_row: Floats, power: float = 1.0) -> Floats:
         """Multiply (n, m) by a power of the rows' weights."""
         return by_row if self.weights is None else by_row * self.weights[:, None] ** power
 
+    def weighted_sums(self, cells: Floats) -> Floats:
+        """Sum a cell array to (d,), with the rows' weights."""
+        if self.weights is None:
+            return self.column_sums(cells)
+        return self.transposed_times(cells, self.weights[:, None])[:, 0]
+
     def weighted_squares(self, cells: Floats) -> Floats:
         """Sum the squares of a cell array to (d,), with the rows' weights."""
-        if self.weights is None:
-            return self.column_squares(cells)
-        return self.transposed_times(cells**2, self.weights[:, None])[:, 0]
+        return self.column_squares(cells) if self.weights is None else self.weighted_sums(cells**2)
+
+    def root_weighted(self, cells: Floats) -> Floats:
+        """Scale a cell array so that its plain sums of products are the weighted ones."""
+        return cells if self.weights is None else cells * self.by_row(np.sqrt(self.weights))
 
     def column_squares(self, cells: Floats) -> Floats:
         """Sum the squares of a cell array to (d,)."""
@@ -469,6 +483,11 @@ class SparseBlock(Block):
         )
 
 
+def with_weights(block: Rows, weights: Floats | None) -> Rows:
+    """Give a block its rows of the whole table's `weights`."""
+    return replace(block, weights=None if weights is None else weights[block.rows])
+
+
 def stack(blocks: Sequence[Block]) -> SparseBlock:
     """Join blocks into one, without their targets."""
     parts, bounds = [block.to_sparse() for block in blocks], None
@@ -485,6 +504,7 @@ def stack(blocks: Sequence[Block]) -> SparseBlock:
         np.concatenate([part.values for part in parts]),
         n_columns=parts[0].n_columns,
         rows=np.concatenate([part.rows for part in parts]),
+        weights=None if parts[0].weights is None else np.hstack([p.row_weights for p in parts]),
         bounds=bounds,
     )
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rankfill._base.scaling import nonzero
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._base.warn import warn
 from rankfill._kernels.cells import link_columns
@@ -19,9 +20,11 @@ class ColumnSummary:
     """Statistics of the observed cells, each (d,). No value is squared, so none overflows."""
 
     count: Floats
+    weight: Floats
+    """The sum of those cells' sampling weights, which the mean and the spread use."""
     mean: Floats
     spread: Floats
-    """Standard deviation, with divisor `count`."""
+    """Standard deviation, with divisor `weight`."""
     low: Floats
     high: Floats
     bounded: Floats
@@ -30,12 +33,13 @@ class ColumnSummary:
     """The first column to which a chain of shared rows links this one."""
 
     def __add__(self, other: "ColumnSummary") -> "ColumnSummary":
-        count = self.count + other.count
-        ours, theirs = self.count / np.maximum(count, 1), other.count / np.maximum(count, 1)
+        count, weight = self.count + other.count, self.weight + other.weight
+        ours, theirs = self.weight / nonzero(weight), other.weight / nonzero(weight)
         within = np.hypot(self.spread * np.sqrt(ours), other.spread * np.sqrt(theirs))
         links = np.column_stack([self.group, other.group]).astype(np.int32).ravel()
         return ColumnSummary(
             count,
+            weight,
             self.mean * ours + other.mean * theirs,
             np.hypot(within, (self.mean - other.mean) * np.sqrt(ours * theirs)),
             np.minimum(self.low, other.low),
@@ -74,7 +78,7 @@ class ColumnSummary:
         if not varies.any():
             return 1.0
         sizes = self.size(center)[varies]
-        shares = np.average((sizes / sizes.max()) ** 2, weights=self.count[varies])
+        shares = np.average((sizes / sizes.max()) ** 2, weights=self.weight[varies])
         return float(sizes.max() * np.sqrt(shares))
 
 
@@ -108,17 +112,18 @@ def check_columns(observed: Observed, summary: ColumnSummary) -> None:
 def summarize_block(block: Block) -> ColumnSummary:
     """Summarise the columns of one block. Summaries add up."""
     count = block.column_counts
+    weight = count if block.weights is None else block.weighted_counts
     low, high = block.column_range()
     peak = np.where((high > 0) | (low < 0), np.maximum(high, -low), 1.0)
-    mean = block.column_sums(block.values / block.by_column(peak)) / np.maximum(count, 1) * peak
-    squares = block.column_sums(block.standardized(mean, peak).values ** 2)
+    mean = block.weighted_sums(block.values / block.by_column(peak)) / nonzero(weight) * peak
+    squares = block.weighted_sums(block.standardized(mean, peak).values ** 2)
     cells = block.to_sparse()
     group = link_columns(cells.starts, cells.columns, block.n_columns)
     bounded = (
         block.column_sums(block.are_bounded.astype(np.float64)) if block.has_bounds else 0 * count
     )
-    spread = peak * np.sqrt(squares / np.maximum(count, 1))
-    return ColumnSummary(count, mean, spread, low, high, bounded, group)
+    spread = peak * np.sqrt(squares / nonzero(weight))
+    return ColumnSummary(count, weight, mean, spread, low, high, bounded, group)
 
 
 def listed_columns(observed: Observed, chosen: Bools, most: int = 10) -> str:

@@ -213,6 +213,21 @@ def mapped_with_parts(function: Callable[[Any, Any], Any], rows: Any, X: Any) ->
     return dd.from_delayed([shared(*pair) for pair in pairs], meta, verify_meta=False)
 
 
+def lazy_rows(table: Any, kept: Bools) -> Any:
+    """Return some rows of a Dask array, frame or series. Each stays in its part."""
+    if hasattr(table, "divisions"):
+        # The optimiser may join partitions, so it must do that before they are counted.
+        table = table.optimize()
+        masks = np.split(kept, np.cumsum(table.map_partitions(len).compute())[:-1])
+        return table.map_partitions(partial(_kept_of_part, masks), meta=table._meta)
+    table = table.copy().compute_chunk_sizes()
+    return table[da.from_array(kept, table.chunks[:1])].compute_chunk_sizes()
+
+
+def _kept_of_part(masks: list[Bools], part: Any, partition_info: Any = None) -> Any:
+    return part[masks[partition_info["number"]]]
+
+
 def observe_collection(
     X: Any,
     *,

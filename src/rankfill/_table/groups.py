@@ -10,7 +10,6 @@ from scipy.sparse import csgraph
 
 from rankfill._base.types import Floats, Ints
 from rankfill._base.warn import warn
-from rankfill._table import Block
 from rankfill._table.folds import FOLDS
 from rankfill._table.labels import for_numpy
 from rankfill._table.numbers import is_lazy, unwrapped
@@ -81,11 +80,6 @@ class GroupCounts:
         n_groups = 0 if groups.labels is None else int(groups.labels.max()) + 1
         replicates = np.empty(0, np.intp) if groups.replicates is None else groups.replicates
         return cls(n_groups, int((_sizes(replicates) > 1).sum()))
-
-
-def with_weights(block: Block, weights: Floats) -> Block:
-    """Give a block its rows of the whole table's `weights`."""
-    return replace(block, weights=weights[block.rows])
 
 
 def numbered_groups(groups: Any, n_rows: int) -> Ints:

@@ -76,7 +76,7 @@ def in_blocks(
 
 def reblocked(cells: SparseBlock) -> InMemory:
     """Make a table of some gathered rows, which are numbered anew."""
-    table = in_blocks(cells.to_csr(cells.values), None, "missing")
+    table = in_blocks(cells.to_csr(cells.values), None, "missing").weighted(cells.weights)
     if not cells.has_bounds:
         return table.settled()
     return replace(table, has_bounds=True).apply(_with_bounds_of, cells)

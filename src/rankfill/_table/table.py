@@ -10,7 +10,7 @@ import numpy as np
 
 from rankfill._base.types import Floats, Ints
 from rankfill._kernels import run_in_order
-from rankfill._table.blocks import Block, SparseBlock, stack
+from rankfill._table.blocks import Block, SparseBlock, stack, with_weights
 from rankfill._table.labels import Labels
 from rankfill._table.timeline import Timeline, Window
 
@@ -48,6 +48,29 @@ class Observed(ABC):
     """The order of the rows, if they have one."""
     groups: Ints | None = field(default=None, kw_only=True)
     """(n,) the groups of rows that are to be filled together, from 0; −1 for a row alone."""
+    weights: Floats | None = field(default=None, kw_only=True)
+    """(n,) sampling weights: positive, with a mean of 1. The blocks carry them too."""
+
+    def weighted(self, weights: Floats | None) -> Self:
+        """Return the table with these sampling weights, or with none."""
+        if weights is self.weights:
+            return self
+        return replace(self.apply(with_weights, weights), weights=weights)
+
+    def weights_of(self, rows: Ints) -> Floats:
+        """Return the sampling weights of some rows."""
+        return np.ones(rows.size) if self.weights is None else self.weights[rows]
+
+    @property
+    def efficiency(self) -> float:
+        """Kish's effective sample size, over the number of rows."""
+        return 1.0 if self.weights is None else efficiency(self.weights)
+
+    def likelihood_weights(self, of_replicates: Floats | None) -> Floats | None:
+        """Return (n,) weights that add up to the effective sample size, times those given."""
+        if self.weights is None:
+            return of_replicates
+        return self.weights * self.efficiency * (1 if of_replicates is None else of_replicates)
 
     def name(self, column: int) -> str:
         """Say which column this is, for a message."""
@@ -176,6 +199,11 @@ class InMemory(Observed):
 
     def require_here(self, purpose: str) -> None:
         pass
+
+
+def efficiency(weights: Floats) -> float:
+    """Return the share of as many unweighted rows that would give an equally precise mean."""
+    return float(weights.mean() ** 2 / np.mean(weights**2))
 
 
 def column_name(names: Sequence[Any] | None, column: int) -> str:

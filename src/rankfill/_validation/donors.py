@@ -35,7 +35,8 @@ class DonorPatterns:
         """Draw rows with chances in proportion to their holes."""
         rate = _DONORS / max(table.sum(_holes_of_partial_rows), 1)
         block = stack(table.sum(_drawn, seed, rate)).to_dense()
-        return cls(block, 1 / np.minimum(rate * (block.n_columns - block.row_counts), 1), scored)
+        chances = np.minimum(rate * (block.n_columns - block.row_counts), 1)
+        return cls(block, block.row_weights / chances, scored)
 
     @property
     def holes(self) -> Bools:
@@ -46,7 +47,7 @@ class DonorPatterns:
     def shares(self) -> Floats:
         """(donors, d) the share of the table's scored holes that each hole stands for."""
         holes = (self.holes & self.scored) * self.weights[:, None]
-        shares: Floats = holes / max(holes.sum(), 1)
+        shares: Floats = holes / (holes.sum() or 1)
         return shares
 
     def able(self, block: Block) -> Bools:

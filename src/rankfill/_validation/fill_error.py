@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rankfill._base.scaling import nonzero
 from rankfill._base.types import Floats, Ints
 from rankfill._distribution.model import LowRankModel
 from rankfill._factor.inference import infer
@@ -70,14 +71,17 @@ class ErrorMetric:
         if not (cells.rows.size and np.isfinite(others.rmse)):
             return others
         j, sizes, counts = cells.columns, self.raw.size(True), self.raw.count.clip(min=1)
-        importance = self.cleaned.count / counts * (self.cleaned.size(True) / sizes) ** 2
+        importance = (
+            self.cleaned.weight / nonzero(self.raw.weight) * (self.cleaned.size(True) / sizes) ** 2
+        )
         rest = measure(replace(self, importance=importance))
         misses = cells.observed / sizes[j] - [cells.expected, self.cleaned.mean[j]] / sizes[j]
         scored = np.isin(np.arange(sizes.size), self.model.sources[self.model.are_numbers])
         holes = (self.columns.table.n_rows - counts) * scored
         shares = holes if holes.any() else counts * scored
         squares = np.square([rest.rmse, rest.baseline_rmse])
-        squares += misses**2 @ (shares / shares.sum() / counts)[j]
+        weights = self.columns.table.weights_of(cells.rows) / self.raw.weight[j]
+        squares += misses**2 @ (weights * shares[j] / shares.sum())
         without = np.array([others.rmse, others.baseline_rmse])
         rmse, baseline_rmse = np.sqrt(squares).tolist()
         return FillError(rmse, baseline_rmse, without_outliers=without)
@@ -95,12 +99,13 @@ def fill_error(hidden: HiddenCells, metric: ErrorMetric, *, weak_overlap: bool) 
     if scattered.sum() < FEWEST_ERRORS:
         return FillError()
     squares = metric.squares(j, cells.value, cells.value - cells.error, cells.variance)
-    ours, theirs = squares[:, scattered].mean(axis=1)
+    weights = cells.weight[scattered]
+    ours, theirs = np.average(squares[:, scattered], axis=1, weights=weights)
     if not donors.shares.any():
         return FillError(float(ours**0.5), float(theirs**0.5))
     rest, variances = donors.shares * ~hidden.imitated, infer(donors.block, model).variances()
     by_hole = rest * variances / spreads**2
-    by_hole *= ours / np.mean((cells.variance / spreads[j] ** 2)[scattered])
+    by_hole *= ours / np.average((cells.variance / spreads[j] ** 2)[scattered], weights=weights)
     totals = squares @ (hidden.weights() * ~scattered) + [by_hole.sum(), rest.sum() * theirs]
     hardest = np.quantile((cells.variance / cells.least)[scattered], 0.99)
     unknown = weak_overlap | (variances > _HARDER * hardest * model.unique_variance)

@@ -1,5 +1,6 @@
 """For each fold, the models that have not seen its rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -49,12 +50,15 @@ class FoldModels:
     @property
     def are_one(self) -> bool:
         """Whether the model of all rows serves every fold."""
-        return self.model.weights.size <= _NEGLIGIBLE_LEVERAGE * self.n_cells
+        return (
+            self.model.weights.size <= _NEGLIGIBLE_LEVERAGE * self.n_cells * self.table.efficiency
+        )
 
     @property
     def enough(self) -> int:
         """The number of folds whose rows suffice to measure a distribution."""
-        return min(self.folds.count, -(-FEWEST_ROWS * self.folds.count // self.folds.size))
+        size = self.folds.size * self.table.efficiency
+        return min(self.folds.count, math.ceil(FEWEST_ROWS * self.folds.count / size))
 
     @property
     def row_share(self) -> float:

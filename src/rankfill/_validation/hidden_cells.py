@@ -30,6 +30,8 @@ class Errors(NamedTuple):
     """Each field has one entry for each hidden cell."""
 
     row: Floats
+    weight: Floats
+    """The row's sampling weight."""
     donor: Floats
     """The place of the pattern that has this hole, or `SCATTERED`."""
     column: Floats
@@ -91,7 +93,9 @@ class HiddenCells:
         shares = (self.donors.shares * self.imitated).sum(axis=1)
         shares = np.append(shares, max(1 - shares.sum(), least_scattered))
         places = self.errors.donor.astype(np.intp) % shares.size
-        weights: Floats = shares[places] / np.bincount(places)[places]
+        weights: Floats = (
+            shares[places] * self.errors.weight / np.bincount(places, self.errors.weight)[places]
+        )
         return weights
 
 
@@ -152,7 +156,8 @@ def _errors(
         plain = _figures(part := cells.take_rows(rows), noisy)
         same = [part.values - plain[0], plain[1]] * len(experts)
         figures[:, np.isin(places, rows)] = np.vstack([plain, *same])
-    return np.vstack([cells.rows[places], donors[places], cells.columns, cells.values, figures])
+    of_rows = np.array([cells.rows, cells.row_weights, donors])[:, places]
+    return np.vstack([of_rows, cells.columns, cells.values, figures])
 
 
 def _figures(cells: Block, posterior: Posterior) -> Floats:

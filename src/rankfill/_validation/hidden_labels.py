@@ -23,6 +23,8 @@ class _Hidden(NamedTuple):
 
     category: Category
     rows: Ints
+    weights: Floats
+    """The rows' sampling weights."""
     classes: Ints
     evidence: Floats
     """(2 + proposals, cells, classes) that of the factor model, and then each expert's."""
@@ -48,6 +50,8 @@ def label_blend(
     if sum(cells.rows.size for cells in hidden) < FEWEST_ERRORS:
         return LabelBlend(), start[2:], []
 
+    sampling = np.concatenate([cells.weights for cells in hidden])
+
     def fitted(used: Floats) -> tuple[Floats, Floats]:
         bounds = optimize.Bounds(0, 3 * used)
         weights = optimize.minimize(_loss, start, (hidden, start), jac=True, bounds=bounds).x
@@ -55,7 +59,7 @@ def label_blend(
             cells.log_probabilities(weights)[np.arange(cells.rows.size), cells.classes]
             for cells in hidden
         ]
-        return weights, -np.concatenate(logs)
+        return weights, -sampling * np.concatenate(logs)
 
     groups, steps = models.folds.group_of(np.concatenate([cells.rows for cells in hidden])), []
     weights, losses = fitted(used := np.sign(start))
@@ -73,7 +77,7 @@ def label_blend(
         misses.append(
             [guesses != cells.classes, category.classes[category.shares.argmax()] != cells.classes]
         )
-    error_rates = np.hstack(misses).mean(axis=1).tolist()
+    error_rates = np.average(np.hstack(misses), axis=1, weights=sampling).tolist()
     return LabelBlend(float(weights[0]), float(weights[1:].sum()), *error_rates), weights[2:], steps
 
 
@@ -82,9 +86,9 @@ def _loss(weights: Floats, hidden: list[_Hidden], prior: Floats) -> tuple[float,
     loss, gradient = np.sum((weights - prior) ** 2), 2 * (weights - prior)
     for cells in hidden:
         logs = cells.log_probabilities(weights)
-        truth = np.eye(logs.shape[1])[cells.classes]
+        truth = np.eye(logs.shape[1])[cells.classes] * cells.weights[:, None]
         loss -= np.sum(logs * truth)
-        gradient += np.tensordot(cells.evidence, np.exp(logs) - truth, 2)
+        gradient += np.tensordot(cells.evidence, np.exp(logs) * cells.weights[:, None] - truth, 2)
     return float(loss), gradient
 
 
@@ -112,5 +116,9 @@ def _hidden(
         evidence = [*label_evidence(posterior, places, category, coding, units)]
         evidence += [linear_evidence(each[places], category, coding, units) for each in means]
         classes = (gaps**2).sum(axis=2).argmin(axis=1)
-        hidden.append(_Hidden(category, part.rows[places], classes, np.array(evidence)))
+        hidden.append(
+            _Hidden(
+                category, part.rows[places], part.row_weights[places], classes, np.array(evidence)
+            )
+        )
     return hidden

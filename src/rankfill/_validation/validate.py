@@ -26,7 +26,7 @@ def validate(fit: Fit) -> Fit:
     rows = HeldOutRows.of(fit.models)
     t2, residual = rows.distributions()
     # The folds' models share the scores' axes with the whole fit, and so cannot show their error.
-    n_independent = max(fit.folds.size, LEAST_WEIGHT * fit.table.n_rows)
+    n_independent = max(fit.folds.size, LEAST_WEIGHT * fit.table.n_rows) * fit.table.efficiency
     t2 = t2.estimated_from(n_independent, float(rows.t2.dof.max(initial=1)))
     calibration = replace(calibrate(hidden, fit.folds), t2=t2, residual=residual)
     if not fit.fill_error.unknown_share:

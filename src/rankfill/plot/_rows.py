@@ -138,7 +138,7 @@ def predicted(
     """
     style.fitted(model, "target_names_", "PCR, LowRankRegressor or LowRankClassifier")
     if classes := (fit := summary_of(model)).classes:
-        return _calibration(model, classes, style.axes(ax))
+        return _calibration(model, classes, fit.cv_weights, style.axes(ax))
     r2, rmse = np.atleast_1d(model.cv_r2_), np.atleast_1d(model.cv_rmse_)
     index, name = style.choose_target(model, target)
     x, y = np.c_[model.cv_observed_][:, index], np.c_[model.cv_predicted_][:, index]
@@ -158,7 +158,7 @@ def predicted(
     return ax
 
 
-def _calibration(model: Any, classes: Classes, ax: Axes) -> Axes:
+def _calibration(model: Any, classes: Classes, weights: Floats, ax: Axes) -> Axes:
     """Draw how often a class is the true one, against its held-out probability."""
     count = len(model.classes_)
     # With two classes, the first would only mirror the second.
@@ -167,8 +167,10 @@ def _calibration(model: Any, classes: Classes, ax: Axes) -> Axes:
     truth = np.eye(count)[classes.truth][:, shown].ravel()
     n_bins = int(np.clip(classes.truth.size // _ROWS_PER_BIN, 2, _MOST_BINS))
     bins = np.unique(np.minimum(chances * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
-    sizes = np.bincount(bins)
-    x, y = np.bincount(bins, chances) / sizes, np.bincount(bins, truth) / sizes
+    weights = weights.repeat(chances.size // weights.size)
+    totals = np.bincount(bins, weights)
+    x, y = (np.bincount(bins, weights * each) / totals for each in (chances, truth))
+    sizes = totals**2 / np.bincount(bins, weights**2)
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     ax.errorbar(x, y, 2 * np.sqrt(x * (1 - x) / sizes), fmt="o", color=BLUE, elinewidth=1)
     name = style.plain(model.classes_[1]) if count == 2 else "a class"

@@ -104,7 +104,7 @@ def _statistics(
         scores.T @ scores,
         float(block.weighted(posterior.log_dets[:, None]).sum()),
     )
-    return sums, posterior.hole_scatter(holed, block.weights)
+    return sums, posterior.hole_scatter(holed)
 
 
 def update_weights(

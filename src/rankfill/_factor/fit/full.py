@@ -51,12 +51,7 @@ def _of_bounded_cells(posterior: BoundedPosterior, score_moments: Floats) -> Sta
     """Each counts as a share of an exact cell. That is Newton's step, where EM would crawl."""
     cells, shares, size = posterior.bounded, posterior.shares, posterior.model.rank + 1
     noise = cells.by_column(posterior.model.noise)
-    weights = cells.weighted(np.ones((cells.n_rows, 1)))
-    leverages = shares * posterior.fit_variance / noise
-
-    def total(by_cell: Floats) -> Floats:
-        return cells.transposed_times(by_cell, weights)[:, 0]
-
+    leverages, total = shares * posterior.fit_variance / noise, cells.weighted_sums
     return Statistics(
         cells.transposed_times(shares, score_moments),
         cells.transposed_times(

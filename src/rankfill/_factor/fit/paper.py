@@ -53,7 +53,7 @@ class _Step(NamedTuple):
 
 def learn_by_paper(table: Observed, settings: Settings) -> Learned:
     """Complete a standardised table, cut the result to rank, and make a model of it."""
-    cells = table.gather(f"method={settings.method!r}")
+    cells = _gathered(table, settings)
     strength, rank = _given_strength(cells, settings), settings.rank
     step = _Step(0.0 if strength is None else strength, Factors.zero(0, 0))
     if strength is None or rank is None:
@@ -65,11 +65,19 @@ def learn_by_paper(table: Observed, settings: Settings) -> Learned:
             step, rank = _search(train, held, replace(settings, rank=rank), strength)
     settings = replace(settings, rank=rank)
     result = _solve(cells, settings, step)
-    weights, scores = centred_weights(Factors(result.left, result.right), rank, settings.center)
+    weights, scores = centred_weights(
+        Factors(result.left, result.right), rank, settings.center, cells.weights
+    )
     factors = _with_noise(table, weights, settings.noise)
     relearn = partial(_relearned, factors, settings, step)
-    solution = Factors(scores[:, :-1], weights[:, :-1])
+    solution = Factors(cells.weighted(scores[:, :-1], -0.5), weights[:, :-1])
     return Learned(factors, relearn, result.n_iter, result.converged, solution)
+
+
+def _gathered(table: Observed, settings: Settings) -> SparseBlock:
+    """The programs know no weights, so the rows are scaled as for weighted least squares."""
+    cells = table.gather(f"method={settings.method!r}")
+    return cells.with_values(cells.root_weighted(cells.values))
 
 
 def _given_strength(cells: SparseBlock, settings: Settings) -> Strength | None:
@@ -156,7 +164,7 @@ def _search(
     most = settings.rank or settings.max_rank or train.n_columns
     tried: list[tuple[_Step, Floats]] = []
     for step in _path(train, settings, only):
-        weights, scores = centred_weights(step.factors, most, settings.center)
+        weights, scores = centred_weights(step.factors, most, settings.center, train.weights)
         terms = scores[held.by_row(np.arange(held.n_rows))] * weights[held.columns]
         misses = (held.values - terms[:, -1])[:, None] - np.cumsum(terms[:, :-1], axis=1)
         errors = np.sqrt(np.mean(misses**2, axis=0))
@@ -186,9 +194,9 @@ def _with_noise(table: Observed, weights: Floats, noise: Floats | None) -> Facto
 
 
 def _relearned(model: FactorModel, settings: Settings, step: _Step, part: Observed) -> FactorModel:
-    cells = part.gather(f"method={settings.method!r}")
+    cells = _gathered(part, settings)
     if not cells.values.any():
         return FactorModel.standard(np.zeros_like(model.weights), model.noise)
     factors = next(_path(cells, settings, step.strength, step.resume(cells))).factors
-    weights, _ = centred_weights(factors, model.rank, settings.center)
+    weights, _ = centred_weights(factors, model.rank, settings.center, cells.weights)
     return FactorModel.standard(weights, model.noise)

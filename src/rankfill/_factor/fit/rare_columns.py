@@ -56,7 +56,9 @@ def regressed(table: Observed, counts: Floats, rare: Bools, model: FactorModel) 
     for place, rows in enumerate(patterns):
         if rows.sum() > 2:
             j = places == place
-            slopes, means = _ridge(scores[rows] @ basis, targets[rows][:, j], is_centred)
+            slopes, means = _ridge(
+                scores[rows] @ basis, targets[rows][:, j], cells.row_weights[rows], is_centred
+            )
             weights[j] = np.column_stack([kept[j] + (basis @ slopes).T, means])
     everything = model.weights.copy()
     everything[rare] = weights
@@ -73,10 +75,13 @@ def _scores_without(block: Block, model: FactorModel, rare: Bools) -> list[tuple
     return [(block.take_columns(rare).exact(), infer(others, model).scores)]
 
 
-def _ridge(features: Floats, targets: Floats, is_centred: bool) -> tuple[Floats, Floats]:
+def _ridge(
+    features: Floats, targets: Floats, weights: Floats, is_centred: bool
+) -> tuple[Floats, Floats]:
     """Return slopes and intercepts, at the shrinkage with the least leave-one-out error."""
-    middle, level = features.mean(axis=0) * is_centred, targets.mean(axis=0) * is_centred
-    features, targets = features - middle, targets - level
+    middle, level = (np.average(each, 0, weights) * is_centred for each in (features, targets))
+    roots = np.sqrt(weights / weights.mean())[:, None]
+    features, targets = (features - middle) * roots, (targets - level) * roots
     path = RidgePath.of_rows(features, targets)
     errors = path.leave_one_out_errors(_RIDGES, features, targets, is_centred=is_centred)
     slopes = path.slopes(_RIDGES[errors.argmin()])

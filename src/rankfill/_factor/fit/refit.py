@@ -18,8 +18,8 @@ from rankfill._factor.fit.sweeps import Budget, State, Sweeps
 from rankfill._factor.inference import infer
 from rankfill._factor.model import NOISE_FLOOR, FactorModel
 from rankfill._table import Block, Observed
+from rankfill._table.blocks import with_weights
 from rankfill._table.folds import Folds
-from rankfill._table.groups import with_weights
 from rankfill._table.inputs import reblocked
 from rankfill._table.sampling import row_sample
 
@@ -44,8 +44,8 @@ def learn_by_refit(
     # The search leaves some sweeps for the model that it chooses.
     sweeps.budget.limit = 3 * settings.max_iter // 4
     folds = Folds.of(table, settings.seed, settings.groups.labels_for_rank)
-    weights = _row_weights(sweeps, settings)
-    if weights is not None:
+    of_groups = _row_weights(sweeps, settings)
+    if (weights := table.likelihood_weights(of_groups)) is not None:
         sweeps = sweeps.on(table.apply(with_weights, weights))
     sample, folds = _on_sample(sweeps, folds, weights)
     state = _at_rank(sample, settings) if settings.rank else _at_found_rank(sample, folds, settings)
@@ -60,7 +60,7 @@ def learn_by_refit(
         warn_not_converged("The refit", sweeps.budget.used, gap, tol)
     state = state.restarted(_finished(sweeps, state.model))
     relearn = partial(_relearned, sweeps, state, weights)
-    return Learned(state.model, relearn, sweeps.budget.used, bool(converged), row_weights=weights)
+    return Learned(state.model, relearn, sweeps.budget.used, bool(converged), row_weights=of_groups)
 
 
 def rough_model(table: Observed, settings: Settings, start: FactorModel | None) -> FactorModel:
@@ -107,7 +107,8 @@ def _on_sample(sweeps: Sweeps, folds: Folds, weights: Floats | None) -> tuple[Sw
     if n_cells > min(sweeps.counts.sum() / 4, _MOST_CELLS):
         return sweeps, folds
     cells = row_sample(sweeps.table, sweeps.counts, n_cells, folds.seed)
-    sample = reblocked(cells)
+    sampling = sweeps.table.weights
+    sample = reblocked(with_weights(cells, sampling))
     if weights is not None:
         sample = sample.apply(with_weights, weights[cells.rows])
     return sweeps.on(sample), folds.among(cells.rows)
@@ -163,10 +164,14 @@ def _finished(sweeps: Sweeps, model: FactorModel) -> FactorModel:
     model = spectrum.whitened(spectrum.alive())
     if not sweeps.mean_variance:
         return model
-    weights = model.weights.copy()
-    weights[:, -1] += sweeps.table.sum(_centred_sums, model) / sweeps.table.n_rows
+    weights, table = model.weights.copy(), sweeps.table
+    sums, total = table.sum(_centred_sums, model, table.weights)
+    weights[:, -1] += sums / total
     return replace(model, weights=weights)
 
 
-def _centred_sums(block: Block, model: FactorModel) -> Floats:
-    return infer(block, model).centred_transposed_times(np.ones((block.n_rows, 1)))[:, 0]
+def _centred_sums(
+    block: Block, model: FactorModel, sampling: Floats | None
+) -> tuple[Floats, float]:
+    weights = with_weights(block, sampling).row_weights
+    return infer(block, model).centred_transposed_times(weights[:, None])[:, 0], weights.sum()

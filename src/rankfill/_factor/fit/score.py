@@ -9,6 +9,7 @@ from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
 from rankfill._factor.row_noise import contradicting
 from rankfill._table import Block, Observed
+from rankfill._table.blocks import with_weights
 
 # Leaving a cell out of its row cancels as many digits as its noise is small.
 _LEAST_NOISE = 1e-8
@@ -27,19 +28,24 @@ def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> f
     """
     model = replace(model, noise=np.maximum(model.noise, _LEAST_NOISE))
     importance = hole_shares + hole_shares.mean() + 1e-12
-    errors, variances, weights = np.hstack(held.sum(_left_out, model, importance))
+    errors, variances, weights, sampling = np.hstack(
+        held.sum(_left_out, model, importance, held.weights)
+    )
     if not errors.size:
         return np.nan
     # Otherwise the cells that an exact relation fixes would decide everything.
-    variances += variances.mean()
+    variances += np.average(variances, weights=sampling)
     scale = np.average(errors**2 / variances, weights=weights) + 1e-100
     return float(np.average(log_density(errors, variances * scale), weights=weights))
 
 
-def _left_out(block: Block, model: FactorModel, importance: Floats) -> list[Floats]:
-    exact = block.exact()
-    weights = (exact.mask * exact.by_column(importance))[exact.mask > 0]
-    return [np.vstack([left_out_errors(block, model), weights])]
+def _left_out(
+    block: Block, model: FactorModel, importance: Floats, sampling: Floats | None
+) -> list[Floats]:
+    exact = with_weights(block, sampling).exact()
+    of_rows, seen = exact.mask * exact.by_row(exact.row_weights), exact.mask > 0
+    weights = (of_rows * exact.by_column(importance))[seen]
+    return [np.vstack([left_out_errors(block, model), weights, of_rows[seen]])]
 
 
 def left_out_errors(block: Block, model: FactorModel) -> Floats:

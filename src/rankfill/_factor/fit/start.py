@@ -64,18 +64,22 @@ def _regressed(cells: Block, scores: Floats, noise: float) -> Floats:
     return packed.packed_times(grams, np.arange(d), cells.transposed_times(cells.values, scores))
 
 
-def centred_weights(factors: Factors, rank: int, center: bool) -> tuple[Floats, Floats]:
+def centred_weights(
+    factors: Factors, rank: int, center: bool, row_weights: Floats | None = None
+) -> tuple[Floats, Floats]:
     """Return weights (d, k + 1) and white scores (n, k + 1) of Z, cut to at most this rank.
 
     The means of the observed cells are biased under uneven holes, and Z holds the correction. So
     its column means move into the model's mean before the cut, which would otherwise lose them.
+    With `row_weights`, each row of Z and of the scores is multiplied by the root of its weight.
     """
-    n = len(factors.left)
-    middle = factors.left.mean(axis=0) * center
-    cut = Factors(factors.left - middle, factors.right).balanced(1e-9).take(slice(rank))
+    roots = np.ones(len(factors.left)) if row_weights is None else np.sqrt(row_weights)
+    n, middle = roots @ roots, np.average(factors.left / roots[:, None], 0, row_weights) * center
+    left = factors.left - np.outer(roots, middle)
+    cut = Factors(left, factors.right).balanced(1e-9).take(slice(rank))
     if cut.rank == 0:
         blank = np.zeros(len(factors.right))
-        return np.column_stack([blank, factors.right @ middle]), np.tile([0.0, 1.0], (n, 1))
+        return np.column_stack([blank, factors.right @ middle]), np.outer(roots, [0.0, 1.0])
     stretch = np.sqrt(cut.singular / n)
     weights = np.column_stack([cut.right * stretch, factors.right @ middle])
-    return weights, np.column_stack([cut.left / stretch, np.ones(n)])
+    return weights, np.column_stack([cut.left / stretch, roots])

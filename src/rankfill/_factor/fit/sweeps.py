@@ -178,7 +178,7 @@ class Sweeps:
 
 
 def _weighted_counts(block: Block) -> tuple[float, Floats]:
-    return float(block.weighted(np.ones((block.n_rows, 1))).sum()), block.weighted_counts
+    return float(block.row_weights.sum()), block.weighted_counts
 
 
 def _step_size(sums: Statistics[Any], old: FactorModel, new: FactorModel) -> float:

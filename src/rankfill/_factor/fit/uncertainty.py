@@ -116,8 +116,8 @@ def _filled(posterior: HolePosterior) -> Floats:
 def _expected_sums(block: Block, model: FactorModel) -> tuple[float, Floats, Floats]:
     block = block.take_rows(block.row_counts > 0)
     posterior = HolePosterior(block, model)
-    rows, weights = _filled(posterior), block.weighted(np.ones((block.n_rows, 1)))
-    of_holes = posterior.hole_scatter(np.arange(block.n_columns), block.weights)
+    rows, weights = _filled(posterior), block.row_weights[:, None]
+    of_holes = posterior.hole_scatter(np.arange(block.n_columns))
     return float(weights.sum()), (rows * weights).sum(axis=0), (rows * weights).T @ rows + of_holes
 
 

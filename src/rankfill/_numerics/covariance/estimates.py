@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rankfill._base.scaling import nonzero
 from rankfill._base.types import Floats, Ints
 from rankfill._numerics.covariance import sums as _sums
 from rankfill._numerics.covariance.operators import SMALL, Deflated, Dense, Factored, Symmetric
@@ -19,6 +20,8 @@ _TALL_COLUMNS = 2000
 _CACHED_CELLS = 2**26
 # A wide table of up to this many cells, or 32 MiB, is one array: small products then need no pass.
 _FACTORED_CELLS = 2**22
+# Two sums of the same weights differ by less than this share.
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Tally:
 
     observed: Observed
     n_rows: int
+    weight: float
+    """That of all rows. The counts and the sums have the weights too."""
     counts: Floats
     sums: Floats
     squares: Floats
@@ -40,17 +45,17 @@ class Tally:
         """Keep the columns in the sorted `index`."""
         observed = self.observed.apply(_sums.some_columns, index)
         sums = self.counts[index], self.sums[index], self.squares[index]
-        return Tally(observed, self.n_rows, *sums)
+        return Tally(observed, self.n_rows, self.weight, *sums)
 
     @property
     def rate(self) -> float:
         """The share of all cells that are observed."""
-        return float(self.counts.mean()) / max(self.n_rows, 1)
+        return float(self.counts.mean()) / (self.weight or 1)
 
     @property
     def complete(self) -> bool:
         """Whether there are no holes."""
-        return bool((self.counts == self.n_rows).all())
+        return bool((self.counts >= (1 - _ROUNDING) * self.weight).all())
 
 
 def cached(observed: Observed) -> Observed:
@@ -72,7 +77,7 @@ def stored_cells(matrix: Any) -> InMemory:
 def debiased(tally: Tally, rate: float | None = None) -> Symmetric:
     """Return Lounici's estimate, C/p² + (1/p − 1/p²)·diag(C)."""
     rate = rate or tally.rate or 1.0
-    n = max(tally.n_rows, 1)
+    n = tally.weight or 1
     weights = np.full(len(tally.counts), 1 / (rate * np.sqrt(n)))
     return _weighted_gram(tally, weights, tally.squares / (rate * n))
 
@@ -91,7 +96,7 @@ def zero_filled(tally: Tally, *, center: bool, surplus: Floats | float = 0.0) ->
 
     `surplus` is the share of each diagonal entry of YᵀY to take off.
     """
-    n = max(tally.n_rows, 1)
+    n = tally.weight or 1
     weights = np.full(len(tally.counts), n**-0.5)
     second = _weighted_gram(tally, weights, tally.squares * (1 - surplus) / n)
     mean = tally.sums[None] / n
@@ -162,7 +167,7 @@ class _Pairwise(_OfTable):
     def __init__(self, tally: Tally, shrinkage: float) -> None:
         super().__init__(len(tally.counts))
         self.tally, self.shrinkage = tally, shrinkage
-        self.diagonal = tally.squares / np.maximum(tally.counts, 1)
+        self.diagonal = tally.squares / nonzero(tally.counts)
 
     def restrict(self, index: Ints) -> Symmetric:
         # Each product rebuilds the rows that it needs, so hold a block of moderate size.
@@ -175,7 +180,7 @@ class _Pairwise(_OfTable):
     @cached_property
     def _by_column_rates(self) -> Symmetric:
         """What the estimate would be if the columns' holes were independent."""
-        weights = np.sqrt(self.tally.n_rows) / np.maximum(self.tally.counts, 1)
+        weights = np.sqrt(self.tally.weight) / nonzero(self.tally.counts)
         return _weighted_gram(self.tally, weights, self.diagonal)
 
     def _restrict_large(self, index: Ints) -> Symmetric:
@@ -186,6 +191,6 @@ class _Pairwise(_OfTable):
         if self.shrinkage:
             # Scaled so that a pair seen in every row keeps its entry.
             overlaps += self.shrinkage
-            overlaps *= self.tally.n_rows / (self.tally.n_rows + self.shrinkage)
-        products /= np.maximum(overlaps, 1, out=overlaps)
+            overlaps *= self.tally.weight / (self.tally.weight + self.shrinkage)
+        products /= np.maximum(overlaps, _ROUNDING, out=overlaps)
         return products

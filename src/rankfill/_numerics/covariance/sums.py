@@ -1,4 +1,4 @@
-"""Block functions: the sums over rows from which every covariance here is made."""
+"""Block functions: the weighted sums over rows from which every covariance here is made."""
 
 import numpy as np
 
@@ -7,15 +7,15 @@ from rankfill._kernels import cells as loops
 from rankfill._table import Block, SparseBlock
 
 
-def column_moments(block: Block) -> tuple[int, Floats, Floats, Floats]:
-    """Return the number of rows, and each column's count, sum and sum of squares."""
-    sums, squares = block.column_sums(block.values), block.column_sums(block.values**2)
-    return block.n_rows, block.column_counts, sums, squares
+def column_moments(block: Block) -> tuple[int, float, Floats, Floats, Floats]:
+    """Return the rows and their weight, and each column's count, sum and sum of squares."""
+    sums, squares = block.weighted_sums(block.values), block.weighted_sums(block.values**2)
+    return block.n_rows, block.row_weights.sum(), block.weighted_counts, sums, squares
 
 
 def gram_times(block: Block, vectors: Floats) -> Floats:
     """Return YᵀY·vectors, (d, m), where Y has zeros in the holes."""
-    return block.transposed_times(block.values, block.times(block.values, vectors))
+    return block.transposed_times(block.values, block.weighted(block.times(block.values, vectors)))
 
 
 def gram_rows(block: Block, index: Ints | None) -> Floats:
@@ -37,10 +37,11 @@ def some_columns(block: Block, index: Ints) -> Block:
 
 def dense_values(block: Block) -> list[Floats]:
     """Return the rows with zeros in the holes, in a list so that blocks join."""
-    return [block.zero_filled()]
+    return [block.weighted(block.zero_filled(), 0.5)]
 
 
 def _cross(block: Block, cells: Floats, index: Ints | None) -> Floats:
+    cells = block.root_weighted(cells)
     if not isinstance(block, SparseBlock):
         return cells.T @ cells if index is None else cells[:, index].T @ cells
     size = block.n_columns

@@ -72,13 +72,18 @@ def _with_effects(fit: Fit, table: Observed, rows: Ints, constant: Bools) -> Fit
         ]
     )
     losses = np.array([_losses(fit, tried, cells.values, *each) for each in moments])
-    choices, step = _chosen(fit, losses * ~are_constant, model.sources[tried], rows)
+    weights = fit.raw.weights_of(rows)
+    choices, step = _chosen(
+        fit, losses * np.outer(weights, ~are_constant), model.sources[tried], rows
+    )
     fit, kept = fit.tried(step), (choices != _ALONE) | are_constant
     if not kept.any():
         return fit
     i, j = np.nonzero(~np.isnan(cells.values) & (choices != _ALONE) & model.are_numbers[tried])
     means, variances = moments[choices[j], :, i, j].T
-    errors = ErrorDistribution.of((cells.values[i, j] - means) / np.sqrt(variances), groups[i])
+    errors = ErrorDistribution.of(
+        (cells.values[i, j] - means) / np.sqrt(variances), groups[i], weights[i]
+    )
     are_shifted, chosen = choices == _SHIFTED, tried.copy()
     final = cells._replace(means=cells.means + shifts * are_shifted)
     intercepts, chosen[tried] = RandomIntercepts.of(final, groups, are_constant), kept

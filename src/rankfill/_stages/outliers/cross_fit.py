@@ -180,7 +180,8 @@ def has_far_cells(table: Observed, described: Described, seed: int) -> bool:
 def _sample(table: Observed, counts: Floats, seed: int) -> SparseBlock:
     # The detector makes many passes, and needs only a rough model.
     n_cells = row_budget(counts.size, QUICK) * counts.size / 2
-    return row_sample(table, counts, n_cells, seed)
+    # A cell is wrong or not whatever its row's weight.
+    return replace(row_sample(table, counts, n_cells, seed), weights=None)
 
 
 def learn_detector(

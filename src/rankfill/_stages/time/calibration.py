@@ -34,6 +34,8 @@ class HeldOut(NamedTuple):
     are_copies: Bools
     depths: Floats
     """As `Horizon` has them."""
+    weights: Floats
+    """Their rows' sampling weights."""
 
     @classmethod
     def joined(cls, trials: Sequence["HeldOut"]) -> "HeldOut":

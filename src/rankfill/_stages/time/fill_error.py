@@ -22,10 +22,12 @@ class Scored(NamedTuple):
     depths: Floats
 
     @classmethod
-    def expected(cls, columns: Ints, means: Floats, variances: Floats, depths: Floats) -> "Scored":
+    def expected(
+        cls, columns: Ints, means: Floats, variances: Floats, weights: Floats, depths: Floats
+    ) -> "Scored":
         """Let real holes stand for themselves, a standard deviation to either side of the fill."""
         sides = (means + side * np.sqrt(variances) for side in (-1, 1))
-        halves = np.full(columns.size, 0.5)
+        halves = weights / 2
         return cls.joined(*(cls(columns, each, means, 0 * means, halves, depths) for each in sides))
 
     @classmethod

@@ -108,6 +108,7 @@ class Trials:
             gaps=begun * hidden.shape[1] + j,
             are_copies=copies[i, j],
             depths=dynamics.horizon.depths(holes, window, causal)[i, j],
+            weights=fit.raw.weights_of(window.rows[i]),
         )
         return Trial(hidden, copies, table, model, dynamics, held)
 

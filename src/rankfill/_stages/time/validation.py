@@ -48,7 +48,9 @@ def validated(trials: Trials, given: Rows) -> tuple[Fit, Dynamics]:
         expected, dynamics = _with_ends(replace(trials, dynamics=dynamics), depths.max(axis=0))
         like = like_real_holes(held.are_copies)
         gaps = held.columns[like], held.truth[like], means[like], variances[like]
-        scored = _scored(replace(trials, dynamics=expected), given, gaps, depths * are_far)
+        scored = _scored(
+            replace(trials, dynamics=expected), given, gaps, held.weights[like], depths * are_far
+        )
         fit = replace(fit, fill_error=fit.metric.with_outliers(scored.error))
         if fit.model.coding.categories and not dynamics.is_causal:
             label_errors = trials.label_errors(of_gaps, dynamics)
@@ -73,12 +75,17 @@ def _with_ends(trials: Trials, depths: Floats) -> list[Dynamics]:
 
 
 def _scored(
-    trials: Trials, given: Rows, gaps: tuple[Ints, Floats, Floats, Floats], depths: Floats
+    trials: Trials,
+    given: Rows,
+    gaps: tuple[Ints, Floats, Floats, Floats],
+    sampling: Floats,
+    depths: Floats,
 ) -> Scored:
     """Let hidden cells stand for the holes, but for those with `depths`, which the model knows."""
     dynamics, values, columns = trials.dynamics, trials.values, gaps[0]
-    n_holes, d = (np.isnan(values) & (depths == 0)).sum(axis=0) + 1e-3, values.shape[1]
-    weights = n_holes[columns] / np.bincount(columns)[columns]
+    of_rows, d = trials.fit.raw.weights_of(given.window.rows), values.shape[1]
+    n_holes = of_rows @ (np.isnan(values) & (depths == 0)) + 1e-3
+    weights = n_holes[columns] * sampling / np.bincount(columns, sampling)[columns]
     parts = [Scored(*gaps, weights, 0 * weights)]
     i, j = np.nonzero(np.isnan(values) & ~np.isnan(given.values))
     if i.size:
@@ -86,7 +93,7 @@ def _scored(
         suggested = dynamics.state_space.alone(values, given.steps, False)[0][i, j]
         shares = (
             np.bincount(columns, weights, d) / np.isfinite(given.values).sum(axis=0).clip(min=1)
-        )[j]
+        )[j] * of_rows[i]
         parts.append(Scored(j, given.values[i, j], suggested, 0 * shares, shares, 0 * shares))
     i, j = np.nonzero(depths)
     if i.size:
@@ -94,7 +101,7 @@ def _scored(
         estimates = dynamics.estimates(rows, dynamics.pools(rows))[0]
         _, means, variances, scales = dynamics.blended(rows, estimates)
         variances *= scales[-1] * usual_variance(dynamics.errors)
-        parts.append(Scored.expected(j, means[i, j], variances[i, j], depths[i, j]))
+        parts.append(Scored.expected(j, means[i, j], variances[i, j], of_rows[i], depths[i, j]))
     return Scored.joined(*parts)
 
 

@@ -59,13 +59,13 @@ def _refuse_unless_classes(labels: NDArray[Any]) -> None:
         )
 
 
-def refuse_unless_learnable(codes: Floats) -> None:
+def refuse_unless_learnable(codes: Floats, *, weighted: bool) -> None:
     """Refuse codes with under two classes, or with classes that are more like ids."""
     counts = np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
     if counts.size < 2:
         raise ValueError(
             f"y has {'only one class' if counts.size else 'no label: it is all NaN'}, so there is "
-            "nothing to tell apart. Give rows of at least two classes."
+            f"nothing to tell apart. Give rows of at least two classes{' some weight' * weighted}."
         )
     if counts.sum() > _FEW_ROWS and are_ids(counts.astype(np.float64)):
         raise ValueError(

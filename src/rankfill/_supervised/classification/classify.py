@@ -45,7 +45,9 @@ class Classification:
 
 def classify(fit: Fit, codes: Floats, nonlinear: bool | None) -> Trained[Classification]:
     """Fit the (n, 1) codes of the rows' classes, which are NaN where unknown."""
-    loss = LogLoss(np.bincount(codes[~np.isnan(codes)].astype(np.intp)).astype(np.float64))
+    rows = np.flatnonzero(~np.isnan(codes))
+    classes, weights = codes[rows, 0].astype(np.intp), fit.raw.weights_of(rows)
+    loss = LogLoss(*(np.bincount(classes, each).astype(np.float64) for each in (None, weights)))
     task = Task.of(fit, codes, loss, nonlinear)
     blends, scored, chances, linear_chances, steps = stacked(task, _logistic_models(task, loss))
     kept = are_sampled(scored.rows, KEPT_ROWS / loss.counts.sum(), fit.folds.seed)

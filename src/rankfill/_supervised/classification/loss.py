@@ -27,11 +27,14 @@ class LogLoss(Loss):
 
     counts: Floats
     """(classes,) the rows of each."""
+    totals: Floats | None = None
+    """(classes,) their sampling weights, if they have any."""
 
     @property
     def shares(self) -> Floats:
         """(classes,) among the labelled rows."""
-        return self.counts / float(self.counts.sum())
+        totals = self.counts if self.totals is None else self.totals
+        return totals / float(totals.sum())
 
     def truth(self, targets: Floats) -> Floats:
         """Return the indicators of the classes."""
@@ -39,8 +42,8 @@ class LogLoss(Loss):
 
     def chances(self, targets: Floats, room: float) -> Floats:
         """Give a rare class a quarter of an even share of the room, or all its rows."""
-        rooms = room * np.maximum(self.shares, 1 / (4 * self.counts.size))
-        return np.minimum(rooms / self.counts, 1)[targets[:, 0].astype(np.intp)]
+        rooms = room * np.maximum(self.counts / self.counts.sum(), 1 / (4 * self.counts.size))
+        return np.asarray(np.minimum(rooms / self.counts, 1)[targets[:, 0].astype(np.intp)])
 
     @staticmethod
     def of(truth: Floats, predicted: Floats) -> Floats:

@@ -12,7 +12,7 @@ _JITTER = 10 * ROUNDING
 
 def centring(sums: Floats, center: bool) -> Floats:
     """From the sums of products of rows (1, x), return what takes them to x less its mean."""
-    return np.vstack([-center * sums[0, 1:] / max(sums[0, 0], 1), np.eye(len(sums) - 1)])
+    return np.vstack([-center * sums[0, 1:] / (sums[0, 0] or 1), np.eye(len(sums) - 1)])
 
 
 class LeadingRidge:
@@ -23,7 +23,7 @@ class LeadingRidge:
 
     def __init__(self, training: Floats, rotation: Floats, center: bool) -> None:
         self.transform = centring(training, center) @ linalg.block_diag(rotation, 1)
-        self.dof = int(training[0, 0]) - center
+        self.dof = round(training[0, 0]) - center
         self.gram, self.products, self.squares = self._transformed(training)
         sizes = self.gram.diagonal()
         coupling = np.abs(self.gram - np.diag(sizes)).max(initial=0)

@@ -32,7 +32,7 @@ def scores_of(
 
 
 class Moments(NamedTuple):
-    """Sums over rows. Here u is a 1 followed by a row's scores."""
+    """Weighted sums over rows. Here u is a 1 followed by a row's scores."""
 
     grams: Floats
     """(1 + incomplete, m + 1, m + 1) Σ uuᵀ over all rows, and then for each target with holes."""
@@ -85,6 +85,8 @@ def _split_moments(
             np.column_stack([np.ones(rows.sum()), scores[rows]]),
             design.loss.truth(targets[rows]),
         )
+        if block.weights is not None:
+            u, y = (each * np.sqrt(block.weights[rows, None]) for each in (u, y))
         parts = [u, *(u[known] for known in ~np.isnan(y.T[design.incomplete]))]
         y = np.nan_to_num(y)
         return Moments(np.array([part.T @ part for part in parts]), y.T @ u, (y**2).sum(axis=0))

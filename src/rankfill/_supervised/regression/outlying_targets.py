@@ -84,8 +84,8 @@ def restored(predictor: Predictor, scored: Scored, fit: Fit) -> tuple[Predictor,
             predicted[:, target] += by_fold[assigned]
         seen, usual = scored.are_kept & ~np.isnan(truth), errors[target].distribution.rms
         ratios = (truth - predicted[:, target])[seen] / spreads[seen, target].clip(min=1e-300)
-        groups = folds.group_of(held.rows[seen])
-        wider = ErrorDistribution.of(ratios.clip(-1e100, 1e100), groups, usual_rms=usual)
+        groups, weights = folds.group_of(held.rows[seen]), fit.raw.weights_of(held.rows[seen])
+        wider = ErrorDistribution.of(ratios.clip(-1e100, 1e100), groups, weights, usual)
         wider = wider if keeps_mean else replace(wider, rms=usual)
         errors[target] = replace(errors[target], distribution=wider)
     return replace(predictor, shifts=shifts, errors=errors), predicted

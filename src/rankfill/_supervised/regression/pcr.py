@@ -46,19 +46,24 @@ def regress_on_components(
 ) -> ComponentRegression:
     """Fit targets that (t,) `n_labels` rows have. None leaves `count` or `alpha` to the folds."""
     fit, width = task.fit, width or first_width(task.fit)
+    efficiency = fit.table.efficiency
     center, n_folds, t = fit.settings.center, fit.folds.count, n_labels.size
     axes, design = _design(task, n_labels, count, width)
     splits, m = design.splits(fit, task.y), axes.squares.size
     # Held-out rows have helped to find the axes, so a fold turns them into those of its own rows.
     rotations = [*(_eigenvectors(split[0].grams[0], center) for split in splits[:-1]), np.eye(m)]
 
+    # Sampling weights get a mean of 1 among the rows that have each target.
+    factors = n_labels / [design.gram(splits[-1][0], target)[0, 0] for target in range(t)]
+
     def ridge(fold: int, target: int) -> LeadingRidge:
-        return LeadingRidge(design.gram(splits[fold][0], target), rotations[fold], center)
+        training = design.gram(splits[fold][0], target) * factors[target]
+        return LeadingRidge(training, rotations[fold], center)
 
     alphas = alpha_grid(axes.squares) if alpha is None else np.array([alpha])
     errors = np.empty((n_folds, t, alphas.size, max(m, 1)))
     for fold, target in np.ndindex(n_folds, t):
-        held = design.gram(splits[fold][1], target)
+        held = design.gram(splits[fold][1], target) * factors[target]
         errors[fold, target] = ridge(fold, target).errors(held, alphas) / n_labels[target]
     curve = np.sqrt(errors.sum(axis=0).min(axis=1).mean(axis=0))
     # On a large table, more axes are tried while the second half of them lowers the error.
@@ -68,7 +73,7 @@ def regress_on_components(
 
     def size(folds: Bools) -> tuple[int, Ints]:
         return chosen_size(
-            errors[folds], n_labels, None if count else axes.squares, fit.learned.rank
+            errors[folds], n_labels * efficiency, None if count else axes.squares, fit.learned.rank
         )
 
     def model(fold: int, target: int) -> LinearModel:
@@ -80,6 +85,7 @@ def regress_on_components(
     by_fold = [errors[fold, range(t), picks, k - 1] for fold, (k, picks) in enumerate(sizes[:-1])]
     (k, picks), cv_squares = sizes[-1], np.sum(by_fold, axis=0)
     squares = np.array([ridge(n_folds, target).gram.diagonal()[:k] for target in range(t)])
+    effective = squares * efficiency, alphas[picks] * efficiency, n_labels * efficiency
     return ComponentRegression(
         models=[[model(fold, target) for fold in range(n_folds + 1)] for target in range(t)],
         axes=axes,
@@ -88,7 +94,7 @@ def regress_on_components(
         cv_curve=curve,
         cv_squares=cv_squares,
         ridge=partial(ridge, n_folds),
-        leverage=Leverage.of(design.axes[:, :k], squares, alphas[picks], n_labels, cv_squares),
+        leverage=Leverage.of(design.axes[:, :k], *effective, cv_squares),
     )
 
 

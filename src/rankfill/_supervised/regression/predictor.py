@@ -44,18 +44,21 @@ class ErrorModel:
         )
 
     @classmethod
-    def of(cls, residuals: Floats, hole_variances: Floats, groups: Ints) -> Self:
+    def of(cls, residuals: Floats, hole_variances: Floats, groups: Ints, weights: Floats) -> Self:
         """Split the variance of held-out errors between the holes and the rest."""
-        total = float(np.mean(residuals**2)) if residuals.size > 1 else np.inf
+        total = float(np.average(residuals**2, weights=weights)) if residuals.size > 1 else np.inf
         if total in (0, np.inf):
             return cls(total, 1.0, ErrorDistribution())
         from_holes = np.outer(_HOLE_FACTORS, hole_variances)
         by_share = (total * share + from_holes for share in _BASE_SHARES)
-        deviances = np.array([(residuals**2 / v + np.log(v)).sum(axis=1) for v in by_share])
+        weights = weights * weights.sum() / (weights @ weights)
+        deviances = np.array([(residuals**2 / v + np.log(v)) @ weights for v in by_share])
         deviances += (np.log(_HOLE_FACTORS) / _PRIOR_SPREAD) ** 2
         i, j = np.unravel_index(np.argmin(deviances), deviances.shape)
         base = float(total * _BASE_SHARES[i])
-        distribution = ErrorDistribution.of(residuals / np.sqrt(base + from_holes[j]), groups)
+        distribution = ErrorDistribution.of(
+            residuals / np.sqrt(base + from_holes[j]), groups, weights
+        )
         return cls(base, float(_HOLE_FACTORS[j]), distribution)
 
 

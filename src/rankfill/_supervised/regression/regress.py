@@ -102,8 +102,14 @@ class Regressor:
 
         scores = scored(whole, blends, dropped)
         groups = fit.folds.group_of(scores.held_out.rows)
+        weights = fit.raw.weights_of(scores.held_out.rows)
         errors = [
-            ErrorModel.of(scores.residuals[seen, i], scores.hole_variances[seen, i], groups[seen])
+            ErrorModel.of(
+                scores.residuals[seen, i],
+                scores.hole_variances[seen, i],
+                groups[seen],
+                weights[seen],
+            )
             for i, seen in enumerate(scores.are_ordinary.T)
         ]
         if (stretches := fit.folds.stretches) is not None:

@@ -95,7 +95,8 @@ def scored(task: Task, blends: Sequence[Sequence[Blend]], dropped: Cells) -> Sco
         if variances is None:
             variances = _ordinary_variances(residuals, from_holes)
         predicted = outputs[:, 0] * loss.units + loss.shifts
-        held = HeldOutTargets(rows, targets, predicted, 1 / chances, False, dropped)
+        multiples = task.fit.raw.weights_of(rows) / chances
+        held = HeldOutTargets(rows, targets, predicted, multiples, False, dropped)
         are_kept = are_sampled(rows, loss.chances(targets, KEPT_ROWS), predict.folds.seed)
         return Scored(
             held, residuals, from_holes, residuals / np.sqrt(variances + from_holes), are_kept

@@ -63,7 +63,9 @@ def _summarized(block: Block) -> ColumnSummary:
         raise ValueError(
             f"y holds infinity in row {block.rows[row]}. Replace it with a number, or with NaN."
         )
-    return summarize_block(DenseBlock.from_array(block.targets, block.rows))
+    return summarize_block(
+        replace(DenseBlock.from_array(block.targets, block.rows), weights=block.weights)
+    )
 
 
 def least_amount(observed: Floats) -> float | None:

@@ -84,6 +84,12 @@ def describe(
             )
     labelled = np.flatnonzero(names == CATEGORY.name).tolist()
     categories = [_category(table, tally, j, (kept or {}).get(j)) for j in labelled]
+    if categories and table.weights is not None:
+        # Whether a label is rare depends on its rows, and its share on their weights.
+        totals = table.sum(census, names == CATEGORY.name, True)
+        by_label = (totals.counts[totals.levels.span(each.column)] for each in categories)
+        pairs = zip(categories, by_label, strict=True)
+        categories = [replace(each, shares=sums / sums.sum()) for each, sums in pairs]
     support = replace(support, levels=tally.levels)
     dates = calendars(table, np.flatnonzero(names == DATE.name), summary)
     coding = Coding(

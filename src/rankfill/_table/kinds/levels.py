@@ -63,10 +63,11 @@ class Census:
         return self.of(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def census(block: Block, chosen: Bools) -> Census:
-    """Count the values of the chosen columns."""
+def census(block: Block, chosen: Bools, weighted: bool = False) -> Census:
+    """Count the values of the chosen columns, or add up their rows' weights."""
     cells = block.take_columns(chosen).to_sparse()
-    return Census.of(np.flatnonzero(chosen)[cells.columns], cells.values, cells.mask)
+    counts = cells.by_row(cells.row_weights) if weighted else cells.mask
+    return Census.of(np.flatnonzero(chosen)[cells.columns], cells.values, counts)
 
 
 @dataclass(frozen=True, eq=False)
