@@ -74,7 +74,8 @@ def centred_weights(
     With `row_weights`, each row of Z and of the scores is multiplied by the root of its weight.
     """
     roots = np.ones(len(factors.left)) if row_weights is None else np.sqrt(row_weights)
-    n, middle = roots @ roots, np.average(factors.left / roots[:, None], 0, row_weights) * center
+    n = roots @ roots
+    middle = (factors.left * roots[:, None]).sum(axis=0) / n * center
     left = factors.left - np.outer(roots, middle)
     cut = Factors(left, factors.right).balanced(1e-9).take(slice(rank))
     if cut.rank == 0:
