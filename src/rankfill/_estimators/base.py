@@ -41,7 +41,7 @@ from rankfill._table import Observed, observe
 from rankfill._table.groups import Groups, given_groups, numbered_groups, of_several_rows
 from rankfill._table.kinds.angles import PARTS
 from rankfill._table.kinds.asked import Asked, asked_kinds
-from rankfill._table.kinds.describe import Described, KeptLabels, describe
+from rankfill._table.kinds.describe import Described, KeptLabels, describe, with_identifiers
 from rankfill._table.kinds.new_rows import checked
 from rankfill._table.labels import Labels, numeric_categoricals, with_categoricals
 from rankfill._table.limits import Limits
@@ -68,7 +68,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     __metadata_request__fit: ClassVar = {"groups": True}
     _shared_docs: ClassVar[dict[str, str]] = {}
     _goal: ClassVar[Goal] = "components"
-    _takes_dates: ClassVar = False
+    # A model without a formula can take dates and identifiers, by columns that it derives.
+    _derives_columns: ClassVar = False
 
     time: Any = None
     periods: Any = "auto"
@@ -127,7 +128,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
     def categories_(self) -> dict[Any, list[Any]]:
         """The labels of each category, and of each ordinal column of text."""
         coding, keys = self._model.coding, self._keys()
-        columns = sorted({*coding.labels, *(category.column for category in coding.categories)})
+        columns = [j for j, k in enumerate(coding.kinds) if k == "category" or j in coding.labels]
         return {keys[j]: coding.labels_with_pool(j) for j in columns}
 
     def _keys(self) -> list[Any]:
@@ -157,6 +158,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             names[j] = [f"{part}({names[j][0]})" for part in PARTS]
         for date in coding.dates:
             names[date.column] = date.names(names[date.column][0])
+        for each in coding.identifiers:
+            names[each.column] = [f"effect({names[each.column][0]})"] * each.effects.shape[1]
         return [name for of_column in names for name in of_column]
 
     @property
@@ -315,7 +318,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
 
     def _observe(self, X: Any, fitting: bool, numbered: bool) -> Observed:
         observed: Observed
-        if fitting and self._takes_dates and (formats := dates_to_fit(X, self.kinds)):
+        if fitting and self._derives_columns and (formats := dates_to_fit(X, self.kinds)):
             self._date_formats = formats
         if self._date_formats:
             from rankfill._table.calendars.columns import with_seconds
@@ -348,6 +351,8 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
             observed = replace(
                 observed, categoricals=numeric_categoricals(with_categoricals(X), labels)
             )
+        if fitting and self._derives_columns:
+            observed = with_identifiers(observed, self._asked(observed))
         if fitting and (limits := self._asked_limits(observed.names, observed.n_columns)):
             texts = [*labels, *observed.categoricals]
             self._limits = of_numbers(limits, texts, self._asked(observed))

@@ -59,7 +59,7 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     {attributes}
     """
 
-    _takes_dates: ClassVar = True
+    _derives_columns: ClassVar = True
 
     time: str | list[str] | None = None
     periods: Any = "auto"

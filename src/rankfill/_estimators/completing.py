@@ -35,7 +35,8 @@ _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
         "category", or "angle" for degrees from 0 to 360. Give one kind for all numeric columns, or
         a mapping from a frame's column names, or an array's positions, to kinds. Under "auto", text
         is a category, and numbers keep their sign or their few whole values. The regressor and the
-        classifier also take a frame's dates, of any type or as text, as the kind "date".
+        classifier also take a frame's dates, of any type or as text, as the kind "date", and
+        they take a category of over 100 repeating labels by its labels' effects on the target.
     {cells}
     method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a
@@ -204,7 +205,7 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
             max_rank = whole_number("max_rank", self.max_rank, otherwise=", or None")
         if noise is not None and described.coding.are_coded.any():
             sort = "A date" if described.coding.dates else "An angle"
-            sort = "A category" if described.coding.categories else sort
+            sort = "A category" if "category" in described.coding.kinds else sort
             raise ValueError(f"{sort} has no noise that could be given. Leave the noise out.")
         if described.coding.transforms.used.any() and not settings.center:
             warn_of_uncentred_logarithms()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ def training_excess(estimator: Any, X: Any) -> Floats:
 def as_modelled(estimator: Any, X: Any, groups: Ints | None) -> tuple[Any, Ints | None]:
     """Return X's working columns as a sparse matrix, and the groups that a fit keeps whole."""
     coding = estimator._model.coding
+    # An identifier's effects hold the targets of the fit's rows.
+    blank = [replace(each, effects=0 * each.effects) for each in coding.identifiers]
+    coding = replace(coding, identifiers=blank)
     with estimator._reading(X, judging=True) as observed:
         cells = observed.apply(coding.encode).gather("The report")
         return cells.to_csr(cells.values), groups_of(observed, coding, groups)

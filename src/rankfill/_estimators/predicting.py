@@ -5,12 +5,19 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from sklearn.base import is_classifier
+
 from rankfill._base.options import choice, is_auto
 from rankfill._base.types import Ints
+from rankfill._base.warn import held_back
 from rankfill._estimators.completing import CompletingEstimator
 from rankfill._estimators.outliers import warn_of_outliers
 from rankfill._factor.fit.settings import Goal
+from rankfill._stages.factors import fit_factors
+from rankfill._supervised.identifiers import encoded
+from rankfill._supervised.linear_trial import LinearTrial
 from rankfill._supervised.training import Result, Trained, train
+from rankfill._supervised.trends import with_steady_trends
 from rankfill._table import Observed
 from rankfill._table.kinds.describe import Described, KeptLabels
 from rankfill._validation.fit import Fit
@@ -40,6 +47,12 @@ class PredictingEstimator(CompletingEstimator):
         settings = replace(
             settings, nonlinear=nonlinear is not False and self._corrects_fills("auto")
         )
+        are_classes, labels = is_classifier(self), None
+        if observed.identifiers:
+            with held_back():
+                first = fit_factors(Fit.of(observed, described, self._describe, settings))
+            labels = encoded(first, LinearTrial.of(first, y, are_classes=are_classes))
+            observed, described = labels.table, self._describe(labels.table)
 
         def begin(kept: KeptLabels) -> Fit:
             return self._begin(
@@ -47,7 +60,8 @@ class PredictingEstimator(CompletingEstimator):
             )
 
         trained = train(begin, learn, y, curved=nonlinear is not False)
-        self._keep_fit(trained.fit.tried(*trained.steps))
+        fit = with_steady_trends(trained.fit.tried(*trained.steps), y, are_classes=are_classes)
+        self._keep_fit(labels.for_new_rows(fit) if labels else fit)
         dropped = self._of_dropped_targets(trained.held_out.dropped.columns)
         warn_of_outliers(trained.fit.n_outliers, observed.names, dropped)
         return trained

@@ -54,7 +54,7 @@ class LowRankRegressor(RegressingEstimator):
     {attributes}
     """
 
-    _takes_dates: ClassVar = True
+    _derives_columns: ClassVar = True
 
     time: str | list[str] | None = None
     periods: Any = "auto"

@@ -84,6 +84,8 @@ class FitSummary:
     texts: dict[int, list[str]]
     """The labels of each text column, by its position."""
     dates: list[Calendar]
+    identifiers: dict[int, int]
+    """The number of labels with an effect, for each category that is taken as an identifier."""
     are_categories: Bools
     has_numbers: bool
     """Whether any column is neither a category, an angle, a date nor the time."""
@@ -139,7 +141,8 @@ def summary_of(estimator: Any) -> FitSummary:
     summary = FitSummary(
         texts=coding.labels,
         dates=coding.dates,
-        are_categories=coding.are_categories,
+        identifiers={each.column: each.values.size for each in coding.identifiers},
+        are_categories=np.isin(coding.kinds, ["category"]),
         has_numbers=int(np.sum(~coding.are_coded)) > len(estimator._time_keys),
         are_transformed=coding.transforms.used & ~coding.transforms.are_logarithms,
         expanded=Expanded(estimator._expanded_names(), are_labels, coding.expanded_shares),

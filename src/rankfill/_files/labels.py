@@ -13,6 +13,7 @@ from rankfill._files.numbers import has_unit
 from rankfill._files.roles import Roles
 from rankfill._files.table import Cells
 from rankfill._table.calendars.columns import text_format
+from rankfill._table.identifiers import are_identifiers
 from rankfill._table.kinds.category import are_ids
 from rankfill._table.labels import date_among
 from rankfill._table.parser import HOLES, Holes
@@ -43,12 +44,13 @@ class LabelColumn:
         codes = np.where(is_hole, np.nan, np.cumsum(~is_hole) - 1)[places]
         return cls(codes, words[~is_hole].tolist(), [word for word in words[is_hole] if word])
 
-    @property
-    def is_category(self) -> bool:
-        """Whether it has several labels, and is neither ids, dates nor free text."""
-        counts = np.bincount(self.codes[~np.isnan(self.codes)].astype(np.intp))
-        repeats = counts.size > 1 and counts.max() > 1 and not are_ids(counts.astype(np.float64))
-        return bool(repeats) and not date_among(self.labels)
+    def is_category(self, takes_identifiers: bool) -> bool:
+        """Tell whether it has several labels, and is neither ids, dates nor free text."""
+        counts = np.bincount(self.codes[~np.isnan(self.codes)].astype(np.intp)).astype(np.float64)
+        repeats = counts.size > 1 and counts.max() > 1 and not are_ids(counts)
+        return bool(
+            repeats or (takes_identifiers and are_identifiers([counts])[0])
+        ) and not date_among(self.labels)
 
 
 def is_flexible(cells: list[Cells], roles: Roles) -> bool:
@@ -98,7 +100,7 @@ def categories(
                 "can only be category or date. For another kind, write the column as numbers."
             )
         with_unit = _example_with_unit(cells[j][:20])
-        could_be = column.is_category and not with_unit
+        could_be = column.is_category(is_flexible(cells, roles)) and not with_unit
         if j in roles.needed or j in dates or (could_be and (takes_all or roles.is_category(j))):
             labelled[j] = column
             continue

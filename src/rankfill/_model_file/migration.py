@@ -23,7 +23,8 @@ def _from_version_2(header: dict[str, Any], store: Store) -> dict[str, Any]:
     model, d = state["model"], state["n_features_in_"]
     model["coding"] = model["coding"] or type_of(Coding).write(Coding.real(d), store)
     _rename(model["coding"], scales="transforms")
-    model["coding"]["dates"], state["date_formats"] = [], None
+    model["coding"] |= {"dates": [], "identifiers": []}
+    state["date_formats"] = None
     for category in model["coding"]["categories"]:
         category |= {"has_pool": False, "classes": store.put(np.array(category["classes"]))}
     _rewrite_columns(model, store)

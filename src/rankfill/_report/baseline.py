@@ -29,7 +29,7 @@ def mean_filling_ridge() -> Any:
 def mean_filling_scores(findings: Findings) -> Iterator[tuple[float, int]]:
     """For each target, its cross-validated R² and the number of rows used, which may be a sample.
 
-    The baseline gets the model's logarithms, categories, groups and weights too.
+    The baseline gets the model's logarithms, categories, groups and weights too, but no identifier.
     """
     table, as_logs = findings.table, findings.fit.predicts_logs
     given = table.groups if table.order is None else table.order.timeline.stretches(FOLDS)

@@ -39,6 +39,8 @@ def model_facts(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
         text += f"; {counted(weights.n_zeros, 'row')} of weight 0 left out" * bool(weights.n_zeros)
         fields = {"effective_rows": weights.n_effective, "zero_weight_rows": weights.n_zeros}
         yield Fact("Weights", text, fields)
+    if fit.identifiers:
+        yield _identifiers(list(model.kinds_), fit)
     if hasattr(model, "rank_"):
         yield from _completion(model, fit, needs_fills)
     if np.isfinite(fit.label_error):
@@ -106,11 +108,20 @@ def _dates(names: list[Any], fit: FitSummary) -> Fact:
         trend = (
             "a trend" if date.since is None else f"the time since {quoted(str(names[date.since]))}"
         )
+        trend += " that goes on" * date.goes_on
         cycles = f", and the cycle of the {' and the '.join(date.cycles)}" * bool(date.cycles)
         lines.append(f"{quoted(str(names[date.column]))}: {trend}{cycles}")
     return Fact(
         "Dates", "\n".join(lines), {"dates": {names[d.column]: d.cycles for d in fit.dates}}
     )
+
+
+def _identifiers(names: list[Any], fit: FitSummary) -> Fact:
+    counts, lines = {names[j]: count for j, count in fit.identifiers.items()}, []
+    for name, count in counts.items():
+        use = f"an effect for each of {count:,} labels" if count else "no clear effect, so not used"
+        lines.append(f"{quoted(str(name))}: {use}")
+    return Fact("Identifiers", "\n".join(lines), {"identifiers": counts})
 
 
 def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact]:

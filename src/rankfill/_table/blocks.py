@@ -144,6 +144,10 @@ class Block(ABC):
         """Return a new (n, d) array with NaN in the holes."""
         return self.overlay(np.full((self.n_rows, self.n_columns), np.nan))
 
+    def column(self, j: int) -> Floats:
+        """Return (n,) one column, with NaN in the holes."""
+        return self.take_columns(np.arange(self.n_columns) == j).nan_filled()[:, 0]
+
     def _identity_of(self, chosen: Bools | Ints) -> dict[str, Any]:
         by_row = {
             "rows": self.rows,

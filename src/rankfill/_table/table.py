@@ -11,6 +11,7 @@ import numpy as np
 from rankfill._base.types import Floats, Ints
 from rankfill._kernels import run_in_order
 from rankfill._table.blocks import Block, SparseBlock, stack, with_weights
+from rankfill._table.identifiers import Identifier
 from rankfill._table.labels import Labels
 from rankfill._table.timeline import Timeline, Window
 
@@ -42,6 +43,8 @@ class Observed(ABC):
     labels: Labels = field(default_factory=dict, kw_only=True)
     categoricals: dict[int, bool] = field(default_factory=dict, kw_only=True)
     """The columns whose type makes labels of numbers, and whether it orders those by size."""
+    identifiers: list[Identifier] = field(default_factory=list, kw_only=True)
+    """The categories that a predictor's fit takes by their labels' effects."""
     has_bounds: bool = field(default=False, kw_only=True)
     """Whether any cell is only bounded. A fit sets it, once a pass has shown that."""
     timeline: Timeline | None = field(default=None, kw_only=True)

@@ -163,6 +163,60 @@ def test_labels_that_only_resemble_dates_are_none(labels):
     assert date_formats(pd.DataFrame({"t": labels}), (), ()) == {}
 
 
+def forecast_errors(shape, **options):
+    """Fit three years with this trend. Return the model, and its errors in the next two."""
+    (X, years, noise), (new, later, _) = rows(800), rows(400, 3, 5, seed=1)
+    model = LowRankRegressor(**options).fit(X, np.sin(2 * X.a) + shape(years) + noise)
+    return model, new, model.predict(new) - np.sin(2 * new.a) - shape(later)
+
+
+def test_a_steady_trend_goes_on_for_as_long_again(tmp_path):
+    model, new, errors = forecast_errors(lambda years: years, nonlinear=False)
+    # A flat trend would be too low by 1.
+    assert abs(errors.mean()) < 0.2
+    save(model, tmp_path / "model")
+    far = load(tmp_path / "model").predict(new.assign(day=pd.Timestamp("2200-01-01")))
+    assert abs(np.mean(far - np.sin(2 * new.a)) - 6) < 0.4
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda years: np.minimum(years, 2.2),
+        lambda years: 2.0 * (years > 1.4),
+        lambda years: -((np.minimum(years, 3) - 2) ** 2),
+    ],
+    ids=["plateau", "step", "turn"],
+)
+def test_another_trend_stays_at_its_last_level(shape):
+    model, _, errors = forecast_errors(shape)
+    assert not summary_of(model).dates[0].goes_on
+    assert rms(errors) < 0.45
+
+
+def test_a_date_that_predicts_nothing_costs_little():
+    model, new, errors = forecast_errors(np.zeros_like)
+    X, _, noise = rows(800)
+    without = LowRankRegressor().fit(X[["a", "b"]], np.sin(2 * X.a) + noise)
+    others = without.predict(new[["a", "b"]]) - np.sin(2 * new.a)
+    assert np.hypot(rms(errors), 0.5) < 1.05 * np.hypot(rms(others), 0.5)
+    assert np.abs(model.predict(new.assign(day=pd.Timestamp("2200-01-01")))).max() < 1.5
+
+
+def test_a_column_without_any_date_is_an_empty_one():
+    X, _, noise = rows(100)
+    with pytest.warns(UserWarning, match="No value is observed in column.*'day'"):
+        model = LowRankRegressor(nonlinear=False).fit(X.assign(day=pd.NaT), X.a + noise)
+    assert model.score(X, X.a + noise) > 0.8
+
+
+def test_the_arrival_date_predicts_the_price_of_a_room(real_data):
+    hotel = pd.read_csv(real_data / "larger" / "hotel.csv.gz").sample(1500, random_state=0)
+    X, y = hotel[["arrival_date", "adults", "lead_time"]], hotel.avg_price_per_room
+    # The other two explain a tenth.
+    assert LowRankRegressor().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.6
+
+
 def test_missing_dates_are_imputed():
     X, years, noise = rows(600)
     X["b"] = years + np.random.default_rng(1).normal(0, 0.2, len(X))

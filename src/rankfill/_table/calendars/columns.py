@@ -49,7 +49,7 @@ def date_formats(X: Any, named: Collection[int], others: Collection[int]) -> dic
     formats = {}
     for j in sorted(set().union(*parts)):
         cells = pd.concat([part[j] for part in parts if j in part]).drop_duplicates()
-        if hasattr(first := next(iter(cells), None), "year"):
+        if hasattr(first := next(iter(cells), None), "year") or cells.dtype.kind == "M":
             formats[j] = DateFormat(zone=_zone_name(getattr(first, "tzinfo", None)))
         elif of_text := text_format(cells, column_name(list(X.columns), j), is_named=j in named):
             formats[j] = of_text

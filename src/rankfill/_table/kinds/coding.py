@@ -1,8 +1,8 @@
 """The map between a table's columns and the working columns that are modelled.
 
 A numeric column is one working column, a category is its contrasts, an angle is its cosine and its
-sine, and a date is its trend and its cycles. Users see a third form, the expanded columns, in which
-a category is an indicator for each of its classes.
+sine, a date is its trend and its cycles, and an identifier is its labels' effects. Users see a
+third form, the expanded columns, in which a category is an indicator for each of its classes.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from scipy import sparse
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._table import Block
+from rankfill._table.identifiers import Identifier
 from rankfill._table.kinds import angles as circle
 from rankfill._table.kinds.category import POOL, Category
 from rankfill._table.kinds.cellwise import replaced
@@ -39,6 +40,7 @@ class Coding:
     categories: list[Category] = field(default_factory=list)
     labels: Labels = field(default_factory=dict)
     dates: list[Calendar] = field(default_factory=list)
+    identifiers: list[Identifier] = field(default_factory=list)
 
     @classmethod
     def real(cls, d: int) -> Self:
@@ -68,7 +70,7 @@ class Coding:
     @cached_property
     def are_coded(self) -> Bools:
         """(d,) the categories, angles and dates, whose working columns are not their values."""
-        return self.are_categories | np.isin(self.kinds, ["angle", "date"])
+        return np.isin(self.kinds, ["category", "angle", "date"])
 
     @cached_property
     def _is_wider(self) -> bool:
@@ -124,6 +126,7 @@ class Coding:
     def labels_of(self, column: int) -> Sequence[Any]:
         """Return the labels or the levels of a column, as the user has them."""
         values = self.support.levels.values[self.support.levels.span(column)]
+        values = next((each.values for each in self.identifiers if each.column == column), values)
         return self.labels.get(column, values.tolist())
 
     def labels_with_pool(self, column: int) -> list[Any]:
@@ -135,11 +138,17 @@ class Coding:
         """(d,)."""
         return np.isin(self.columns, [each.column for each in self.categories if each.has_pool])
 
+    @cached_property
+    def unlisted_shares(self) -> dict[int, float]:
+        """For the columns whose rare labels are not listed, the share of the cells with those."""
+        pools = {each.column: float(each.shares[-1]) for each in self.categories if each.has_pool}
+        return pools | {each.column: each.unlisted_share for each in self.identifiers}
+
     @property
     def labels_to_read(self) -> Labels:
         """The `labels`, with those lists marked that leave rare labels out."""
         return self.labels | {
-            j: OpenLabels(self.labels[j]) for j in self.labels if self.have_pools[j]
+            j: OpenLabels(self.labels[j]) for j in self.labels if j in self.unlisted_shares
         }
 
     def anonymized(self) -> Self:
@@ -156,9 +165,16 @@ class Coding:
                 values[span] = np.cumsum(~pooled) - 1
             low[j], high[j] = values[span][~pooled][[0, -1]]
             floor[j] = low[j]
+        identifiers = self.identifiers.copy()
+        for i, each in enumerate(identifiers):
+            if each.column in labels:
+                labels[each.column] = [labels[each.column][int(code)] for code in each.values]
+                identifiers[i] = replace(each, values=np.arange(float(each.values.size)))
         levels = Levels(support.levels.columns[kept], values[kept])
         support = replace(support, low=low, high=high, floor=floor, levels=levels)
-        return replace(self, support=support, categories=categories, labels=labels)
+        return replace(
+            self, support=support, categories=categories, labels=labels, identifiers=identifiers
+        )
 
     def numbers(self, working: Floats) -> Floats:
         """Return the table's columns along the last axis. The coded ones mean nothing."""
@@ -173,7 +189,8 @@ class Coding:
         return circle.direction(*np.moveaxis(self.vectors(working), -1, 0))
 
     def with_dates(self, values: Floats, working: Floats) -> Floats:
-        """Write the dates that some working rows stand for into their (..., d) `values`."""
+        """Write the dates of some working rows into their (..., d) `values`, and no identifier."""
+        values[..., [each.column for each in self.identifiers]] = np.nan
         for date in self.dates:
             origins = 0 if date.since is None else values[..., date.since]
             values[..., date.column] = origins + date.seconds(
@@ -195,11 +212,15 @@ class Coding:
 
         labels = replaced((self.are_categories & ~are_texts)[columns], label, block.values, columns)
         unlisted: Bools = (labels != block.values) | (are_texts[columns] & (block.values < 0))
+        for each in self.identifiers:
+            unlisted |= (columns == each.column) & block.by_row(
+                each.places(block) == each.values.size
+            )
         return unlisted & (block.mask > 0)
 
     def without_unseen(self, block: Block) -> Block:
         """Turn the unseen labels into holes."""
-        if not (self.categories or self.labels):
+        if not (self.categories or self.labels or self.identifiers):
             return block
         unseen = self.unlisted(block) & ~block.by_column(self.have_pools)
         return block.keep(~unseen) if unseen.any() else block
@@ -225,17 +246,18 @@ class Coding:
         def part(degrees: Floats, j: Ints) -> Floats:
             return circle.part(degrees, j > self.firsts[self.sources[j]])
 
-        def of_date(parts: Floats, _: Floats, j: Ints, rows: Floats) -> Floats:
+        def of_row(parts: Floats, _: Floats, j: Ints, rows: Floats) -> Floats:
             return np.asarray(parts[rows.astype(np.intp), j - self.firsts[self.sources[j]]])
 
-        dates = {date.column: partial(of_date, date.working(block)) for date in self.dates}
+        derived: list[Calendar | Identifier] = [*self.dates, *self.identifiers]
+        by_row = {each.column: partial(of_row, each.working(block)) for each in derived}
         values = replaced(self.are_categories[columns], start, values, columns)
         block = block.with_values(values).repeat_columns(np.bincount(self.sources))
         working = block.by_column(np.arange(block.n_columns))
         of_labels = self.are_categories[self.sources]
         values = replaced(of_labels[working], contrast, block.values, working)
         values = replaced(np.isin(self.sources, self.angles)[working], part, values, working)
-        for j, parts in dates.items():
+        for j, parts in by_row.items():
             rows = block.by_row(np.arange(float(block.n_rows)))
             values = replaced((self.sources == j)[working], parts, values, working, rows)
         return block.with_values(values * block.mask)
@@ -296,6 +318,8 @@ class Coding:
         counts[self.angles] = 2
         for date in self.dates:
             counts[date.column] = 1 + 2 * len(date.cycles)
+        for identifier in self.identifiers:
+            counts[identifier.column] = identifier.effects.shape[1]
         for category in self.categories:
             counts[category.column] = category.contrasts.shape[axis]
         return np.repeat(self.columns, counts)

@@ -1,8 +1,8 @@
 """Dates as predictors. In a block, a date is the seconds from 1970 on its local clock.
 
 It becomes a trend, and a cosine and a sine for each cycle of the calendar that the data can show.
-The trend is flat beyond the dates of the fit, so a later row looks to every model like a recent
-one. How the target goes on from there is a separate question, which a predictor answers.
+The trend is flat beyond the dates of the fit, so that a later row looks to every model like a
+recent one, unless a predictor has found that it goes on.
 """
 
 from dataclasses import dataclass
@@ -38,6 +38,8 @@ class Calendar:
 
     The trend is then the time between the two, which two trends that end would lose.
     """
+    goes_on: bool = False
+    """Whether the trend goes on after `last`, for as long again as the dates of the fit."""
 
     @property
     def is_consistent(self) -> bool:
@@ -51,12 +53,13 @@ class Calendar:
 
     def places(self, block: Block) -> Floats:
         """Return (n,) where the rows are, with the fit's from 0 to 1; NaN where that is unknown."""
-        origins = 0.0 if self.since is None else _cells(block, self.since)
-        return (_cells(block, self.column) - origins - self.first) / (self.last - self.first)
+        origins = 0.0 if self.since is None else block.column(self.since)
+        return (block.column(self.column) - origins - self.first) / (self.last - self.first)
 
     def trend(self, places: Floats) -> Floats:
         """Return the first working column."""
-        return np.asarray((np.nan_to_num(places, nan=0.5).clip(0, 1) - 0.5) * _TREND_RANGE)
+        places = np.nan_to_num(places, nan=0.5).clip(0, 1 + self.goes_on)
+        return np.asarray((places - 0.5) * _TREND_RANGE)
 
     def seconds(self, trend: Floats) -> Floats:
         """Undo `places` and `trend`."""
@@ -65,7 +68,7 @@ class Calendar:
     def working(self, block: Block) -> Floats:
         """Return (n, working columns) for the rows that have a date."""
         periods = np.array([_SECONDS[cycle] for cycle in self.cycles])
-        turns = np.nan_to_num(_cells(block, self.column))[:, None] % periods / periods
+        turns = np.nan_to_num(block.column(self.column))[:, None] % periods / periods
         pairs = np.exp(2j * np.pi * turns).view(np.float64)
         return np.column_stack([self.trend(self.places(block)), pairs])
 
@@ -78,7 +81,7 @@ def calendars(table: Observed, columns: Ints, summary: ColumnSummary) -> list[Ca
     counts = summary.count[columns]
     cells = sample(table, row_budget(1) * table.n_rows / counts.clip(min=1).max(), 0)
     for j in columns.tolist():
-        seconds = _cells(cells, j)
+        seconds = cells.column(j)
         first, last = _ends(seconds, summary.low[j], summary.high[j])
         step = np.diff(np.unique(seconds[~np.isnan(seconds)])).min(initial=np.inf)
         cycles = [
@@ -88,16 +91,12 @@ def calendars(table: Observed, columns: Ints, summary: ColumnSummary) -> list[Ca
         ]
         calendar = Calendar(j, first, last, cycles)
         for leader in (each.column for each in learned if each.since is None):
-            lags = seconds - _cells(cells, leader)
+            lags = seconds - cells.column(leader)
             is_known = 2 * np.isfinite(lags).sum() > np.isfinite(seconds).sum()
             if is_known and np.ptp(_bulk(lags)) < _CLOSE * np.ptp(_bulk(seconds)):
                 calendar = Calendar(j, *_ends(lags), cycles, leader)
         learned.append(calendar)
     return learned
-
-
-def _cells(block: Block, column: int) -> Floats:
-    return block.take_columns(np.arange(block.n_columns) == column).nan_filled()[:, 0]
 
 
 def _bulk(values: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from rankfill._base.types import Bools, Ints
 from rankfill._table import ColumnSummary, Observed
 from rankfill._table.columns import summarize_block
+from rankfill._table.identifiers import Identifier, are_identifiers
 from rankfill._table.kinds.asked import Asked
 from rankfill._table.kinds.category import Category, are_ids
 from rankfill._table.kinds.coding import Coding
@@ -16,6 +17,7 @@ from rankfill._table.kinds.kind import (
     AUTO,
     CATEGORY,
     DATE,
+    IDENTIFIER,
     ORDINAL,
     REAL,
     Kind,
@@ -82,7 +84,7 @@ def describe(
                 f"Column {table.name(j)} has over {_MOST_STEPS:,} different values, which are "
                 'too many for the kind "ordinal". Use "count" or a range.'
             )
-    labelled = np.flatnonzero(names == CATEGORY.name).tolist()
+    labelled = np.flatnonzero((names == CATEGORY.name) & listed).tolist()
     categories = [_category(table, tally, j, (kept or {}).get(j)) for j in labelled]
     if categories and table.weights is not None:
         # Whether a label is rare depends on its rows, and its share on their weights.
@@ -92,10 +94,24 @@ def describe(
         categories = [replace(each, shares=sums / sums.sum()) for each, sums in pairs]
     support = replace(support, levels=tally.levels)
     dates = calendars(table, np.flatnonzero(names == DATE.name), summary)
-    coding = Coding(
-        names.tolist(), Transforms.logarithms(is_log), support, categories, table.labels, dates
-    )
+    coded = categories, table.labels, dates, table.identifiers
+    coding = Coding(names.tolist(), Transforms.logarithms(is_log), support, *coded)
     return Described(coding, summary, may_transform)
+
+
+def with_identifiers(table: Observed, asked: Asked) -> Observed:
+    """Mark the categories that are identifiers. Their labels have no effects yet."""
+    chosen = _by_kind(table, asked).get(CATEGORY)
+    if chosen is None or not chosen.any():
+        return table
+    tally, columns, identifiers = table.sum(census, chosen), np.flatnonzero(chosen), []
+    counts = [tally.counts[tally.levels.span(j)] for j in columns.tolist()]
+    for j in columns[are_identifiers(counts)].tolist():
+        values = tally.levels.values[tally.levels.span(j)]
+        # Too many labels or digits are refused as they are in any category.
+        if values.size <= MOST_LEVELS and np.abs(values).max() < 2**53:
+            identifiers.append(Identifier(j, values, np.zeros((values.size, 1))))
+    return replace(table, identifiers=identifiers)
 
 
 def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:
@@ -105,6 +121,7 @@ def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:
         for j, is_ordered in table.categoricals.items()
         if asked.single.get(j, asked.for_all) is AUTO
     }
+    texts |= {each.column: IDENTIFIER for each in table.identifiers}
     kinds = {asked.for_all: np.ones(table.n_columns, bool)}
     for j, kind in (asked.single | coded | texts).items():
         kinds[asked.for_all][j] = False
@@ -115,10 +132,12 @@ def _by_kind(table: Observed, asked: Asked) -> dict[Kind, Bools]:
 def _category(table: Observed, tally: Census, j: int, kept: Ints | None) -> Category:
     counts = tally.counts[tally.levels.span(j)]
     if counts.size > MOST_LEVELS or are_ids(counts):
+        others = " LowRankRegressor and LowRankClassifier take it as an identifier."
+        others *= bool(counts.size <= MOST_LEVELS and are_identifiers([counts])[0])
         raise ValueError(
             f"Column {table.name(j)} holds ids or free text, and is no category: it has "
             f"{'over ' * (counts.size > MOST_LEVELS)}{min(counts.size, MOST_LEVELS):,} different "
-            "labels, and most cells have a rare one. Drop the column, or group its labels."
+            f"labels, and most cells have a rare one. Drop the column, or group its labels.{others}"
         )
     if np.abs(tally.levels.values[tally.levels.span(j)]).max() >= 2**53:
         raise ValueError(

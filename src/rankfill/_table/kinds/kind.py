@@ -52,6 +52,8 @@ COUNT = Kind("count", "whole numbers from 0", low=0.0, may_transform=True, is_ro
 # Steps on a scale, such as ratings, which are modelled as the numbers that they are.
 ORDINAL = Kind("ordinal", has_levels=True, is_rounded=True)
 CATEGORY = Kind("category", has_levels=True)
+# A category of very many labels, which its `Identifier` lists.
+IDENTIFIER = Kind("category")
 ANGLE = Kind("angle", "degrees from 0 to 360", low=0.0, high=360.0)
 DATE = Kind("date")
 NAMED = {k.name: k for k in (AUTO, REAL, POSITIVE, LOG, COUNT, ORDINAL, CATEGORY, ANGLE, DATE)}

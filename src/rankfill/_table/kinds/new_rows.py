@@ -20,7 +20,7 @@ _BY_CHANCE = 0.01
 
 def checked(table: Observed, coding: Coding) -> Observed:
     """Refuse numbers without a logarithm, and warn of labels that the fit did not see."""
-    if coding.have_pools.any():
+    if coding.unlisted_shares:
         # A block of a sorted table can have all of its rare labels, so all rows are counted.
         if isinstance(table, InMemory):
             _warn_of_full_pools(table.sum(_pooled, coding), coding, table.names)
@@ -40,8 +40,8 @@ def _checked(block: Block, coding: Coding, names: Sequence[Any] | None) -> Block
             f"Column {column_name(names, j)} is modelled as logarithms, but holds {lows[j]:g} in "
             f"row {cells.by_row(cells.rows)[cells.values.argmin()]}. Correct it, or make it a hole."
         )
-    cells = block.keep(coding.unlisted(block) & ~block.by_column(coding.have_pools)).to_sparse()
-    for j in set(cells.columns.tolist()) - coding.labels.keys():
+    cells = block.keep(coding.unlisted(block)).to_sparse()
+    for j in set(cells.columns.tolist()) - coding.labels.keys() - coding.unlisted_shares.keys():
         warn_of_unseen(np.unique(cells.values[cells.columns == j]).tolist(), column_name(names, j))
     return block
 
@@ -59,11 +59,12 @@ def _with_pools_checked(block: Block, coding: Coding, names: Sequence[Any] | Non
 
 
 def _warn_of_full_pools(counts: Floats, coding: Coding, names: Sequence[Any] | None) -> None:
-    for category in (each for each in coding.categories if each.has_pool):
-        pooled, n = counts[:, category.column].astype(np.intp).tolist()
-        if pooled and bdtrc(pooled - 1, n, category.shares[-1]) < _BY_CHANCE:
+    for j, share in coding.unlisted_shares.items():
+        pooled, n = counts[:, j].astype(np.intp).tolist()
+        if pooled and bdtrc(pooled - 1, n, share) < _BY_CHANCE:
             warn(
-                f"Column {column_name(names, category.column)} has labels that the fit did not see "
-                f"or saw only rarely, in {pooled:,} of {n:,} cells, which is more than the fit "
-                f"had. They count as {POOL}. Check their spelling, or fit again with such rows."
+                f"Column {column_name(names, j)} has labels that the fit did not see or saw only "
+                f"rarely, in {pooled:,} of {n:,} cells, which is more than the fit had. They count "
+                f"as {POOL if coding.have_pools[j] else 'holes'}. Check their spelling, or fit "
+                "again with such rows."
             )
