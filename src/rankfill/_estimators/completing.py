@@ -36,7 +36,7 @@ _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
         a mapping from a frame's column names, or an array's positions, to kinds. Under "auto", text
         is a category, and numbers keep their sign or their few whole values. The regressor and the
         classifier also take a frame's dates, of any type or as text, as the kind "date", and
-        they take a category of over 100 repeating labels by its labels' effects on the target.
+        they take a category of over 64 repeating labels by its labels' effects on the target.
     {cells}
     method : {"auto", "sdp", "hsvt", "soft_impute", "factorized"}
         How the table is completed. "auto" starts from the convex program and then makes a

@@ -9,8 +9,8 @@ import numpy as np
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._table.blocks import Block
 
-# More contrasts than this make a fit slow, and crowd the numbers out of the curved part.
-_MOST_LABELS = 100
+# Kernel regression has so many coordinates, and more contrasts would crowd the numbers out.
+_MOST_LABELS = 64
 # A narrower category always keeps its contrasts, with which each label can have its own slopes.
 _FEW_LABELS = 30
 
