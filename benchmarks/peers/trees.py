@@ -6,6 +6,8 @@ For a target of text, those are the probabilities of the sorted classes that the
 import pandas as pd
 from sklearn import ensemble
 
+from benchmarks.measure import AbsentError
+
 
 def _predicted(regressor, classifier, X, y, train):
     if pd.api.types.is_numeric_dtype(y):
@@ -34,3 +36,17 @@ def boosting(holed, y, train):
         y,
         train,
     )
+
+
+def catboost(holed, y, train):
+    """It takes missing numbers as they are, and a missing label only as a label."""
+    try:
+        from catboost import CatBoostClassifier, CatBoostRegressor
+    except ImportError as error:
+        raise AbsentError from error
+    dates = holed.select_dtypes("datetime").columns
+    holed = holed.assign(**{c: (holed[c] - holed[c].min()).dt.days for c in dates})
+    text = list(holed.columns.difference(holed.select_dtypes("number").columns))
+    holed = holed.assign(**{c: holed[c].astype(object).fillna("missing").astype(str) for c in text})
+    options = {"cat_features": text, "verbose": False, "allow_writing_files": False}
+    return _predicted(CatBoostRegressor(**options), CatBoostClassifier(**options), holed, y, train)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from rankfill import LowRankClassifier, LowRankRegressor, load, save
 from rankfill._base.types import Floats
 from rankfill._supervised import stacking
-from rankfill._supervised.blend import Learner
+from rankfill._supervised.blend import Learner, Parts
 
 pytestmark = pytest.mark.filterwarnings("ignore:The rows show no clear relation")
 
@@ -21,6 +21,9 @@ class Stump(Learner):
 
     def outputs(self, rows):
         return np.stack([self.values[leaves(rows.filled())] * k for k in (1, 0, 0)], axis=1)
+
+    def parts(self, rows):
+        return Parts.none(rows, self.values.mean(axis=0))
 
     def squared_slopes(self, model):
         return np.arange(model.units.scale.size) < 2
@@ -38,7 +41,7 @@ def test_a_new_learner_is_judged_blended_and_saved(kind, helps, monkeypatch, tmp
     y = (leaves(X) - 0.5 if helps else X[:, 2]) + 0.1 * rng.standard_normal(800)
     y = y > 0 if kind is LowRankClassifier else y
 
-    def stumps(task):
+    def stumps(task, _):
         labelled, fits = task.sample(np.inf), []
         for fold in range(len(task.models)):
             truth, sides = (a[labelled.folds != fold] for a in (labelled.truth, leaves(X[:400])))

@@ -94,6 +94,7 @@ class Predict:
     output: Path = _output("OUT", _OUTPUT_TABLE)
     level: float = _level(0.9)
     allow_absent: bool = switch("Treat the model's columns that TABLE lacks as holes.")
+    explain: Path | None = option("FILE", "Also write each column's part in each prediction.")
     report: Path | None = _report()
     reading: ReadOptions = ReadOptions()
     cluster: ClusterOptions = ClusterOptions()

@@ -15,7 +15,13 @@ from rankfill._cli.console import note
 from rankfill._cli.filled import Filling, chosen_cells, filled_facts
 from rankfill._cli.job import Job, check_outputs, wrote
 from rankfill._cli.matching import read_for
-from rankfill._cli.results import beside, class_names, prediction_names, row_results
+from rankfill._cli.results import (
+    beside,
+    class_names,
+    explanation_results,
+    prediction_names,
+    row_results,
+)
 from rankfill._cli.skip_rules import saved_rules
 from rankfill._estimators.summary import summary_of
 from rankfill._files.names import NameIndex, listed, quoted
@@ -34,6 +40,12 @@ def run(request: Predict) -> list[Fact]:
     share("level", request.level)
     model = rankfill.load(request.model)
     reading, facts = _as_in_the_fit(request, model, habits := habits_of(model)), []
+    if request.explain and not hasattr(model, "explain"):
+        raise ValueError(
+            "--explain needs a model that predicts a target. Leave it out, or use fit."
+        )
+    if request.explain and request.cluster:
+        raise ValueError("A folder does not take --explain. Explain file by file, or in Python.")
     with Job() as job:
         if request.cluster:
             parts = job.new_folder(request.output, request.table)
@@ -45,7 +57,9 @@ def run(request: Predict) -> list[Fact]:
                     folder.write_results(model, parts, request.level)
             n_rows = folder.n_rows
         else:
-            check_outputs([request.report], [request.table, request.model], [request.output])
+            check_outputs(
+                [request.report], [request.table, request.model], [request.output, request.explain]
+            )
             table, in_file = read_for(model, request.table, reading, request.allow_absent)
             if habits.group and table.group is None and isinstance(model, rankfill.LowRankImputer):
                 table = _in_groups(table, habits.group)
@@ -54,7 +68,7 @@ def run(request: Predict) -> list[Fact]:
                 table.n_rows,
             )
     rows = Fact("Rows", f"{n_rows:,}", {"rows": n_rows})
-    return [rows, *facts, *wrote(request.output, request.report)]
+    return [rows, *facts, *wrote(request.output, request.explain, request.report)]
 
 
 def _as_in_the_fit(request: Predict, model: Any, habits: FileHabits) -> ReadOptions:
@@ -128,12 +142,23 @@ def _write(
     for agreement in agreements:
         yield Fact("Measured", str(agreement), {"measured": measured})
     yield from cell_facts(model, findings.outliers, table)
+    if request.explain:
+        job.write_table(request.explain, beside(table, explanation_results(model, X)))
+        yield _explained(model)
     if request.report:
         from rankfill._report.new_rows import render
 
         page = render(findings, job.warnings, agreements, unusual, request.level)
         job.write_page(request.report, page)
     job.write_table(request.output, written)
+
+
+def _explained(model: Any) -> Fact:
+    units = "the target's units"
+    if hasattr(model, "classes_"):
+        classes = class_names(model)
+        units = f"log odds of {quoted(classes[1]) if len(classes) == 2 else 'each class'}"
+    return Fact("Explained", f"in {units}", {"explained_in": units})
 
 
 def _agreements(

@@ -70,6 +70,21 @@ def row_results(
     return dict(zip(result_names(model), columns, strict=True))
 
 
+def explanation_results(model: Any, X: Any) -> dict[str, Cells]:
+    """The base and the columns' contributions, once for each of several targets or classes."""
+    explanation = model.explain(X)
+    bases, names = np.atleast_1d(explanation.base), [str(key) for key in model.kinds_]
+    parts = np.asarray(explanation.contributions).reshape(-1, len(names), bases.size)
+    outputs = class_names(model) if hasattr(model, "classes_") else model.target_names_
+    names = ["base", *free_names(names, ["base"])]
+    results: dict[str, Cells] = {}
+    for k, base in enumerate(bases):
+        columns = [np.full(len(parts), base), *parts[..., k].T]
+        suffix = f":{outputs[k]}" * (bases.size > 1)
+        results |= {name + suffix: cells for name, cells in zip(names, columns, strict=True)}
+    return results
+
+
 def _set_aside(model: Any, cells: OutlyingCells, n_rows: int) -> Cells:
     """For each row, the names of the columns whose cells the model has taken for holes."""
     names, texts = [str(key) for key in model.kinds_], np.full(n_rows, "", object)

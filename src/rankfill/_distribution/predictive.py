@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,12 @@ class Predictive(Distribution):
                 added = float(np.max(posterior.model.noise - model.factors.noise))
                 answers[rows] = method(Predictive(self.block.take_rows(rows), noisy, added), *args)
         return answers
+
+    @cached_property
+    def fills(self) -> Floats:
+        """(n, 2, modelled) the filled rows in standardised units, and their holes' variances."""
+        cells = self.working.to_dense().exact()
+        return np.stack([cells.overlay(self.means()), self.variances() * (1 - cells.mask)], axis=1)
 
     def denoised(self) -> Floats:
         """Return the model's value of every cell, (n, d)."""

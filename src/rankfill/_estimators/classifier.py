@@ -1,5 +1,6 @@
 """The classifier."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -7,7 +8,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from rankfill._distribution.predictive import ask
+from rankfill._base.types import Floats
+from rankfill._distribution.predictive import Predictive, ask
 from rankfill._estimators.predicting import PredictingEstimator
 from rankfill._estimators.weighting import with_class_weights
 from rankfill._supervised.classification.classes import class_codes, refuse_unless_learnable
@@ -23,8 +25,8 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     """Predict classes from a table with holes.
 
     Each row is filled from its own observed cells. Its probabilities blend a logistic regression
-    with one whose logits are curved, and in which the columns count by their relevance. A skewed
-    column may count on a working scale. Everything is chosen on held-out rows, and the
+    with a kernel regression and boosted trees, and use any columns' informative missingness. A
+    skewed column may count on a working scale. Everything is chosen on held-out rows, and the
     probabilities are calibrated on them. They are less sure for a row whose holes matter more.
 
     Parameters
@@ -32,8 +34,8 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     n_components : int or "auto"
         The completion's rank.
     nonlinear : bool or "auto"
-        Whether to add the curved part. "auto" does so if it clearly helps on held-out rows, and
-        True if it helps at all.
+        Whether to add anything to the linear model. "auto" adds what clearly helps on held-out
+        rows, and True what helps at all.
     class_weight : dict or "balanced", optional
         Factors of the rows' weights, by class. "balanced" gives all classes the same total weight.
         The probabilities and the scores are then those of a population with such shares.
@@ -47,7 +49,9 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     ----------
     classes_ : ndarray of shape (classes,)
     nonlinear_ : bool
-        Whether the curved part has a share in the probabilities.
+        Whether the kernel regression or the trees have a share in the probabilities.
+    informative_missingness_ : list
+        The names or positions of the columns whose being missing is itself a predictor.
     feature_importances_ : ndarray of shape (d,)
         Each column's share of the change in the logits, when one column at a time moves by its
         standard deviation.
@@ -68,8 +72,13 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
 
     @property
     def nonlinear_(self) -> bool:
-        """Whether the curved part has a share in the probabilities."""
-        return not self._classification.blend.is_linear
+        """Whether the kernel regression or the trees have a share in the probabilities."""
+        return self._classification.blend.has_curves
+
+    @property
+    def informative_missingness_(self) -> list[Any]:
+        """The columns whose being missing is itself a predictor."""
+        return self._informative([self._classification.blend])
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Complete the table and fit the classes.
@@ -130,6 +139,10 @@ class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[m
     def _outputs(self, observed: Observed) -> Any:
         method = self._classification.probabilities
         return observed.rowwise(ask, self.classes_.shape, self._model, method)
+
+    def _explaining(self) -> tuple[Callable[[Predictive], Floats], int, int | slice]:
+        count = self.classes_.size
+        return self._classification.explained, count, 1 if count == 2 else slice(None)
 
     def predict(self, X: Any) -> Any:
         """Return each row's likeliest class.

@@ -1,6 +1,7 @@
 """What PCR and the regressor share: targets that are numbers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.metrics import r2_score
 from rankfill._base.options import choice, is_auto, share
 from rankfill._base.scaling import binary_unit
 from rankfill._base.types import Floats
-from rankfill._distribution.predictive import ask
+from rankfill._distribution.predictive import Predictive, ask
 from rankfill._estimators.completing import warn_of_uncentred_logarithms
 from rankfill._estimators.predicting import PredictingEstimator
 from rankfill._supervised.regression.regress import Regression
@@ -79,6 +80,10 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         """Return the (n, t) predictions."""
         shape = (len(self.target_names_),)
         return observed.rowwise(ask, shape, self._model, self._predictor.predictions)
+
+    def _explaining(self) -> tuple[Callable[[Predictive], Floats], int, int | slice]:
+        index = 0 if self.cv_observed_.ndim == 1 else slice(None)
+        return self._predictor.explained, len(self.target_names_), index
 
     def _check_predictions(self, predicted: Floats) -> None:
         """Warn of (n, t) predictions that cannot be right, if the model can give such."""

@@ -15,17 +15,17 @@ class LowRankRegressor(RegressingEstimator):
     """Predict numbers from a table with holes, with curves and interactions.
 
     Each row is filled from its own observed cells. Its prediction blends a regression on
-    components, as in `PCR`, with a curved function of the filled row, in which the columns count by
-    their relevance. Intervals are wider for a thin row, and for one that is far from the data.
-    A target that is never negative in the fit gets no negative prediction.
+    components, as in `PCR`, with a kernel regression and boosted trees, and uses any columns'
+    informative missingness. Intervals are wider for a thin row, and for one that is far from the
+    data. A target that is never negative in the fit gets no negative prediction.
 
     Parameters
     ----------
     n_components : int or "auto"
         The completion's rank.
     nonlinear : bool or "auto"
-        Whether to add the curved part. "auto" does so if it clearly helps on held-out rows, and
-        True if it helps at all.
+        Whether to add anything to the linear model. "auto" adds what clearly helps on held-out
+        rows, and True what helps at all.
     target_kind : {"real", "log"}
         With "log", ln y is modelled. Predictions are then means in y's own units, and so are the
         intervals and the cross-validated scores.
@@ -38,12 +38,14 @@ class LowRankRegressor(RegressingEstimator):
     Attributes
     ----------
     nonlinear_ : bool
-        Whether the curved part has a share in the predictions.
+        Whether the kernel regression or the trees have a share in the predictions.
+    informative_missingness_ : list
+        The names or positions of the columns whose being missing is itself a predictor.
     feature_importances_ : ndarray of shape (d,)
         Each column's share of the prediction's slopes, per standard deviation. With several
         targets, it is their mean.
     cv_r2_, cv_rmse_ : float, or ndarray of shape (t,)
-        Scores on rows held out from both parts, the columns' relevance and the shrinkage.
+        Scores on rows held out from all learners, the columns' relevance and the shrinkage.
     cv_observed_, cv_predicted_ : ndarray of shape (m,) or (m, t)
         Targets and their held-out predictions: all rows in order, or a sample of about 5,000.
     unusual_targets_ : ndarray of int
@@ -63,8 +65,13 @@ class LowRankRegressor(RegressingEstimator):
 
     @property
     def nonlinear_(self) -> bool:
-        """Whether the curved part has a share in the predictions."""
-        return not self._predictor.is_linear
+        """Whether the kernel regression or the trees have a share in the predictions."""
+        return any(blend.has_curves for blend in self._predictor.blends)
+
+    @property
+    def informative_missingness_(self) -> list[Any]:
+        """The columns whose being missing is itself a predictor."""
+        return self._informative(self._predictor.blends)
 
     def _regress(self, observed: Observed, y: Any, groups: Any) -> Regression:
         described, rank = self._describe_for(observed)

@@ -112,7 +112,7 @@ def _blend(linear: Data, curve: Data | None, store: Store) -> Data:
         kernel["usual_distance"] = curve.get("usual_distance", 0.0)
         kernel["signal_variance"] = curve.get("signal", 0.0)
         members.append(_member({"KernelModel": kernel}, curve))
-    return {"members": members}
+    return {"members": members, "missingness": None}
 
 
 def _member(learner: Data, old: Data) -> Data:

@@ -59,6 +59,12 @@ def model_facts(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
             text = "with curves and interactions"
         text = f"{text}, which held-out data support" if model.nonlinear_ else "linear"
         yield Fact("Model", text, {"nonlinear": model.nonlinear_})
+    if columns := getattr(model, "informative_missingness_", []):
+        text = (
+            f"that a value is missing is itself a predictor, in {listed(columns, 20)}. "
+            "Fit again if the way that they are recorded changes"
+        )
+        yield Fact("Missingness", text, {"informative_missingness": columns})
     if hasattr(model, "components_"):
         yield from _components(model)
     if hasattr(model, "cv_r2_"):

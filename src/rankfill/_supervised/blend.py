@@ -1,8 +1,8 @@
 """What predicts one number or all classes: a linear model, and other learners blended into it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Annotated, Self
+from dataclasses import dataclass, replace
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -11,10 +11,31 @@ from rankfill._base.types import Floats
 from rankfill._distribution.model import LowRankModel
 from rankfill._distribution.predictive import Predictive
 from rankfill._supervised.calibration import LogitCalibration
+from rankfill._supervised.missingness import MissingnessEffects
+
+
+class Parts(NamedTuple):
+    """A learner's outputs for some rows, as a sum."""
+
+    base: Floats
+    """(outputs,)"""
+    values: Floats
+    """(n, modelled, outputs) what each cell of the filled row adds."""
+    missingness: Floats
+    """(n, d, outputs) what it adds that a column is missing, or that it is not."""
+
+    @classmethod
+    def none(cls, rows: Predictive, base: Floats) -> Self:
+        """Return parts that are all zero."""
+        n, widths = rows.block.n_rows, (rows.working.n_columns, rows.block.n_columns)
+        return cls(base, *(np.zeros((n, width, base.size)) for width in widths))
 
 
 class Learner(ABC):
     """A fitted function of the filled row. A subclass that is a dataclass can be saved."""
+
+    knows_distance: ClassVar[bool] = False
+    """Whether it gives a variance for a row's distance from the data."""
 
     @abstractmethod
     def outputs(self, rows: Predictive) -> Floats:
@@ -22,6 +43,19 @@ class Learner(ABC):
 
         The first comes from the row's holes, and the second from its distance from the data.
         """
+
+    def trust(self, rows: Predictive) -> Floats:
+        """Return (n, 1) the share of its weight that it keeps in each row."""
+        return np.ones((rows.block.n_rows, 1))
+
+    def outputs_and_trust(self, rows: Predictive) -> Floats:
+        """Return (n, 4, outputs) both."""
+        outputs = self.outputs(rows)
+        return np.insert(outputs, 3, self.trust(rows), axis=1)
+
+    @abstractmethod
+    def parts(self, rows: Predictive) -> Parts:
+        """Share the outputs out among the columns."""
 
     @abstractmethod
     def squared_slopes(self, model: LowRankModel) -> Floats:
@@ -49,6 +83,12 @@ class LinearModel(Learner):
             outputs[:, 1, output] = rows.hole_variances(slopes)
         return outputs
 
+    def parts(self, rows: Predictive) -> Parts:
+        """See `Learner`."""
+        centred = rows.fills[:, 0] - rows.model.factors.weights[:, -1]
+        values = centred[..., None] * rows.standardized_slopes(self.slopes)
+        return Parts.none(rows, self.at_mean)._replace(values=values)
+
     def squared_slopes(self, model: LowRankModel) -> Floats:
         """See `Learner`."""
         slopes = model.coding.working_slopes(self.slopes) * model.units.scale
@@ -65,10 +105,12 @@ class Member:
     weight: float = 1.0
     """Its share beside the blend of the members before it."""
 
-    def calibrated(self, outputs: Floats) -> Floats:
-        """Put probabilities in the place of any logits among its learner's outputs."""
+    def calibrated(self, outputs: Floats, offsets: Floats | float) -> Floats:
+        """Add offsets to its learner's outputs, and put probabilities in the place of logits."""
         if self.calibration:
-            outputs[:, 0] = self.calibration.probabilities(outputs)
+            outputs[:, 0] = self.calibration.probabilities(outputs, offsets)
+        else:
+            outputs[:, 0] += offsets
         return outputs
 
 
@@ -77,6 +119,7 @@ class Blend:
     """A weighted mean of predictions. Its first member is linear."""
 
     members: list[Member]
+    missingness: MissingnessEffects | None = None
 
     @property
     def is_consistent(self) -> bool:
@@ -90,19 +133,26 @@ class Blend:
         return self.members[0].learner
 
     @property
+    def has_curves(self) -> bool:
+        """Whether any other member has a share."""
+        return any(member.weight for member in self.members[1:])
+
+    @property
     def is_linear(self) -> bool:
-        """Whether no other member has a share."""
-        return not any(member.weight for member in self.members[1:])
+        """Whether it is its first member."""
+        return not (self.has_curves or self.missingness)
 
     def pruned(self) -> "Blend":
         """Drop the members without a share, which only know what rows are far from the data."""
-        return Blend([member for member in self.members if member.weight])
+        return replace(self, members=[member for member in self.members if member.weight])
 
     def outputs(self, rows: Predictive) -> Floats:
         """Return predictions, with the two variances of `Learner.outputs`."""
-        blend, *others = (each.calibrated(each.learner.outputs(rows)) for each in self.members)
+        offsets = self.missingness.offsets(rows) if self.missingness else 0.0
+        blend, *others = (m.calibrated(m.learner.outputs(rows), offsets) for m in self.members)
         for member, outputs in zip(self.members[1:], others, strict=True):
-            blend[:, :2] += member.weight * (outputs[:, :2] - blend[:, :2])
+            weights = member.weight * member.learner.trust(rows)[:, None]
+            blend[:, :2] += weights * (outputs[:, :2] - blend[:, :2])
             blend[:, 2] += outputs[:, 2]
         return blend
 
@@ -112,4 +162,4 @@ class Blend:
         for member in self.members:
             sizes = np.sqrt(model.coding.summed(member.learner.squared_slopes(model)[None])[0])
             shares += member.weight * (sizes / (sizes.sum() or 1.0) - shares)
-        return shares
+        return self.missingness.importances(shares) if self.missingness else shares

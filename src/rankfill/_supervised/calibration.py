@@ -29,7 +29,7 @@ class LogitCalibration:
 
     @classmethod
     def of(
-        cls, shares: Floats, outputs: Floats, truth: Floats, weights: Floats
+        cls, shares: Floats, outputs: Floats, truth: Floats, weights: Floats, offsets: Floats
     ) -> "LogitCalibration":
         """Fit the two factors to a learner's held-out `outputs`, and the classes' indicators."""
 
@@ -38,15 +38,19 @@ class LogitCalibration:
             return cls(shares, 1 / (weights.sum() + 2), slope, factor * _PROBIT)
 
         def loss(steps: Floats) -> float:
-            chances = (at(steps).probabilities(outputs) * truth).sum(axis=1)
+            chances = (at(steps).probabilities(outputs, offsets) * truth).sum(axis=1)
             return float(steps @ steps / 2 - weights @ np.log(chances))
 
         return at(optimize.minimize(loss, np.zeros(2), bounds=[(-10, 10)] * 2).x)
 
-    def probabilities(self, outputs: Floats) -> Floats:
+    def factors(self, outputs: Floats) -> Floats:
+        """Return (n, 1) how many times each row's logits count."""
+        variances = 2 * outputs[:, 1].sum(axis=1, keepdims=True) / (self.shares.size - 1)
+        factors: Floats = self.slope / np.sqrt(1 + self.attenuation * variances)
+        return factors
+
+    def probabilities(self, outputs: Floats, offsets: Floats | float) -> Floats:
         """Return (n, classes) from a learner's outputs, whose logits are centred over classes."""
-        logits, prior = outputs[:, 0], np.log(self.shares)
-        variances = 2 * outputs[:, 1].sum(axis=1, keepdims=True) / (prior.size - 1)
-        factors = self.slope / np.sqrt(1 + self.attenuation * variances)
-        chances: Floats = special.softmax(prior + factors * (logits - prior), axis=1)
+        logits, prior, factors = outputs[:, 0], np.log(self.shares), self.factors(outputs)
+        chances: Floats = special.softmax(prior + offsets + factors * (logits - prior), axis=1)
         return chances + self.smoothing * (self.shares - chances)

@@ -28,6 +28,8 @@ class Labelled:
     weights: Floats
     """In a fit: replicates count less, and sampling weights add up to the effective size."""
     folds: Ints
+    offsets: Floats
+    """(n, outputs) what is added to any learner's numbers or logits."""
 
 
 class Features(Protocol):
@@ -101,10 +103,11 @@ class SquaredLoss(Loss):
     def penalized_fits(self, labelled: Labelled, features: Sequence[Features]) -> list[Floats]:
         """Fit ridge regressions of one target."""
         losses, fits = np.empty((PENALTIES.size, labelled.rows.size)), []
+        truth = labelled.truth - labelled.offsets
         for fold, design in enumerate(features):
             (path, intercept), held = design.least_squares, labelled.folds == fold
             slopes = np.hstack([path.slopes(penalty) for penalty in PENALTIES])
-            losses[:, held] = (labelled.truth[held] - design.of(held) @ slopes - intercept).T ** 2
+            losses[:, held] = (truth[held] - design.of(held) @ slopes - intercept).T ** 2
             fits.append(np.vstack([slopes, intercept.repeat(PENALTIES.size)]))
         picks = nested_minimum(losses * labelled.multiples, labelled.folds, len(features) - 1)
         return [fit[:, [pick]] for fit, pick in zip(fits, picks, strict=True)]

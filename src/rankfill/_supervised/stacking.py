@@ -5,20 +5,27 @@ A new kind of learner is a subclass of `Learner`, and an entry in `LEARNERS`.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from rankfill._base.types import Floats
-from rankfill._supervised.blend import Blend, Learner, Member
+from rankfill._supervised.blend import Blend, Learner, LinearModel, Member
 from rankfill._supervised.kernel.learner import kernel_models
 from rankfill._supervised.loss import Labelled
+from rankfill._supervised.missingness_fit import missingness_effects
 from rankfill._supervised.task import Task
+from rankfill._supervised.trees.learner import deep_trees, shallow_trees
 from rankfill._table.sampling import row_budget
 from rankfill._validation.comparison import Step, compare
 from rankfill._validation.nested import nested_minimum
 
-LEARNERS: dict[str, Callable[[Task], Sequence[Learner]]] = {"kernel regression": kernel_models}
+LEARNERS: dict[str, Callable[[Task, Sequence[LinearModel]], Sequence[Learner]]] = {
+    "kernel regression": kernel_models,
+    "shallow boosted trees": shallow_trees,
+    "deep boosted trees": deep_trees,
+}
 """Each gives a fit without each fold and one to all rows, or none if it does not suit the table."""
 # Near its minimum the loss is flat, so a finer grid gains nothing.
 _WEIGHTS = np.linspace(0, 1, 21)
@@ -33,40 +40,68 @@ class Stack(NamedTuple):
     predicted: Floats
     """(scored, outputs) the held-out predictions."""
     linear_predicted: Floats
-    """Those of the first member alone."""
+    """Those of the linear model alone."""
     steps: list[Step]
 
 
-def stacked(task: Task, linear: Sequence[Learner]) -> Stack:
-    """Blend the nonlinear learners into the `linear` fits, where that is accepted."""
-    scored, folds, steps = task.sample(row_budget(1)), task.fit.folds, []
-    members, first = _cross_validated(task, scored, linear)
-    stages, predicted, groups = [members], first, folds.group_of(scored.rows)
+def stacked(task: Task, linear: Sequence[LinearModel]) -> Stack:
+    """Add missingness and the nonlinear learners to the `linear` fits, where that is accepted."""
+    stack = _linear_stack(task, linear)
+    if task.nonlinear is False:
+        return stack
+    # It comes first, since the other learners would take up its effects without naming them.
+    if effects := missingness_effects(task, stack.scored, stack.predicted):
+        other = _linear_stack(with_effects := replace(task, missingness=effects), linear)
+        losses = _losses(task, stack.scored, np.array([stack.predicted, other.predicted]))
+        groups = task.fit.folds.group_of(stack.scored.rows)
+        step = compare("missingness as a predictor", losses[0], losses[1], groups)
+        if step.kept:
+            task, stack = with_effects, other._replace(linear_predicted=stack.predicted)
+        stack.steps.append(step)
     for name, learn in LEARNERS.items():
-        if task.nonlinear is False or not (learners := learn(task)):
-            continue
-        members, alone = _cross_validated(task, scored, learners)
-        change = alone - predicted
-        losses = np.array([task.loss.of(scored.truth, predicted + w * change) for w in _WEIGHTS])
-        losses *= scored.multiples
-        picks = np.array(nested_minimum(losses, scored.folds, folds.count))
-        step = compare(name, losses[0], losses[picks[-1]], groups)
-        steps.append(replace(step, kept=bool(picks[-1])) if task.nonlinear else step)
-        weights = _WEIGHTS[picks] * steps[-1].kept
-        predicted = predicted + weights[scored.folds, None] * change
-        stages.append([replace(m, weight=float(w)) for m, w in zip(members, weights, strict=True)])
-    blends = [Blend(list(members)) for members in zip(*stages, strict=True)]
-    return Stack(blends, scored, predicted, first, steps)
+        if learners := learn(task, linear):
+            stack = _joined(task, stack, name, learners)
+    return stack
+
+
+def _linear_stack(task: Task, linear: Sequence[LinearModel]) -> Stack:
+    scored = task.sample(row_budget(1))
+    members, predicted, _ = _cross_validated(task, scored, linear)
+    blends = [Blend([member], each) for member, each in zip_longest(members, task.missingness)]
+    return Stack(blends, scored, predicted, predicted, [])
+
+
+def _joined(task: Task, stack: Stack, name: str, learners: Sequence[Learner]) -> Stack:
+    scored, folds = stack.scored, task.fit.folds
+    members, alone, trust = _cross_validated(task, scored, learners)
+    change = trust * (alone - stack.predicted)
+    losses = np.array([_losses(task, scored, stack.predicted + w * change) for w in _WEIGHTS])
+    picks = np.array(nested_minimum(losses, scored.folds, folds.count))
+    step = compare(name, losses[0], losses[picks[-1]], folds.group_of(scored.rows))
+    step = replace(step, kept=bool(picks[-1])) if task.nonlinear else step
+    weights, blends = _WEIGHTS[picks] * step.kept, stack.blends
+    if step.kept or learners[-1].knows_distance:
+        blends = [
+            replace(blend, members=[*blend.members, replace(member, weight=float(weight))])
+            for blend, member, weight in zip(blends, members, weights, strict=True)
+        ]
+    predicted = stack.predicted + weights[scored.folds, None] * change
+    return stack._replace(blends=blends, predicted=predicted, steps=[*stack.steps, step])
+
+
+def _losses(task: Task, scored: Labelled, predicted: Floats) -> Floats:
+    return task.loss.of(scored.truth, predicted) * scored.multiples
 
 
 def _cross_validated(
     task: Task, scored: Labelled, learners: Sequence[Learner]
-) -> tuple[list[Member], Floats]:
-    """Calibrate a learner's fits. Also return its held-out predictions."""
-    outputs = task.held_out([learner.outputs for learner in learners], scored.rows)
+) -> tuple[list[Member], Floats, Floats]:
+    """Calibrate a learner's fits. Also return its held-out predictions, and its trust in them."""
+    outputs = task.held_out([learner.outputs_and_trust for learner in learners], scored.rows)
     members = list(
         map(Member, learners, task.loss.calibrations(scored, outputs, len(learners) - 1))
     )
     for fold, member in enumerate(members):
-        outputs[scored.folds == fold] = member.calibrated(outputs[scored.folds == fold])
-    return members, outputs[:, 0]
+        held = scored.folds == fold
+        outputs[held] = member.calibrated(outputs[held], scored.offsets[held])
+    return members, outputs[:, 0], outputs[:, 3, :1]

@@ -11,12 +11,15 @@ from rankfill._distribution.model import LowRankModel
 from rankfill._distribution.predictive import Predictive, ask
 from rankfill._kernels import run_in_order
 from rankfill._supervised.loss import Labelled, Loss
+from rankfill._supervised.missingness import MissingnessEffects
 from rankfill._table import Block, Observed
 from rankfill._table.folds import Folds
 from rankfill._table.sampling import are_sampled
 from rankfill._validation.fit import Fit
 
 Method = Callable[[Predictive], Floats]
+# With fewer groups, a fold has under two. A sparser table would grow over tenfold by being filled.
+_FEWEST_GROUPS, _LEAST_OBSERVED = 10, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,8 @@ class Task:
     """Whether to add nonlinear learners. None leaves that to the acceptance rule."""
     most_rows: float = np.inf
     """A limit on the rows that those learn from, below their own budget."""
+    missingness: Sequence[MissingnessEffects] = ()
+    """Any effects that the learners take as given."""
 
     @classmethod
     def of(cls, fit: Fit, y: Any, loss: Loss, nonlinear: bool | None) -> Self:
@@ -74,7 +79,20 @@ class Task:
         if self.fit.raw.weights is not None and rows.size:
             # They then add up to the effective sample size of these rows.
             weights *= sampling * sampling.sum() / (sampling @ sampling)
-        return Labelled(rows, truth, sampling / chances, weights, folds.assign(rows))
+        offsets = np.zeros(truth.shape)
+        if self.missingness:
+            offsets = self.held_out([each.offsets for each in self.missingness], rows)
+        return Labelled(rows, truth, sampling / chances, weights, folds.assign(rows), offsets)
+
+    def why_linear(self, labelled: Labelled) -> str:
+        """Return any reason why only the linear model can learn from these rows."""
+        fit = self.fit
+        n_groups = np.unique(fit.folds.group_of(labelled.rows)).size
+        if n_groups < _FEWEST_GROUPS or np.unique(labelled.folds).size < 2:
+            return f"it takes {_FEWEST_GROUPS} rows or groups with a target"
+        if fit.models.n_cells < _LEAST_OBSERVED * fit.table.n_rows * fit.table.n_columns:
+            return f"under {_LEAST_OBSERVED:.0%} of the cells are observed"
+        return ""
 
     def out_of_fold(self, methods: Sequence[Method]) -> OutOfFold:
         """Pair each fold's model with what was learned from it."""

@@ -12,6 +12,7 @@ from rankfill._components import regression_axes
 from rankfill._distribution.predictive import Predictive
 from rankfill._supervised.blend import Blend, LinearModel
 from rankfill._supervised.classification.loss import LogLoss
+from rankfill._supervised.explanation import adding_up, contributions, in_log_odds, log_odds
 from rankfill._supervised.held_out import KEPT_ROWS, HeldOutTargets
 from rankfill._supervised.loss import Labelled
 from rankfill._supervised.regression.moments import first_width, scores_of
@@ -41,6 +42,11 @@ class Classification:
     def probabilities(self, rows: Predictive) -> Floats:
         """Return (n, classes)."""
         return self.blend.outputs(rows)[:, 0]
+
+    def explained(self, rows: Predictive) -> Floats:
+        """Return (n, 1 + d, classes) the base, and each column's part in each class's log odds."""
+        (base, parts), chances = contributions(self.blend, rows), self.probabilities(rows)
+        return adding_up(in_log_odds(parts, base, chances), log_odds(base), log_odds(chances), rows)
 
 
 def classify(fit: Fit, codes: Floats, nonlinear: bool | None) -> Trained[Classification]:

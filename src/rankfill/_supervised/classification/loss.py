@@ -58,7 +58,9 @@ class LogLoss(Loss):
 
         def calibration(seen: Bools) -> LogitCalibration:
             truth, weights = labelled.truth[seen], labelled.weights[seen]
-            return LogitCalibration.of(self.shares, outputs[seen], truth, weights)
+            return LogitCalibration.of(
+                self.shares, outputs[seen], truth, weights, labelled.offsets[seen]
+            )
 
         return nested_choice(calibration, labelled.folds, n_folds)
 
@@ -79,8 +81,12 @@ class LogLoss(Loss):
             """Fit from where the fold's path ends, and return the losses of the fold's rows."""
             held, path = labelled.folds == fold, paths[fold]
             truth = labelled.truth * labelled.weights[:, None]
-            path.append(logistic_fit(scores[fold][~held], truth[~held], penalty, path[-1]))
-            logs = special.log_softmax(scores[fold][held] @ path[-1][:-1] + path[-1][-1], axis=1)
+            offsets = labelled.offsets
+            fit = logistic_fit(scores[fold][~held], truth[~held], penalty, path[-1], offsets[~held])
+            path.append(fit)
+            logs = special.log_softmax(
+                scores[fold][held] @ fit[:-1] + fit[-1] + offsets[held], axis=1
+            )
             losses: Floats = -(truth[held] * logs).sum(axis=1)
             return losses
 
@@ -100,7 +106,9 @@ def _has_ended(losses: Floats) -> bool:
     return bool(has_moved and losses[-2:].min() > (1 - _STALLED) * losses[:-2].min(initial=np.inf))
 
 
-def logistic_fit(scores: Floats, truth: Floats, penalty: float, start: Floats) -> Floats:
+def logistic_fit(
+    scores: Floats, truth: Floats, penalty: float, start: Floats, offsets: Floats | float = 0.0
+) -> Floats:
     """Minimise the log loss plus `penalty`/2 times the squared slopes; (m + 1, classes).
 
     The indicators in `truth` are multiplied by their rows' weights. scikit-learn's solvers lack
@@ -109,13 +117,13 @@ def logistic_fit(scores: Floats, truth: Floats, penalty: float, start: Floats) -
     features, weights = np.column_stack([scores, np.ones(len(scores))]), truth.sum(axis=1)
     penalties = np.append(np.full(scores.shape[1], penalty), _INTERCEPT_PENALTY)[:, None]
     # With uncorrelated scores, this scaling nearly makes the curvature the identity.
-    chances = special.softmax(features @ start, axis=1)
+    chances = special.softmax(features @ start + offsets, axis=1)
     curvature = (features**2).T @ (weights * (chances * (1 - chances)).mean(axis=1))
     scale = (curvature[:, None] + penalties) ** -0.5
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
         coefficients = scaled.reshape(start.shape) * scale
-        logs = special.log_softmax(features @ coefficients, axis=1)
+        logs = special.log_softmax(features @ coefficients + offsets, axis=1)
         loss = np.sum(penalties * coefficients**2) / 2 - np.sum(truth * logs)
         gradient = features.T @ (np.exp(logs) * weights[:, None] - truth)
         return float(loss), ((gradient + penalties * coefficients) * scale).ravel()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._distribution.predictive import Predictive
@@ -30,8 +31,7 @@ class Points(NamedTuple):
 
 def filled_rows(rows: Predictive) -> Floats:
     """Return the fields of `Points`, as (n, 2, modelled)."""
-    cells = rows.working.to_dense().exact()
-    return np.stack([cells.overlay(rows.means()), rows.variances() * (1 - cells.mask)], axis=1)
+    return rows.fills
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +48,11 @@ class Coordinates:
             np.hstack([rows.variances[:, self.columns], rows.variances @ self.axes**2]),
         )
 
-    def by_column(self, squares: Floats) -> Floats:
-        """Share out a square for each coordinate among the modelled columns."""
+    def by_column(self, parts: Floats) -> Floats:
+        """Share (..., coordinates) parts out among the modelled columns, by squared weights."""
         shares = self.axes**2 / (self.axes**2).sum(axis=0)
-        shared: Floats = shares @ squares[self.columns.size :]
-        shared[self.columns] += squares[: self.columns.size]
+        shared: Floats = parts[..., self.columns.size :] @ shares.T
+        shared[..., self.columns] += parts[..., : self.columns.size]
         return shared
 
 
@@ -92,6 +92,25 @@ class Basis:
             )
             squares += (slopes**2).mean(axis=0)
         return squares
+
+    def parts(self, points: Points, origin: Points, coefficients: Floats) -> Floats:
+        """Return (n, coordinates, t) what each adds to some combinations, against one `origin`.
+
+        A kernel is a product over the coordinates, so its change is shared as its logarithm's is.
+        """
+        count = len(self.knots)
+        linear, splines, peaks = np.split(coefficients, np.cumsum([count, self.knots.size]))
+        splines = splines.reshape(count, -1, linear.shape[1])
+        (means, offsets, kernels), (mean, offset, at_origin) = map(self._terms, (points, origin))
+        logs = np.log(kernels.clip(min=1e-300) / at_origin.clip(min=1e-300))
+        slopes, parts = at_origin * special.exprel(logs), (means - mean)[..., None] * linear
+        for j in range(count):
+            places = np.append(self.knots[j], self.landmarks[j])
+            steps = np.sqrt((means[:, [j]] - places) ** 2 + offsets[:, [j]])
+            steps -= np.sqrt((mean[0, j] - places) ** 2 + offset[0, j])
+            to_knots, to_landmarks = np.hsplit(steps, [self.knots.shape[1]])
+            parts[:, j] += to_knots @ splines[j] - self.weights[j] * (to_landmarks * slopes) @ peaks
+        return parts
 
     def _terms(self, points: Points) -> tuple[Floats, Floats, Floats]:
         """Return the rows within the ends, what holes add to squared distances, and the kernels."""

@@ -62,7 +62,7 @@ def learn_features(
     """Learn from `training` places among filled rows, whose (n, t) targets have unit size."""
     rng = np.random.default_rng([seed, 2])
     few = np.sort(rng.permutation(training)[:_ROWS_AT_ONCE])
-    coordinates = _coordinates(rows.means[few], targets[few], rng)
+    coordinates = screened(rows.means[few], targets[few], rng, MOST_COORDINATES)
     points = coordinates.of(rows)
 
     def fitted(basis: Basis, places: Ints) -> KernelFeatures:
@@ -88,10 +88,10 @@ def learn_features(
     return fitted(basis, training)
 
 
-def _coordinates(rows: Floats, targets: Floats, rng: np.random.Generator) -> Coordinates:
+def screened(rows: Floats, targets: Floats, rng: np.random.Generator, most: int) -> Coordinates:
     """Take all columns or, of too many, those whose quantiles say most of the targets."""
     n, d = rows.shape
-    if d <= MOST_COORDINATES:
+    if d <= most:
         return Coordinates(np.arange(d), np.empty((d, 0)))
     from sklearn.utils.extmath import randomized_svd
 
@@ -101,7 +101,7 @@ def _coordinates(rows: Floats, targets: Floats, rng: np.random.Generator) -> Coo
     centred = (rows - rows.mean(axis=0)) / np.sqrt(n)
     _, sizes, axes = randomized_svd(centred, _SCORES, random_state=int(rng.integers(2**31)))
     real = sizes > _NEGLIGIBLE * sizes[0]
-    best = np.argsort(-np.asarray(gains), kind="stable")[: MOST_COORDINATES - _SCORES]
+    best = np.argsort(-np.asarray(gains), kind="stable")[: most - _SCORES]
     return Coordinates(np.sort(best), axes[real].T / sizes[real])
 
 

@@ -1,7 +1,8 @@
 """Kernel regression as a learner: its fit to any loss, and its outputs for new rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 
@@ -11,16 +12,13 @@ from rankfill._base.warn import warn
 from rankfill._distribution.model import LowRankModel
 from rankfill._distribution.predictive import Predictive, ask
 from rankfill._kernels import run_in_order
-from rankfill._supervised.blend import Learner
+from rankfill._supervised.blend import Learner, LinearModel, Parts
 from rankfill._supervised.kernel.basis import Basis, Coordinates, Points, filled_rows
 from rankfill._supervised.kernel.features import MARGIN, KernelFeatures, learn_features
-from rankfill._supervised.loss import Labelled
 from rankfill._supervised.task import Task
 from rankfill._table.inputs import gathered_rows
 from rankfill._table.sampling import THOROUGH, row_budget
 
-# With fewer groups, a fold has under two. A sparser table would grow over tenfold by being filled.
-_FEWEST_GROUPS, _LEAST_OBSERVED = 10, 0.1
 # Intervals widen for a row that is further from the landmarks than this share of held-out rows.
 _USUAL_SHARE = 0.95
 # The slope at an end is measured over this share of the values. Each of so many rows costs a pass.
@@ -31,6 +29,7 @@ _TAIL_SHARE, _TAIL_ROWS = 0.15, 24
 class KernelModel(Learner):
     """A combination of a basis, which goes on linearly beyond the basis's ends."""
 
+    knows_distance: ClassVar[bool] = True
     coordinates: Coordinates
     basis: Basis
     coefficients: Annotated[Floats, "functions outputs"]
@@ -68,24 +67,41 @@ class KernelModel(Learner):
         outputs[:, 2] = 2 * self.signal_variance * excess.clip(min=0)
         return outputs
 
+    def parts(self, rows: Predictive) -> Parts:
+        """Compare each row with one of which nothing is known."""
+        mean = rows.model.factors.weights[None, :, -1]
+        empty = self.coordinates.of(Points(mean, np.ones(mean.shape)))
+        points = self.coordinates.of(Points(*filled_rows(rows).swapaxes(0, 1)))
+        beyond = (points.means - np.clip(points.means, *self.basis.ends))[..., None]
+        shares = self.basis.parts(points, empty, self.coefficients)
+        shares += beyond * np.where(beyond < 0, *self.tail_slopes)
+        base = self.basis.values(empty)[0] @ self.coefficients + self.intercepts
+        values = self.coordinates.by_column(shares.swapaxes(1, 2)).swapaxes(1, 2)
+        return Parts.none(rows, base)._replace(values=values)
+
     def squared_slopes(self, model: LowRankModel) -> Floats:
         """See `Learner`."""
         return model.units.widen(self.coordinates.by_column(self.mean_squared_slopes))
 
 
-def kernel_models(task: Task) -> list[KernelModel]:
+def kernel_models(task: Task, _: Sequence[LinearModel]) -> list[KernelModel]:
     """Learn without each fold and then from all rows, unless the table does not suit a kernel."""
     d, seed = task.fit.table.n_columns, task.fit.folds.seed
     labelled = task.sample(min(row_budget(d, THOROUGH), task.most_rows))
-    if not (d and _is_suited(task, labelled)):
+    if (reason := task.why_linear(labelled)) and d and task.nonlinear:
+        warn(f'The model stays linear, since {reason}. Leave nonlinear at "auto".')
+    if reason or not d:
         return []
     report("Looking for curves")
     table, folds = gathered_rows(task.table, labelled.rows), range(len(task.models))
 
+    # Of classes, these targets only weight the columns.
+    targets = labelled.truth - labelled.offsets * (labelled.truth.shape[1] == 1)
+
     def without(fold: int) -> KernelFeatures:
         rows = Points(*table.rowwise(ask, (2, d), task.models[fold], filled_rows).swapaxes(0, 1))
         training = np.flatnonzero(labelled.folds != fold)
-        return learn_features(rows, training, labelled.truth, labelled.weights, seed)
+        return learn_features(rows, training, targets, labelled.weights, seed)
 
     features = list(run_in_order(without, folds))
     fits = task.loss.penalized_fits(labelled, features)
@@ -113,18 +129,6 @@ def kernel_model(features: KernelFeatures, fit: Floats, usual_distance: float) -
             np.mean(features.least_squares[0].squares[: len(slopes)] @ slopes**2)
         ),
     )
-
-
-def _is_suited(task: Task, labelled: Labelled) -> bool:
-    fit, reason = task.fit, ""
-    n_groups = np.unique(fit.folds.group_of(labelled.rows)).size
-    if n_groups < _FEWEST_GROUPS or np.unique(labelled.folds).size < 2:
-        reason = f"it takes {_FEWEST_GROUPS} rows or groups with a target"
-    elif fit.models.n_cells < _LEAST_OBSERVED * fit.table.n_rows * fit.table.n_columns:
-        reason = f"under {_LEAST_OBSERVED:.0%} of the cells are observed"
-    if reason and task.nonlinear:
-        warn(f'The model stays linear, since {reason}. Leave nonlinear at "auto".')
-    return not reason
 
 
 def _tail_slopes(basis: Basis, coefficients: Floats, examples: Points) -> Floats:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Self
 
 import numpy as np
+from scipy import special
 
 from rankfill._base.types import Floats, Ints
 from rankfill._distribution.calibration import ErrorDistribution, wandering
 from rankfill._distribution.filled_rows import FilledRows
 from rankfill._distribution.predictive import Predictive
 from rankfill._supervised.blend import Blend
+from rankfill._supervised.explanation import adding_up, contributions
 
 # Factors of the holes' variance, and shares of the held-out errors' variance, that are tried.
 _HOLE_FACTORS, _BASE_SHARES = np.geomspace(0.1, 10, 21), np.geomspace(1e-3, 1.5, 41)
@@ -131,6 +133,17 @@ class Predictor:
         outputs = joined_outputs([blend.pruned() for blend in self.blends], rows)
         # Not knowing the relation far from the data is no reason to predict more there.
         return self.means(self.floored(outputs[:, 0] * self.units + self.shifts), outputs[:, 1])
+
+    def explained(self, rows: Predictive) -> Floats:
+        """Return (n, 1 + d, t) the base, and each column's contribution to the `predictions`."""
+        pairs = [contributions(blend.pruned(), rows) for blend in self.blends]
+        bases, parts = (np.concatenate(each, axis=-1) for each in zip(*pairs, strict=True))
+        base = self.means(self.floored(bases * self.units + self.shifts), 0 * bases)
+        parts, predicted = parts * self.units, self.predictions(rows)
+        if self.are_logs:
+            # The slope of the exponential between the two, which is their logarithmic mean.
+            parts *= (base * special.exprel(np.log(predicted / base)))[:, None]
+        return adding_up(parts, base, predicted, rows)
 
     def intervals(self, rows: Predictive, level: float) -> Floats:
         """Return (n, 2, t) their ends."""

@@ -1,0 +1,1 @@
+"""Gradient-boosted trees, as a learner of targets."""

@@ -1,0 +1,205 @@
+"""Grow boosted trees with LightGBM, one booster for each fold. New rows get their mean."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from rankfill._base.progress import report
+from rankfill._base.types import Bools, Floats
+from rankfill._base.warn import warn
+from rankfill._distribution.predictive import ask
+from rankfill._kernels import run_in_order
+from rankfill._supervised.blend import LinearModel
+from rankfill._supervised.kernel.basis import Coordinates, Points, filled_rows
+from rankfill._supervised.kernel.features import screened
+from rankfill._supervised.loss import Labelled, Loss
+from rankfill._supervised.task import Task
+from rankfill._supervised.trees.forest import Forest
+from rankfill._supervised.trees.model import Booster, TreeFeatures, TreeModel
+from rankfill._table import Observed
+from rankfill._table.inputs import gathered_rows
+from rankfill._table.sampling import FEWEST_ROWS, THOROUGH, row_budget
+from rankfill._validation.nested import nested_minimum
+
+# A row costs trees far less than a kernel model, so they get this many times the rows.
+_BUDGETS, _MOST_COLUMNS = 8, 256
+# Fewer missing values cannot show which way the others should go.
+_FEWEST_HOLES = 20
+# The loss is measured every so many rounds. Boosting stops when so many checks gain under a share.
+_ROUNDS, _PATIENCE, _STALLED = 20, 3, 0.002
+# With many classes, a round has a tree for each.
+_MOST_ROUNDS, _MOST_TREES = 1000, 4000
+_OPTIONS = {
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "lambda_l2": 10,
+    "boost_from_average": False,
+    # The folds have the threads, and a result must not depend on their number.
+    "num_threads": 1,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+
+
+def shallow_trees(task: Task, linear: Sequence[LinearModel]) -> list[TreeModel]:
+    """Boost from the linear model, with trees that each hold an interaction of a few columns."""
+    return _boosted(task, linear, is_deep=False)
+
+
+def deep_trees(task: Task, linear: Sequence[LinearModel]) -> list[TreeModel]:
+    """Boost from a constant, with larger trees that each see fewer columns."""
+    return _boosted(task, linear, is_deep=True)
+
+
+def _boosted(task: Task, linear: Sequence[LinearModel], *, is_deep: bool) -> list[TreeModel]:
+    d, n_folds = task.fit.table.n_columns, task.fit.folds.count
+    labelled = task.sample(min(_BUDGETS * row_budget(_BUDGETS * d, THOROUGH), task.most_rows))
+    if not d or task.why_linear(labelled) or not _has_lightgbm():
+        return []
+    report("Boosting trees")
+    n, size = labelled.truth.shape
+    options = _OPTIONS | {
+        "objective": "regression" if size == 1 else "binary" if size == 2 else "multiclass",
+        "num_class": size if size > 2 else 1,
+        "num_leaves": int(np.clip(n**0.5 / 2, 8, 128)) if is_deep else 6,
+        "min_data_in_leaf": 2 if is_deep else 5,
+        "learning_rate": 0.08 if is_deep else 0.12,
+        "feature_fraction_bynode": 0.3 if is_deep else 0.6,
+    }
+    table, folds = gathered_rows(task.table, labelled.rows), range(n_folds)
+    growing = list(
+        run_in_order(lambda k: _Growing(task, linear, table, labelled, k, options, is_deep), folds)
+    )
+    losses: list[list[float]] = []
+    while _ROUNDS * len(losses) < min(_MOST_ROUNDS, _MOST_TREES / size):
+        losses.append(list(run_in_order(lambda each: each.grow(task.loss), growing)))
+        totals = np.sum(losses, axis=1)
+        if totals[-_PATIENCE:].min() >= (1 - _STALLED) * totals[:-_PATIENCE].min(initial=np.inf):
+            break
+    *picks, best = nested_minimum(np.array(losses), np.arange(n_folds), n_folds)
+    pairs = list(run_in_order(lambda k: growing[k].models(picks[k], best), folds))
+    by_fold, finals = zip(*pairs, strict=True)
+    ends = np.array([each.ends for each in finals])
+    bag = TreeModel(
+        boosters=[each.boosters[0] for each in finals],
+        start=None if is_deep else linear[-1],
+        intercepts=np.mean([each.intercepts for each in finals], axis=0),
+        ends=np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]),
+        mean_squares=np.mean([each.mean_squares for each in finals], axis=0),
+    )
+    return [*by_fold, bag]
+
+
+def _has_lightgbm() -> bool:
+    try:
+        import lightgbm  # noqa: F401
+    except OSError as error:
+        warn(
+            f"No boosted trees were tried, since LightGBM did not load ({error}). It needs OpenMP: "
+            "install libgomp1 on Debian or Ubuntu, or libomp from Homebrew on macOS."
+        )
+        return False
+    return True
+
+
+class _Growing:
+    """A booster that learns without one fold, and its raw scores for that fold's rows."""
+
+    def __init__(
+        self,
+        task: Task,
+        linear: Sequence[LinearModel],
+        table: Observed,
+        labelled: Labelled,
+        fold: int,
+        options: dict[str, Any],
+        is_deep: bool,
+    ) -> None:
+        import lightgbm
+
+        model, seen, size = task.models[fold], labelled.folds != fold, labelled.truth.shape[1]
+        points = Points(
+            *table.rowwise(ask, (2, task.fit.table.n_columns), model, filled_rows).swapaxes(0, 1)
+        )
+        self.features = _features(task, linear, fold, points.take(seen), labelled.truth[seen])
+        rows = table.rowwise(ask, (self.features.count,), model, self.features.of)
+        weights = labelled.weights[seen] / labelled.weights[seen].mean()
+        if is_deep:
+            start, sums = None, weights @ labelled.truth[seen]
+            level = sums / weights.sum() if size == 1 else np.log(sums + 0.5)
+            level = level - level.mean() * (size > 1)
+            scores = np.tile(level, (len(rows), 1))
+        else:
+            start, level = linear[fold], np.zeros(size)
+            scores = table.rowwise(ask, (3, size), model, start.outputs)[:, 0]
+        scores += labelled.offsets
+        scores = np.diff(scores) if size == 2 else scores
+        ends = np.array([points.means[seen].min(axis=0), points.means[seen].max(axis=0)])
+        self.model = TreeModel([], start, level, ends, np.zeros(ends.shape[1]))
+        # LightGBM always has a bin's edge at zero. That is no place to part two labels.
+        self.shifts = np.nan_to_num(rows[seen]).min(axis=0) - 1
+        labels = labelled.truth[seen].argmax(axis=1) if size > 1 else labelled.truth[seen, 0]
+        options = options | {"seed": (task.fit.folds.seed + fold) % 2**31}
+        data = lightgbm.Dataset(
+            rows[seen] - self.shifts,
+            labels,
+            weight=weights,
+            init_score=scores[seen].ravel("F"),
+            params=options,
+        )
+        self.booster = lightgbm.Booster(options, data)
+        self.examples = rows[seen][:: 1 + seen.sum() // FEWEST_ROWS]
+        self.rows, self.scores = rows[~seen] - self.shifts, scores[~seen]
+        self.truth, self.multiples = labelled.truth[~seen], labelled.multiples[~seen]
+
+    def grow(self, loss: Loss) -> float:
+        """Add some rounds, and return the loss of the fold's rows."""
+        first = self.booster.current_iteration()
+        for _ in range(_ROUNDS):
+            self.booster.update()
+        if self.rows.size and self.booster.current_iteration() > first:
+            added = self.booster.predict(self.rows, first, _ROUNDS, raw_score=True, num_threads=1)
+            self.scores += added.reshape(self.scores.shape)
+        predicted = self.scores @ self.model.spread
+        if self.truth.shape[1] > 1:
+            predicted = special.softmax(predicted, axis=1)
+        return float(self.multiples @ loss.of(self.truth, predicted))
+
+    def models(self, *checks: int) -> list[TreeModel]:
+        """Return the learner as it was at each of some checks."""
+        spread, models = self.model.spread, {}
+        for check in set(checks):
+            forest = Forest.of(self.booster, _ROUNDS * (check + 1), self.shifts)
+            parts = forest.parts(self.examples, len(spread)) @ spread
+            squares = (
+                (self.features.by_column(parts.swapaxes(1, 2))[0] ** 2).mean(axis=0).sum(axis=0)
+            )
+            boosters = [Booster(self.features, forest)]
+            models[check] = replace(self.model, boosters=boosters, mean_squares=squares)
+        return [models[check] for check in checks]
+
+
+def _features(
+    task: Task, linear: Sequence[LinearModel], fold: int, rows: Points, truth: Floats
+) -> TreeFeatures:
+    """A category also gets its effect in the linear model, which puts its labels in order."""
+    model = task.models[fold]
+    chosen = screened(
+        rows.means, truth, np.random.default_rng([task.fit.folds.seed, 3]), _MOST_COLUMNS
+    )
+    slopes = model.units.standardize_slopes(model.coding.working_slopes(linear[fold].slopes))
+    slopes, sources = slopes[int(len(slopes) == 2) :].T, model.sources
+    wide = np.intersect1d(np.flatnonzero(np.bincount(sources) > 1), sources[chosen.columns])
+    axes = np.hstack([chosen.axes, *(slopes * (sources == j)[:, None] for j in wide)])
+    sizes = np.linalg.norm(axes, axis=0)
+    has_holes: Bools = (rows.variances > 0).sum(axis=0) >= _FEWEST_HOLES
+    informative = task.missingness[fold].columns if task.missingness else np.empty(0, np.intp)
+    # With its indicator, a raw column would add nothing, but would blur what `explain` says.
+    has_holes &= model.are_numbers & ~np.isin(sources, informative)
+    raw = np.intersect1d(chosen.columns, np.flatnonzero(has_holes))
+    return TreeFeatures(
+        Coordinates(chosen.columns, axes[:, sizes > 0] / sizes[sizes > 0]), raw, informative
+    )
