@@ -94,7 +94,9 @@ def test_classes_with_sharp_borders(n_classes):
     assert has_trees(model)
     peer = HistGradientBoostingClassifier(early_stopping=True, max_leaf_nodes=8, random_state=0)
     assert loss < 1.02 * log_loss(y[1500:], peer.fit(X[:1500], y[:1500]).predict_proba(X[1500:]))
-    assert model.cv_log_loss_ == pytest.approx(loss, abs=0.05)
+    # The two samples differ in the loss of the true probabilities too.
+    least = [log_loss(y[rows], chances[rows]) for rows in (np.s_[:1500], np.s_[1500:])]
+    assert model.cv_log_loss_ - least[0] == pytest.approx(loss - least[1], abs=0.03)
 
 
 def test_a_line_gets_no_trees_and_a_linear_model_tries_none():
