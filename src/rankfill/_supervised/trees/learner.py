@@ -33,6 +33,10 @@ _ROUNDS, _PATIENCE, _STALLED = 20, 3, 0.002
 # With many classes, a round has a tree for each.
 _MOST_ROUNDS, _MOST_TREES = 1000, 4000
 _OPTIONS = {
+    "num_leaves": 6,
+    "min_data_in_leaf": 5,
+    "learning_rate": 0.12,
+    "feature_fraction_bynode": 0.6,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
     "lambda_l2": 10,
@@ -41,6 +45,12 @@ _OPTIONS = {
     "num_threads": 1,
     "force_col_wise": True,
     "verbose": -1,
+}
+_DEEP = {
+    "min_data_in_leaf": 2,
+    "learning_rate": 0.08,
+    "max_bin": 127,
+    "feature_fraction_bynode": 0.3,
 }
 
 
@@ -64,11 +74,9 @@ def _boosted(task: Task, linear: Sequence[LinearModel], *, is_deep: bool) -> lis
     options = _OPTIONS | {
         "objective": "regression" if size == 1 else "binary" if size == 2 else "multiclass",
         "num_class": size if size > 2 else 1,
-        "num_leaves": int(np.clip(n**0.5 / 2, 8, 128)) if is_deep else 6,
-        "min_data_in_leaf": 2 if is_deep else 5,
-        "learning_rate": 0.08 if is_deep else 0.12,
-        "feature_fraction_bynode": 0.3 if is_deep else 0.6,
     }
+    if is_deep:
+        options |= _DEEP | {"num_leaves": int(np.clip(n**0.5 / 2, 8, 128))}
     table, folds = gathered_rows(task.table, labelled.rows), range(n_folds)
     growing = list(
         run_in_order(lambda k: _Growing(task, linear, table, labelled, k, options, is_deep), folds)
@@ -82,12 +90,11 @@ def _boosted(task: Task, linear: Sequence[LinearModel], *, is_deep: bool) -> lis
     *picks, best = nested_minimum(np.array(losses), np.arange(n_folds), n_folds)
     pairs = list(run_in_order(lambda k: growing[k].models(picks[k], best), folds))
     by_fold, finals = zip(*pairs, strict=True)
-    ends = np.array([each.ends for each in finals])
     bag = TreeModel(
         boosters=[each.boosters[0] for each in finals],
         start=None if is_deep else linear[-1],
         intercepts=np.mean([each.intercepts for each in finals], axis=0),
-        ends=np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)]),
+        ends=np.mean([each.ends for each in finals], axis=0),
         mean_squares=np.mean([each.mean_squares for each in finals], axis=0),
     )
     return [*by_fold, bag]
@@ -137,7 +144,9 @@ class _Growing:
             scores = table.rowwise(ask, (3, size), model, start.outputs)[:, 0]
         scores += labelled.offsets
         scores = np.diff(scores) if size == 2 else scores
-        ends = np.array([points.means[seen].min(axis=0), points.means[seen].max(axis=0)])
+        # Without a line to start from, trees cannot reach extremes that are too few for a leaf.
+        tail = is_deep * min(options["min_data_in_leaf"] / seen.sum(), 0.5)
+        ends = np.quantile(points.means[seen], [tail, 1 - tail], axis=0)
         self.model = TreeModel([], start, level, ends, np.zeros(ends.shape[1]))
         # LightGBM always has a bin's edge at zero. That is no place to part two labels.
         self.shifts = np.nan_to_num(rows[seen]).min(axis=0) - 1

@@ -65,7 +65,7 @@ class TreeModel(Learner):
     start: LinearModel | None
     intercepts: Annotated[Floats, "outputs"]
     ends: Annotated[Floats, "sides modelled"]
-    """Of the training rows. Beyond them, trees are flat."""
+    """Quantiles of the training rows, beyond which trees are flat."""
     mean_squares: Annotated[Floats, "modelled"]
     """Of each column's part in the trees, which stands for its squared slope."""
 
