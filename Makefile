@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: $(VENV)/.installed
 	$(BIN)/rankfill demo
@@ -14,6 +14,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.installed-docs
+	rm -rf site
+	$(BIN)/python -m sphinx -q --fail-on-warning --fresh-env --doctree-dir build/doctrees -c docs . site
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rankfill.datasets import uneven_mask
+from rankfill.datasets import low_rank, rate_mask, uneven_mask
 
 
 def spectra():
@@ -24,7 +24,7 @@ def spectra():
     return table.assign(fat=(fat + rng.normal(0, 0.4, 160)).round(1))
 
 
-def census():
+def census(complete=False):
     """Indicators of 400 towns. Only the larger towns report on their police."""
     rng = np.random.default_rng(1)
     size, wealth, age = rng.normal(size=(3, 400))
@@ -48,8 +48,9 @@ def census():
     mean, spread, *weights = np.array(list(indicators.values())).T
     signal = np.column_stack([size, wealth, age]) @ weights
     values = mean + spread * (signal + rng.normal(0, 0.3, signal.shape))
-    values[rng.random(values.shape) < 0.08] = np.nan
-    values[size < 0.5, 10:13] = np.nan
+    if not complete:
+        values[rng.random(values.shape) < 0.08] = np.nan
+        values[size < 0.5, 10:13] = np.nan
     towns = pd.Index([f"Town {i + 1}" for i in range(400)], name="town")
     return pd.DataFrame(values.round(1), towns, list(indicators))
 
@@ -121,6 +122,49 @@ def sensors():
     return pd.DataFrame(readings.round(2), hours.rename("time"), names)
 
 
+def typos():
+    """The census with a slipped decimal mark, a doubled digit and a lost digit."""
+    table = census()
+    table.loc["Town 5", "median age"] = 412.0
+    table.loc["Town 60", "owners %"] = 663.0
+    table.loc["Town 210", "median income"] = 5210.0
+    return table
+
+
+def states():
+    """Yearly sales in 20 states. A treatment lowers those of the first by 3 from 2012 on."""
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(2, 30)).cumsum(axis=1)
+    sales = 100 + rng.normal(1, 0.5, (20, 2)) @ causes + rng.normal(0, 0.3, (20, 30))
+    sales[0, 22:] -= 3
+    levels = [f"S{i + 1:02}" for i in range(20)], range(1990, 2020)
+    index = pd.MultiIndex.from_product(levels, names=["state", "year"])
+    return pd.DataFrame({"sales": sales.ravel().round(2)}, index)
+
+
+def ratings():
+    """All ratings of 300 items by 2,000 users, and which of them are observed."""
+    scores = low_rank((2000, 300), rank=3, noise=0.3)[0]
+    return (5 + scores).round(1), rate_mask(scores.shape, 0.06)
+
+
+def water():
+    """Concentrations of six metals in 200 wells. Those below 0.5 are not detected."""
+    metals = ["arsenic", "cadmium", "copper", "lead", "nickel", "zinc"]
+    wells = pd.Index([f"W{i + 1:03}" for i in range(200)], name="well")
+    table = pd.DataFrame(np.exp(low_rank((200, 6), rank=2, noise=0.3)[0]).round(2), wells, metals)
+    return table.astype(object).mask(table < 0.5, "ND")
+
+
+def proteins():
+    """Log intensities of 100 proteins in 60 samples, and which are seen. Low ones are lost."""
+    rng = np.random.default_rng(5)
+    levels = rng.normal(24, 1.5, 100) + low_rank((60, 100), rank=2, noise=0.8)[0]
+    samples = pd.Index([f"S{i + 1}" for i in range(60)], name="sample")
+    table = pd.DataFrame(levels.round(2), samples, [f"P{j + 1:03}" for j in range(100)])
+    return table, levels > rng.normal(22.5, 0.7, levels.shape)
+
+
 def save():
     """Write the tables into the current folder."""
     scans = spectra()
@@ -132,10 +176,15 @@ def save():
     sensors().to_csv("sensors.csv")
     patients().to_csv("patients.csv")
     cohort().to_csv("cohort.csv")
-    cells = census().reset_index().melt("town", var_name="indicator").dropna()
-    cells.to_csv("census-long.csv", index=False)
-    wanted = {"town": ["Town 1", "Town 2"], "indicator": "officers per 100k"}
-    pd.DataFrame(wanted).to_csv("wanted.csv", index=False)
+    typos().to_csv("typos.csv")
+    states().to_csv("states.csv")
+    water().to_csv("water.csv")
+    pd.DataFrame.where(*proteins()).to_csv("proteins.csv")
+    scores, seen = ratings()
+    users, items = np.nonzero(seen)
+    cells = pd.DataFrame({"user": users, "item": items, "rating": scores[seen]})
+    cells.to_csv("ratings.csv", index=False)
+    pd.DataFrame({"user": [0, 0, 1999], "item": [5, 6, 299]}).to_csv("wanted.csv", index=False)
 
 
 if __name__ == "__main__":

@@ -13,11 +13,16 @@ import typer.main
 from matplotlib import pyplot
 from typer.testing import CliRunner
 
+import rankfill
 from rankfill._cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def steps(page):
@@ -49,13 +54,13 @@ def scratch(example_tables, tmp_path, monkeypatch):
     pyplot.close("all")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(steps(p))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if any(steps(p))], ids=name)
 @pytest.mark.usefixtures("scratch")
 def test_code_runs(page):
     names = {"__name__": "__main__"}
     for step in steps(page):
         if isinstance(step, str):
-            exec(compile(step, page.name, "exec"), names)
+            exec(compile(step, name(page), "exec"), names)
         elif step[0] == "python":
             runpy.run_path(ROOT / step[1], run_name="__main__")
         else:
@@ -78,15 +83,45 @@ def test_examples_find_what_was_simulated(script, finding, capsys):
     assert re.search(finding, capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL | re.M)
+
+
+def leads_somewhere(link, folder):
+    """The file exists and has the anchor, which is a heading as GitHub spells it."""
+    path, _, anchor = link.partition("#")
+    if not (anchor and (folder / path).is_file()):
+        return (folder / path).is_file()
+    headings = re.findall(r"^#+ (.*)", prose(folder / path), re.MULTILINE)
+    return anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    links = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\((?!\w+:)([^)]+)\)", re.sub(r"`[^`\n]*`", "", prose(page)))
+    links = [page.name + link if link.startswith("#") else link for link in links]
+    assert [link for link in links if not leads_somewhere(link, page.parent)] == []
+
+
+def test_a_missing_page_or_anchor_is_noticed():
+    links = ["README.md#limits", "README.md#no-such-heading", "no-such-page.md#limits"]
+    assert [leads_somewhere(link, ROOT) for link in links] == [True, False, False]
+
+
+def test_the_pages_that_the_source_names_exist():
+    texts = [path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py")]
+    links = re.findall(r"\bdocs/[\w/-]+\.md(?:#[\w-]+)?", "\n".join(texts))
+    assert [link for link in links if not leads_somewhere(link, ROOT)] == []
+
+
+def test_the_api_page_has_every_public_name():
+    text = (ROOT / "docs" / "reference" / "api.rst").read_text(encoding="utf-8")
+    documented = set(re.findall(r"^\.\. auto\w+:: (?:rankfill\.)?(\w+)$", text, re.MULTILINE))
+    assert documented == set(dir(rankfill)) - {"__version__"}
 
 
 def test_reference_names_every_option():
-    text = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs" / "reference" / "command-line.md").read_text(encoding="utf-8")
     commands = typer.main.get_command(app).commands.values()
     options = {flag for c in commands for p in c.params for flag in p.opts + p.secondary_opts}
     documented = set(re.findall(r"--[a-z-]+", text))

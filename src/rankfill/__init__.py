@@ -1,4 +1,4 @@
-"""Regression, PCA and sparse PCA on tables with holes, however unevenly they fall."""
+"""Imputation, regression, classification, PCA and sparse PCA on tables with missing values."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -37,7 +37,7 @@ def sdp(
     n_jobs: int | None = -1,
     verbose: bool = False,
 ) -> Completion:
-    """Minimise ‖Z‖* subject to |Z_ij − X_ij| ≤ δ_j on the observed cells.
+    """Minimise `‖Z‖*` subject to `|Z_ij − X_ij| ≤ δ_j` on the observed cells.
 
     Parameters
     ----------
@@ -91,7 +91,7 @@ def soft_impute(
     n_jobs: int | None = -1,
     verbose: bool = False,
 ) -> Completion:
-    """Minimise ½‖P(Z − X)‖²_F + λ‖Z‖*, where P keeps the observed cells.
+    """Minimise `½‖P(Z − X)‖²_F + λ‖Z‖*`, where P keeps the observed cells.
 
     Parameters
     ----------
@@ -134,7 +134,7 @@ def factorized(
     n_jobs: int | None = -1,
     verbose: bool = False,
 ) -> Completion:
-    """Minimise ½‖P(LRᵀ − X)‖²_F + ½λ(‖L‖²_F + ‖R‖²_F), where P keeps the observed cells.
+    """Minimise `½‖P(LRᵀ − X)‖²_F + ½λ(‖L‖²_F + ‖R‖²_F)`, where P keeps the observed cells.
 
     The program is not convex, so the result is a local minimum and has no certificate.
 

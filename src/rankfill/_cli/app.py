@@ -34,7 +34,7 @@ _VERSION = Option(
 
 @app.callback()
 def _main(version: Annotated[bool, _VERSION] = False) -> None:
-    """Regression, PCA and filling of tables with holes. Rows are samples."""
+    """Imputation, regression and PCA of tables with missing values, or holes. Rows are samples."""
 
 
 def _register(command: type) -> None:

@@ -14,7 +14,7 @@ from rankfill._table.limits import Limits
 from rankfill._table.table import column_name
 
 CELL_PARAMETERS = """robust : bool or "auto"
-        Whether a cell that contradicts the rest of its row is set aside, in the fit and in new
+        Whether cellwise outliers, which contradict their row, are set aside in the fit and in new
         rows, with an `OutlierWarning`. Under "auto", PCR, the regressor and the classifier do so
         only in columns where held-out targets are then predicted better. The imputer does, but
         keeps far values that recur. PCA, SparsePCA and the paper's methods do not, and warn of
@@ -26,7 +26,8 @@ CELL_PARAMETERS = """robust : bool or "auto"
     censored_above : float, array of shape (d,) or mapping, optional
         Upper limits, in the same way.
     holes : {"random", "low"}
-        With "low", the chance of a hole may rise as the value falls, along a learned curve."""
+        With "low", values may be missing not at random: the chance of a hole may rise as the value
+        falls, along a learned curve."""
 
 
 def asked_limits(below: Any, above: Any, names: Sequence[Any] | None, d: int) -> Limits | None:

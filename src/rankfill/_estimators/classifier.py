@@ -22,7 +22,7 @@ from rankfill._table.weights import checked_weights
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[misc]
-    """Predict classes from a table with holes.
+    """Predict classes from a table with missing values.
 
     Each row is filled from its own observed cells. Its probabilities blend a logistic regression
     with a kernel regression and boosted trees, and use any columns' informative missingness. A

@@ -38,7 +38,7 @@ from rankfill._table.numbers import is_lazy
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
-    """Fill the holes of a table from a low-rank model of it.
+    """Impute the missing values, or holes, of a table from a low-rank model of it.
 
     Each row, seen in the fit or new, is filled from its own observed cells alone, unless `time`
     adds its neighbours or `groups` its group's other rows. Fills, bounds and draws are values that

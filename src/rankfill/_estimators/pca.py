@@ -17,7 +17,7 @@ from rankfill._table.numbers import is_lazy, unwrapped
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # type: ignore[misc]
-    """Principal components of a table with holes.
+    """Principal components of a table with missing values.
 
     By default they are those of the table's expected covariance, given its observed cells. On a
     complete table that is ordinary PCA, with scikit-learn's signs. A category weighs as in factor

@@ -19,7 +19,7 @@ from rankfill._table import Observed
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PCR(RegressingEstimator, LinearEstimator):
-    """Regression on the principal components of a table with holes.
+    """Regression on the principal components of a table with missing values.
 
     A prediction is `filled @ coef_.T + intercept_`, where the row is filled from its own observed
     cells, and its wrong cells are replaced in the `robust_columns_`. With `method="sdp"`, `noise`

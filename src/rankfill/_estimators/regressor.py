@@ -12,7 +12,7 @@ from rankfill._table import Observed
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LowRankRegressor(RegressingEstimator):
-    """Predict numbers from a table with holes, with curves and interactions.
+    """Predict numbers from a table with missing values, with curves and interactions.
 
     Each row is filled from its own observed cells. Its prediction blends a regression on
     components, as in `PCR`, with a kernel regression and boosted trees, and uses any columns'

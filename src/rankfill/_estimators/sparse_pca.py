@@ -28,7 +28,7 @@ from rankfill.sketch import Sketch
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  # type: ignore[misc]
-    """Orthonormal components that each use few columns, from a table with holes.
+    """Orthonormal components that each use few columns, from a table with missing values.
 
     Parameters
     ----------

@@ -1,6 +1,7 @@
 """Model files: a NumPy .npz archive of arrays, with one entry of JSON that ties them together.
 
-Nothing in a file is ever run. `schema` says what one holds, and docs/python.md gives the format.
+Nothing in a file is ever run. `schema` says what one holds, and docs/reference/model-files.md gives
+the format.
 """
 
 import json

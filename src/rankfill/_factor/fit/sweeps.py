@@ -1,4 +1,4 @@
-"""Sweep after sweep of variational factor analysis. docs/method.md gives the model and the updates.
+"""Sweeps of variational factor analysis. docs/method/factor-model.md gives the model and updates.
 
 The covariances of the scores' and the loadings' priors are learned in full. That equals rotating
 to white scores and a variance per component after each sweep, without touching every column's

@@ -27,7 +27,7 @@ class Completion:
     objective : float or None
         The program's value at Z. None for `hsvt`.
     gap : float or None
-        |objective − the bound that `dual` gives| / objective. Only for `sdp` and `soft_impute`.
+        The relative distance from the objective to the bound of `dual`, where there is one.
     dual : scipy.sparse.csr_array of shape (n, d), or None
         A feasible point of the dual program, zero in the holes. Only for `sdp` and `soft_impute`.
     max_violation : float or None
