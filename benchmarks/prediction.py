@@ -26,13 +26,14 @@ MASKS = ("none", *ordinary.MASKS)
 
 
 def split(folder, name, mask, seed):
-    """Return all rows in a random order, and which three quarters train."""
+    """Return all rows, and which three quarters train. That is independent of the mask."""
     path = f"larger/{name}.csv.gz" if name in LARGER else f"mixed/{name}.csv"
     frame = pd.read_csv(folder / path, parse_dates=["arrival_date"] * (name == "hotel"))
-    frame = frame.iloc[np.random.default_rng(seed).permutation(len(frame))].reset_index(drop=True)
+    order, lots = map(np.random.default_rng(seed).permutation, [len(frame)] * 2)
+    frame = frame.iloc[order].reset_index(drop=True)
     X, y = frame.drop(columns=TARGETS[name]), frame[TARGETS[name]]
     X = X if mask == "none" else ordinary.masked(X, mask, seed)
-    return X, y, np.arange(len(X)) < 0.75 * len(X)
+    return X, y, lots < 0.75 * len(X)
 
 
 def loss(predicted, y, train):

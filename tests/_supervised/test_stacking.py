@@ -50,6 +50,7 @@ def test_a_new_learner_is_judged_blended_and_saved(kind, helps, monkeypatch, tmp
         return fits
 
     monkeypatch.setattr(stacking, "LEARNERS", {"stump": stumps})
+    monkeypatch.setattr(stacking, "FINAL_LEARNERS", {})
     save(model := kind().fit(X[:400], y[:400]), tmp_path / "model")
     assert [step.kept for step in model._steps if step.name == "stump"] == [helps]
     assert model.nonlinear_ == helps

@@ -21,12 +21,14 @@ from rankfill._table.sampling import row_budget
 from rankfill._validation.comparison import Step, compare
 from rankfill._validation.nested import nested_minimum
 
-LEARNERS: dict[str, Callable[[Task, Sequence[LinearModel]], Sequence[Learner]]] = {
-    "kernel regression": kernel_models,
+Learners = dict[str, Callable[[Task, Sequence[LinearModel]], Sequence[Learner]]]
+LEARNERS: Learners = {"kernel regression": kernel_models}
+"""Each gives a fit without each fold and one to all rows, or none if it does not suit the table."""
+FINAL_LEARNERS: Learners = {
     "shallow boosted trees": shallow_trees,
     "deep boosted trees": deep_trees,
 }
-"""Each gives a fit without each fold and one to all rows, or none if it does not suit the table."""
+"""These cost too much to try on each candidate fit, so only the chosen one gets them."""
 # Near its minimum the loss is flat, so a finer grid gains nothing.
 _WEIGHTS = np.linspace(0, 1, 21)
 
@@ -34,6 +36,7 @@ _WEIGHTS = np.linspace(0, 1, 21)
 class Stack(NamedTuple):
     """A blend, with its cross-validation."""
 
+    task: Task
     blends: list[Blend]
     """One without each fold, and last the one of all rows."""
     scored: Labelled
@@ -51,16 +54,26 @@ def stacked(task: Task, linear: Sequence[LinearModel]) -> Stack:
         return stack
     # It comes first, since the other learners would take up its effects without naming them.
     if effects := missingness_effects(task, stack.scored, stack.predicted):
-        other = _linear_stack(with_effects := replace(task, missingness=effects), linear)
+        other = _linear_stack(replace(task, missingness=effects), linear)
         losses = _losses(task, stack.scored, np.array([stack.predicted, other.predicted]))
         groups = task.fit.folds.group_of(stack.scored.rows)
         step = compare("missingness as a predictor", losses[0], losses[1], groups)
         if step.kept:
-            task, stack = with_effects, other._replace(linear_predicted=stack.predicted)
+            stack = other._replace(linear_predicted=stack.predicted)
         stack.steps.append(step)
-    for name, learn in LEARNERS.items():
-        if learners := learn(task, linear):
-            stack = _joined(task, stack, name, learners)
+    return _with_each(stack, LEARNERS)
+
+
+def finished(stack: Stack) -> Stack:
+    """Add the `FINAL_LEARNERS`. The steps are then theirs alone."""
+    return _with_each(stack._replace(steps=[]), FINAL_LEARNERS)
+
+
+def _with_each(stack: Stack, kinds: Learners) -> Stack:
+    linear = [blend.linear for blend in stack.blends]
+    for name, learn in kinds.items():
+        if learners := learn(stack.task, linear):
+            stack = _joined(stack, name, learners)
     return stack
 
 
@@ -68,11 +81,11 @@ def _linear_stack(task: Task, linear: Sequence[LinearModel]) -> Stack:
     scored = task.sample(row_budget(1))
     members, predicted, _ = _cross_validated(task, scored, linear)
     blends = [Blend([member], each) for member, each in zip_longest(members, task.missingness)]
-    return Stack(blends, scored, predicted, predicted, [])
+    return Stack(task, blends, scored, predicted, predicted, [])
 
 
-def _joined(task: Task, stack: Stack, name: str, learners: Sequence[Learner]) -> Stack:
-    scored, folds = stack.scored, task.fit.folds
+def _joined(stack: Stack, name: str, learners: Sequence[Learner]) -> Stack:
+    task, scored, folds = stack.task, stack.scored, stack.task.fit.folds
     members, alone, trust = _cross_validated(task, scored, learners)
     change = trust * (alone - stack.predicted)
     losses = np.array([_losses(task, scored, stack.predicted + w * change) for w in _WEIGHTS])

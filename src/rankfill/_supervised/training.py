@@ -31,6 +31,8 @@ class Trained(Generic[Result]):
     """The same of its linear part, if it has a curve too."""
     steps: list[Step] = field(default_factory=list)
     """Those that the learner has tried."""
+    finish: Callable[[], "Trained[Result]"] | None = None
+    """Adds the learners that only the chosen candidate gets."""
     warnings: Held = field(default_factory=list)
 
     def after(self, step: Step) -> "Trained[Result]":
@@ -89,6 +91,11 @@ def train(
         is_kept = not old.compared_with("", new, folds).kept
         step = replace(new.compared_with("rare labels", old, folds), kept=is_kept)
         trained = candidates[is_kept].after(step)
+    if trained.finish:
+        with held_back() as warnings:
+            final = trained.finish()
+        steps, warnings = [*trained.steps, *final.steps], [*trained.warnings, *warnings]
+        trained = replace(final, steps=steps, warnings=list(dict.fromkeys(warnings)))
     for warning in trained.warnings:
         warn(*warning)
     return trained

@@ -16,7 +16,7 @@ from rankfill._supervised.explanation import adding_up, contributions, in_log_od
 from rankfill._supervised.held_out import KEPT_ROWS, HeldOutTargets
 from rankfill._supervised.loss import Labelled
 from rankfill._supervised.regression.moments import first_width, scores_of
-from rankfill._supervised.stacking import stacked
+from rankfill._supervised.stacking import Stack, finished, stacked
 from rankfill._supervised.task import Task
 from rankfill._supervised.training import Trained
 from rankfill._table.inputs import gathered_rows
@@ -55,7 +55,11 @@ def classify(fit: Fit, codes: Floats, nonlinear: bool | None) -> Trained[Classif
     classes, weights = codes[rows, 0].astype(np.intp), fit.raw.weights_of(rows)
     loss = LogLoss(*(np.bincount(classes, each).astype(np.float64) for each in (None, weights)))
     task = Task.of(fit, codes, loss, nonlinear)
-    blends, scored, chances, linear_chances, steps = stacked(task, _logistic_models(task, loss))
+    return _trained(stacked(task, _logistic_models(task, loss)), loss)
+
+
+def _trained(stack: Stack, loss: LogLoss) -> Trained[Classification]:
+    (task, blends, scored, chances, linear_chances, steps), fit = stack, stack.task.fit
     kept = are_sampled(scored.rows, KEPT_ROWS / loss.counts.sum(), fit.folds.seed)
     sample = scored.rows[kept], scored.truth[kept].argmax(axis=1), chances[kept]
     result = Classification(loss.shares, blends[-1].pruned(), *sample, *_scores(scored, chances))
@@ -63,7 +67,9 @@ def classify(fit: Fit, codes: Floats, nonlinear: bool | None) -> Trained[Classif
         HeldOutTargets(scored.rows, scored.truth, predicted, scored.multiples, are_classes=True)
         for predicted in (chances, linear_chances)
     )
-    return Trained(fit, result, held_out, None if result.blend.is_linear else of_linear, steps)
+    finish = None if task.nonlinear is False else lambda: _trained(finished(stack), loss)
+    of_line = None if result.blend.is_linear else of_linear
+    return Trained(fit, result, held_out, of_line, steps, finish)
 
 
 def _logistic_models(task: Task, loss: LogLoss) -> list[LinearModel]:

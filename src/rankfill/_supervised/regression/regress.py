@@ -14,7 +14,7 @@ from rankfill._supervised.regression.pcr import ComponentRegression, regress_on_
 from rankfill._supervised.regression.predictor import ErrorModel, Predictor
 from rankfill._supervised.regression.scoring import Scored, scored
 from rankfill._supervised.regression.targets import Targets
-from rankfill._supervised.stacking import Stack, stacked
+from rankfill._supervised.stacking import Stack, finished, stacked
 from rankfill._supervised.task import Task
 from rankfill._supervised.training import Trained
 from rankfill._table.cells import Cells
@@ -86,19 +86,32 @@ class Regressor:
 
     def _without(self, whole: Task, dropped: Cells) -> Trained[Regression]:
         """Learn without some targets, and score with all."""
-        fit, steps = whole.fit, []
+        fit = whole.fit
         learned = self.targets.without(fit.table, dropped)
         task = replace(whole, y=learned.values, loss=(loss := self._loss(fit, learned)))
         whole = replace(whole, loss=loss)
         alpha = self.alpha and self.alpha / fit.stretch[1] / fit.stretch[1]
         pcr = regress_on_components(task, learned.summary.count, self.n_components, alpha)
+        varied = np.flatnonzero(learned.summary.varies(True) & (self.nonlinear is not False))
+        stacks = {target: _stack(task, target, pcr.models[target]) for target in varied.tolist()}
+        return self._trained(whole, task, dropped, pcr, stacks)
+
+    def _trained(
+        self,
+        whole: Task,
+        task: Task,
+        dropped: Cells,
+        pcr: ComponentRegression,
+        stacks: dict[int, Stack],
+    ) -> Trained[Regression]:
+        """Score the `stacks` of some targets, and the linear models of the others."""
+        fit, loss, steps = whole.fit, task.loss, []
+        assert isinstance(loss, SquaredLoss)
         linear = [[Blend([Member(model)]) for model in models] for models in pcr.models]
         blends = linear.copy()
-        varied = np.flatnonzero(learned.summary.varies(True)).tolist()
-        for target in [] if self.nonlinear is False else varied:
-            stack = _stack(task, target, pcr.models[target])
+        for target, stack in stacks.items():
             blends[target] = stack.blends
-            steps += [replace(s, name=learned.step_name(s.name, target)) for s in stack.steps]
+            steps += [replace(s, name=self.targets.step_name(s.name, target)) for s in stack.steps]
 
         scores = scored(whole, blends, dropped)
         groups = fit.folds.group_of(scores.held_out.rows)
@@ -122,7 +135,7 @@ class Regressor:
         floors = np.where(self.keeps_sign, self.targets.floors, np.nan)
         final = [by_fold[-1] for by_fold in blends]
         predictor = Predictor(
-            final, loss.shifts, loss.units, errors, pcr.leverage, floors, learned.are_logs
+            final, loss.shifts, loss.units, errors, pcr.leverage, floors, self.targets.are_logs
         )
         predictor, predicted = restored(predictor, scores, fit)
         held_out = replace(
@@ -133,7 +146,12 @@ class Regressor:
             of_linear = scored(whole, linear, dropped).held_out
             of_linear = replace(of_linear, label_effects=predictor.slopes)
         regression = Regression(predictor, pcr, replace(scores, held_out=held_out), task)
-        return Trained(fit, regression, held_out, of_linear, steps)
+
+        def finish() -> Trained[Regression]:
+            final = {target: finished(stack) for target, stack in stacks.items()}
+            return self._trained(whole, task, dropped, pcr, final)
+
+        return Trained(fit, regression, held_out, of_linear, steps, finish if stacks else None)
 
 
 def _stack(task: Task, target: int, linear: list[LinearModel]) -> Stack:
