@@ -148,6 +148,13 @@ def test_threads_and_containers_do_not_matter(fitted):
     assert lazy.cv_r2_ == pytest.approx(fitted.cv_r2_, abs=0.005)
 
 
+def test_no_thread_prints(capfd):
+    # Small folds run out of splits, which LightGBM remarks on.
+    for _ in range(3):
+        LowRankRegressor(n_jobs=16).fit(*problem(40))
+    assert capfd.readouterr() == ("", "")
+
+
 def test_a_saved_model_predicts_without_lightgbm(fitted, tmp_path):
     assert has_trees(fitted)
     save(fitted, tmp_path / "model")

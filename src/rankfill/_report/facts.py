@@ -13,6 +13,7 @@ from rankfill._estimators.summary import FitSummary
 from rankfill._files.names import counted, listed, quoted
 from rankfill._report.wording import Fact, percent, short
 from rankfill._table.calendars.fields import DAY
+from rankfill._validation.comparison import LEAST_GAIN
 
 # An error below this share of the first one is worth a second figure.
 _MUCH_LESS = 0.9
@@ -80,7 +81,11 @@ def step_fact(model: Any) -> Fact:
     """The automatic steps that were kept, and on a second line those that were not."""
     lines = []
     for kept, steps in model.steps_.groupby("kept"):
-        gains = ["" if np.isnan(gain) else f" (gain {gain:.1%})" for gain in steps.gain]
+        doubts = np.where((steps.gain >= LEAST_GAIN) & (not kept), ", but not reliably", "")
+        gains = [
+            "" if np.isnan(gain) else f" (gain {gain:.1%}{doubt})"
+            for gain, doubt in zip(steps.gain, doubts, strict=True)
+        ]
         lines.append(f"{'kept' if kept else 'not kept'}: {', '.join(steps.step + gains)}")
     return Fact("Steps", "\n".join(reversed(lines)), {"steps": model.steps_.to_dict("records")})
 

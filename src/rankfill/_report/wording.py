@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rankfill._base.digits import short as short
+
 
 class Fact(NamedTuple):
     """A labelled text with any items below it, and the same in fields for programs.
@@ -15,11 +17,6 @@ class Fact(NamedTuple):
     text: str
     fields: Mapping[str, Any] = {}
     items: Sequence[str] = ()
-
-
-def short(value: float) -> str:
-    """A number to three digits, without an exponent unless it is very large or small."""
-    return f"{float(f'{value:.3g}'):,.0f}" if 999 < abs(value) < 1e9 else f"{value:.3g}"
 
 
 def to_within(value: float, error: float) -> str:

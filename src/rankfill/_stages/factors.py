@@ -158,8 +158,8 @@ def _warn_of_weak_fills(fit: Fit, learned: Learned) -> None:
     is_alone = columns.has_holes and fit.raw.timeline is None
     if is_alone and places.size > 1 and np.sort(explained)[-2] < _NOTHING:
         warn(
-            "The rows show no clear relation between the columns, so holes are filled with little "
-            "more than column means. If there is one, it takes more rows to show it."
+            "The rows show no clear relation between the columns, so a row's other cells give its "
+            "holes little more than column means. If there is one, it takes more rows to show it."
         )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from rankfill._base.digits import short
 from rankfill.plot import _style as style
 from rankfill.plot._style import BLUE, GREY, RED
 
@@ -59,10 +60,12 @@ def contributions(
         names, steps = [*names, f"{others:,} others"], np.append(steps, parts.sum() - steps.sum())
     ax, ends, places = style.axes(ax), base + np.cumsum(steps), np.arange(steps.size)
     bars = ax.barh(places, steps, left=ends - steps, color=np.where(steps < 0, RED, BLUE))
-    ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize="small")
-    ax.axvline(base, color=GREY, linewidth=0.8, label=f"average row: {base:.4g}")
+    ax.bar_label(
+        bars, ["+" * int(step > 0) + short(step) for step in steps], padding=3, fontsize="small"
+    )
+    ax.axvline(base, color=GREY, linewidth=0.8, label=f"average row: {short(base)}")
     ax.axvline(
-        ends[-1], color=GREY, linewidth=0.8, linestyle="--", label=f"this row: {ends[-1]:.4g}"
+        ends[-1], color=GREY, linewidth=0.8, linestyle="--", label=f"this row: {short(ends[-1])}"
     )
     ax.use_sticky_edges = False
     ax.margins(x=0.18)

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator
 from numpy.typing import ArrayLike, NDArray
 
+from rankfill._base.digits import short
 from rankfill._base.types import Floats
 from rankfill._estimators.inspection import training_excess
 from rankfill._estimators.summary import Classes, summary_of
@@ -151,7 +152,7 @@ def predicted(
     limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot(limits, limits, color=GREY, linewidth=1, zorder=0)
     ax.set(xlabel=f"observed {name}", ylabel=f"predicted {name}", xlim=limits, ylim=limits)
-    summary = f"cross-validated\nR² {r2[index]:.3f}\nRMSE {rmse[index]:.3g}"
+    summary = f"cross-validated\nR² {r2[index]:.3f}\nRMSE {short(rmse[index])}"
     ax.text(0.03, 0.97, summary, transform=ax.transAxes, va="top")
     if far and index in far.targets:
         _name_points(ax, points, rows if names is None else np.asarray(names)[rows])

@@ -112,6 +112,13 @@ def _has_lightgbm() -> bool:
     return True
 
 
+def _silence_thread() -> None:
+    """LightGBM keeps a log level for each thread, which only a call with options can set."""
+    import lightgbm
+
+    lightgbm.Dataset(np.zeros((1, 1)), params=_OPTIONS).construct()
+
+
 class _Growing:
     """A booster that learns without one fold, and its raw scores for that fold's rows."""
 
@@ -166,6 +173,7 @@ class _Growing:
 
     def grow(self, loss: Loss) -> float:
         """Add some rounds, and return the loss of the fold's rows."""
+        _silence_thread()
         first = self.booster.current_iteration()
         for _ in range(_ROUNDS):
             self.booster.update()
