@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.installed
 	$(BIN)/rankfill demo
@@ -18,6 +18,10 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-docs
 	rm -rf site
 	$(BIN)/python -m sphinx -q --fail-on-warning --fresh-env --doctree-dir build/doctrees -c docs . site
+
+# DATA names the folder of real tables. Without it, only the simulated ones are timed.
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.defaults $(if $(DATA),--data $(DATA))
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

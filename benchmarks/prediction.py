@@ -113,17 +113,21 @@ def missingness(options):
     print(f"\nRandom missingness became a predictor in {sum(kept)} of {len(kept)} fits.")
 
 
+def simulated(n, is_number, missing):
+    """Twenty columns with rules and a product. Of the rows, `n` train and 20,000 test."""
+    rng = np.random.default_rng(0)
+    X = _correlated(n + 20_000, 20, rng) / 2
+    y = 2 * (X[:, 0] > 0) * (X[:, 1] < 0.5) + np.sin(2 * X[:, 2]) + X[:, 3] * X[:, 4] / 2
+    noisy = y + rng.normal(0, 0.5, y.size)
+    y = noisy if is_number else np.where(rng.random(y.size) < special.expit(2 * y), "a", "b")
+    X[rng.random(X.shape) < missing] = np.nan
+    return pd.DataFrame(X), pd.Series(y), np.arange(y.size) < n
+
+
 def large(options):
-    """Twenty columns with rules and a product, of which 10% are missing."""
     rows = []
     for n, is_number in ((20_000, True), (20_000, False), (100_000, True)):
-        rng = np.random.default_rng(0)
-        X = _correlated(n + 20_000, 20, rng) / 2
-        y = 2 * (X[:, 0] > 0) * (X[:, 1] < 0.5) + np.sin(2 * X[:, 2]) + X[:, 3] * X[:, 4] / 2
-        noisy = y + rng.normal(0, 0.5, y.size)
-        y = noisy if is_number else np.where(rng.random(y.size) < special.expit(2 * y), "a", "b")
-        X[rng.random(X.shape) < 0.1] = np.nan
-        found = scores(pd.DataFrame(X), pd.Series(y), np.arange(y.size) < n)
+        found = scores(*simulated(n, is_number, 0.1))
         ratios = [found[key] / found[f"their {key}"] for key in ("loss", "seconds")]
         rows.append([f"{n:,}", "number" if is_number else "class", found["seconds"], *ratios])
     print_table("Over CatBoost's", ["rows", "target", "our seconds", "loss", "seconds"], rows)

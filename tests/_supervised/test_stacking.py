@@ -47,10 +47,10 @@ def test_a_new_learner_is_judged_blended_and_saved(kind, helps, monkeypatch, tmp
             truth, sides = (a[labelled.folds != fold] for a in (labelled.truth, leaves(X[:400])))
             means = np.array([truth[sides == side].mean(axis=0) for side in (0, 1)])
             fits.append(Stump(means if kind is LowRankRegressor else 6 * means - 3))
-        return fits
+        yield "stump", fits
 
-    monkeypatch.setattr(stacking, "LEARNERS", {"stump": stumps})
-    monkeypatch.setattr(stacking, "FINAL_LEARNERS", {})
+    monkeypatch.setattr(stacking, "LEARNERS", [stumps])
+    monkeypatch.setattr(stacking, "FINAL_LEARNERS", [])
     save(model := kind().fit(X[:400], y[:400]), tmp_path / "model")
     assert [step.kept for step in model._steps if step.name == "stump"] == [helps]
     assert model.nonlinear_ == helps

@@ -51,7 +51,7 @@ def booster(n_classes, leaves):
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_exported_trees_predict_as_lightgbm_does(n_classes):
     trained, X, shifts = booster(n_classes, 9)
-    forest, width = Forest.of(trained, 10, shifts), n_classes or 1
+    forest, width = Forest.of(trained.dump_model(), 10, shifts), n_classes or 1
     sums = trained.predict(X - shifts, num_iteration=10, raw_score=True).reshape(400, -1)
     assert_allclose(forest.sums(X, width), sums, atol=1e-12)
     assert_allclose(forest.base(width) + forest.parts(X, width).sum(axis=1), sums, atol=1e-12)
@@ -60,12 +60,14 @@ def test_exported_trees_predict_as_lightgbm_does(n_classes):
 def test_the_parts_of_stumps_are_shapley_values():
     trained, X, shifts = booster(0, 2)
     shapley = trained.predict(X - shifts, pred_contrib=True)
-    assert_allclose(Forest.of(trained, 12, shifts).parts(X, 1)[..., 0], shapley[:, :-1], atol=1e-9)
+    assert_allclose(
+        Forest.of(trained.dump_model(), 12, shifts).parts(X, 1)[..., 0], shapley[:, :-1], atol=1e-9
+    )
 
 
 def test_a_forest_that_leaves_its_arrays_or_loops_does_not_fit():
     trained, _, shifts = booster(0, 5)
-    forest = Forest.of(trained, 3, shifts)
+    forest = Forest.of(trained.dump_model(), 3, shifts)
     assert forest.fits(6, 1)
     assert not forest.fits(forest.features.max(), 1)
     assert not replace(forest, children=0 * forest.children).fits(6, 1)

@@ -52,4 +52,5 @@ def t2_parts(posterior: ScorePosterior) -> Floats:
     scores = np.ascontiguousarray(posterior.scores[:, :k])
     slopes = packed.packed_times(posterior.covariances, posterior.places, scores)
     from_value = block.values * block.sampled_product(slopes, model.cell_information)
-    return from_value - block.sampled_product(slopes, model.cell_precisions[:, -k - 1 : -1])
+    with_mean = model.second_moments[:, -k - 1 : -1] / model.noise[:, None]
+    return from_value - block.sampled_product(slopes, with_mean)

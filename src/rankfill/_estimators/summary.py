@@ -19,6 +19,7 @@ from rankfill._stages.missingness import MissingnessCurve
 from rankfill._supervised.regression.targets import least_amount
 from rankfill._table.kinds.dates import Calendar
 from rankfill._table.weights import Weighting
+from rankfill._validation.comparison import LEAST_GAIN
 
 
 class Expanded(NamedTuple):
@@ -227,3 +228,8 @@ def _missingness(model: LowRankModel) -> Missingness | None:
         columns=columns,
         centres=scales.back(means, columns),
     )
+
+
+def are_unreliable(steps: Any) -> Bools:
+    """Tell which rows of `steps_` gained enough, and were refused since chance may explain it."""
+    return np.asarray((steps.gain >= LEAST_GAIN) & ~steps.kept)

@@ -13,7 +13,7 @@ from scipy import linalg
 
 from rankfill._base.types import Floats
 from rankfill._factor.weights import DiagonalCovariances, FullCovariances
-from rankfill._kernels import in_parts, packed
+from rankfill._kernels import in_parts, packed, plain
 
 # The least noise variance. Below it, a row with fewer cells than the rank loses all its digits.
 NOISE_FLOOR = 1e-10
@@ -88,6 +88,13 @@ class FactorModel:
         lower = old.variances @ packed.outer_products(old.axes.T)
         return replace(self, covariances=FullCovariances(lower))
 
+    def with_noise(self, noise: Floats) -> Self:
+        """Return the model with another noise, and with what is cached that does not rest on it."""
+        model = replace(self, noise=noise)
+        for name in vars(self).keys() & {"second_moments", "prior_information"}:
+            vars(model)[name] = vars(self)[name]
+        return model
+
     def weight_moments(self, importance: Floats) -> Floats:
         """Return Σ_j importance_j·E[w_j w_jᵀ], of shape (k + 1, k + 1)."""
         return (self.weights.T * importance) @ self.weights + self.covariances.total(importance)
@@ -118,14 +125,13 @@ class FactorModel:
         return np.zeros((self.noise.size, (self.rank + 1) * (self.rank + 2) // 2))
 
     @cached_property
-    def cell_precisions(self) -> Floats:
-        """(d, packed) E[wwᵀ]/ψ: what a cell of each column tells about its row."""
-        # Arrays that were sent to a worker are read-only, which would compile the kernel again.
-        covariances = np.require(self.inference_covariances, requirements=("C", "W"))
+    def second_moments(self) -> Floats:
+        """(d, packed) E[wwᵀ]. Over the noise, it is what a cell tells about its row."""
+        covariances = plain(self.inference_covariances)
         moments = np.empty(covariances.shape)
-        arrays = covariances, np.array(self.weights, order="C"), 1 / self.noise, moments
+        arrays = covariances, plain(self.weights), moments
         in_parts(
-            lambda span: packed.scaled_moments(*(array[span] for array in arrays)),
+            lambda span: packed.second_moments(*(array[span] for array in arrays)),
             len(moments),
             10.0 * moments.size,
         )
@@ -145,11 +151,13 @@ class FactorModel:
     @cached_property
     def complete_row(self) -> CompleteRow:
         """By a QR factorisation, which keeps the digits that a small noise would cancel."""
-        d, root = self.noise.size, np.linalg.cholesky(self.score_covariance)
+        k, root = self.rank, np.linalg.cholesky(self.score_covariance)
         whiten = self.noise[:, None] ** -0.5
-        stacked = np.vstack([whiten * self.loadings @ root, np.eye(self.rank)])
-        q, r = linalg.qr(stacked, mode="economic", check_finite=False)
-        cells, scores = whiten * q[:d], root @ q[d:]
+        stacked = np.vstack([np.eye(k), whiten * self.loadings @ root])
+        # In the compact WY form Q = I − VTVᵀ, the identity on top is also the top of V.
+        r, t, _ = linalg.lapack.dgeqrt(k, stacked)
+        t = np.triu(t)
+        cells, scores = -whiten * (r[k:] @ t), root - root @ t
         log_det = 2 * float(np.log(np.abs(r.diagonal()) / root.diagonal()).sum())
         precision = np.diag(1 / self.noise) - cells @ cells.T
         return CompleteRow(precision, cells @ scores.T, scores @ scores.T, log_det)

@@ -21,7 +21,7 @@ class ScorePosterior(Posterior):
         self.model, self.given, self.block = model, block, block
         self.patterns, self.places = block.patterns
         k, (prior_precision, prior_information) = model.rank, model.prior_information
-        sums = self.patterns.times(self.patterns.mask, model.cell_precisions)
+        sums = self.patterns.times(self._precisions, model.second_moments)
         with_mean = sums[:, prior_precision.size :]
         information = block.times(block.values, model.cell_information) + prior_information
         information -= with_mean[self.places, :k]
@@ -30,6 +30,11 @@ class ScorePosterior(Posterior):
         self.covariances, self.log_dets = sums, log_dets[self.places]
         self.scores = np.ones((block.n_rows, k + 1))
         self.scores[:, :k] = packed.packed_times(sums, self.places, information)
+
+    @property
+    def _precisions(self) -> Floats:
+        """The inverse noise at each cell of the patterns."""
+        return self.patterns.mask * self.patterns.by_column(1 / self.model.noise)
 
     @cached_property
     def pattern_counts(self) -> Floats:
@@ -46,8 +51,7 @@ class ScorePosterior(Posterior):
 
     def residual_traces(self) -> Traces:
         model, k = self.model, self.model.rank
-        inverse_noise = self.patterns.mask / self.patterns.by_column(model.noise)
-        added = self.patterns.times(inverse_noise, model.inference_covariances)
+        added = self.patterns.times(self._precisions, model.inference_covariances)
         traces, step = np.empty((2, len(added))), max(1, _SCRATCH_NUMBERS // (2 * k**2))
         for first in range(0, len(added), step):
             span = slice(first, first + step)
@@ -98,7 +102,7 @@ class ScorePosterior(Posterior):
         packed.add_outer(moments, np.arange(len(moments)), self.scores)
         moments *= packed.repeats(model.rank + 1)
         noise = model.noise if at is None else at.by_column(model.noise)
-        squares = product_at(at, moments, model.cell_precisions) * noise
+        squares = product_at(at, moments, model.second_moments)
         return noise + np.maximum(squares - product_at(at, self.scores, model.weights) ** 2, 0.0)
 
     def _leverages(self) -> tuple[Floats, Floats]:

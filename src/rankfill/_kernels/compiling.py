@@ -12,8 +12,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Array = TypeVar("Array", bound=NDArray[Any])
 
 # Full fastmath would assume that NaN never occurs.
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -35,6 +37,12 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile `function` into the kernels that call it."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def plain(array: Array) -> Array:
+    """Give kernels one memory layout, since each other one would be compiled anew."""
+    flags = array.flags
+    return array if flags.c_contiguous and flags.writeable else array.copy(order="C")
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]

@@ -22,6 +22,19 @@ def landmark_distances(
 
 
 @kernel
+def knot_distances(values: Floats, softness: Floats, knots: Floats) -> Floats:
+    """Return (n, columns·knots) such a root for each of the (columns, knots) places."""
+    count = knots.shape[1]
+    distances = np.empty((len(values), knots.size))
+    for i in range(len(values)):
+        for j in range(len(knots)):
+            value, soft, row = values[i, j], softness[i, j], distances[i, j * count :]
+            for k in range(count):
+                row[k] = np.sqrt((value - knots[j, k]) ** 2 + soft)
+    return distances
+
+
+@kernel
 def distance_slopes(values: Floats, softness: Floats, landmarks: Floats, factors: Floats) -> Floats:
     """Return (n, columns) the slopes of those roots, summed with (n, landmarks) `factors`."""
     slopes = np.empty(values.shape)

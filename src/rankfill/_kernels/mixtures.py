@@ -133,9 +133,12 @@ def add_products(
     weights: Floats,
     sums: Floats,
 ) -> None:
-    """Add E[uuᵀ] to the lower triangles of `sums`, times the chances; u is a row and a 1."""
-    d = rows.shape[1]
-    filled = np.ones(d + 1)
+    """Add E[uuᵀ] to the lower triangles of `sums`, times the chances; u is a row and a 1.
+
+    The rows of `sums` are padded to whole vectors, and what lies above the diagonal means nothing.
+    """
+    d, width = rows.shape[1], sums.shape[2]
+    filled = np.ones(width)
     for i in range(len(rows)):
         holes = hole_columns[hole_starts[i] : hole_starts[i + 1]]
         _condition(rows[i], holes, gradients[i], precisions, means, swept, chances[i])
@@ -151,6 +154,7 @@ def add_products(
                 for b in range(a + 1):
                     sums[c, holes[a], holes[b]] -= weight * swept[batch, a, b, lane]
             for a in range(d + 1):
-                entries, weighted = sums[c, a], weight * filled[a]
-                for b in range(a + 1):
-                    entries[b] += weighted * filled[b]
+                first, weighted = (c * (d + 1) + a) * width, fill8(weight * filled[a])
+                for b in range(0, a + 1, LANES):
+                    step = multiply(weighted, load8(filled, b))
+                    store(sums, first + b, add(load8(sums, first + b), step))

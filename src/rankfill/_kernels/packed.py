@@ -227,12 +227,12 @@ def add_outer(packed: Floats, places: Ints, vectors: Floats) -> None:
 
 
 @kernel
-def scaled_moments(covariances: Floats, means: Floats, factors: Floats, out: Floats) -> None:
-    """Set each row of `out` to factor·(covariance + mean·meanᵀ)."""
+def second_moments(covariances: Floats, means: Floats, out: Floats) -> None:
+    """Set each row of `out` to covariance + mean·meanᵀ."""
     for r in range(means.shape[0]):
-        mean, factor = means[r], factors[r]
+        mean = means[r]
         for i in range(mean.size):
             offset, value = i * (i + 1) // 2, mean[i]
             entries, result = covariances[r, offset:], out[r, offset:]
             for j in range(i + 1):
-                result[j] = factor * (entries[j] + value * mean[j])
+                result[j] = entries[j] + value * mean[j]

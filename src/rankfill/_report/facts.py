@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from rankfill._base.types import Floats
-from rankfill._estimators.summary import FitSummary
+from rankfill._estimators.summary import FitSummary, are_unreliable
 from rankfill._files.names import counted, listed, quoted
 from rankfill._report.wording import Fact, percent, short
 from rankfill._table.calendars.fields import DAY
-from rankfill._validation.comparison import LEAST_GAIN
 
 # An error below this share of the first one is worth a second figure.
 _MUCH_LESS = 0.9
@@ -81,7 +80,7 @@ def step_fact(model: Any) -> Fact:
     """The automatic steps that were kept, and on a second line those that were not."""
     lines = []
     for kept, steps in model.steps_.groupby("kept"):
-        doubts = np.where((steps.gain >= LEAST_GAIN) & (not kept), ", but not reliably", "")
+        doubts = np.where(are_unreliable(steps), ", but not reliably", "")
         gains = [
             "" if np.isnan(gain) else f" (gain {gain:.1%}{doubt})"
             for gain, doubt in zip(steps.gain, doubts, strict=True)

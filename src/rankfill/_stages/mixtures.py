@@ -132,11 +132,12 @@ class Mixtures(Expert):
     def products(self, block: Block) -> Floats:
         """Return (components, d + 1, d + 1) Σ E[uuᵀ] over each one's rows; u is a row and a 1."""
         size, chances = block.n_columns + 1, np.tile(self._lanes[2], (block.n_rows, 1))
-        sums = np.zeros((self.counts.size, size, size))
+        sums = np.zeros((self.counts.size, size, -(-size // LANES) * LANES))
         weights = np.array(block.row_weights)
         for span, args, swept in self._parts(block):
             loops.add_products(*args, swept, chances[span], weights[span], sums)
-        return sums + np.tril(sums, -1).mT
+        sums = sums[..., :size]
+        return np.where(np.tri(size, dtype=bool), sums, sums.mT)
 
     def redrawn(self, number: int, rng: np.random.Generator) -> Self:
         """Return one of the mixtures, with its parameters drawn from their posterior."""

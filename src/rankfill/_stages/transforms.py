@@ -21,7 +21,7 @@ from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
 from rankfill._table import Block, SparseBlock, uniform_hash
 from rankfill._table.columns import summarize_block
-from rankfill._table.inputs import reblocked
+from rankfill._table.inputs import in_faster_layout, reblocked
 from rankfill._table.kinds import Transforms
 from rankfill._table.sampling import QUICK, are_sampled, row_budget, row_sample
 from rankfill._validation.columns import Standardized
@@ -153,7 +153,8 @@ class _Trials:
         Their squares have the rows' weights.
         """
         smeared, working, shift, size = self._applied(transforms)
-        model = rough_model(reblocked(working), self.settings, next(iter(self._models), None))
+        table = reblocked(working).apply(in_faster_layout)
+        model = rough_model(table, self.settings, next(iter(self._models), None))
         self._models.append(model)
         (errors, variances), cells = left_out_errors(working, model), self.cells.exact()
         errors /= np.maximum(1 - infer(working, model).row_leverages(), _LEAST_UNFITTED)

@@ -32,6 +32,8 @@ class LogitCalibration:
         cls, shares: Floats, outputs: Floats, truth: Floats, weights: Floats, offsets: Floats
     ) -> "LogitCalibration":
         """Fit the two factors to a learner's held-out `outputs`, and the classes' indicators."""
+        # NumPy sums over a few classes far faster if each class is contiguous.
+        outputs, truth, offsets = map(np.asfortranarray, (outputs, truth, offsets))
 
         def at(steps: Floats) -> LogitCalibration:
             slope, factor = np.exp(steps * _PRIOR_SPREADS).tolist()

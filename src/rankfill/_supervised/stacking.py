@@ -3,7 +3,7 @@
 A new kind of learner is a subclass of `Learner`, and an entry in `LEARNERS`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -16,18 +16,15 @@ from rankfill._supervised.kernel.learner import kernel_models
 from rankfill._supervised.loss import Labelled
 from rankfill._supervised.missingness_fit import missingness_effects
 from rankfill._supervised.task import Task
-from rankfill._supervised.trees.learner import deep_trees, shallow_trees
+from rankfill._supervised.trees.learner import boosted_trees
 from rankfill._table.sampling import row_budget
 from rankfill._validation.comparison import Step, compare
 from rankfill._validation.nested import nested_minimum
 
-Learners = dict[str, Callable[[Task, Sequence[LinearModel]], Sequence[Learner]]]
-LEARNERS: Learners = {"kernel regression": kernel_models}
-"""Each gives a fit without each fold and one to all rows, or none if it does not suit the table."""
-FINAL_LEARNERS: Learners = {
-    "shallow boosted trees": shallow_trees,
-    "deep boosted trees": deep_trees,
-}
+Learners = list[Callable[[Task, Sequence[LinearModel]], Iterable[tuple[str, Sequence[Learner]]]]]
+LEARNERS: Learners = [kernel_models]
+"""Each yields the learners that suit the table: a name, a fit without each fold, and one to all."""
+FINAL_LEARNERS: Learners = [boosted_trees]
 """These cost too much to try on each candidate fit, so only the chosen one gets them."""
 # Near its minimum the loss is flat, so a finer grid gains nothing.
 _WEIGHTS = np.linspace(0, 1, 21)
@@ -71,8 +68,8 @@ def finished(stack: Stack) -> Stack:
 
 def _with_each(stack: Stack, kinds: Learners) -> Stack:
     linear = [blend.linear for blend in stack.blends]
-    for name, learn in kinds.items():
-        if learners := learn(stack.task, linear):
+    for learn in kinds:
+        for name, learners in learn(stack.task, linear):
             stack = _joined(stack, name, learners)
     return stack
 

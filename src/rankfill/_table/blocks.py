@@ -17,7 +17,7 @@ from scipy import sparse
 
 from rankfill._base.types import Bools, Floats, Indices, Ints
 from rankfill._kernels import cells as loops
-from rankfill._kernels import in_parts
+from rankfill._kernels import in_parts, plain
 
 Vector = TypeVar("Vector", bound=NDArray[Any])
 Rows = TypeVar("Rows", bound="Block")
@@ -411,16 +411,16 @@ class SparseBlock(Block):
 
     def times(self, cells: Floats, right: Floats) -> Floats:
         out = np.zeros((self.n_rows, right.shape[1]))
-        loops.add_times(self.starts, self.columns, _plain(cells), _plain(right), out)
+        loops.add_times(self.starts, self.columns, plain(cells), plain(right), out)
         return out
 
     def transposed_times(self, cells: Floats, left: Floats) -> Floats:
         out = np.zeros((self.n_columns, left.shape[1]))
-        loops.add_transposed_times(self.starts, self.columns, _plain(cells), _plain(left), out)
+        loops.add_transposed_times(self.starts, self.columns, plain(cells), plain(left), out)
         return out
 
     def sampled_product(self, left: Floats, right: Floats) -> Floats:
-        return loops.sampled_product(self.starts, self.columns, _plain(left), _plain(right))
+        return loops.sampled_product(self.starts, self.columns, plain(left), plain(right))
 
     def cells_of(self, table: Floats) -> Floats:
         return table[self.by_row(np.arange(self.n_rows)), self.columns]
@@ -511,9 +511,3 @@ def stack(blocks: Sequence[Block]) -> SparseBlock:
         weights=None if parts[0].weights is None else np.hstack([p.row_weights for p in parts]),
         bounds=bounds,
     )
-
-
-def _plain(array: Floats) -> Floats:
-    """Give kernels one memory layout, since each other one would be compiled anew."""
-    flags = array.flags
-    return array if flags.c_contiguous and flags.writeable else np.array(array, order="C")

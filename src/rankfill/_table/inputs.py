@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from operator import methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
@@ -84,9 +83,13 @@ def reblocked(cells: SparseBlock) -> InMemory:
 
 def gathered_rows(table: Observed, rows: Ints) -> InMemory:
     """Return some rising rows as a table of their own, in this process."""
-    cells = stack(table.sum(_some_rows, rows))
-    is_dense = cells.values.size > cells.n_rows * cells.n_columns * _DENSE_SHARE
-    return reblocked(cells).apply(methodcaller("to_dense")) if is_dense else reblocked(cells)
+    return reblocked(stack(table.sum(_some_rows, rows))).apply(in_faster_layout)
+
+
+def in_faster_layout(block: Block) -> Block:
+    """Make a block dense, if enough of its cells are observed."""
+    is_dense = block.values.size > block.n_rows * block.n_columns * _DENSE_SHARE
+    return block.to_dense() if is_dense else block
 
 
 def _some_rows(block: Block, rows: Ints) -> list[Block]:

@@ -6,6 +6,7 @@ seen none of them, and against limits that a few faulty rows cannot stretch.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -144,14 +145,20 @@ def _statistics(block: Block, model: FactorModel, _: object) -> list[Floats]:
     return [np.array(row_statistics(infer(block, model)))]
 
 
+@lru_cache(16)
+def _quantiles(denominator_dof: float, level: float) -> Floats:
+    """Quantiles of F are slow, and every block and fold needs the same."""
+    return ScaledF(1.0, denominator_dof).limit(np.ones(1), _DOFS, level)
+
+
 def _excess(statistics: Sequence[Statistic], distributions: list[ScaledF], level: float) -> Floats:
     """Return (n, 2) each statistic over its limit."""
     ratios = []
     for (value, mean, dof), usual in zip(statistics, distributions, strict=True):
         # Chance is allowed for at any level, but the rows' own differences only as far as known.
-        by_chance = ScaledF(usual.scale).limit(np.ones(1), _DOFS, level)
-        limits = np.maximum(by_chance, usual.limit(np.ones(1), _DOFS, min(level, _KNOWN_LEVEL)))
-        limits = np.maximum(limits, _LEAST_LIMIT * usual.scale)
+        by_chance = _quantiles(ScaledF().denominator_dof, level)
+        limits = np.maximum(by_chance, _quantiles(usual.denominator_dof, min(level, _KNOWN_LEVEL)))
+        limits = np.maximum(limits, _LEAST_LIMIT) * usual.scale
         ratios.append(value / mean.clip(min=0.5) / np.interp(dof, _DOFS, limits))
     return np.column_stack(ratios)
 

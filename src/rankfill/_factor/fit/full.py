@@ -32,13 +32,13 @@ def statistics(block: Block, model: FactorModel) -> Statistics[Floats]:
     fitted_squares = (
         squares - block.value_squares + 2 * np.einsum("ja,ja->j", products, model.weights)
     )
-    expected = packed.paired_traces(moments, model.cell_precisions, packed.repeats(size))
+    expected = packed.paired_traces(moments, model.second_moments, packed.repeats(size))
     sums = Statistics(
         moments,
         products,
         block.weighted_counts,
         squares,
-        expected - fitted_squares / model.noise,
+        (expected - fitted_squares) / model.noise,
         packed.unpack(by_row.sum(axis=0), size),
         float(block.weighted(posterior.log_dets[:, None]).sum()),
     )

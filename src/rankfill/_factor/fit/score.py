@@ -1,7 +1,5 @@
 """The held-out score: the log predictive density of cells that a model has not seen."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from rankfill._base.types import Floats
@@ -26,7 +24,7 @@ def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> f
     The variances are moved halfway to their mean, and get the one factor that suits them best.
     Half of the weight follows the columns' `hole_shares`, since that is where fills are needed.
     """
-    model = replace(model, noise=np.maximum(model.noise, _LEAST_NOISE))
+    model = model.with_noise(np.maximum(model.noise, _LEAST_NOISE))
     importance = hole_shares + hole_shares.mean() + 1e-12
     errors, variances, weights, sampling = np.hstack(
         held.sum(_left_out, model, importance, held.weights)

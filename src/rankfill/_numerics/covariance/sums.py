@@ -4,6 +4,7 @@ import numpy as np
 
 from rankfill._base.types import Floats, Ints
 from rankfill._kernels import cells as loops
+from rankfill._kernels import plain
 from rankfill._table import Block, SparseBlock
 
 
@@ -46,7 +47,7 @@ def _cross(block: Block, cells: Floats, index: Ints | None) -> Floats:
         return cells.T @ cells if index is None else cells[:, index].T @ cells
     size = block.n_columns
     # The copy gives the kernels one memory layout, since a mask is a broadcast view.
-    cells = np.require(cells, requirements=["C", "W"])
+    cells = plain(cells)
     if index is None:
         return loops.gram(block.starts, block.columns, cells, size)
     wanted, repeat = np.unique(index, return_inverse=True)

@@ -27,7 +27,7 @@ from rankfill._table import Observed, SparseBlock, stack
 from rankfill._table.codes import look_like_codes
 from rankfill._table.columns import summarize_block
 from rankfill._table.folds import Folds
-from rankfill._table.inputs import reblocked
+from rankfill._table.inputs import in_faster_layout, reblocked
 from rankfill._table.kinds import Coding
 from rankfill._table.kinds.describe import Described
 from rankfill._table.sampling import QUICK, row_budget, row_sample
@@ -86,7 +86,8 @@ class _Halves:
     models: dict[bool, FactorModel] = field(default_factory=dict)
 
     def fitted(self, cells: SparseBlock, start: FactorModel | None) -> FactorModel:
-        return pilot_model(reblocked(cells), self.least_noise, start, self.seed)
+        table = reblocked(cells).apply(in_faster_layout)
+        return pilot_model(table, self.least_noise, start, self.seed)
 
     def learn(self, cells: SparseBlock) -> None:
         """Fit the model of each half to the other half of these cells."""
@@ -98,13 +99,14 @@ class _Halves:
 
     def posterior(self, cells: SparseBlock, first: bool) -> ScorePosterior:
         model = with_exact_weights(self.models[first], self.least_noise)
-        return ScorePosterior(cells.take_rows(self.in_first == first), model)
+        return ScorePosterior(in_faster_layout(cells.take_rows(self.in_first == first)), model)
 
     def errors(self, cells: SparseBlock) -> Floats:
         """Return each cell's error given the rest of its row, by the other half's model."""
         errors = np.empty(cells.values.size)
         for first in (True, False):
-            errors[self._in_half(first)] = self.posterior(cells, first).leave_one_out()[0]
+            posterior = self.posterior(cells, first)
+            errors[self._in_half(first)] = posterior.leave_one_out()[0][posterior.block.mask > 0]
         return errors
 
     def matter(self, cells: SparseBlock, chosen: Bools) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._kernels import run_in_order
+from rankfill._kernels import plain, run_in_order
 from rankfill._kernels.series import borrowed
 from rankfill._numerics.ridge import RidgePath
 from rankfill._stages.time.series import COLD, WARM, Series
@@ -64,7 +64,7 @@ class StateSpace:
                 args = (
                     partners,
                     self.slopes[j].copy(),
-                    np.require(self.correlation, requirements=("C", "W")),
+                    plain(self.correlation),
                 )
                 offset, extra = borrowed(filled, spreads, *args)
                 mean, variance, link = self.residual[j].follow(

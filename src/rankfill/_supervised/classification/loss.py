@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import optimize, special
 
 from rankfill._base.types import Bools, Floats
+from rankfill._kernels import plain, run_in_order
+from rankfill._kernels.logistic import log_loss
 from rankfill._supervised.calibration import LogitCalibration
 from rankfill._supervised.loss import Features, Labelled, Loss
 from rankfill._validation.nested import nested_choice, nested_minimum
@@ -66,8 +69,8 @@ class LogLoss(Loss):
 
     def penalized_fits(self, labelled: Labelled, features: Sequence[Features]) -> list[Floats]:
         """Fit logistic regressions."""
-        scores = [design.of(slice(None), _MOST_FEATURES) for design in features]
-        return self.logistic_fits(labelled, scores)
+        scores = run_in_order(lambda design: design.of(slice(None), _MOST_FEATURES), features)
+        return self.logistic_fits(labelled, list(scores))
 
     def logistic_fits(self, labelled: Labelled, scores: Sequence[Floats]) -> list[Floats]:
         """Do the same on (n, m) uncorrelated scores. The coefficients are centred over classes."""
@@ -77,26 +80,22 @@ class LogLoss(Loss):
         penalties = strongest / _STEP ** np.arange(_MOST_PENALTIES)
         paths = [[np.vstack([np.zeros((each.shape[1], prior.size)), prior])] for each in scores]
 
-        def extend(fold: int, penalty: float) -> Floats:
-            """Fit from where the fold's path ends, and return the losses of the fold's rows."""
-            held, path = labelled.folds == fold, paths[fold]
-            truth = labelled.truth * labelled.weights[:, None]
-            offsets = labelled.offsets
-            fit = logistic_fit(scores[fold][~held], truth[~held], penalty, path[-1], offsets[~held])
-            path.append(fit)
-            logs = special.log_softmax(
-                scores[fold][held] @ fit[:-1] + fit[-1] + offsets[held], axis=1
-            )
-            losses: Floats = -(truth[held] * logs).sum(axis=1)
-            return losses
+        truth, offsets = plain(labelled.truth * labelled.weights[:, None]), plain(labelled.offsets)
+
+        def extend(penalty: float, fold: int) -> float:
+            """Fit from where the fold's path ends, and return the loss of the fold's rows."""
+            held, path, rows = labelled.folds[:, None] == fold, paths[fold], plain(scores[fold])
+            path.append(logistic_fit(rows, truth * ~held, penalty, path[-1], offsets))
+            slopes = plain(path[-1].T)
+            return log_loss(rows, slopes, offsets, truth * held, 0 * slopes)
 
         losses = []
         for penalty in penalties:
-            losses.append([extend(fold, penalty).sum() for fold in range(n_folds)])
+            losses.append(list(run_in_order(partial(extend, penalty), range(n_folds))))
             if _has_ended(np.sum(losses, axis=1)):
                 break
         *picks, best = nested_minimum(np.array(losses), np.arange(n_folds), n_folds)
-        extend(n_folds, penalties[best])
+        extend(penalties[best], n_folds)
         return [path[1 + pick] for path, pick in zip(paths, [*picks, 0], strict=True)]
 
 
@@ -114,23 +113,25 @@ def logistic_fit(
     The indicators in `truth` are multiplied by their rows' weights. scikit-learn's solvers lack
     the scaling below, and took 2 to 8 times as long on spectra. Nor can they fit an absent class.
     """
-    features, weights = np.column_stack([scores, np.ones(len(scores))]), truth.sum(axis=1)
-    penalties = np.append(np.full(scores.shape[1], penalty), _INTERCEPT_PENALTY)[:, None]
+    scores, truth = plain(scores), plain(truth)
+    offsets = plain(np.broadcast_to(offsets, truth.shape))
+    penalties = np.append(np.full(scores.shape[1], penalty), _INTERCEPT_PENALTY)
     # With uncorrelated scores, this scaling nearly makes the curvature the identity.
-    chances = special.softmax(features @ start + offsets, axis=1)
-    curvature = (features**2).T @ (weights * (chances * (1 - chances)).mean(axis=1))
-    scale = (curvature[:, None] + penalties) ** -0.5
+    chances = special.softmax(start[:-1].T @ scores.T + (start[-1] + offsets).T, axis=0)
+    by_row = np.einsum("ic->i", truth) * (chances * (1 - chances)).mean(axis=0)
+    curvature = np.append(np.einsum("i,ij,ij->j", by_row, scores, scores), by_row.sum())
+    scale = (curvature + penalties) ** -0.5
 
     def objective(scaled: Floats) -> tuple[float, Floats]:
-        coefficients = scaled.reshape(start.shape) * scale
-        logs = special.log_softmax(features @ coefficients + offsets, axis=1)
-        loss = np.sum(penalties * coefficients**2) / 2 - np.sum(truth * logs)
-        gradient = features.T @ (np.exp(logs) * weights[:, None] - truth)
-        return float(loss), ((gradient + penalties * coefficients) * scale).ravel()
+        coefficients = scaled.reshape(-1, scale.size) * scale
+        gradient = penalties * coefficients
+        of_penalty = np.vdot(gradient, coefficients) / 2
+        loss = log_loss(scores, coefficients, offsets, truth, gradient)
+        return loss + float(of_penalty), (gradient * scale).ravel()
 
     options = {"maxiter": 500, "gtol": 1e-3, "ftol": 1e-12}
     best = optimize.minimize(
-        objective, (start / scale).ravel(), jac=True, method="L-BFGS-B", options=options
+        objective, (start.T / scale).ravel(), jac=True, method="L-BFGS-B", options=options
     )
-    coefficients: Floats = best.x.reshape(start.shape) * scale
+    coefficients: Floats = (best.x.reshape(-1, scale.size) * scale).T
     return coefficients

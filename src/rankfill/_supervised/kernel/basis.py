@@ -12,7 +12,8 @@ from scipy import special
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._distribution.predictive import Predictive
-from rankfill._kernels.landmarks import distance_slopes, landmark_distances
+from rankfill._kernels import plain
+from rankfill._kernels.landmarks import distance_slopes, knot_distances, landmark_distances
 
 # A variance, so that slopes are averaged over about a third of a standard deviation.
 _SLOPE_SMOOTHING = 0.1
@@ -71,8 +72,8 @@ class Basis:
     def values(self, points: Points) -> Floats:
         """Return (n, functions)."""
         means, offsets, kernels = self._terms(points)
-        splines = np.sqrt((means[:, :, None] - self.knots) ** 2 + offsets[:, :, None])
-        return np.hstack([means, splines.reshape(len(means), self.knots.size), kernels])
+        splines = knot_distances(plain(means), plain(offsets), plain(self.knots))
+        return np.hstack([means, splines, kernels])
 
     def distances(self, rows: Floats) -> Floats:
         """Return (n, landmarks) those of some rows that are known exactly."""
@@ -116,4 +117,4 @@ class Basis:
         """Return the rows within the ends, what holes add to squared distances, and the kernels."""
         means, offsets = np.clip(points.means, *self.ends), 2 / np.pi * points.variances
         distances = landmark_distances(means, offsets, self.landmarks, self.weights)
-        return means, offsets, np.exp(-distances)
+        return means, offsets, np.exp(np.negative(distances, out=distances), out=distances)

@@ -53,7 +53,12 @@ class KernelFeatures:
 
     def of(self, rows: Bools | slice, count: int | None = None) -> Floats:
         """Return (rows, count) the first features."""
-        return (self.basis.values(self.points.take(rows)) - self.centre) @ self.rotation[:, :count]
+        points, rotation = self.points.take(rows), self.rotation[:, :count]
+        features = np.empty((len(points.means), rotation.shape[1]))
+        for first in range(0, len(features), _ROWS_AT_ONCE):
+            part = slice(first, first + _ROWS_AT_ONCE)
+            features[part] = (self.basis.values(points.take(part)) - self.centre) @ rotation
+        return features
 
 
 def learn_features(

@@ -1,6 +1,6 @@
 """Kernel regression as a learner: its fit to any loss, and its outputs for new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -84,14 +84,14 @@ class KernelModel(Learner):
         return model.units.widen(self.coordinates.by_column(self.mean_squared_slopes))
 
 
-def kernel_models(task: Task, _: Sequence[LinearModel]) -> list[KernelModel]:
+def kernel_models(task: Task, _: Sequence[LinearModel]) -> Iterator[tuple[str, list[KernelModel]]]:
     """Learn without each fold and then from all rows, unless the table does not suit a kernel."""
     d, seed = task.fit.table.n_columns, task.fit.folds.seed
     labelled = task.sample(min(row_budget(d, THOROUGH), task.most_rows))
     if (reason := task.why_linear(labelled)) and d and task.nonlinear:
         warn(f'The model stays linear, since {reason}. Leave nonlinear at "auto".')
     if reason or not d:
-        return []
+        return
     report("Looking for curves")
     table, folds = gathered_rows(task.table, labelled.rows), range(len(task.models))
 
@@ -110,7 +110,8 @@ def kernel_models(task: Task, _: Sequence[LinearModel]) -> list[KernelModel]:
         for fold, each in enumerate(features)
     ]
     usual = float(np.quantile(np.concatenate(nearest), _USUAL_SHARE))
-    return list(run_in_order(lambda fold: kernel_model(features[fold], fits[fold], usual), folds))
+    models = run_in_order(lambda fold: kernel_model(features[fold], fits[fold], usual), folds)
+    yield "kernel regression", list(models)
 
 
 def kernel_model(features: KernelFeatures, fit: Floats, usual_distance: float) -> KernelModel:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from rankfill._base.types import Floats, Ints
+from rankfill._kernels import plain
 from rankfill._kernels.trees import path_parts, tree_sums
 
 # So many rows of features stay in the processor's cache.
@@ -26,9 +27,9 @@ class Forest:
     """A leaf's output. A split has the mean of its leaves, over the training rows."""
 
     @classmethod
-    def of(cls, booster: Any, n_rounds: int, shifts: Floats) -> Self:
-        """Export the first rounds of a LightGBM booster, which saw features less `shifts`."""
-        dump = booster.dump_model(num_iteration=n_rounds)
+    def of(cls, dump: dict[str, Any], n_rounds: int, shifts: Floats) -> Self:
+        """Take the first rounds of LightGBM's `dump_model`. It saw the features less `shifts`."""
+        trees = dump["tree_info"][: n_rounds * dump["num_tree_per_iteration"]]
         splits: list[list[float]] = []
         leaves: list[float] = []
 
@@ -45,7 +46,7 @@ class Forest:
             splits[place] = [feature, threshold + shifts[feature], mean, left, right, of_nan]
             return place, mean, m + n
 
-        roots = np.array([walk(tree["tree_structure"])[0] for tree in dump["tree_info"]], np.intp)
+        roots = np.array([walk(tree["tree_structure"])[0] for tree in trees], np.intp)
         table = np.reshape(splits, (-1, 6))
         roots, children = (
             np.where(places < 0, len(splits) - 1 - places, places).astype(np.intp)
@@ -91,8 +92,7 @@ class Forest:
             self.children,
             self.values,
         )
-        # Arrays that were sent to a worker are read-only, which would compile the kernel again.
-        cells, *writable = (np.require(each, requirements=("C", "W")) for each in (rows, *arrays))
+        cells, writable = plain(rows), [plain(each) for each in arrays]
         for first in range(0, len(rows), _ROWS_AT_ONCE):
             span = slice(first, first + _ROWS_AT_ONCE)
             walk(cells[span], *writable, out[span])

@@ -1,7 +1,8 @@
 """Grow boosted trees with LightGBM, one booster for each fold. New rows get their mean."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rankfill._supervised.blend import LinearModel
 from rankfill._supervised.kernel.basis import Coordinates, Points, filled_rows
 from rankfill._supervised.kernel.features import screened
 from rankfill._supervised.loss import Labelled, Loss
+from rankfill._supervised.missingness import indicators
 from rankfill._supervised.task import Task
 from rankfill._supervised.trees.forest import Forest
 from rankfill._supervised.trees.model import Booster, TreeFeatures, TreeModel
@@ -41,6 +43,8 @@ _OPTIONS = {
     "bagging_freq": 1,
     "lambda_l2": 10,
     "boost_from_average": False,
+    "max_bin": 127,
+    "feature_pre_filter": False,
     # The folds have the threads, and a result must not depend on their number.
     "num_threads": 1,
     "force_col_wise": True,
@@ -49,50 +53,54 @@ _OPTIONS = {
 _DEEP = {
     "min_data_in_leaf": 2,
     "learning_rate": 0.08,
-    "max_bin": 127,
     "feature_fraction_bynode": 0.3,
 }
 
 
-def shallow_trees(task: Task, linear: Sequence[LinearModel]) -> list[TreeModel]:
-    """Boost from the linear model, with trees that each hold an interaction of a few columns."""
-    return _boosted(task, linear, is_deep=False)
+def boosted_trees(
+    task: Task, linear: Sequence[LinearModel]
+) -> Iterator[tuple[str, list[TreeModel]]]:
+    """Yield two learners, which share their binned features.
 
-
-def deep_trees(task: Task, linear: Sequence[LinearModel]) -> list[TreeModel]:
-    """Boost from a constant, with larger trees that each see fewer columns."""
-    return _boosted(task, linear, is_deep=True)
-
-
-def _boosted(task: Task, linear: Sequence[LinearModel], *, is_deep: bool) -> list[TreeModel]:
-    d, n_folds = task.fit.table.n_columns, task.fit.folds.count
+    Shallow trees boost from the linear model, and each holds an interaction of a few columns. Deep
+    ones boost from a constant, and each sees fewer columns.
+    """
+    d, folds = task.fit.table.n_columns, range(task.fit.folds.count)
     labelled = task.sample(min(_BUDGETS * row_budget(_BUDGETS * d, THOROUGH), task.most_rows))
     if not d or task.why_linear(labelled) or not _has_lightgbm():
-        return []
-    report("Boosting trees")
+        return
+    report("Preparing the trees' features")
+    table = gathered_rows(task.table, labelled.rows)
+    splits = list(run_in_order(partial(_Split, task, linear, table, labelled), folds))
     n, size = labelled.truth.shape
     options = _OPTIONS | {
         "objective": "regression" if size == 1 else "binary" if size == 2 else "multiclass",
         "num_class": size if size > 2 else 1,
     }
-    if is_deep:
-        options |= _DEEP | {"num_leaves": int(np.clip(n**0.5 / 2, 8, 128))}
-    table, folds = gathered_rows(task.table, labelled.rows), range(n_folds)
-    growing = list(
-        run_in_order(lambda k: _Growing(task, linear, table, labelled, k, options, is_deep), folds)
-    )
+    report("Boosting shallow trees")
+    yield "shallow boosted trees", _boosted(task.loss, splits, options, linear[-1])
+    report("Boosting deep trees")
+    options |= _DEEP | {"num_leaves": int(np.clip(n**0.5 / 2, 8, 128))}
+    yield "deep boosted trees", _boosted(task.loss, splits, options, None)
+
+
+def _boosted(
+    loss: Loss, splits: "list[_Split]", options: dict[str, Any], start: LinearModel | None
+) -> list[TreeModel]:
+    n_folds, size = len(splits), splits[0].truth.shape[1]
+    growing = list(run_in_order(lambda each: _Growing(each, options, start is None), splits))
     losses: list[list[float]] = []
     while _ROUNDS * len(losses) < min(_MOST_ROUNDS, _MOST_TREES / size):
-        losses.append(list(run_in_order(lambda each: each.grow(task.loss), growing)))
+        losses.append(list(run_in_order(lambda each: each.grow(loss), growing)))
         totals = np.sum(losses, axis=1)
         if totals[-_PATIENCE:].min() >= (1 - _STALLED) * totals[:-_PATIENCE].min(initial=np.inf):
             break
     *picks, best = nested_minimum(np.array(losses), np.arange(n_folds), n_folds)
-    pairs = list(run_in_order(lambda k: growing[k].models(picks[k], best), folds))
+    pairs = list(run_in_order(lambda k: growing[k].models(picks[k], best), range(n_folds)))
     by_fold, finals = zip(*pairs, strict=True)
     bag = TreeModel(
         boosters=[each.boosters[0] for each in finals],
-        start=None if is_deep else linear[-1],
+        start=start,
         intercepts=np.mean([each.intercepts for each in finals], axis=0),
         ends=np.mean([each.ends for each in finals], axis=0),
         mean_squares=np.mean([each.mean_squares for each in finals], axis=0),
@@ -119,8 +127,8 @@ def _silence_thread() -> None:
     lightgbm.Dataset(np.zeros((1, 1)), params=_OPTIONS).construct()
 
 
-class _Growing:
-    """A booster that learns without one fold, and its raw scores for that fold's rows."""
+class _Split:
+    """The binned features of the rows without one fold, and the features of that fold's rows."""
 
     def __init__(
         self,
@@ -129,72 +137,84 @@ class _Growing:
         table: Observed,
         labelled: Labelled,
         fold: int,
-        options: dict[str, Any],
-        is_deep: bool,
     ) -> None:
         import lightgbm
 
         model, seen, size = task.models[fold], labelled.folds != fold, labelled.truth.shape[1]
+        self.seen, self.linear, self.offsets = seen, linear[fold], labelled.offsets
+        self.seed = (task.fit.folds.seed + fold) % 2**31
         points = Points(
             *table.rowwise(ask, (2, task.fit.table.n_columns), model, filled_rows).swapaxes(0, 1)
         )
         self.features = _features(task, linear, fold, points.take(seen), labelled.truth[seen])
-        rows = table.rowwise(ask, (self.features.count,), model, self.features.of)
-        weights = labelled.weights[seen] / labelled.weights[seen].mean()
-        if is_deep:
-            start, sums = None, weights @ labelled.truth[seen]
-            level = sums / weights.sum() if size == 1 else np.log(sums + 0.5)
-            level = level - level.mean() * (size > 1)
-            scores = np.tile(level, (len(rows), 1))
-        else:
-            start, level = linear[fold], np.zeros(size)
-            scores = table.rowwise(ask, (3, size), model, start.outputs)[:, 0]
-        scores += labelled.offsets
-        scores = np.diff(scores) if size == 2 else scores
+        informative = self.features.informative
+        missing = table.rowwise(indicators, informative.shape, informative)
+        rows = self.features.of_filled(points, missing)
+        self.linear_scores = table.rowwise(ask, (3, size), model, self.linear.outputs)[:, 0]
         # Without a line to start from, trees cannot reach extremes that are too few for a leaf.
-        tail = is_deep * min(options["min_data_in_leaf"] / seen.sum(), 0.5)
-        ends = np.quantile(points.means[seen], [tail, 1 - tail], axis=0)
-        self.model = TreeModel([], start, level, ends, np.zeros(ends.shape[1]))
+        tail = min(_DEEP["min_data_in_leaf"] / seen.sum(), 0.5)
+        ends = np.quantile(points.means[seen], [0, 1, tail, 1 - tail], axis=0)
+        self.ends, self.inner_ends = np.split(ends, 2)
+
+        weights = labelled.weights[seen] / labelled.weights[seen].mean()
+        sums = weights @ labelled.truth[seen]
+        level = sums / weights.sum() if size == 1 else np.log(sums + 0.5)
+        self.level = level - level.mean() * (size > 1)
         # LightGBM always has a bin's edge at zero. That is no place to part two labels.
         self.shifts = np.nan_to_num(rows[seen]).min(axis=0) - 1
         labels = labelled.truth[seen].argmax(axis=1) if size > 1 else labelled.truth[seen, 0]
-        options = options | {"seed": (task.fit.folds.seed + fold) % 2**31}
-        data = lightgbm.Dataset(
-            rows[seen] - self.shifts,
-            labels,
-            weight=weights,
-            init_score=scores[seen].ravel("F"),
-            params=options,
-        )
-        self.booster = lightgbm.Booster(options, data)
-        self.examples = rows[seen][:: 1 + seen.sum() // FEWEST_ROWS]
-        self.rows, self.scores = rows[~seen] - self.shifts, scores[~seen]
+        options = _OPTIONS | {"seed": self.seed}
+        self.data = lightgbm.Dataset(
+            rows[seen] - self.shifts, labels, weight=weights, params=options
+        ).construct()
+        self.examples = rows[seen][:: 1 + seen.sum() // FEWEST_ROWS].copy()
+        self.rows = rows[~seen] - self.shifts
         self.truth, self.multiples = labelled.truth[~seen], labelled.multiples[~seen]
+
+
+class _Growing:
+    """A booster that learns without one fold, and its raw scores for that fold's rows."""
+
+    def __init__(self, split: _Split, options: dict[str, Any], is_deep: bool) -> None:
+        import lightgbm
+
+        self.split, squares = split, np.zeros(split.ends.shape[1])
+        if is_deep:
+            self.model = TreeModel([], None, split.level, split.inner_ends, squares)
+        else:
+            self.model = TreeModel([], split.linear, 0 * split.level, split.ends, squares)
+        scores = split.offsets + (split.level if is_deep else split.linear_scores)
+        scores = np.diff(scores) if split.level.size == 2 else scores
+        _silence_thread()
+        split.data.set_init_score(scores[split.seen].ravel("F"))
+        self.booster = lightgbm.Booster(options | {"seed": split.seed}, split.data)
+        self.scores = scores[~split.seen]
 
     def grow(self, loss: Loss) -> float:
         """Add some rounds, and return the loss of the fold's rows."""
         _silence_thread()
-        first = self.booster.current_iteration()
+        split, first = self.split, self.booster.current_iteration()
         for _ in range(_ROUNDS):
             self.booster.update()
-        if self.rows.size and self.booster.current_iteration() > first:
-            added = self.booster.predict(self.rows, first, _ROUNDS, raw_score=True, num_threads=1)
+        if split.rows.size and self.booster.current_iteration() > first:
+            added = self.booster.predict(split.rows, first, _ROUNDS, raw_score=True, num_threads=1)
             self.scores += added.reshape(self.scores.shape)
         predicted = self.scores @ self.model.spread
-        if self.truth.shape[1] > 1:
+        if split.truth.shape[1] > 1:
             predicted = special.softmax(predicted, axis=1)
-        return float(self.multiples @ loss.of(self.truth, predicted))
+        return float(split.multiples @ loss.of(split.truth, predicted))
 
     def models(self, *checks: int) -> list[TreeModel]:
         """Return the learner as it was at each of some checks."""
-        spread, models = self.model.spread, {}
+        split, spread, models = self.split, self.model.spread, {}
+        dump = self.booster.dump_model(num_iteration=_ROUNDS * (max(checks) + 1))
         for check in set(checks):
-            forest = Forest.of(self.booster, _ROUNDS * (check + 1), self.shifts)
-            parts = forest.parts(self.examples, len(spread)) @ spread
+            forest = Forest.of(dump, _ROUNDS * (check + 1), split.shifts)
+            parts = forest.parts(split.examples, len(spread)) @ spread
             squares = (
-                (self.features.by_column(parts.swapaxes(1, 2))[0] ** 2).mean(axis=0).sum(axis=0)
+                (split.features.by_column(parts.swapaxes(1, 2))[0] ** 2).mean(axis=0).sum(axis=0)
             )
-            boosters = [Booster(self.features, forest)]
+            boosters = [Booster(split.features, forest)]
             models[check] = replace(self.model, boosters=boosters, mean_squares=squares)
         return [models[check] for check in checks]
 

@@ -36,8 +36,11 @@ class TreeFeatures:
     def of(self, rows: Predictive) -> Floats:
         """Return (n, features)."""
         points = Points(*filled_rows(rows).swapaxes(0, 1))
+        return self.of_filled(points, indicators(rows.block, self.informative))
+
+    def of_filled(self, points: Points, missing: Floats) -> Floats:
+        """The same from filled rows, and the indicators of the `informative` columns."""
         raw = np.where(points.variances[:, self.raw] > 0, np.nan, points.means[:, self.raw])
-        missing = indicators(rows.block, self.informative)
         return np.hstack([self.coordinates.of(points).means, raw, missing])
 
     def by_column(self, parts: Floats) -> tuple[Floats, Floats]:
