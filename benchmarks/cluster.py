@@ -90,7 +90,7 @@ class Saboteur(logging.Handler):
         self.timer = threading.Timer(0.2, self.process._process.kill)
 
     def emit(self, record):
-        if record.getMessage().startswith("Refit") and self.timer.ident is None:
+        if record.getMessage().startswith("Factor model") and self.timer.ident is None:
             self.timer.start()
 
 

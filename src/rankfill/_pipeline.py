@@ -1,5 +1,6 @@
 """The order of the stages."""
 
+from rankfill._base.progress import advance
 from rankfill._stages.angles import measure_angles
 from rankfill._stages.factors import fit_factors
 from rankfill._stages.groups.stage import model_groups
@@ -31,10 +32,23 @@ MODELLING: list[Stage] = [
     model_time,
     measure_angles,
 ]
+# The usual shares of the time, without an order in time and with one. The other stages are quick.
+_SHARES: dict[Stage, tuple[float, float]] = {
+    detect_outliers: (0.25, 0.1),
+    fit_factors: (0.45, 0.2),
+    validate: (0.3, 0.1),
+    model_time: (0.0, 0.6),
+}
+
+
+def usual_work(fit: Fit, stages: list[Stage]) -> float:
+    """Return the share of a fit's time that some stages usually take."""
+    return sum(_SHARES.get(stage, (0, 0))[fit.raw.timeline is not None] for stage in stages)
 
 
 def run(fit: Fit, stages: list[Stage]) -> Fit:
     """Apply some stages in their order."""
     for stage in stages:
         fit = stage(fit)
+        advance(usual_work(fit, [stage]))
     return fit

@@ -1,6 +1,10 @@
 import logging
 import warnings
 
+import pytest
+
+from rankfill import PCR, LowRankImputer, LowRankRegressor
+from rankfill._base import progress
 from rankfill._cli import console
 
 
@@ -14,6 +18,35 @@ def test_compiling_is_explained_once_and_progress_only_on_long_work(capsys, monk
         logger.info("Sweep 2")
     logger.info("Sweep 3")
     assert capsys.readouterr() == ("", "Compiling ...\n... Sweep 2\n")
+
+
+def test_the_time_left_follows_the_pace_so_far(capsys, monkeypatch):
+    clock = [0.0]
+    for module in (progress, console.time):
+        monkeypatch.setattr(module, "monotonic", lambda: clock[0])
+    with console.working(), progress.printing(False):
+        progress.expect(10)
+        # The seconds that pass, and the work that is done and added in them.
+        for seconds, done, added in [(5, 1, 0), (5, 1, 0), (20, 0, 0), (30, 0, 0), (20, 2, 20)]:
+            clock[0] += seconds
+            progress.advance(done)
+            progress.expect(added)
+            progress.report("Sweep")
+    assert capsys.readouterr().err.splitlines() == [
+        "... Sweep",
+        "... Sweep (roughly 40 s left in this fit)",
+        "... Sweep (roughly 20 s left in this fit)",
+        "... Sweep (taking longer than estimated)",
+        "... Sweep",
+    ]
+
+
+@pytest.mark.parametrize("estimator", [LowRankImputer, PCR, LowRankRegressor])
+def test_a_fit_tells_when_it_may_end(estimator, holed_problem, caplog):
+    problem = holed_problem()
+    with caplog.at_level(logging.INFO, "rankfill"):
+        estimator().fit(problem.X, problem.y)
+    assert any(getattr(record, "end", None) for record in caplog.records)
 
 
 def test_warnings_are_shown_once_in_the_words_of_the_options(capsys):

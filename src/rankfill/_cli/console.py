@@ -109,11 +109,24 @@ class _Progress(logging.Handler):
             if not self._has_explained_compiling:
                 note(f"{text} ...")
             self._has_explained_compiling = True
-        elif self._show_live:
+            return
+        if (end := getattr(record, "end", None)) is not None:
+            text += _time_left(end - time.monotonic())
+        if self._show_live:
             self._show_live(text)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             note(f"... {text}")
+
+
+def _time_left(seconds: float) -> str:
+    """The estimate is rough, so it gets one digit."""
+    if seconds < -_SECONDS_BETWEEN_LINES:
+        return " (taking longer than estimated)"
+    if seconds < _SECONDS_BETWEEN_LINES:
+        return ""
+    number, unit = (seconds, "s") if seconds < 95 else (seconds / 60, "min")
+    return f" (roughly {float(f'{number:.1g}'):.0f} {unit} left in this fit)"
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from rankfill._base.options import (
     share,
     whole_number,
 )
+from rankfill._base.progress import expect
 from rankfill._base.types import Floats
 from rankfill._base.warn import warn
 from rankfill._estimators.base import TableEstimator
@@ -151,6 +152,7 @@ class CompletingEstimator(CompletionOptions, TableEstimator):
 
     def _complete(self, observed: Observed, described: Described, settings: Settings) -> Fit:
         """Run the pipeline, and keep the attributes that describe its model."""
+        expect(1)
         fit = run(self._begin(observed, described, settings), MODELLING)
         self._keep_fit(fit)
         warn_of_outliers(fit.n_outliers, observed.names)

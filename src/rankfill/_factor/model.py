@@ -17,6 +17,8 @@ from rankfill._kernels import in_parts, packed, plain
 
 # The least noise variance. Below it, a row with fewer cells than the rank loses all its digits.
 NOISE_FLOOR = 1e-10
+# Every block asks for the same noisier models. Each may hold a d×d matrix, of 2 MiB at this width.
+_MOST_CACHED_COLUMNS = 512
 
 
 class CompleteRow(NamedTuple):
@@ -94,6 +96,19 @@ class FactorModel:
         for name in vars(self).keys() & {"second_moments", "prior_information"}:
             vars(model)[name] = vars(self)[name]
         return model
+
+    def with_added_noise(self, added: float) -> "FactorModel":
+        """Return the model with so much more noise in every column."""
+        if added in self._noisier:
+            return self._noisier[added]
+        model = self.with_noise(self.noise + added)
+        if self.noise.size <= _MOST_CACHED_COLUMNS:
+            self._noisier[added] = model
+        return model
+
+    @cached_property
+    def _noisier(self) -> "dict[float, FactorModel]":
+        return {}
 
     def weight_moments(self, importance: Floats) -> Floats:
         """Return Σ_j importance_j·E[w_j w_jᵀ], of shape (k + 1, k + 1)."""

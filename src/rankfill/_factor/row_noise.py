@@ -31,7 +31,7 @@ def contradicting(posterior: Posterior) -> Iterator[tuple[Ints, Posterior]]:
     chosen, last = np.zeros(block.n_rows), best + _LEAST_GAIN
     models = {}
     for added in _ADDED[model.noise.min() < _ADDED]:
-        models[added] = model.with_noise(model.noise + added)
+        models[added] = model.with_added_noise(added)
         deviances = _deviances(infer(block.take_rows(rows), models[added]))
         chosen[rows[deviances < best]] = added
         going = deviances < last + _PAST_THE_BEST

@@ -126,7 +126,7 @@ def model_missingness(fit: Fit) -> Fit:
         )
     if not (fit.counts < fit.table.n_rows)[fit.model.are_numbers].any():
         return fit
-    report("Learning which values the holes hide")
+    report("Learning which values tend to be missing")
     # The cells that are left of a column say little of its shape, so all get one transform.
     logs = (
         _common_logarithms(fit.cleaned, fit.cleaned_described) if fit.settings.transform else None

@@ -137,7 +137,9 @@ def proposed_detector(fit: Fit, y: Any, held: HeldOutTargets, *, curved: bool) -
     if 1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()):
         active |= prone_columns(fit, detector, suspected)
     # A line cannot refute the gross cells of a column whose effect is a curve.
-    spoilt = spoilt_columns(fit, outliers_of(fit, detector), _BEYOND_A_TAIL) & suspected & curved
+    spoilt = suspected & (
+        curved and spoilt_columns(fit, outliers_of(fit, detector), _BEYOND_A_TAIL)
+    )
     if spoilt.any() or is_accepted(shifted[-1], losses, sample.groups):
         return replace(detector, active=active | spoilt) if (active | spoilt).any() else None
     return None

@@ -26,6 +26,8 @@ LEARNERS: Learners = [kernel_models]
 """Each yields the learners that suit the table: a name, a fit without each fold, and one to all."""
 FINAL_LEARNERS: Learners = [boosted_trees]
 """These cost too much to try on each candidate fit, so only the chosen one gets them."""
+FINAL_WORK = 3.5
+"""What they usually cost, beside a completion."""
 # Near its minimum the loss is flat, so a finer grid gains nothing.
 _WEIGHTS = np.linspace(0, 1, 21)
 

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any, Generic, TypeVar
 
+from rankfill._base.progress import advance, expect
 from rankfill._base.warn import Held, held_back, warn
-from rankfill._pipeline import MODELLING, run
+from rankfill._pipeline import MODELLING, run, usual_work
 from rankfill._stages import transforms
 from rankfill._stages.outliers import stage as outliers
 from rankfill._supervised.held_out import HeldOutTargets
 from rankfill._supervised.outliers import proposed_detector
 from rankfill._supervised.rare_labels import telling_labels
+from rankfill._supervised.stacking import FINAL_WORK
 from rankfill._supervised.transforms import prefers_table_units
 from rankfill._table.cells import Cells
 from rankfill._table.kinds.describe import KeptLabels
@@ -18,6 +21,8 @@ from rankfill._validation.comparison import Step
 from rankfill._validation.fit import Fit
 
 Result = TypeVar("Result")
+# What the learners usually cost, beside a completion: linear ones, and those of a curved fit.
+_LINEAR_WORK, _CURVED_WORK = 0.4, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +56,16 @@ def train(
 
     Each candidate is a whole fit. Only the warnings of the one that is chosen are given.
     """
+    learning, tried = _CURVED_WORK if curved else _LINEAR_WORK, count()
+    expect(1 + learning + curved * FINAL_WORK)
 
     def candidate(fit: Fit) -> Trained[Result]:
+        if next(tried):
+            expect(usual_work(fit, MODELLING) + learning)
         with held_back() as warnings:
-            return replace(learn(run(fit, MODELLING)), warnings=warnings)
+            trained = learn(run(fit, MODELLING))
+        advance(learning)
+        return replace(trained, warnings=warnings)
 
     def better(name: str, without: Trained[Result], with_step: Trained[Result]) -> Trained[Result]:
         step = with_step.held_out.compared_with(name, without.held_out, without.fit.folds)

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from rankfill._base.types import Floats
 from rankfill._factor.fit.growth import grown
 from rankfill._factor.fit.score import held_out_score
 from rankfill._factor.fit.spectrum import Spectrum
@@ -25,6 +26,15 @@ _PAYING = 1.1
 def next_rank(rank: int, ceiling: int) -> int:
     """Return the rank to try after this one."""
     return min(rank + max(4, rank // 2), ceiling)
+
+
+def first_gap(spectrum: Spectrum, returns: Floats, *, converged: bool) -> int:
+    """Return the number of components before any that look like noise, given their `returns`."""
+    sizes = spectrum.signal_to_noise
+    # The better a component pays, the wider the gap before it must be to make it suspect.
+    needed = (_CONVERGED if converged else _ROUGH)[0] * np.maximum(returns[1:], 1) ** 2
+    gaps = (returns[:-1] > _PAYING) & (sizes[:-1] / sizes[1:] > needed)
+    return 1 + int(np.append(gaps, True).argmax())
 
 
 class RankSearch:
@@ -81,14 +91,10 @@ class RankSearch:
 
     def _proposals(self, spectrum: Spectrum, *, converged: bool) -> list[int]:
         """Return ranks worth a trial, rising. A smooth spectrum has none."""
-        k, sizes = spectrum.model.rank, spectrum.signal_to_noise
-        returns = spectrum.returns(self.sweeps.n_rows)
-        # The better a component pays, the wider the gap before it must be to make it suspect.
-        needed = (_CONVERGED if converged else _ROUGH)[0] * np.maximum(returns[1:], 1) ** 2
-        pays = returns > _PAYING
-        suspects = np.flatnonzero(np.r_[~pays.any(), pays[:-1] & (sizes[:-1] / sizes[1:] > needed)])
+        k, returns = spectrum.model.rank, spectrum.returns(self.sweeps.n_rows)
+        gap = first_gap(spectrum, returns, converged=converged) if returns.max() > _PAYING else 1
         # A few weak components beyond the first gap may be real.
-        ranks = {max(int(rank), 1) + spared for rank in suspects[:1] for spared in (0, 1, 2, 4)}
+        ranks = {gap + spared for spared in (0, 1, 2, 4)}
         if converged and returns[-1] > 2:
             # One component can split between groups of columns that share few rows. Both halves
             # then pay, and neither dies by itself.

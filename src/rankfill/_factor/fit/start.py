@@ -44,16 +44,29 @@ def convex_start(
     delta = np.full(cells.n_columns, min(_DELTA, 0.1 * np.abs(cells.values).max()))
     most = min(rank + center, cells.n_rows, cells.n_columns)
     route = FactoredRoute(BoxProblem(cells, delta, tol=1e-2), None, most)
-    for _ in range(_OUTER_STEPS):
-        route.step(max_steps=_INNER_STEPS)
-        if route.norm is not None:
-            break
-    weights, scores = centred_weights(route.state().factors, rank, center)
+    weights, scores = centred_weights(_closest(route), rank, center)
     residual = cells.values - cells.sampled_product(scores, weights)
     noise = max(np.mean(residual**2) / max(1 - rank * per_component, 0.1), 1e-6)
     if not chosen.all():
         weights = _regressed(rows, scores * np.append(np.ones(scores.shape[1] - 1), center), noise)
     return FactorModel.standard(weights, np.full(counts.size, noise))
+
+
+def _closest(route: FactoredRoute) -> Factors:
+    """Step while the fit improves.
+
+    On a noisy table the box cannot be met at so low a rank. The multiplier then grows without
+    bound, and further steps would only throw the factors about.
+    """
+    best, least = route.factors, np.inf
+    for _ in range(_OUTER_STEPS):
+        route.step(max_steps=_INNER_STEPS)
+        if (squares := float(route.residual @ route.residual)) >= least:
+            break
+        best, least = route.state().factors, squares
+        if route.norm is not None:
+            break
+    return best
 
 
 def _regressed(cells: Block, scores: Floats, noise: float) -> Floats:

@@ -112,7 +112,7 @@ class Sweeps:
         if old is not state.model:
             state = state.restarted(old)
         self.budget.used += 1
-        report("Refit: sweep %d, rank %d", self.budget.used, old.rank)
+        report("Factor model: sweep %d, rank %d", self.budget.used, old.rank)
         sums = self._infer_rows(self.table, old)
         bound = (row_bound(sums, old) - state.kl_divergence) / self.counts.sum()
         prior = LoadingPrior.learned(old, state.local_precisions, self.mean_variance)

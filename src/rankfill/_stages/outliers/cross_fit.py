@@ -14,6 +14,7 @@ from rankfill._base.types import Bools, Floats
 from rankfill._factor.fit.refit import pilot_model
 from rankfill._factor.model import FactorModel
 from rankfill._factor.score_side import ScorePosterior
+from rankfill._kernels import run_in_order
 from rankfill._stages.outliers.detector import (
     LEAST_NOISE,
     Detector,
@@ -137,10 +138,13 @@ class _Halves:
 
     def verdict(self, suspected: Bools) -> tuple[Bools, Floats, float]:
         """Return the outliers, and the limits for cells and for rows."""
-        cells, marks, parts = self.cells, np.zeros(self.cells.values.size, bool), []
-        for first in (True, False):
+        cells, marks = self.cells, np.zeros(self.cells.values.size, bool)
+
+        def surprise(first: bool) -> Surprise:
             posterior = self.posterior(cells, first)
-            parts.append(Surprise.of(posterior, np.arange(posterior.block.n_rows), self.checked))
+            return Surprise.of(posterior, np.arange(posterior.block.n_rows), self.checked)
+
+        parts = list(run_in_order(surprise, (True, False)))
         halves = [self._in_half(first) & cells.by_column(self.checked) for first in (True, False)]
         most = row_limit(
             np.concatenate([part.row_sizes for part in parts]), self.trust.row_deviations
@@ -195,7 +199,7 @@ def learn_detector(
     cells, in_first = detector_columns(sample, coding, units).to_sparse(), folds.half(sample.rows)
     if not (checked.any() and all(cells.row_counts[in_first == side].any() for side in (0, 1))):
         return None
-    report("Looking for wrong cells")
+    report("Looking for cellwise outliers")
     halves = _Halves(cells, in_first, checked, least_noise, folds.seed, trust)
     reach = cells.by_column(np.where(checked, _CLIPPED, np.inf))
     fitted = cells.with_values(cells.values.clip(-reach, reach))

@@ -6,9 +6,10 @@ sum of three kernels: a linear one, Brownian motion in each column, and Laplace'
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from rankfill._base.types import Bools, Floats, Ints
 from rankfill._numerics.clusters import even_clusters
@@ -127,7 +128,7 @@ def _decomposed(
 ) -> tuple[Floats, Floats, tuple[RidgePath, Floats]]:
     """Return the last three fields of `KernelFeatures`."""
     weights, whitening = weights / weights.sum(), _whitening(basis)
-    level, size = weights @ targets, len(whitening)
+    level, size = weights @ targets, whitening.size
     gram, products, centre = np.zeros((size, size)), np.zeros((size, level.size)), np.zeros(size)
     for first in range(0, len(targets), _ROWS_AT_ONCE):
         part = slice(first, first + _ROWS_AT_ONCE)
@@ -136,15 +137,34 @@ def _decomposed(
         gram += values.T @ values
         products += (values.T * roots) @ (targets[part] - level)
         centre += roots @ values
-    gram = whitening.T @ (gram - np.outer(centre, centre)) @ whitening
-    path = RidgePath.of_sums(gram, whitening.T @ products, np.sum(weights @ (targets - level) ** 2))
+    gram = whitening.transposed_times(whitening.transposed_times(gram - np.outer(centre, centre)).T)
+    products = whitening.transposed_times(products)
+    path = RidgePath.of_sums(gram, products, np.sum(weights @ (targets - level) ** 2))
     m = int(np.sum(path.squares[: len(targets)] > _NEGLIGIBLE * PENALTIES[0]))
     along_axes = RidgePath(path.squares[:m], np.eye(m), path.products[:m], path.total)
-    return centre, whitening @ path.axes[:, :m], (along_axes, level)
+    return centre, whitening.times(path.axes[:, :m]), (along_axes, level)
 
 
-def _whitening(basis: Basis) -> Floats:
-    """Return (functions, m): with these combinations, each part is Nyström's form of its kernel."""
+class _Whitening(NamedTuple):
+    """A (functions, m) matrix of two diagonal blocks."""
+
+    additive: sparse.csr_array
+    kernels: Floats
+
+    @property
+    def size(self) -> int:
+        return int(self.additive.shape[0]) + len(self.kernels)
+
+    def times(self, right: Floats) -> Floats:
+        first, last = np.split(right, [self.additive.shape[1]])
+        return np.vstack([self.additive @ first, self.kernels @ last])
+
+    def transposed_times(self, right: Floats) -> Floats:
+        return _Whitening(self.additive.T, self.kernels.T).times(right)
+
+
+def _whitening(basis: Basis) -> _Whitening:
+    """With these combinations of the functions, each part is Nyström's form of its kernel."""
     shares, centring = basis.weights / basis.weights.sum(), np.eye(_KNOTS) - 1 / _KNOTS
     splines = [
         _inverse_root(-centring @ np.abs(knots - knots[:, None]) @ centring)
@@ -152,8 +172,8 @@ def _whitening(basis: Basis) -> Floats:
         for knots, share in zip(basis.knots, shares, strict=True)
     ]
     kernels = _inverse_root(np.exp(-basis.distances(basis.landmarks.T)))
-    whitening: Floats = linalg.block_diag(np.diag(np.sqrt(_LINEAR * shares)), *splines, kernels)
-    return whitening
+    additive = linalg.block_diag(np.diag(np.sqrt(_LINEAR * shares)), *splines)
+    return _Whitening(sparse.csr_array(additive), kernels)
 
 
 def _inverse_root(kernel: Floats) -> Floats:

@@ -19,7 +19,7 @@ from rankfill._supervised.regression.scoring import Scored
 from rankfill._supervised.regression.targets import Targets
 from rankfill._supervised.training import Trained
 from rankfill._table.cells import Cells
-from rankfill._validation.comparison import Step
+from rankfill._validation.comparison import LEAST_GAIN, Step
 from rankfill._validation.fit import Fit
 
 # A gross target can hide a lesser one.
@@ -53,12 +53,15 @@ def without_outliers(regress: Callable[[Cells], Trained[Any]], targets: Targets)
 
 
 def _suspects(scored: Scored, fit: Fit) -> Bools:
-    """Tell which targets are outlying, and are neither dropped yet nor explained by their rows."""
+    """Tell which targets are outlying, and neither dropped, explained by their rows nor few."""
     held = scored.held_out
     both = np.array([held.truth, held.predicted])
     truth, predicted = both - np.nanmedian(held.truth[scored.are_kept], axis=0)
     are_foretold = predicted * np.sign(truth) > _FORETOLD * np.abs(truth)
     suspects: Bools = scored.are_outlying & ~are_foretold & ~held.are_dropped
+    # A fit spreads no more squared error over the other rows than these targets have themselves.
+    squares = held.multiples[:, None] * np.nan_to_num(scored.residuals).clip(-1e100, 1e100) ** 2
+    suspects &= (squares * suspects).sum(axis=0) > LEAST_GAIN * (squares * ~held.are_dropped).sum(0)
     suspects[np.isin(held.rows, rows_of_far_labels(fit, held.rows[suspects.any(axis=1)]))] = False
     return suspects
 

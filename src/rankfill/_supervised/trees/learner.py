@@ -39,15 +39,13 @@ _OPTIONS = {
     "min_data_in_leaf": 5,
     "learning_rate": 0.12,
     "feature_fraction_bynode": 0.6,
-    "bagging_fraction": 0.8,
-    "bagging_freq": 1,
     "lambda_l2": 10,
     "boost_from_average": False,
     "max_bin": 127,
     "feature_pre_filter": False,
     # The folds have the threads, and a result must not depend on their number.
     "num_threads": 1,
-    "force_col_wise": True,
+    "force_row_wise": True,
     "verbose": -1,
 }
 _DEEP = {
@@ -77,9 +75,7 @@ def boosted_trees(
         "objective": "regression" if size == 1 else "binary" if size == 2 else "multiclass",
         "num_class": size if size > 2 else 1,
     }
-    report("Boosting shallow trees")
     yield "shallow boosted trees", _boosted(task.loss, splits, options, linear[-1])
-    report("Boosting deep trees")
     options |= _DEEP | {"num_leaves": int(np.clip(n**0.5 / 2, 8, 128))}
     yield "deep boosted trees", _boosted(task.loss, splits, options, None)
 
@@ -92,6 +88,7 @@ def _boosted(
     losses: list[list[float]] = []
     while _ROUNDS * len(losses) < min(_MOST_ROUNDS, _MOST_TREES / size):
         losses.append(list(run_in_order(lambda each: each.grow(loss), growing)))
+        report("Boosting %s trees: round %d", "shallow" if start else "deep", _ROUNDS * len(losses))
         totals = np.sum(losses, axis=1)
         if totals[-_PATIENCE:].min() >= (1 - _STALLED) * totals[:-_PATIENCE].min(initial=np.inf):
             break
