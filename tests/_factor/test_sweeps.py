@@ -149,3 +149,18 @@ def test_a_model_of_high_rank_is_whole(with_indicators, tmp_path):
     shares = PCA(3).fit(X).explained_variance_ratio_
     assert_allclose(shares, PCA(3).fit(full).explained_variance_ratio_, rtol=0.1)
     assert PCR().fit(X[:500, 1:], full[:500, 0]).score(X[500:, 1:], full[500:, 0]) > 0.6
+
+
+def test_a_cell_is_left_out_of_an_exact_total_without_losing_its_digits():
+    rng, noise = np.random.default_rng(0), np.repeat([0.05, 1e-10], [4, 3])
+    weights = rng.standard_normal((7, 4)) / 2 * [1, 1, 1, 0]
+    weights[6] = weights[4] + weights[5]
+    X = rng.standard_normal((100, 4)) @ weights.T + rng.standard_normal((100, 7)) * noise**0.5
+    X[rng.random(X.shape) < 0.3] = np.nan
+    covariance, expected = weights @ weights.T + np.diag(noise), np.zeros(X.shape)
+    for i, j in np.argwhere(~np.isnan(X)):
+        rest = ~np.isnan(X[i]) & (np.arange(7) != j)
+        slopes = np.linalg.solve(covariance[np.ix_(rest, rest)], covariance[rest, j])
+        expected[i, j] = X[i, j] - slopes @ X[i, rest]
+    block, model = DenseBlock.from_array(X, np.arange(100)), FactorModel.standard(weights, noise)
+    assert_allclose(ScorePosterior(block, model).leave_one_out()[0], expected, atol=0.1)

@@ -369,3 +369,17 @@ def test_draws_follow_set_output(fitted):
     assert frame.equals(pl.DataFrame(plain[1], schema=list("abcde")))
     with pytest.raises(ValueError, match="set_output would collect"):
         model.sample(dd.from_pandas(X, npartitions=2))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_exact_total_does_not_hide_the_effects_of_another_column(seed):
+    rng, groups = np.random.default_rng(seed), np.arange(200) // 4
+    X = rng.standard_normal((200, 2)) @ rng.standard_normal((2, 7))
+    X += 0.2 * rng.standard_normal(X.shape)
+    X[:, 0] += 2 * rng.standard_normal(50)[groups]
+    X[:, 6] = X[:, 4] + X[:, 5]
+    holes = rng.random(X.shape) < 0.15
+    filled = LowRankImputer().fit_transform(np.where(holes, np.nan, X), groups=groups)
+    # Without its group, a cell of the first column has an error of 2.
+    assert np.sqrt(np.mean((filled - X)[holes[:, 0], 0] ** 2)) < 1
+    assert np.abs(filled - X)[:, 4:].max() < 5

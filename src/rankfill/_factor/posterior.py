@@ -11,6 +11,9 @@ from rankfill._factor.model import FactorModel
 from rankfill._factor.weights import DiagonalCovariances
 from rankfill._table import Block
 
+# Leaving a cell out of its row cancels twice as many digits as its noise is small.
+LEAST_NOISE = 1e-8
+
 
 class Traces(NamedTuple):
     """(n,) tr M and tr M² of a matrix M for each row."""
@@ -35,6 +38,10 @@ class Posterior(ABC):
     """(n,) −ln det S_i."""
 
     _residual: Floats | None = None
+
+    @abstractmethod
+    def __init__(self, block: Block, model: FactorModel) -> None:
+        """Infer the rows of a standardised block."""
 
     @property
     def residual(self) -> Floats:
@@ -93,7 +100,10 @@ class Posterior(ABC):
 
     def leave_one_out(self) -> tuple[Floats, Floats]:
         """Return as cell arrays each cell's error given the rest of its row, and its variance."""
-        block = self.block
+        block, model = self.block, self.model
+        if model.noise.min(initial=1) < LEAST_NOISE:
+            floored = model.with_noise(np.maximum(model.noise, LEAST_NOISE))
+            return type(self)(self.given, floored).leave_one_out()
         leverages, from_weights = self._leverages()
         noise = block.by_column(self.model.noise)
         # Rounding aside, the rest of a row never leaves a cell less certain than an empty row does.

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from rankfill._base.types import Floats
+from rankfill._base.types import Bools, Floats
 from rankfill._factor.fit.growth import grown
 from rankfill._factor.fit.score import held_out_score
 from rankfill._factor.fit.spectrum import Spectrum
@@ -28,7 +28,14 @@ def next_rank(rank: int, ceiling: int) -> int:
     return min(rank + max(4, rank // 2), ceiling)
 
 
-def first_gap(spectrum: Spectrum, returns: Floats, *, converged: bool) -> int:
+def are_noise(spectrum: Spectrum, n_rows: float) -> Bools:
+    """Tell which components lie beyond a gap in the spectrum, and do not pay."""
+    returns = spectrum.returns(n_rows)
+    rank = _first_gap(spectrum, returns, converged=False)
+    return (np.arange(returns.size) >= rank) & (returns <= _PAYING)
+
+
+def _first_gap(spectrum: Spectrum, returns: Floats, *, converged: bool) -> int:
     """Return the number of components before any that look like noise, given their `returns`."""
     sizes = spectrum.signal_to_noise
     # The better a component pays, the wider the gap before it must be to make it suspect.
@@ -92,7 +99,7 @@ class RankSearch:
     def _proposals(self, spectrum: Spectrum, *, converged: bool) -> list[int]:
         """Return ranks worth a trial, rising. A smooth spectrum has none."""
         k, returns = spectrum.model.rank, spectrum.returns(self.sweeps.n_rows)
-        gap = first_gap(spectrum, returns, converged=converged) if returns.max() > _PAYING else 1
+        gap = _first_gap(spectrum, returns, converged=converged) if returns.max() > _PAYING else 1
         # A few weak components beyond the first gap may be real.
         ranks = {gap + spared for spared in (0, 1, 2, 4)}
         if converged and returns[-1] > 2:

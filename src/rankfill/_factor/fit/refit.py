@@ -10,7 +10,7 @@ from rankfill._base.types import Floats
 from rankfill._factor.fit.growth import grown
 from rankfill._factor.fit.intraclass import residual_correlation
 from rankfill._factor.fit.priors import given_variances, held_noise
-from rankfill._factor.fit.rank_search import RankSearch, first_gap, next_rank
+from rankfill._factor.fit.rank_search import RankSearch, are_noise, next_rank
 from rankfill._factor.fit.settings import Learned, Settings
 from rankfill._factor.fit.spectrum import Spectrum
 from rankfill._factor.fit.start import convex_start
@@ -82,9 +82,7 @@ def pilot_model(
     model = sweeps.converge_roughly(State(start, np.ones(table.n_columns))).model
     spectrum = Spectrum.of(model, sweeps.counts)
     # Components that fit noise would take many more sweeps to die, and cost most of the time.
-    rank = first_gap(spectrum, spectrum.returns(sweeps.n_rows), converged=False)
-    alive = spectrum.alive()
-    return spectrum.whitened(alive & (alive.cumsum() <= rank))
+    return spectrum.whitened(spectrum.alive() & ~are_noise(spectrum, sweeps.n_rows))
 
 
 def _relearned(sweeps: Sweeps, state: State, weights: Floats | None, part: Observed) -> FactorModel:

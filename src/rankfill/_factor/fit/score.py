@@ -5,12 +5,10 @@ import numpy as np
 from rankfill._base.types import Floats
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
+from rankfill._factor.posterior import LEAST_NOISE
 from rankfill._factor.row_noise import contradicting
 from rankfill._table import Block, Observed
 from rankfill._table.blocks import with_weights
-
-# Leaving a cell out of its row cancels as many digits as its noise is small.
-_LEAST_NOISE = 1e-8
 
 
 def log_density(errors: Floats, variances: Floats) -> Floats:
@@ -24,7 +22,7 @@ def held_out_score(held: Observed, model: FactorModel, hole_shares: Floats) -> f
     The variances are moved halfway to their mean, and get the one factor that suits them best.
     Half of the weight follows the columns' `hole_shares`, since that is where fills are needed.
     """
-    model = model.with_noise(np.maximum(model.noise, _LEAST_NOISE))
+    model = model.with_noise(np.maximum(model.noise, LEAST_NOISE))
     importance = hole_shares + hole_shares.mean() + 1e-12
     errors, variances, weights, sampling = np.hstack(
         held.sum(_left_out, model, importance, held.weights)
