@@ -111,7 +111,9 @@ def scaling_problem(rows=2000, columns=20, labels=0, classes=0):
 
     def category(count):
         chances = special.softmax(scores @ rng.standard_normal((5, count)), axis=1)
-        return (chances.cumsum(axis=1) < rng.random((rows, 1))).sum(axis=1).astype(str)
+        codes = (chances.cumsum(axis=1) < rng.random((rows, 1))).sum(axis=1)
+        # Text of digits alone would be read as numbers.
+        return np.char.add("label ", codes.astype(str))
 
     y = category(classes) if classes else scores[:, 0] + np.abs(scores[:, 1]) + rng.random(rows)
     return X.assign(label=category(labels)) if labels else X, y
