@@ -78,7 +78,7 @@ def pilot_model(
     sweeps = Sweeps(table, 0, np.empty(0), Budget(_MOST_TRIAL_SWEEPS), 1.0, least_noise).on(table)
     if start is None:
         rank = max(1, min(_FIRST_RANK, table.n_rows - 1, table.n_columns))
-        start = convex_start(table, sweeps.counts, rank, True, seed)
+        start = convex_start(table, sweeps.counts, rank, True, seed, rough=True)
     model = sweeps.converge_roughly(State(start, np.ones(table.n_columns))).model
     spectrum = Spectrum.of(model, sweeps.counts)
     # Components that fit noise would take many more sweeps to die, and cost most of the time.

@@ -24,9 +24,12 @@ _CELLS_PER_COLUMN, _CELLS_PER_ROW = 64, 256
 
 
 def convex_start(
-    table: Observed, counts: Floats, rank: int, center: bool, seed: int
+    table: Observed, counts: Floats, rank: int, center: bool, seed: int, *, rough: bool = False
 ) -> FactorModel:
-    """Return a model of at most this rank for a standardised table with these column `counts`."""
+    """Return a model of at most this rank for a standardised table with these column `counts`.
+
+    A `rough` start is for a model that only predicts observed cells.
+    """
     per_row = counts.sum() / table.n_rows
     n_cells = max(per_row * row_budget(per_row, QUICK), _CELLS_PER_COLUMN * counts.size)
     rows = row_sample(table, counts, n_cells, seed)
@@ -44,7 +47,7 @@ def convex_start(
     delta = np.full(cells.n_columns, min(_DELTA, 0.1 * np.abs(cells.values).max()))
     most = min(rank + center, cells.n_rows, cells.n_columns)
     route = FactoredRoute(BoxProblem(cells, delta, tol=1e-2), None, most)
-    weights, scores = centred_weights(_closest(route), rank, center)
+    weights, scores = centred_weights(_solved(route, rough), rank, center)
     residual = cells.values - cells.sampled_product(scores, weights)
     noise = max(np.mean(residual**2) / max(1 - rank * per_component, 0.1), 1e-6)
     if not chosen.all():
@@ -52,21 +55,21 @@ def convex_start(
     return FactorModel.standard(weights, np.full(counts.size, noise))
 
 
-def _closest(route: FactoredRoute) -> Factors:
-    """Step while the fit improves.
+def _solved(route: FactoredRoute, rough: bool) -> Factors:
+    """Take the steps, or if `rough` only those that bring the observed cells closer.
 
-    On a noisy table the box cannot be met at so low a rank. The multiplier then grows without
-    bound, and further steps would only throw the factors about.
+    The later steps align blocks of columns that few rows link, which only missing cells show.
     """
-    best, least = route.factors, np.inf
+    kept, least = route.factors, np.inf
     for _ in range(_OUTER_STEPS):
         route.step(max_steps=_INNER_STEPS)
-        if (squares := float(route.residual @ route.residual)) >= least:
+        squares = float(route.residual @ route.residual)
+        if rough and squares >= least:
             break
-        best, least = route.state().factors, squares
+        kept, least = route.state().factors, squares
         if route.norm is not None:
             break
-    return best
+    return kept
 
 
 def _regressed(cells: Block, scores: Floats, noise: float) -> Floats:
