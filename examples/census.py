@@ -8,7 +8,7 @@ towns = census()
 imputer = LowRankImputer().fit(towns)
 print(
     f"Error on held-out cells: {imputer.heldout_rmse_:.2f} column s.d. "
-    f"(mean filling: {imputer.heldout_baseline_rmse_:.2f})"
+    f"(mean imputation: {imputer.heldout_baseline_rmse_:.2f})"
 )
 
 # Only large towns report their officers, so the mean of the reports is too high for all towns.

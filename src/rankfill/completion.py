@@ -49,7 +49,7 @@ def sdp(
         δ itself; 0 asks for exact completion. Give either this or `noise`.
     at_most, at_least : array of shape (n, d), optional
         Limits on single cells, with NaN for none: Z ≤ at_most + δ and Z ≥ at_least − δ. They hold
-        besides X, so a cell that is known only by its limit is a hole in X.
+        besides X, so a cell that is known only by its limit is missing in X.
     tol : float
         The result has converged when its relative gap is at most `tol`, and no cell lies outside
         its box by more than `tol` times the root mean square of the observed values.
@@ -169,7 +169,7 @@ def factorized(
 
 
 def hsvt(X: Any, rank: int) -> Completion:
-    """Put zeros in the holes, divide by the share observed, and cut the result to a rank.
+    """Put zeros in the missing cells, divide by the share observed, and cut the result to a rank.
 
     This is right only if every cell had the same chance of being observed.
 
@@ -196,8 +196,8 @@ def _unit_cells(X: Any) -> tuple[SparseBlock, float]:
     cells = observe(X).gather("Completion")
     if cells.has_bounds:
         raise ValueError(
-            'X has cells such as "<0.5", which this method has no place for. Use sdp, or make them '
-            "holes."
+            'X has cells such as "<0.5", which this method has no place for. Use sdp, or mark them '
+            "as missing."
         )
     return _in_unit(cells)
 

@@ -1,4 +1,4 @@
-"""Covariance matrices of tables with holes."""
+"""Covariance matrices of tables with missing values."""
 
 from typing import Any
 
@@ -16,15 +16,16 @@ __all__ = ["debiased_covariance", "pairwise_covariance"]
 def debiased_covariance(
     X: Any, *, center: bool = True, rate: float | None = None, as_operator: bool = False
 ) -> Any:
-    """Estimate the covariance by Lounici's formula, for holes that fall at one rate.
+    """Estimate the covariance by Lounici's formula, for values that are lost at one rate.
 
-    With zeros in the holes of Y, and C = YᵀY/n, it is C/p² + (1/p − 1/p²)·diag(C). That is unbiased
-    for data of zero mean whose cells are each observed with probability p. It may be indefinite.
+    With zeros in the missing cells of Y, and C = YᵀY/n, it is C/p² + (1/p − 1/p²)·diag(C). That is
+    unbiased for data of zero mean whose cells are each observed with probability p. It may be
+    indefinite.
 
     Parameters
     ----------
     X : array, frame, sparse matrix or Dask collection of shape (n, d)
-        The table. NaN is a hole, as is an absent entry of a sparse matrix.
+        The table. NaN is missing, as is an absent entry of a sparse matrix.
     center : bool
         First subtract the mean of each column's observed cells.
     rate : float, optional
@@ -47,12 +48,12 @@ def pairwise_covariance(X: Any, *, center: bool = True, as_operator: bool = Fals
     """Estimate each covariance from the rows in which both of its columns are observed.
 
     Each entry of YᵀY is divided by the number of those rows, and is 0 if there are none. That is
-    unbiased for data of zero mean, however unevenly the holes fall. It may be indefinite.
+    unbiased for data of zero mean, however unevenly values are lost. It may be indefinite.
 
     Parameters
     ----------
     X : array, frame, sparse matrix or Dask collection of shape (n, d)
-        The table. NaN is a hole, as is an absent entry of a sparse matrix.
+        The table. NaN is missing, as is an absent entry of a sparse matrix.
     center : bool
         First subtract the mean of each column's observed cells.
     as_operator : bool

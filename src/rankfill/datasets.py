@@ -1,4 +1,4 @@
-"""Simulated tables, and masks of uneven holes. In every mask, True marks an observed cell."""
+"""Simulated tables, and masks of uneven missingness. In every mask, True marks an observed cell."""
 
 from typing import Any
 

@@ -150,7 +150,8 @@ def _checked(operator: Symmetric) -> Symmetric:
 def _refuse_unless_symmetric(matrix: Floats) -> None:
     if not np.isfinite(matrix).all():
         raise ValueError(
-            "cov holds NaN or infinity. For a table with holes, pass pairwise_covariance(X)."
+            "cov holds NaN or infinity. For a table with missing values, pass "
+            "pairwise_covariance(X)."
         )
     if np.abs(matrix - matrix.T).max() > 1e-5 * np.abs(matrix).max():
         raise ValueError("cov is not symmetric. Pass a covariance matrix, or (cov + cov.T) / 2.")

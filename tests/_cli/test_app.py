@@ -33,7 +33,7 @@ def test_version(run):
 
 def test_demo_beats_both_baselines_and_writes_a_report(run):
     found = run("demo --json")
-    for rival in ("HSVT", "mean filling"):
+    for rival in ("HSVT", "mean imputation"):
         assert found["rankfill"]["rmse"] < found[rival]["rmse"]
         assert found["rankfill"]["fill_rmse"] < found[rival]["fill_rmse"]
     assert os.listdir() == ["rankfill-demo.html"]

@@ -22,7 +22,7 @@ def test_a_slip_is_named_marked_and_replaced_only_on_request(run):
     (cell,) = summary["wrong_cells"]
     assert (cell["line"], cell["column"], cell["found"]) == (5, "v0", 1087.2)
     assert cell["expected"] == pytest.approx(10.872, abs=0.4)
-    assert "Map of wrong cells" in Path("page.html").read_text(encoding="utf-8")
+    assert "Map of outliers" in Path("page.html").read_text(encoding="utf-8")
     marked = openpyxl.load_workbook("kept.xlsx").active["A5"]
     assert (marked.value, marked.fill.fill_type) == (1087.2, "solid")
     run("impute one-slip.csv -o mended.csv --repair")
@@ -72,7 +72,7 @@ def test_proteins_absent_in_a_group_are_filled_below_the_controls(run):
     filled = pd.read_csv("out.csv", index_col=0)[:10]
     assert (filled.filter(like="ko").max(axis=1) < filled.filter(like="ctl").mean(axis=1)).all()
     assert "is a guess" in result.stderr
-    assert "Chance of a hole" in Path("page.html").read_text(encoding="utf-8")
+    assert "Chance of being missing" in Path("page.html").read_text(encoding="utf-8")
     summary = run("impute absent-in-group.csv --transpose --holes low -o again.csv --json")
     assert summary["holes_are_low"]
 

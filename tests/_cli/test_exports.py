@@ -106,7 +106,7 @@ def test_correlated_sparse_components_get_a_note_and_a_cure(run):
 def test_the_summary_of_a_table_without_holes(run, complete):
     complete.to_csv("in.csv", index=False)
     text = run("fit in.csv -t y -o model").stdout
-    assert "Fill error" not in text
+    assert "Imputation error" not in text
     assert "Ridge" in text
     fields = run("fit in.csv -t y -o model --json")
     assert (fields["alpha"], fields["heldout_rmse"]) == (

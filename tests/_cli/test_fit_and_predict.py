@@ -126,6 +126,6 @@ def test_what_a_model_knows_of_its_file_survives_python(run, table, X):
     table.to_csv("coded.csv", index=False, na_rep="-999")
     run("fit coded.csv -t y --na -999 -o model")
     save(load("model"), "again")
-    assert "these are holes: '-999'" in run("predict again coded.csv -o out.csv").stderr
+    assert "these are missing values: '-999'" in run("predict again coded.csv -o out.csv").stderr
     save(load("model").fit(X, table.y), "refitted")
-    assert "these are holes" not in run("predict refitted new.csv -o out.csv").stderr
+    assert "these are missing values" not in run("predict refitted new.csv -o out.csv").stderr

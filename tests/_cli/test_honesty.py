@@ -32,7 +32,9 @@ def test_the_reports_rival_does_not_leak_either(run):
 def test_two_blocks_get_means_and_no_figure(run):
     source = CASES / "two-blocks.csv"
     result = run(f"impute {source} -o out.csv")
-    assert re.search(r"Fill error +unknown: 100% of the holes cannot be imitated", result.stdout)
+    assert re.search(
+        r"Imputation error +unknown: 100% of the missing values cannot be imitated", result.stdout
+    )
     assert run(f"impute {source} -o out.csv --json")["heldout_rmse"] is None
     holed, truth = pd.read_csv(source), pd.read_csv(CASES / "two-blocks.truth.csv")
     errors = [

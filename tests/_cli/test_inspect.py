@@ -28,7 +28,7 @@ def test_tells_even_holes_from_uneven_ones(run):
     assert all(0.7 < spread < 1.3 for spread in found["unevenness"].values())
     assert "as evenly as by chance" in text
     assert found["cautions"] == []
-    assert "The holes are uneven" in inspect(run, uneven_mask((200, 30)))[1]
+    assert "Missingness is uneven" in inspect(run, uneven_mask((200, 30)))[1]
 
 
 def test_names_what_is_too_thin(run):

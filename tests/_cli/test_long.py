@@ -31,7 +31,7 @@ def test_new_file_may_lack_columns_and_have_others(run, table, cells):
     run("fit table.csv -t y -o model")
     cells.replace({"test": {"c": "novel"}}).to_csv("other.csv", index=False)
     notes = run(f"predict model other.csv {LONG} -o long.csv").stderr
-    assert "treated as holes: 'c'" in notes
+    assert "treated as missing: 'c'" in notes
     assert "not used: 'novel'" in notes
     table.assign(c=np.nan).to_csv("same.csv", index=False)
     run("predict model same.csv -o wide.csv")

@@ -117,7 +117,7 @@ def test_zeros_that_xlsxwriter_stores_for_formulas_are_no_results(read):
 
     table = read(saved(write))
     assert_array_equal(table.values, [[row, nan, nan, 2 * row] for row in range(3)])
-    assert "holes: 'B2', 'C2', 'C3', 'C4', 'B3', 'B4'." in table.notes[0]
+    assert "missing: 'B2', 'C2', 'C3', 'C4', 'B3', 'B4'." in table.notes[0]
     assert "calculated: 'D2'." in table.notes[1]
 
 

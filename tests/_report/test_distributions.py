@@ -13,7 +13,7 @@ def test_a_wide_table_shows_the_columns_with_most_holes():
     [picture] = distribution_pictures([draw], is_imputed, "one draw")
     svg = base64.b64decode(picture.base64_svg).decode()
     assert [j for j in range(31) if f"c{j:02}: {j} imputed" in svg] == list(range(7, 31))
-    assert "These are the 24 columns with most holes, of 30." in picture.caption
+    assert "These are the 24 least complete columns, of 30." in picture.caption
     assert "$a_{$" in svg
     assert "&lt;b&gt;" in svg
 

@@ -15,7 +15,7 @@ from rankfill._cli.app import app
 from rankfill.datasets import low_rank, uneven_mask
 
 MARKUP = '<img src="x.png" onerror="console.error(1)"> $a_{$'
-EVERYWHERE = ["Unusual rows", "Map of holes"]
+EVERYWHERE = ["Unusual rows", "Map of missing values"]
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,7 @@ def test_says_when_a_model_is_no_good(folder):
 @pytest.mark.parametrize(
     ("words", "figures", "sentence"),
     [
-        ("impute -o -", ["Observed and imputed values"], "mean filling gives"),
+        ("impute -o -", ["Observed and imputed values"], "mean imputation gives"),
         ("pca -k 2", ["Scores", "Explained variance", "Loadings"], "2 components explain"),
         ("pca --nonzero 3", ["Scores", "Loadings"], "ordinary PCA on all"),
     ],
@@ -83,7 +83,7 @@ def test_says_when_a_model_is_no_good(folder):
 def test_has_the_plots_that_apply(folder, words, figures, sentence):
     command, *options = words.split()
     page = write(folder, command, "-o", folder / "out", *options)
-    assert titles(page) == figures + EVERYWHERE + ["Map of wrong cells"] * (command == "impute")
+    assert titles(page) == figures + EVERYWHERE + ["Map of outliers"] * (command == "impute")
     assert sentence in section(page, "quality")
 
 
@@ -103,7 +103,7 @@ def test_opens_in_chromium_without_errors_or_requests(regression, tmp_path):
         heading = page.inner_text("h1")
         browser.close()
     own = ["Predicted against observed", "Coefficients", "Cross-validation curve", "Loadings"]
-    assert [title for title, _ in drawn] == [*own, *EVERYWHERE, "Map of wrong cells"]
+    assert [title for title, _ in drawn] == [*own, *EVERYWHERE, "Map of outliers"]
     assert all(width > 0 for _, width in drawn)
     assert MARKUP in heading
     assert complaints == []

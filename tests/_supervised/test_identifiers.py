@@ -103,7 +103,7 @@ def test_labels_without_an_effect_cost_nothing_and_are_not_kept():
 def test_unseen_and_missing_labels_are_imputed(fitted):
     model, _, _, new, truth = fitted
     missing = new.assign(zip=None)
-    with pytest.warns(UserWarning, match="'zip' has labels that the fit did not see.* as holes"):
+    with pytest.warns(UserWarning, match="'zip' has labels that the fit did not see.* as missing"):
         assert_allclose(model.predict(new.assign(zip="elsewhere")), model.predict(missing))
     assert rms(model.predict(missing) - truth) < 1.05
     lower, upper = model.predict_interval(missing)

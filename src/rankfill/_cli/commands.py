@@ -48,14 +48,14 @@ _level = partial(option, "SHARE", "How often the interval should hold the true v
 
 @dataclass(frozen=True, kw_only=True)
 class Demo:
-    """Punch uneven holes in a real table, fit it, and write a report."""
+    """Hide cells of a real table unevenly, fit it, and write a report."""
 
     report: Path = option("PAGE.html", "Where to write the report.", Path("rankfill-demo.html"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inspect:
-    """Show how a file is read, where its holes are, and what is too thin to trust."""
+    """Show how a file is read, where values are missing, and what is too thin to trust."""
 
     table: str = _table()
     reading: ReadOptions = ReadOptions()
@@ -63,7 +63,7 @@ class Inspect:
 
 @dataclass(frozen=True, kw_only=True)
 class Fit:
-    """Predict a column of numbers or of classes from the others, holes and all."""
+    """Predict a column of numbers or of classes from the others, which may be incomplete."""
 
     table: str = _table()
     target: list[str] = required("COLUMN", "What to predict. Repeat for several.", "--target -t")
@@ -93,7 +93,7 @@ class Predict:
     table: str = _table()
     output: Path = _output("OUT", _OUTPUT_TABLE)
     level: float = _level(0.9)
-    allow_absent: bool = switch("Treat the model's columns that TABLE lacks as holes.")
+    allow_absent: bool = switch("Treat the model's columns that TABLE lacks as missing.")
     explain: Path | None = option("FILE", "Also write each column's part in each prediction.")
     report: Path | None = _report()
     reading: ReadOptions = ReadOptions()
@@ -102,7 +102,7 @@ class Predict:
 
 @dataclass(frozen=True, kw_only=True)
 class Impute:
-    """Fill the holes of a table, and keep everything else as it is."""
+    """Impute the missing values of a table, and keep everything else as it is."""
 
     table: str = _table()
     output: Path = _output("OUT", _OUTPUT_TABLE)
@@ -111,15 +111,17 @@ class Impute:
     )
     draws: int | None = option(
         "M",
-        "Multiple imputation: write M tables of random fills, one below the other, numbered in a "
-        "column named draw.",
+        "Multiple imputation: write M tables of random imputations, one below the other, numbered "
+        "in a column named draw.",
         min=1,
     )
     intervals: Path | None = option(
         "FILE", "Also write a line for each filled number, with its interval."
     )
     level: float = _level(0.9)
-    save: Path | None = option("MODEL", "Also write the model, with which predict fills new rows.")
+    save: Path | None = option(
+        "MODEL", "Also write the model, with which predict imputes new rows."
+    )
     not_applicable: tuple[str, ...] = repeated(
         "COLUMN:OTHER=VALUE", "Keep COLUMN empty where OTHER is VALUE, as for a skipped question."
     )
@@ -128,7 +130,7 @@ class Impute:
     add_rows: bool = switch("With --time: also impute the rows that a regular grid lacks.")
     max_gap: int | None = option("N", "With --time: leave gaps of more rows empty.", min=1)
     repair: bool = switch("Also replace the cells that contradict their row.")
-    linear: bool = switch("Do not correct the fills for clusters and curves.")
+    linear: bool = switch("Do not correct the imputed values for clusters and curves.")
     report: Path | None = _report()
     options: ModelOptions = ModelOptions()
     reading: ReadOptions = ReadOptions()
@@ -169,7 +171,7 @@ class Regress:
 
 @dataclass(frozen=True, kw_only=True)
 class Pca:
-    """Find the principal components of a table with holes."""
+    """Find the principal components of a table with missing values."""
 
     table: str = _table()
     output: Path = _output("DIR", "A folder for scores, loadings and variance.")

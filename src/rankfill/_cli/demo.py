@@ -28,7 +28,7 @@ _TARGET = "worst concave points"
 
 
 def run(request: Demo) -> list[Fact]:
-    """Print our errors on new rows beside those of HSVT and of mean filling."""
+    """Print our errors on new rows beside those of HSVT and of mean imputation."""
     check_outputs([request.report], [])
     complete = load_breast_cancer(as_frame=True).data
     y = complete.pop(_TARGET)
@@ -42,14 +42,14 @@ def run(request: Demo) -> list[Fact]:
         contenders = {
             "rankfill": (ours, _fills(rankfill.LowRankImputer(), X, folds)),
             "HSVT": (hsvt, _fills(rankfill.LowRankImputer(method="hsvt"), X, folds)),
-            "mean filling": (ridge, _fills(SimpleImputer(), X, folds)),
+            "mean imputation": (ridge, _fills(SimpleImputer(), X, folds)),
         }
 
     facts = [
         Fact("Table", f"scikit-learn's breast cancer table, {len(X)} x {X.shape[1]}"),
-        Fact("Holes", f"{X.isna().mean(axis=None):.0%} of the cells, punched unevenly"),
+        Fact("Missing", f"{X.isna().mean(axis=None):.0%} of the cells, hidden unevenly"),
         Fact("Task", f"predict {_TARGET!r}, each quarter of the rows from the rest"),
-        Fact("", "\n     R²     RMSE   error in the holes (column s.d.)"),
+        Fact("", "\n     R²     RMSE   imputation error (column s.d.)"),
     ]
     for name, (guesses, fills) in contenders.items():
         rmse = np.sqrt(np.mean((guesses - y) ** 2))

@@ -26,7 +26,7 @@ def fit_table(
     findings = Findings(model, table)
     survey = findings.survey
     if survey.share_missing == 1:
-        raise ValueError(f"{table.source}: every cell of the modelled columns is a hole.")
+        raise ValueError(f"{table.source}: every cell of the modelled columns is missing.")
     if table.n_rows < 2:
         raise ValueError(
             f"{table.source}: a model needs more than one row. If the samples are in columns, "

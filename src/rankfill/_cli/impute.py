@@ -75,7 +75,7 @@ def _noting_absent_rows(table: Table) -> Table:
     if absent is not None and absent.times.size:
         note(
             f"Note: The times lie on a regular grid, which has {counted(absent.times.size, 'row')} "
-            "more. Absent rows are no holes, unless --add-rows adds them to be imputed."
+            "more. Absent rows are not missing values, unless --add-rows adds them to be imputed."
         )
     return table
 
@@ -113,7 +113,7 @@ def _report(
     if findings.needs_fills:
         rows = completer.parts(np.arange(table.n_rows))[0] if table.long else None
         draw = (draws or completer.draws(1, rows))[0]
-        source = "one random draw, since the best fills vary less than true values do"
+        source = "one random draw, since the best guesses vary less than true values do"
         if (count := len(draw.is_filled)) < table.n_rows:
             source += f"; it is of {count:,} of the {table.n_rows:,} rows"
         columns = dict(zip(table.numeric, draw.columns, strict=True))

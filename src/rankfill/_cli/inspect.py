@@ -54,7 +54,7 @@ def _hole_facts(survey: Survey) -> Iterator[Fact]:
     table, hints, cautions = survey.table, survey.low_values_go_missing(), list(survey.cautions())
     holes = dict(zip(table.numeric, table.n_rows - survey.column_counts, strict=True))
     yield _wrapped(
-        "Holes",
+        "Missing",
         survey.where() + hints,
         share_missing=survey.share_missing,
         holes_by_column=holes,
@@ -120,7 +120,11 @@ def _map(survey: Survey) -> list[str]:
     shares = missing_shares(survey.pattern, _MAP_ROWS, _MAP_COLUMNS)
     levels = np.digitize(shares, [1e-12, 1 / 3, 2 / 3, 1 - 1e-12])
     width = max(min(_MAP_COLUMNS // shares.shape[1], 3), 1)
-    legend = zip(shades, ("no holes", "up to 1/3", "up to 2/3", "more", "only holes"), strict=True)
+    legend = zip(
+        shades,
+        ("no missing values", "up to 1/3", "up to 2/3", "more", "only missing values"),
+        strict=True,
+    )
     return [
         *("".join(shades[level] * width for level in row) for row in levels),
         "   ".join(f"{shade} {meaning}" for shade, meaning in legend),

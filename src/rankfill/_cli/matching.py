@@ -43,10 +43,10 @@ def match_columns(model: Any, names: list[str], source: str, allow_absent: bool)
     if absent and not allow_absent:
         raise ValueError(
             f"{source} lacks {len(absent):,} of the model's {counted(len(wanted), 'column')}: "
-            f"{listed(absent)}. Add them, or give --allow-absent to treat them as holes."
+            f"{listed(absent)}. Add them, or give --allow-absent to treat them as missing."
         )
     if absent:
-        note(f"Note: Absent, so treated as holes: {listed(absent)}.")
+        note(f"Note: Absent, so treated as missing: {listed(absent)}.")
     return positions
 
 

@@ -126,7 +126,7 @@ class _Reading:
     group: str | None = option(
         "COLUMN",
         "Rows with one label belong together, as a subject's visits or replicates do. They are "
-        "held out together, impute fills from the group's other rows, and regress clusters its "
+        "held out together, impute borrows from the group's other rows, and regress clusters its "
         "errors.",
     )
     time: str | None = option(
@@ -149,7 +149,7 @@ class _Reading:
     )
     censored_above: Texts = repeated("[PATTERN=]VALUE", "The same for an upper limit.")
     empty_is_censored: bool = switch("Empty cells are below their column's limit.")
-    na: Texts = repeated("[PATTERN=]TEXT", "Another spelling of a hole, as -999 or bmi=0.")
+    na: Texts = repeated("[PATTERN=]TEXT", "Another spelling of a missing value, as -999 or bmi=0.")
     sheet: str | None = option("NAME", "A sheet's name, or its number from 1.")
     transpose: bool = switch("The samples are in columns.")
     long: str | None = option("ROW,COLUMN,VALUE", "The file has one cell a line.")

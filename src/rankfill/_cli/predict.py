@@ -88,7 +88,7 @@ def _as_in_the_fit(request: Predict, model: Any, habits: FileHabits) -> ReadOpti
     if reading.time is not None and model.time is None:
         raise ValueError("The model was fitted without --time. Leave it out, or fit again with it.")
     if remembered := [code for code in habits.na if str(code) not in reading.na]:
-        note(f"Note: As in the fit, these are holes: {listed(remembered, 20)}.")
+        note(f"Note: As in the fit, these are missing values: {listed(remembered, 20)}.")
     # A model with names says itself which columns it needs.
     picks = reading.transpose or not hasattr(model, "feature_names_in_")
     return replace(
@@ -109,7 +109,7 @@ def _in_groups(table: Table, name: str) -> Table:
         )
         note(
             f"Note: The fit had groups by {quoted(name)}. Without that column each row is filled "
-            f"alone. {cure}, to fill rows from the others of their group."
+            f"alone. {cure}, to impute rows from the others of their group."
         )
         return table
     return with_groups(replace(table, group=names[position]), [])

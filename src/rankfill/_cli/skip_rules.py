@@ -129,7 +129,7 @@ def saved_rules(rules: Sequence[SkipRule], table: Table, allow_absent: bool) -> 
         if (position := index.get(rule.other)) is None and not allow_absent:
             raise ValueError(
                 f"{table.source} lacks {quoted(rule.other)}, which says where "
-                f"{listed(rule.columns)} cannot exist. Add it, or give --allow-absent to fill "
+                f"{listed(rule.columns)} cannot exist. Add it, or give --allow-absent to impute "
                 "those cells in every row."
             )
         if position is not None and columns:

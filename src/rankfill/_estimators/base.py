@@ -92,7 +92,7 @@ class TableEstimator(TableOptions, BaseEstimator):  # type: ignore[misc]
 
     @property
     def robust_(self) -> bool:
-        """Whether wrong cells are set aside."""
+        """Whether outliers are set aside."""
         return sets_outliers_aside(self._model)
 
     @property

@@ -26,8 +26,8 @@ CELL_PARAMETERS = """robust : bool or "auto"
     censored_above : float, array of shape (d,) or mapping, optional
         Upper limits, in the same way.
     holes : {"random", "low"}
-        With "low", values may be missing not at random: the chance of a hole may rise as the value
-        falls, along a learned curve."""
+        With "low", values may be missing not at random: the chance of being missing may rise as the
+        value falls, along a learned curve."""
 
 
 def asked_limits(below: Any, above: Any, names: Sequence[Any] | None, d: int) -> Limits | None:

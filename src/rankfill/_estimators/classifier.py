@@ -24,10 +24,11 @@ from rankfill._table.weights import checked_weights
 class LowRankClassifier(ClassifierMixin, PredictingEstimator):  # type: ignore[misc]
     """Predict classes from a table with missing values.
 
-    Each row is filled from its own observed cells. Its probabilities blend a logistic regression
+    Each row is imputed from its own observed cells. Its probabilities blend a logistic regression
     with a kernel regression and boosted trees, and use any columns' informative missingness. A
     skewed column may count on a working scale. Everything is chosen on held-out rows, and the
-    probabilities are calibrated on them. They are less sure for a row whose holes matter more.
+    probabilities are calibrated on them. They are less sure for a row whose missing values matter
+    more.
 
     Parameters
     ----------

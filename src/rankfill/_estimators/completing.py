@@ -54,7 +54,7 @@ _SHARED_PARAMETERS = """kinds : str, (low, high) or mapping
         Give each column a mean.
     tol : float
         Where the solver stops: the relative gap of a convex program, or the mean squared
-        change of a fill in one sweep of the refit, in units of the noise.
+        change of an imputed value in one sweep of the refit, in units of the noise.
     max_iter : int
         The most outer steps or sweeps.
     random_state : int, numpy.random.Generator or None
@@ -71,23 +71,23 @@ _SHARED_ATTRIBUTES = """kinds_ : dict
     categories_ : dict
         The labels of each category.
     robust_, robust_columns_ : bool, list
-        Whether wrong cells are set aside, and in which columns.
+        Whether outliers are set aside, and in which columns.
     steps_ : DataFrame
         Each automatic `step` that was tried, its held-out `gain`, and whether it was `kept`.
     rank_ : int
         The rank of the completion.
     mean_ : ndarray of shape (d,)
-        The column means, corrected for uneven holes; zeros without `center`. In a model with
+        The column means, corrected for uneven missingness; zeros without `center`. In a model with
         components, this and `scale_` have an entry for each of `coef_names_`.
     scale_ : ndarray of shape (d,)
         What each column is divided by; ones without `scale`.
     noise_ : ndarray of shape (d,)
         The noise's standard deviation, in the table's units; NaN for a category, angle or date.
     heldout_rmse_, heldout_baseline_rmse_ : float
-        The error of held-out numbers under holes like the real ones, in column standard deviations,
-        of the model and of the column means. Cells that are set aside count too. NaN if the table
-        is too small to tell, or if its holes cannot be imitated, as between columns that are never
-        observed together.
+        The error of held-out numbers that are hidden like the missing ones, in column standard
+        deviations, of the model and of the column means. Cells that are set aside count too. NaN if
+        the table is too small to tell, or if its missingness cannot be imitated, as between columns
+        that are never observed together.
     unusual_rows_ : ndarray of int
         The positions of the training rows that are unlike the others, as judged by a fit that did
         not see them.

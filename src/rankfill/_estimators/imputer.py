@@ -38,12 +38,12 @@ from rankfill._table.numbers import is_lazy
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator):  # type: ignore[misc]
-    """Impute the missing values, or holes, of a table from a low-rank model of it.
+    """Impute the missing values of a table from a low-rank model of it.
 
-    Each row, seen in the fit or new, is filled from its own observed cells alone, unless `time`
-    adds its neighbours or `groups` its group's other rows. Fills, bounds and draws are values that
-    their column can hold. A skewed column is modelled on a working scale if that fills held-out
-    cells better. So it is with a correction for clusters and curves.
+    Each row, seen in the fit or new, is imputed from its own observed cells alone, unless `time`
+    adds its neighbours or `groups` its group's other rows. Imputed values, bounds and draws are
+    values that their column can hold. A skewed column is modelled on a working scale if that
+    imputes held-out cells better. So it is with a correction for clusters and curves.
 
     Parameters
     ----------
@@ -52,9 +52,9 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
     scale : bool
         Divide each column by its spread first. The default method always does.
     nonlinear : bool or "auto"
-        Correct the linear fills by Gaussian mixtures, as far as held-out cells support that. "auto"
-        tries it where it can pay, unless a rank, a noise or a method is given, and keeps it only
-        if the gain is clear. A table of over 128 columns stays linear.
+        Correct the linear imputations by Gaussian mixtures, as far as held-out cells support
+        that. "auto" tries it where it can pay, unless a rank, a noise or a method is given, and
+        keeps it only if the gain is clear. A table of over 128 columns stays linear.
     {time}
     {periods}
     max_gap : int, optional
@@ -68,7 +68,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         The rank asked for or found. Components that the data do not support stay at zero, so
         `rank_` can be lower.
     nonlinear_ : bool
-        Whether the fills are corrected.
+        Whether the imputed values are corrected.
     {attributes}
     """
 
@@ -81,7 +81,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
 
     @property
     def nonlinear_(self) -> bool:
-        """Whether the fills are corrected."""
+        """Whether the imputed values are corrected."""
         return self._model.part(Blend) is not None
 
     def fit(self, X: Any, y: Any = None, *, groups: Any = None, sample_weight: Any = None) -> Self:
@@ -139,7 +139,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         return self.transform(X, groups=groups if self._has_tried_groups else None)
 
     def transform(self, X: Any, *, groups: Any = None) -> Any:
-        """Fill the holes and the cells beyond a limit. The rest stay as they are, wrong or not.
+        """Impute the missing and the censored cells. The rest stay as they are, outliers too.
 
         Parameters
         ----------
@@ -209,7 +209,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         ----------
         X : table of shape (n, d)
         level : float
-            The share of the holes whose true value the intervals should hold.
+            The share of the missing values whose true value the intervals should hold.
         groups : array of shape (n,), optional
             As in `transform`.
 
@@ -241,7 +241,7 @@ class LowRankImputer(OneToOneFeatureMixin, TransformerMixin, CompletingEstimator
         X : table of shape (n, d)
         n_draws : int
         groups : array of shape (n,), optional
-            As in `transform`. The holes of a group share one draw of its effect.
+            As in `transform`. The missing values of a group share one draw of its effect.
         random_state : int, numpy.random.Generator or None
 
         Returns

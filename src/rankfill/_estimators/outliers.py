@@ -153,7 +153,7 @@ def warn_of_outliers(counts: Floats, names: Sequence[Any] | None, of_targets: st
     rest = f" and {len(columns) - _MOST_NAMED:,} more" * (len(columns) > _MOST_NAMED)
     of_cells = (
         f"{counts.sum():,.0f} cell(s) are set aside as outliers, in column(s) {named}{rest}. The "
-        "model takes them for holes. "
+        "model takes them as missing. "
     )
     cure = "Check them against their source, and use robust=False if they are right."
     warn(of_targets + of_cells * bool(columns) + cure, OutlierWarning)

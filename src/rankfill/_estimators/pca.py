@@ -52,7 +52,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
         Parameters
         ----------
         X : array, frame, sparse matrix or Dask collection of shape (n, d)
-            NaN is a hole, and so is an absent entry of a sparse matrix.
+            NaN is missing, and so is an absent entry of a sparse matrix.
         y : ignored
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
@@ -83,7 +83,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, Transformer, LinearEstimator):  # typ
         return self
 
     def transform(self, X: Any) -> Any:
-        """Return the scores of each row, filled from its own observed cells.
+        """Return the scores of each row, imputed from its own observed cells.
 
         Parameters
         ----------

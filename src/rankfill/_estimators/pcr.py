@@ -21,8 +21,8 @@ from rankfill._table import Observed
 class PCR(RegressingEstimator, LinearEstimator):
     """Regression on the principal components of a table with missing values.
 
-    A prediction is `filled @ coef_.T + intercept_`, where the row is filled from its own observed
-    cells, and its wrong cells are replaced in the `robust_columns_`. With `method="sdp"`, `noise`
+    A prediction is `filled @ coef_.T + intercept_`, where the row is imputed from its own observed
+    cells, and its outliers are replaced in the `robust_columns_`. With `method="sdp"`, `noise`
     and `n_components` given, and neither `center` nor `scale`, `coef_` is exactly that of the
     paper's Algorithm 1.
 
@@ -47,7 +47,7 @@ class PCR(RegressingEstimator, LinearEstimator):
     ----------
     coef_, coef_se_ : ndarray of shape (d,), or (t, d) for t targets
         The coefficients in the table's units, and their standard errors. Those include the bias
-        from shrinkage and from dropped components, and the uncertainty of the fills.
+        from shrinkage and from dropped components, and the uncertainty of the imputed values.
     coef_names_ : list of str
         The names of those d columns. A category has one for each label.
     feature_importances_ : ndarray of shape (n_features_in_,)

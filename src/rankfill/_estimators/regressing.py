@@ -106,7 +106,7 @@ class RegressingEstimator(MultiOutputMixin, RegressorMixin, PredictingEstimator,
         return values[:, 0] if self.cv_observed_.ndim == 1 else values
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """Return an interval for y, which is wider for a row whose holes matter more.
+        """Return an interval for y, which is wider for a row whose missing values matter more.
 
         Parameters
         ----------

@@ -14,7 +14,7 @@ from rankfill._table import Observed
 class LowRankRegressor(RegressingEstimator):
     """Predict numbers from a table with missing values, with curves and interactions.
 
-    Each row is filled from its own observed cells. Its prediction blends a regression on
+    Each row is imputed from its own observed cells. Its prediction blends a regression on
     components, as in `PCR`, with a kernel regression and boosted trees, and uses any columns'
     informative missingness. Intervals are wider for a thin row, and for one that is far from the
     data. A target that is never negative in the fit gets no negative prediction.

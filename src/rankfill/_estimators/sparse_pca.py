@@ -38,7 +38,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         The most columns that a component may use. "auto" leaves it to `penalty` or, without one,
         chooses up to 256 for each component by the variance on held-out rows.
     method : {"auto", "pairwise", "debiased"}
-        The covariance that is searched. "debiased" is Lounici's, for holes that fall evenly.
+        The covariance that is searched. "debiased" is Lounici's, for values that are lost evenly.
         "pairwise" takes each entry from the rows that its columns share. "auto" starts from that,
         and refits by likelihood on the observed cells. All three agree on a complete table.
     kinds : str, (low, high) or mapping
@@ -59,8 +59,8 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
     absent : {"missing", "zero"}
         What an entry that a sparse matrix does not store means.
     tol : float
-        With holes, a factor model is fitted for the refit and for `transform`. This says where
-        that stops, as for `LowRankImputer`.
+        With missing values, a factor model is fitted for the refit and for `transform`. This says
+        where that stops, as for `LowRankImputer`.
     max_iter : int
         The most sweeps.
     random_state : int or numpy.random.Generator
@@ -114,7 +114,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         Parameters
         ----------
         X : array, frame, sparse matrix, Dask collection or Sketch of shape (n, d)
-            The table. NaN is a hole.
+            The table. NaN is missing.
         y : ignored
         groups : array of shape (n,), optional
             Rows with one label, such as the scans of a sample, are never split between folds.
@@ -175,7 +175,7 @@ class SparsePCA(ClassNamePrefixFeaturesOutMixin, Transformer, TableEstimator):  
         return self._expanded_names()
 
     def transform(self, X: Any) -> Any:
-        """Return the scores. Holes count at their expected values given the rest of their row.
+        """Return the scores. A missing value counts at its expectation given its row.
 
         Parameters
         ----------

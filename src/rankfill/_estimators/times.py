@@ -67,7 +67,7 @@ def timeline_of(time: Any, X: Any, n_rows: int, step: float | None) -> Timeline:
     from rankfill._table.calendars import read_times
 
     if sparse.issparse(X):
-        raise ValueError("time needs a dense table. Pass an array with NaN for the holes.")
+        raise ValueError("time needs a dense table. Pass an array with NaN for the missing values.")
     named = time_columns(time, X) or (
         hasattr(X, "iloc") and not is_lazy(X) and time in list(X.index.names)
     )

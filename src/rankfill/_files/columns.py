@@ -145,7 +145,7 @@ class ColumnReader:
             self._record(j, parsed.strays, explain)
         elif (infinite := np.flatnonzero(np.isinf(parsed.values))).size:
             message = f"The number in {self.grid.place(infinite[0], j)} is infinite."
-            self.faults[j] = "inf", lambda: f"{message} Correct it, or make it a hole."
+            self.faults[j] = "inf", lambda: f"{message} Correct it, or mark it as missing."
         elif rows := parsed.unstated:
             cells = self.grid.columns[j].cells()
             words = {row: cells[row] for row in rows}
@@ -229,8 +229,8 @@ class ColumnReader:
             message += f" If its cells are labels, give --kind {kind}."
         if word[0] in "<>≤≥" and j not in self.limits:
             message += (
-                " A target cannot be censored. As holes, such values leave the predictions biased "
-                "near the limit."
+                " A target cannot be censored. Read as missing, such values leave the predictions "
+                "biased near the limit."
             )
         elif grid.transposed:
             sample = shlex.quote(grid.columns[0].as_text()[row])

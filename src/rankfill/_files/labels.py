@@ -125,10 +125,12 @@ def categories(
             f"model: {listed(codes, 20)}. --numeric COLUMN reads a column as numbers."
         )
     if holes := sorted({word for column in labelled.values() for word in column.holes}):
-        notes.append(f"Among labels, these are holes: {listed(holes)}.")
+        notes.append(f"Among labels, these are missing values: {listed(holes)}.")
     if with_none := [names[j] for j, column in labelled.items() if "None" in column.labels]:
         cure = reader.as_holes("None", with_none)
-        notes.append(f"'None' is a label in {listed(with_none)}. If it is a hole, give {cure}.")
+        notes.append(
+            f"'None' is a label in {listed(with_none)}. If it is a missing value, give {cure}."
+        )
     return labelled, possible
 
 

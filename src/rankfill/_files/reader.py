@@ -249,6 +249,6 @@ def _sample_rows(grid: Grid, values: Cells, labels: list[Cells]) -> slice | Cell
     line = grid.lines[grid.blank_rows[0]]
     grid.notes.append(
         f"{counted(len(grid.blank_rows), 'row')} of bare separators, first on line {line}, "
-        f"kept as samples that are all holes. --skip {line} leaves one out."
+        f"kept as samples that are all missing. --skip {line} leaves one out."
     )
     return slice(None)

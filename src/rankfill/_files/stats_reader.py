@@ -52,7 +52,9 @@ def read_stats(file_format: str, file: BinaryIO, options: ReadOptions) -> Grid:
     grid = typed_grid(file_format, stored, options)
     if counts := {c.arrow_field.name: n for c in stored if (n := _count_missing_codes(c))}:
         count = counted(sum(counts.values()), "cell")
-        grid.notes.append(f"Declared missing codes, so read as holes: {count} in {listed(counts)}.")
+        grid.notes.append(
+            f"Declared missing codes, so read as missing: {count} in {listed(counts)}."
+        )
     return grid
 
 

@@ -105,7 +105,7 @@ def _notes(sheet: _Sheet) -> list[str]:
     notes, markup = [], sheet.markup
     if markup.uncalculated:
         notes.append(
-            f"Formulas without a saved value, so read as holes: {listed(markup.uncalculated)}. "
+            f"Formulas without a saved value, so read as missing: {listed(markup.uncalculated)}. "
             f"{_RECALCULATE}"
         )
     if markup.doubtful:
@@ -124,7 +124,7 @@ def _notes(sheet: _Sheet) -> list[str]:
         )
     if sheet.is_binary:
         notes.append(
-            "In xls and xlsb, error cells such as #DIV/0! pass for holes, and hidden rows go "
+            "In xls and xlsb, error cells such as #DIV/0! pass for empty ones, and hidden rows go "
             "unnoticed. Save the workbook as xlsx to have them checked."
         )
     return notes

@@ -46,7 +46,8 @@ def checked_shift(shift: Any, columns: Sequence[Any], are_shiftable: Bools) -> d
         if name not in allowed:
             raise ValueError(
                 f"Column {name!r} cannot be shifted. Name a column of the formula that holds "
-                f"numbers, with more than two values, and has holes. Here those are {allowed}."
+                "numbers, with more than two values, and has missing values. Here those are "
+                f"{allowed}."
             )
         if not isinstance(amount, int | float | np.number) or not np.isfinite(amount):
             raise ValueError(f"The shift {amount!r} of {name!r} is not valid. Give a number.")

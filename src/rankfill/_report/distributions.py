@@ -48,7 +48,7 @@ def distribution_pictures(
             columns.append(Imputed(names[j], observed, drawn, counts[j]))
     remark = f" The imputed values are {source}."
     if incomplete.size > MOST_PANELS:
-        remark += f" These are the {len(columns)} columns with most holes, of {incomplete.size:,}."
+        remark += f" These are the {len(columns)} least complete columns, of {incomplete.size:,}."
     plots = [partial(_compare, column) for column in columns]
     return [panels("Observed and imputed values", plots, remark, title)] if plots else []
 

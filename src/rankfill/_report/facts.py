@@ -100,7 +100,7 @@ def _missingness(fit: FitSummary) -> Fact:
     if fit.missingness:
         floor = percent(fit.missingness.floor)
         text = f"more likely the lower the value; {floor} of high values are lost too"
-    return Fact("Holes", text, {"holes_are_low": fit.missingness is not None})
+    return Fact("Missingness", text, {"holes_are_low": fit.missingness is not None})
 
 
 def _kinds(model: Any, fit: FitSummary) -> Fact:
@@ -135,7 +135,7 @@ def _identifiers(names: list[Any], fit: FitSummary) -> Fact:
 
 
 def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact]:
-    meaning = ": the patterns that fill holes and tell signal from noise"
+    meaning = ": the patterns that impute and tell signal from noise"
     text = f"{model.rank_}{meaning * hasattr(model, 'components_')}"
     yield Fact("Rank", text, {"rank": model.rank_})
     yield Fact("Noise", _noise(model.noise_), {"noise": model.noise_})
@@ -143,7 +143,9 @@ def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
     held_out = f"{counted(fit.n_groups, 'group')} of rows" if fit.n_groups else "single rows"
     if model.time is not None:
         rows = "earlier rows" if fit.is_causal else "earlier and later rows"
-        yield Fact("Time", f"by {quoted(fit.time)}; fills also use {rows}", {"time": model.time})
+        yield Fact(
+            "Time", f"by {quoted(fit.time)}; imputed values also use {rows}", {"time": model.time}
+        )
         yield _seasons(model, fit)
         held_out = "stretches of time" if fit.is_causal else "gaps as long as the real ones"
     if count := fit.n_replicates:
@@ -154,14 +156,14 @@ def _completion(model: Any, fit: FitSummary, needs_fills: bool) -> Iterator[Fact
     fields = {"heldout_rmse": error, "heldout_baseline_rmse": baseline}
     text = f"unknown: {why_unknown(fit)}"
     if np.isfinite(error):
-        text = f"{short(error)} column s.d. on held-out cells (mean filling: {baseline:.2f})"
+        text = f"{short(error)} column s.d. on held-out cells (mean imputation: {baseline:.2f})"
     if fit.errors_without_outliers is not None:
         error, baseline = fit.errors_without_outliers
         text += f"; {short(error)} and {baseline:.2f} without the cells that are set aside"
         fields["heldout_rmse_without_outliers"] = error
     if fit.has_group_effects and np.isfinite(error):
         text += "; that is for rows filled alone, without their group's other rows"
-    yield Fact("Fill error", text if needs_fills else "", fields)
+    yield Fact("Imputation error", text if needs_fills else "", fields)
 
 
 def _seasons(model: Any, fit: FitSummary) -> Fact:
@@ -183,14 +185,16 @@ def why_unknown(fit: FitSummary) -> str:
     if not fit.has_numbers:
         return "it is measured on numbers, and all columns are categories, angles or dates"
     if fit.missingness:
-        return "the holes hide low values, and no cell that could be hidden as a test is as low"
+        return "the missing values are low, and no cell that could be hidden as a test is as low"
     if fit.angle_errors and not fit.unknown_share:
-        return "it leaves angles out, and too few other numbers are missing to imitate their holes"
+        return (
+            "it leaves angles out, and too few other numbers are missing to imitate their pattern"
+        )
     if not fit.unknown_share:
         return "the table has too few cells to hide some as a test"
     return (
-        f"{percent(round(fit.unknown_share, 9))} of the holes cannot be imitated in a test, "
-        "since too few rows have both such a cell and the others of its row"
+        f"{percent(round(fit.unknown_share, 9))} of the missing values cannot be imitated in a "
+        "test, since too few rows have both such a cell and the others of its row"
     )
 
 

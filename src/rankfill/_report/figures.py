@@ -52,10 +52,10 @@ _CAPTIONS = {
     "Unusual rows": "Rows right of the vertical line are extreme. Rows above the horizontal one "
     "break the pattern of the training rows, as a wrong entry or a new kind of sample does. "
     "Unusual rows are drawn where a fit that did not see them puts them.",
-    "Map of holes": "Rows in the order of the file, and columns in that of the model.",
-    "Chance of a hole": "Learned from the table. Its shape among the lowest values, which are "
-    "never seen, is an assumption.",
-    "Map of wrong cells": "Cells that contradict the rest of their row. A run of them along a row "
+    "Map of missing values": "Rows in the order of the file, and columns in that of the model.",
+    "Chance of being missing": "Learned from the table. Its shape among the lowest values, which "
+    "are never seen, is an assumption.",
+    "Map of outliers": "Cells that contradict the rest of their row. A run of them along a row "
     "points to the sample, and down a column to the instrument.",
     "Predicted against observed": "Each row is predicted by a regression that left it out. A "
     "perfect model would put every point on the line.",
@@ -70,7 +70,7 @@ _CAPTIONS = {
     "cause.",
     "Effect": "The change in the prediction against an average row, with all other columns the "
     "same. About as many rows lie between each dot of a curve and the next.",
-    "Series": "Around its longest gap. Fills are orange, inside their 90% interval.",
+    "Series": "Around its longest gap. Imputed values are orange, inside their 90% interval.",
 }
 
 
@@ -144,11 +144,11 @@ def pictures(findings: Findings, label: str | None) -> Iterator[Picture]:
     dense = findings.dense_model
     yield picture("Unusual rows", plot.diagnostics, dense, X, names=rows, training=True)
     if findings.survey.share_missing:
-        yield picture("Map of holes", plot.holes, table.values, names=table.numeric)
+        yield picture("Map of missing values", plot.holes, table.values, names=table.numeric)
     if findings.fit.missingness:
-        yield picture("Chance of a hole", plot.hole_curve, model, table.values)
+        yield picture("Chance of being missing", plot.hole_curve, model, table.values)
     if findings.outliers:
-        yield picture("Map of wrong cells", plot.wrong_cells, model, X)
+        yield picture("Map of outliers", plot.wrong_cells, model, X)
 
 
 def _regression(model: Any, rows: list[str]) -> Iterator[Picture]:

@@ -37,7 +37,9 @@ def render(
 ) -> str:
     """The page. `unusual` are the rows of the table that are unlike the training rows."""
     model, table, missing = findings.model, findings.table, findings.survey.share_missing
-    holes = f"{percent(missing)} of the model's cells are holes" if missing else "no holes"
+    holes = (
+        f"{percent(missing)} of the model's cells are missing" if missing else "no missing values"
+    )
     quality = [f"The table has {counted(table.n_rows, 'row')}, and {holes}."]
     caveats, grids = [*warnings, *suspicions(table, check_ids=False)], []
     pictures, title = list(series_pictures(findings)), "New rows"
@@ -115,7 +117,7 @@ def _pictures(findings: Findings) -> Iterator[Picture]:
         rows = table.row_labels(range(table.n_rows))
         yield picture("Unusual rows", plot.diagnostics, model, findings.X, names=rows)
     if findings.survey.share_missing:
-        yield picture("Map of holes", plot.holes, table.values, names=table.numeric)
+        yield picture("Map of missing values", plot.holes, table.values, names=table.numeric)
 
 
 def _points(ax: Axes, x: Any, y: Any) -> None:

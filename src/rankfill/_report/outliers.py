@@ -52,7 +52,7 @@ def cell_facts(
     ]
     text = f"{counted(len(places), 'cell')} at odds with the row, {fate_of(model, cells)}{fate}"
     robust = {"robust": model.robust_, "robust_columns": model.robust_columns_}
-    fact = Fact("Wrong cells", text, {"wrong_cells": listing, **robust})
+    fact = Fact("Outliers", text, {"wrong_cells": listing, **robust})
     yield _with_items(fact, lines, len(places), ", which --json lists")
 
 

@@ -69,7 +69,7 @@ def _title(model: Any) -> str:
         return f"{kind} of {listed(model.target_names_)}"
     if hasattr(model, "n_nonzero"):
         return "Sparse principal components"
-    return "Principal components" if hasattr(model, "components_") else "Filled holes"
+    return "Principal components" if hasattr(model, "components_") else "Imputed values"
 
 
 def reading_of(survey: Survey, roles: Iterable[str | None] = ()) -> Iterator[str]:

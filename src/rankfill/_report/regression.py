@@ -61,7 +61,7 @@ def _quality(result: Any) -> Iterator[str]:
     )
     lost = result.table.missing_information
     yield (
-        f"The holes cost up to {percent(lost.max())} of the information, for "
+        f"The missing values cost up to {percent(lost.max())} of the information, for "
         f"{listed([lost.idxmax()])}. The intervals allow for that."
     )
     if result.complete_cases.estimate.isna().all():
@@ -110,8 +110,8 @@ def _estimates(result: Any) -> Grid:
     ]
     caption = (
         "The complete cases are the rows that have all the formula's columns. Their estimates can "
-        "be biased where the holes depend on the outcome. The missing information is the share of "
-        "a pooled estimate's variance that is due to the holes."
+        "be biased where the missing values depend on the outcome. The missing information is the "
+        "share of a pooled estimate's variance that is due to the missing values."
     )
     header = ["term", *header, "missing information", *header]
     return Grid("Estimates", caption, header, rows, spans, is_wide=True)

@@ -108,20 +108,20 @@ class Survey:
         """Sentences on where the holes are and how unevenly they fall."""
         n, d = self.pattern.shape
         if not self.share_missing:
-            return ["The table has no holes."]
+            return ["The table has no missing values."]
         rows, columns = 1 - self.row_counts / d, 1 - self.column_counts / n
         spread = self.unevenness()
         along = [f"{k} ({v:.1f} times)" for k, v in spread.items() if v > _UNEVEN_SPREAD]
         sentences = [
-            f"{percent(self.share_missing)} of the cells are holes, in "
+            f"{percent(self.share_missing)} of the cells are missing, in "
             f"{np.count_nonzero(rows):,} of {counted(n, 'row')} and "
             f"{np.count_nonzero(columns):,} of {counted(d, 'column')}.",
             f"Rows lack from {percent(rows.min())} to {percent(rows.max())} of their cells, "
             f"and columns from {percent(columns.min())} to {percent(columns.max())}.",
-            f"The holes are uneven: their number varies more than by chance between "
+            f"Missingness is uneven: it varies more than by chance between "
             f"{' and between '.join(along)}."
             if along
-            else "The holes are spread over rows and columns about as evenly as by chance.",
+            else "Missingness is spread over rows and columns about as evenly as by chance.",
         ]
         return sentences + [
             f"{len(names):,} columns lack the same {lacking:,} rows: {listed(names, 4)}."
@@ -136,8 +136,8 @@ class Survey:
         if not falls_with_level(sums[used] / counts[used], 1 - counts[used] / table.n_rows):
             return []
         return [
-            "The columns with lower values have more holes. If low values go undetected, give "
-            "--holes low, or the fills will be too high."
+            "The columns with lower values have more missing values. If low values go undetected, "
+            "give --holes low, or the imputed values will be too high."
         ]
 
     def cautions(self) -> Iterator[str]:
@@ -145,7 +145,7 @@ class Survey:
         rest = "the means" if self.table.order is None else "the neighbours in time"
         effects = "nothing can be filled", "rest on few rows"
         yield from _scarce("column", self.names, self.column_counts, self.thin_columns, *effects)
-        effects = f"fills come from {rest}", f"lean on {rest}"
+        effects = f"imputed values come from {rest}", f"lean on {rest}"
         counts = self.row_counts.copy()
         if self.table.added is not None:
             # These are empty by request.
@@ -155,7 +155,7 @@ class Survey:
             shown = "; ".join(listed(group, 3) for group in groups[:4])
             yield (
                 f"The columns form {len(groups):,} groups that are never seen in the same row, "
-                f"so fills between them are guesses: {shown}{'; ...' * (len(groups) > 4)}."
+                f"so imputed values between them are guesses: {shown}{'; ...' * (len(groups) > 4)}."
             )
         elif self.overlap is not None:
             kept = np.flatnonzero(self.column_counts)
@@ -171,7 +171,7 @@ def _scarce(
     if thin.size:
         yield (
             f"Few values (at most {counts[thin].max():,}) in {counted(thin.size, noun)}, "
-            f"where fills {when_thin}: {listed(names(thin))}."
+            f"where imputed values {when_thin}: {listed(names(thin))}."
         )
 
 

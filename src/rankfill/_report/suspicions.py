@@ -104,7 +104,8 @@ def _time_advice(table: Table, values: Floats) -> Iterator[str]:
             panel = ", and --group for the series" * (np.unique(times).size < times.size)
             yield (
                 f"Neighbouring rows are alike, and {quoted(name)} holds dates. Give --time "
-                f"{quoted(name)}{panel}, for better fills and for scores that hold on later rows."
+                f"{quoted(name)}{panel}, for better imputed values and for scores that hold on "
+                "later rows."
             )
             return
 

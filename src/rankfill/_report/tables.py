@@ -69,7 +69,7 @@ def outlier_grid(cells: OutlyingCells, table: Table) -> Grid:
         f"same, so check the source.{_cut(len(rows), len(cells), 'furthest')}"
     )
     header = [place.line_word, "column", "found", "expected", "in the model"]
-    return Grid("Wrong cells", caption, header, rows)
+    return Grid("Outliers", caption, header, rows)
 
 
 def confusion(model: Any, truth: Ints, chances: Floats, predictor: str) -> Grid:

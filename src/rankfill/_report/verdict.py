@@ -16,7 +16,7 @@ from rankfill._report.outliers import fate_of, unusual_facts
 from rankfill._report.suspicions import suspicions
 from rankfill._report.wording import Fact, percent, short
 
-# Errors above these shares of mean filling's, and of the log loss of the classes' shares, are poor.
+# Errors above these shares of the column means', and of the classes' shares' log loss, are poor.
 _WEAK_FILL, _WEAK_LOG_LOSS = 0.8, 0.9
 # With fewer labelled rows, in all and in a class, a few rows decide the scores.
 _FEW_ROWS, _FEW_IN_CLASS = 50, 10
@@ -29,14 +29,14 @@ _STRONG_CORRELATION, _ROWS_CORRELATED = 0.7, 5000
 def quality(findings: Findings) -> Iterator[str]:
     """How good the model is."""
     model, table, missing = findings.model, findings.table, findings.share_missing
-    holes = f"{percent(missing)} of its cells are holes" if missing else "no holes"
+    holes = f"{percent(missing)} of its cells are missing" if missing else "no missing values"
     columns = counted(len(table.numeric), "modelled column")
     yield f"The table has {counted(table.n_rows, 'row')} and {columns}, and {holes}."
     if weights := findings.fit.weighting:
         yield (
             f"The rows are weighted by {quoted(table.weighted_by)}, which makes them worth "
             f"{weights.n_effective:,.0f} unweighted ones. The model and its scores describe the "
-            "weighted population, while counts of rows and holes describe the file."
+            "weighted population, while counts of rows and missing values describe the file."
         )
     if hasattr(model, "cv_r2_"):
         yield from _regression(findings)
@@ -53,16 +53,16 @@ def quality(findings: Findings) -> Iterator[str]:
     if np.isfinite(error := dense.heldout_rmse_) and findings.needs_fills:
         yield (
             f"Cells that were hidden as a test are filled with a typical error of {percent(error)} "
-            f"of their column's standard deviation; mean filling gives "
+            f"of their column's standard deviation; mean imputation gives "
             f"{dense.heldout_baseline_rmse_:.0%}."
         )
         if fit.has_group_effects:
             yield "That is for rows filled alone, without their group's other rows."
         if (usual := fit.errors_without_outliers) is not None and usual[0] != error:
             errors = f"{percent(usual[0])} and {usual[1]:.0%}"
-            yield f"That counts the wrong cells too. Without them, the errors are {errors}."
+            yield f"That counts the outliers too. Without them, the errors are {errors}."
     elif missing:
-        yield f"The error of the fills is unknown: {why_unknown(fit)}."
+        yield f"The imputation error is unknown: {why_unknown(fit)}."
     if fit.angle_errors and findings.needs_fills:
         ours, theirs = map(short, fit.angle_errors)
         yield (
@@ -126,15 +126,15 @@ def caveats(findings: Findings) -> Iterator[str | Fact]:
     if fit.errors_without_outliers is not None:
         error, baseline = fit.errors_without_outliers
     if survey.share_missing and error > _WEAK_FILL * baseline:
-        yield "The columns say little about each other: fills are close to guesses."
+        yield "The columns say little about each other: imputed values are close to guesses."
     yield from component_caveats(model, table)
     if cells := findings.outliers:
         names = listed(table.numeric[j] for j in np.unique(cells.columns))
-        yield f"Wrong cells: {len(cells):,}, in {names}. They are {fate_of(model, cells)}."
+        yield f"Outliers: {len(cells):,}, in {names}. They are {fate_of(model, cells)}."
     if unseen := [name for name in table.limited if np.mean(table.sides(name) != 0) > 0.5]:
         yield (
-            f"Most cells are beyond a limit in {listed(unseen)}, so the fills there rest on the "
-            "assumed shape of the values."
+            f"Most cells are beyond a limit in {listed(unseen)}, so the imputed values there rest "
+            "on the assumed shape of the values."
         )
     for fact in unusual_facts(dense, fit, table):
         if fact.items:
@@ -148,13 +148,14 @@ def caveats(findings: Findings) -> Iterator[str | Fact]:
         )
     if findings.fit.missingness:
         yield (
-            "The holes are taken to hide low values. How low follows from the shape of the values "
+            "The missing values are taken to be low. How low follows from the shape of the values "
             "that are seen, and no test can check it."
         )
     elif survey.share_missing:
         yield from survey.low_values_go_missing() * (model.holes != "low") or [
             "The model cannot tell why a cell is missing. If values are missing because they lie "
-            "below a detection limit, their fills are too high; --empty-is-censored is for that."
+            "below a detection limit, their imputed values are too high; --empty-is-censored is "
+            "for that."
         ]
 
 
@@ -185,7 +186,7 @@ def _target_caveats(findings: Findings) -> Iterator[str]:
 def unlabelled(target: str, n_rows: int, are_classes: bool) -> str:
     """What becomes of the rows without a target."""
     return (
-        f"{quoted(target)} is missing in {counted(n_rows, 'row')}, which help to fill holes but "
+        f"{quoted(target)} is missing in {counted(n_rows, 'row')}, which help to impute but "
         f"not to fit the {'classes' if are_classes else 'regression'}."
     )
 

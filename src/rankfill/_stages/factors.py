@@ -150,8 +150,8 @@ def _warn_of_weak_fills(fit: Fit, learned: Learned) -> None:
         if rare.size > 1:
             warn(
                 f"Columns {name(rare.tolist())} are observed together with the others in at most "
-                f"{columns.counts[rare].max():.0f} rows. Their fills and intervals rest on those "
-                "alone. Measure them in more rows."
+                f"{columns.counts[rare].max():.0f} rows. Their imputed values and intervals rest "
+                "on those alone. Measure them in more rows."
             )
     explained = (model.loadings**2).sum(axis=1) / model.marginal_variance
     # In time order the neighbours count too, and that stage knows what they give.
@@ -159,7 +159,8 @@ def _warn_of_weak_fills(fit: Fit, learned: Learned) -> None:
     if is_alone and places.size > 1 and np.sort(explained)[-2] < _NOTHING:
         warn(
             "The rows show no clear relation between the columns, so a row's other cells give its "
-            "holes little more than column means. If there is one, it takes more rows to show it."
+            "missing values little more than column means. If there is one, it takes more rows to "
+            "show it."
         )
 
 

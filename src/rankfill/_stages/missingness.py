@@ -121,8 +121,9 @@ def model_missingness(fit: Fit) -> Fit:
         return fit
     if fit.counts.sum() < _LEAST_OBSERVED * fit.table.n_rows * fit.table.n_columns:
         raise ValueError(
-            f'holes="low" makes a cell of every hole, and needs at least {_LEAST_OBSERVED:.0%} of '
-            "the cells observed. Drop the emptiest columns, or leave the option out."
+            f'holes="low" makes a cell of every missing value, and needs at least '
+            f"{_LEAST_OBSERVED:.0%} of the cells observed. Drop the emptiest columns, or leave the "
+            "option out."
         )
     if not (fit.counts < fit.table.n_rows)[fit.model.are_numbers].any():
         return fit
@@ -138,7 +139,7 @@ def model_missingness(fit: Fit) -> Fit:
     step = Step("missing not at random", np.nan, curve is not None)
     if curve is None:
         warn(
-            'The holes show no sign of hiding low values, so holes="low" changes nothing. If the '
+            'The missing values show no sign of being low, so holes="low" changes nothing. If the '
             "values below a known limit are missing, write that limit in their cells and give it "
             "as the detection limit."
         )
@@ -262,8 +263,9 @@ def _assumed(columns: Standardized, numbers: Bools) -> MissingnessCurve | None:
     if stats.binom.sf(gaping.sum() - 1, numbers.sum(), _RARE) > _RARE:
         return None
     warn(
-        f"The table is too small to show whether its holes hide low values. That is assumed in the "
-        f"{gaping.sum()} columns with the most holes, so how low their fills lie is a guess."
+        "The table is too small to show whether its missing values are low. That is assumed in the "
+        f"{gaping.sum()} columns with the most missing values, so how low their imputed values lie "
+        "is a guess."
     )
     floor = max((n - counts)[numbers & ~gaping].sum() / (n * numbers.sum()), _LEAST_FLOOR)
     return MissingnessCurve(columns.ranges[0], _ASSUMED_SOFTNESS * gaping, floor, is_shared=False)

@@ -62,11 +62,13 @@ def propose_mixtures(fit: Fit) -> Fit:
         "only one column that varies": d < 2,
         f"under {_FEWEST_ROWS} rows": n < _FEWEST_ROWS or fit.folds.size < 2,
         "columns that are never observed together": fit.learned.overlap is not None,
-        "holes that hide low values": settings.is_mnar and fit.table.has_bounds,
+        "missing values that are low": settings.is_mnar and fit.table.has_bounds,
     }
     for obstacle in filter(obstacles.get, obstacles):
         if settings.nonlinear:
-            warn(f"The table has {obstacle}, so its fills stay linear. Leave nonlinear out.")
+            warn(
+                f"The table has {obstacle}, so its imputed values stay linear. Leave nonlinear out."
+            )
         return fit
     if not settings.nonlinear:
         fewest_cells = n * max(_LEAST_OBSERVED * d, d - _MOST_HOLES)

@@ -104,8 +104,8 @@ def check_columns(observed: Observed, summary: ColumnSummary) -> None:
         shown = [f"[{listed_columns(observed, summary.group == g)}]" for g in groups[:5]]
         warn(
             f"The columns fall into {groups.size} groups that are never observed together: "
-            f"{'; '.join(shown)}{'; ...' if groups.size > 5 else ''}. Fills between the groups are "
-            "guesses. Add rows that are measured in more than one group.",
+            f"{'; '.join(shown)}{'; ...' if groups.size > 5 else ''}. Imputed values between the "
+            "groups are guesses. Add rows that are measured in more than one group.",
         )
 
 

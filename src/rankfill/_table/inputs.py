@@ -158,5 +158,5 @@ def _sparse_block(matrix: Any, first_row: int, names: Sequence[Any] | None, span
 def _refuse_infinity(row: int, column: str) -> NoReturn:
     raise ValueError(
         f"Column {column} of X holds infinity in row {row}. Replace it with a number, or with NaN "
-        "to make it a hole."
+        "to mark it as missing."
     )

@@ -159,7 +159,7 @@ def are_labels(texts: list[str], limit: float, name: str) -> bool:
     if word := word or column.first_code():
         raise ValueError(
             f"Column {name} of X holds text that is mostly numbers, but has {word!r}. Turn it into "
-            'numbers with NaN for the holes, or give it the kind "category".'
+            'numbers with NaN for the missing values, or give it the kind "category".'
         )
     return False
 
@@ -197,6 +197,6 @@ def warn_of_unseen(labels: list[Any], name: str) -> None:
     if labels:
         shown = ", ".join(map(repr, labels[:5])) + ", ..." * (len(labels) > 5)
         warn(
-            f"Column {name} has labels that the fit did not see, which count as holes: {shown}. "
+            f"Column {name} has labels that the fit did not see, which count as missing: {shown}. "
             "Check their spelling, or fit again with rows that have them."
         )

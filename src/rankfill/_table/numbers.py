@@ -29,8 +29,8 @@ from rankfill._table.parser import (
 from rankfill._table.table import column_name
 
 _CURE_FOR_TEXT = (
-    "Drop the column, or turn it into numbers with NaN for the holes. A category is a column of a "
-    "frame that holds only text."
+    "Drop the column, or turn it into numbers with NaN for the missing values. A category is a "
+    "column of a frame that holds only text."
 )
 
 
@@ -153,7 +153,7 @@ def sparse_numbers(matrix: Any, names: Sequence[Any] | None, absent: str) -> Any
     if absent == "missing" and values.size > 1 and values.min() == values.max():
         warn(
             f"All stored values of the sparse X equal {values[0]}, and its absent entries count as "
-            'holes. If they mean zero, as after one-hot encoding, pass absent="zero".',
+            'missing. If they mean zero, as after one-hot encoding, pass absent="zero".',
         )
     return compressed
 

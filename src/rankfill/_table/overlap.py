@@ -70,7 +70,9 @@ class Overlap:
         start = f"{len(groups)} groups of columns are seldom or never observed together: {shown}"
         through = f"as few as {shared} shared column{'s' * (shared != 1)}"
         effect = f"rest on {through}" if shared else "are guesses"
-        return f"{start}{'; ...' * (len(groups) > _MOST_NAMED)}. Fills between them {effect}."
+        return (
+            f"{start}{'; ...' * (len(groups) > _MOST_NAMED)}. Imputed values between them {effect}."
+        )
 
 
 def find_overlap(

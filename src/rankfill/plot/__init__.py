@@ -1,4 +1,4 @@
-"""Plots of tables with holes and of fitted models.
+"""Plots of tables with missing values and of fitted models.
 
 Each function draws on the Matplotlib axes `ax`, or on a new figure, and returns the axes.
 """

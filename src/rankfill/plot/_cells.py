@@ -18,9 +18,9 @@ _SEEN = "#DCE6EE"
 
 
 def holes(X: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None) -> Axes:
-    """Draw where the holes are.
+    """Draw where values are missing.
 
-    A large table is drawn in tiles, each shaded by its share of holes.
+    A large table is drawn in tiles, each shaded by its share of missing values.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ def holes(X: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None)
     )
     _label_map(ax, labels)
     missing = 1 - pattern.nnz / (n * d)
-    shares = f"observed ({1 - missing:.1%})", f"hole ({missing:.1%})"
+    shares = f"observed ({1 - missing:.1%})", f"missing ({missing:.1%})"
     legend_above(ax, [Patch(color=_SEEN), Patch(color=RED)], shares)
     return ax
 
@@ -96,14 +96,15 @@ def wrong_cells(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def hole_curve(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the chance of a hole against the value, as learned under `holes="low"`.
+    """Draw the chance of being missing against the value, as learned under `holes="low"`.
 
     Parameters
     ----------
     model : estimator
         A fitted model that has learned such a curve.
     X : array, frame or sparse matrix of shape (n, d)
-        If all columns share one curve, each one's share of holes in X is drawn at its mean.
+        If all columns share one curve, each one's share of missing values in X is drawn at its
+        mean.
     ax : matplotlib.axes.Axes, optional
         Where to draw.
 
@@ -114,7 +115,7 @@ def hole_curve(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     fitted(model, "kinds_", "estimator of rankfill")
     if (curve := summary_of(model).missingness) is None:
         raise ValueError(
-            'The model has no such curve. It takes holes="low", and holes that hide low values.'
+            'The model has no such curve. It takes holes="low", and missing values that are low.'
         )
     ax = axes(ax)
     ax.plot(curve.values, curve.chances, c=RED)
@@ -125,6 +126,6 @@ def hole_curve(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
         ax.legend(frameon=False)
     else:
         ax.set_xlabel("value, in standard deviations from its column's mean")
-    ax.set(ylabel="chance of a hole", ylim=(-0.02, 1.02))
+    ax.set(ylabel="chance of being missing", ylim=(-0.02, 1.02))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax

@@ -195,7 +195,8 @@ def diagnostics(
 ) -> Axes:
     """Draw each row's Hotelling's T² against its squared residual.
 
-    A row's limits depend on its holes, so both are drawn as multiples of the row's own limit.
+    A row's limits depend on its missing values, so both are drawn as multiples of the row's own
+    limit.
 
     Parameters
     ----------

@@ -26,7 +26,7 @@ class Sketch:
     Attributes
     ----------
     matrix : scipy.sparse.csr_array of shape (n, d)
-        X̃. Here an absent entry is a zero, not a hole.
+        X̃. Here an absent entry is a zero, not missing.
     surplus : ndarray of shape (d,)
         The share of each diagonal entry of X̃ᵀX̃ that is sampling bias, which `gram` removes.
     alpha : float or None

@@ -46,7 +46,7 @@ class Source:
             column = cells.col[~np.isfinite(cells.data)][0]
             raise ValueError(
                 f"Column {column_name(names, column)} of X holds NaN or infinity, and a sketch "
-                "needs a complete table. SparsePCA fits a table with holes directly."
+                "needs a complete table. SparsePCA fits a table with missing values directly."
             )
         unit = float(binary_unit(peak))
         step = _BLOCK_CELLS * matrix.shape[0] // max(matrix.size, 1)

@@ -29,7 +29,8 @@ class Completion:
     gap : float or None
         The relative distance from the objective to the bound of `dual`, where there is one.
     dual : scipy.sparse.csr_array of shape (n, d), or None
-        A feasible point of the dual program, zero in the holes. Only for `sdp` and `soft_impute`.
+        A feasible point of the dual program, zero in the missing cells. Only for `sdp` and
+        `soft_impute`.
     max_violation : float or None
         The most by which a cell lies outside its box, in the table's units. Only for `sdp`.
     """

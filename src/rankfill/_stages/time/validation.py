@@ -120,11 +120,11 @@ def warn_of_weak_fills(fit: Fit, dynamics: Dynamics, holes: Bools, window: Windo
         )
         warn(
             f"Column(s) {names} have a gap too long to be imitated among their known values, so "
-            "the error of the fills is unknown. Relations between series often fail over such a "
+            "the imputation error is unknown. Relations between series often fail over such a "
             "time. Go by the intervals there, or leave those rows out."
         )
     elif holes.any() and rmse > _LIKE_MEANS * of_means:
         warn(
-            "Neither the other columns nor the neighbours in time say much of a hole, so holes are "
-            "filled with little more than column means."
+            "Neither the other columns nor the neighbours in time say much of a missing value, so "
+            "it is filled with little more than column means."
         )

@@ -61,7 +61,7 @@ def describe(
             raise ValueError(
                 f"Column {table.name(j)} cannot have the kind given, whose values are {kind.rule}: "
                 f"its own are from {summary.low[j]:g} to {summary.high[j]:g}{fractions}. Correct "
-                "those cells, make them holes, or give the column another kind."
+                "those cells, mark them as missing, or give the column another kind."
             )
         ends = support.low, support.high, support.floor
         for end, bound in zip(ends, kind.bounds(summary), strict=True):
@@ -73,7 +73,7 @@ def describe(
     for j in np.flatnonzero((names == ANGLE.name) & (summary.bounded > 0)).tolist():
         raise ValueError(
             f"Column {table.name(j)} has cells beyond a limit, and on a circle nothing is above or "
-            "below one. Leave the limit out for this column, or make those cells holes."
+            "below one. Leave the limit out for this column, or mark those cells as missing."
         )
     tally = whole.census_of(listed & left)
     if (listed & ~left).any():

@@ -38,7 +38,8 @@ def _checked(block: Block, coding: Coding, names: Sequence[Any] | None) -> Block
         cells = block.take_columns(coding.columns == j).to_sparse()
         raise ValueError(
             f"Column {column_name(names, j)} is modelled as logarithms, but holds {lows[j]:g} in "
-            f"row {cells.by_row(cells.rows)[cells.values.argmin()]}. Correct it, or make it a hole."
+            f"row {cells.by_row(cells.rows)[cells.values.argmin()]}. Correct it, or mark it as "
+            "missing."
         )
     cells = block.keep(coding.unlisted(block)).to_sparse()
     for j in set(cells.columns.tolist()) - coding.labels.keys() - coding.unlisted_shares.keys():
