@@ -50,7 +50,7 @@ def test_transposed_table_is_written_the_same_way_round(run, table):
 def test_iteration_limit_is_reported_with_the_options_that_lift_it(run, table):
     result = run("impute table.csv -o out.csv --max-iter 1 --tol 1e-12")
     assert "--max-iter or --tol" in result.stderr
-    assert "Converged     no" in result.stdout
+    assert "Converged         no" in result.stdout
 
 
 def test_separate_groups_of_a_long_file_are_warned_of_by_name(run, complete):

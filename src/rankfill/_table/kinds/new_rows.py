@@ -66,6 +66,6 @@ def _warn_of_full_pools(counts: Floats, coding: Coding, names: Sequence[Any] | N
             warn(
                 f"Column {column_name(names, j)} has labels that the fit did not see or saw only "
                 f"rarely, in {pooled:,} of {n:,} cells, which is more than the fit had. They count "
-                f"as {POOL if coding.have_pools[j] else 'holes'}. Check their spelling, or fit "
+                f"as {POOL if coding.have_pools[j] else 'missing'}. Check their spelling, or fit "
                 "again with such rows."
             )
