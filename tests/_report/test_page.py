@@ -60,7 +60,7 @@ def test_begins_with_how_good_and_what_to_distrust(regression, folder):
     assert regression.index('id="distrust"') < regression.index("<figure>")
     quality, doubts = section(regression, "quality"), section(regression, "distrust")
     assert f"R² {load(folder / 'model').cv_r2_:.3f}" in quality
-    assert "Mean filling followed by ridge regression does worse" in quality
+    assert "Mean imputation followed by ridge regression does worse" in quality
     assert re.search("1 row unlike the others: '<b>41</b>': .* its limit, most in 'd'", doubts)
     assert "'thin'" in doubts
     assert "is not predicted" not in doubts

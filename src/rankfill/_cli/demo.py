@@ -1,6 +1,7 @@
-"""`rankfill demo`: `fit` and `predict` on a real table with holes punched in it."""
+"""`rankfill demo`: `fit` and `predict` on a real table with some values hidden."""
 
 import io
+import warnings
 from contextlib import chdir, nullcontext, redirect_stderr
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,7 @@ from rankfill._cli.job import check_outputs, wrote
 from rankfill._files.output import Output
 from rankfill._files.reader import read_table
 from rankfill._files.writer import write_table
-from rankfill._report.baseline import mean_filling_ridge
+from rankfill._report.baseline import mean_imputation_ridge
 from rankfill._report.wording import Fact
 from rankfill.datasets import uneven_mask
 
@@ -37,8 +38,10 @@ def run(request: Demo) -> list[Fact]:
 
     ours = _through_the_commands(X.assign(**{_TARGET: y}), folds, request.report.resolve())
     with working():
+        # The user cannot act on advice about the peers' fits.
+        warnings.simplefilter("ignore")
         hsvt = cross_val_predict(rankfill.PCR(method="hsvt"), X, y, cv=folds)
-        ridge = cross_val_predict(mean_filling_ridge(), X, y, cv=folds)
+        ridge = cross_val_predict(mean_imputation_ridge(), X, y, cv=folds)
         contenders = {
             "rankfill": (ours, _fills(rankfill.LowRankImputer(), X, folds)),
             "HSVT": (hsvt, _fills(rankfill.LowRankImputer(method="hsvt"), X, folds)),

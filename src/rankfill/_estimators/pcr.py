@@ -125,7 +125,7 @@ class PCR(RegressingEstimator, LinearEstimator):
             if least is not None:
                 warn(
                     f"{np.sum(predicted[:, target] < 0):,} prediction(s) of "
-                    f"{self.target_names_[target]!r} are negative. It never was in the fit. "
+                    f"{self.target_names_[target]!r} are negative, unlike its training values. "
                     + ('Fit with target_kind="log", or use' if least else "Use")
                     + " LowRankRegressor, which gives none."
                 )

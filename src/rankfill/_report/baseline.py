@@ -20,13 +20,13 @@ from rankfill._table.folds import FOLDS
 _MOST_CELLS = 4_000_000
 
 
-def mean_filling_ridge() -> Any:
+def mean_imputation_ridge() -> Any:
     """The baseline, as an estimator."""
     ridge = RidgeCV(np.logspace(-6, 6, 25))
     return make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler(), ridge)
 
 
-def mean_filling_scores(findings: Findings) -> Iterator[tuple[float, int]]:
+def mean_imputation_scores(findings: Findings) -> Iterator[tuple[float, int]]:
     """For each target, its cross-validated R² and the number of rows used, which may be a sample.
 
     The baseline gets the model's logarithms, categories, groups and weights too, but no identifier.
@@ -52,6 +52,6 @@ def mean_filling_scores(findings: Findings) -> Iterator[tuple[float, int]]:
         y = np.log(target[rows]) if as_logs else target[rows]
         w, X = weights[rows] / weights[rows].mean(), with_nan(values[rows])
         params = {} if table.weights is None else {"ridgecv__sample_weight": w}
-        guesses = cross_val_predict(mean_filling_ridge(), X, y, cv=folds, params=params)
+        guesses = cross_val_predict(mean_imputation_ridge(), X, y, cv=folds, params=params)
         guesses = np.exp(guesses) if as_logs else guesses
         yield r2_score(target[rows], guesses, sample_weight=w), len(rows)

@@ -9,7 +9,7 @@ from scipy.stats import entropy
 from rankfill._estimators.summary import summary_of
 from rankfill._files.names import counted, listed, quoted
 from rankfill._files.table import Table, are_known
-from rankfill._report.baseline import mean_filling_scores
+from rankfill._report.baseline import mean_imputation_scores
 from rankfill._report.facts import curve_fact, target_scores, why_unknown
 from rankfill._report.findings import Findings
 from rankfill._report.outliers import fate_of, unusual_facts
@@ -79,8 +79,8 @@ def quality(findings: Findings) -> Iterator[str]:
 def _regression(findings: Findings) -> Iterator[str]:
     rival = "Ridge regression"
     if findings.survey.share_missing:
-        rival = "Mean filling followed by ridge regression"
-    pairs = zip(target_scores(findings.model), mean_filling_scores(findings), strict=True)
+        rival = "Mean imputation followed by ridge regression"
+    pairs = zip(target_scores(findings.model), mean_imputation_scores(findings), strict=True)
     for (name, r2, rmse), (baseline, n_used) in pairs:
         target, weights = findings.table.column(name), findings.table.weights
         known = np.isfinite(target) & (weights is None or weights > 0)
