@@ -96,6 +96,35 @@ def test_scattered_typos_are_expected_in_the_columns_that_had_none():
     assert PCR().fit((X + shifts)[:80], y[:80]).score((X + shifts)[80:], y[80:]) > 0.95
 
 
+def wide_with_typos(seed, n_new=500):
+    """75 training rows of 150 columns. All but the first column have typos and missing values."""
+    rng = np.random.default_rng([seed, 31])
+    scores = rng.standard_normal((75 + n_new, 3))
+    X = scores @ rng.standard_normal((3, 150)) + rng.normal(0, 0.5, (75 + n_new, 150))
+    rest = X[:, 1:]
+    rest += moves(rest.shape, 0.02, rng) * rest.std(axis=0)
+    rest[rng.random(rest.shape) < 0.2] = np.nan
+    return X, scores[:, 0] + rng.normal(0, 0.3, 75 + n_new), rng
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_widespread_typos_are_set_aside_although_a_wide_table_hides_their_harm(seed):
+    X, y, _ = wide_with_typos(seed)
+    model = PCR().fit(X[:75], y[:75])
+    assert model.cv_r2_ > 0.8
+    assert model.score(X[75:], y[75:]) > model.cv_r2_ - 0.1
+
+
+def test_widespread_typos_leave_the_extremes_that_the_target_bears_out():
+    X, y, rng = wide_with_typos(0)
+    jumps = (np.arange(len(X)) % 12 == 0) * rng.uniform(6, 15, len(X))
+    X[:, 0] += jumps * X[:, 0].std()
+    y += 0.3 * jumps
+    model = PCR().fit(X[:75], y[:75])
+    assert not model.diagnose(X[75:]).set_aside[jumps[75:] > 0, 0].any()
+    assert model.score(X[75:], y[75:]) > 0.8
+
+
 @pytest.mark.parametrize("kind", [PCR, LowRankRegressor])
 def test_a_typo_in_a_long_tail_is_judged_as_the_predictor_sees_it(kind):
     X, _, rng = linear(0, 2600)
@@ -217,7 +246,7 @@ def test_the_regressor_predicts_no_negative_amount_and_pcr_says_when_it_does(tmp
         assert_allclose(model.cv_r2_, r2_score(amounts, model.cv_predicted_))
     with pytest.warns(UserWarning, match='1 prediction.* negative.*target_kind="log"'):
         assert PCR().fit(X, amounts).predict(far) < 0
-    with pytest.warns(UserWarning, match="in the fit. Use LowRankRegressor"):
+    with pytest.warns(UserWarning, match="training values. Use LowRankRegressor"):
         PCR().fit(X, np.maximum(y, 0)).predict(far)
     assert LowRankRegressor().fit(X, y).predict(far) < -11
 

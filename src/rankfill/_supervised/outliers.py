@@ -32,6 +32,14 @@ _GROSS, _SEVERAL = 1.5, 2
 _BEYOND_A_TAIL = 4.0
 
 
+class ProposedDetector(NamedTuple):
+    """One that sets the outliers of some columns aside."""
+
+    detector: Detector
+    are_widespread: bool
+    """Whether the target refutes the suspects of many columns."""
+
+
 class _Move(NamedTuple):
     """A change to one of the detector's columns."""
 
@@ -105,8 +113,10 @@ class _Sample:
         return moves
 
 
-def proposed_detector(fit: Fit, y: Any, held: HeldOutTargets, *, curved: bool) -> Detector | None:
-    """Return one that sets the outliers of some columns aside, if that seems to help.
+def proposed_detector(
+    fit: Fit, y: Any, held: HeldOutTargets, *, curved: bool
+) -> ProposedDetector | None:
+    """Propose a detector, if one seems to help.
 
     `held` is from a fit that sets none aside, and `y` is (n, t), or the codes of classes.
     """
@@ -132,16 +142,18 @@ def proposed_detector(fit: Fit, y: Any, held: HeldOutTargets, *, curved: bool) -
 
     states = np.where(in_table(without_states)[:, None, None], np.nan, detector.states)
     detector = replace(detector, states=states, is_on=True)
-    suspected = in_table(~released & (harms[:d] > -LEAST_GAIN))
     active = in_table(shifts[:, :d].any(axis=0) & (harms[:d] > 0))
-    if 1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()):
-        active |= prone_columns(fit, detector, suspected)
+    are_widespread = bool(1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()))
+    if are_widespread:
+        # Among so many errors, some help by luck. A column is spared only for a clear gain.
+        helped = np.array([is_accepted(losses, each, sample.groups) for each in shifted[:d]])
+        active |= prone_columns(fit, detector, in_table(~released & ~helped))
     # A line cannot refute the gross cells of a column whose effect is a curve.
-    spoilt = suspected & (
+    spoilt = in_table(~released & (harms[:d] > -LEAST_GAIN)) & (
         curved and spoilt_columns(fit, outliers_of(fit, detector), _BEYOND_A_TAIL)
     )
-    if spoilt.any() or is_accepted(shifted[-1], losses, sample.groups):
-        return replace(detector, active=active | spoilt) if (active | spoilt).any() else None
+    if spoilt.any() or (active.any() and is_accepted(shifted[-1], losses, sample.groups)):
+        return ProposedDetector(replace(detector, active=active | spoilt), are_widespread)
     return None
 
 

@@ -16,6 +16,7 @@ from rankfill._supervised.rare_labels import telling_labels
 from rankfill._supervised.stacking import FINAL_WORK
 from rankfill._supervised.transforms import prefers_table_units
 from rankfill._table.cells import Cells
+from rankfill._table.folds import Folds
 from rankfill._table.kinds.describe import KeptLabels
 from rankfill._validation.comparison import Step
 from rankfill._validation.fit import Fit
@@ -67,8 +68,10 @@ def train(
         advance(learning)
         return replace(trained, warnings=warnings)
 
-    def better(name: str, without: Trained[Result], with_step: Trained[Result]) -> Trained[Result]:
-        step = with_step.held_out.compared_with(name, without.held_out, without.fit.folds)
+    def better(
+        name: str, without: Trained[Result], with_step: Trained[Result], *, wins_tie: bool = False
+    ) -> Trained[Result]:
+        step = _compared(name, without.held_out, with_step.held_out, without.fit.folds, wins_tie)
         return (with_step if step.kept else without).after(step)
 
     def best_transforms(fit: Fit) -> Trained[Result]:
@@ -86,7 +89,9 @@ def train(
         proposed = proposed_detector(fit, y, plain.held_out, curved=curved)
         if proposed is None:
             return plain
-        return better(outliers.STEP, plain, best_transforms(outliers.with_detector(fit, proposed)))
+        screened = best_transforms(outliers.with_detector(fit, proposed.detector))
+        # A held-out outlier has widened its own column's scale, which damps it. A new one has not.
+        return better(outliers.STEP, plain, screened, wins_tie=proposed.are_widespread)
 
     trained = best(fit := begin({}))
     coding, folds = fit.described.coding, fit.folds
@@ -99,9 +104,8 @@ def train(
         candidates = trained, best(unpooled)
         # Their targets count as true here, even if the pooled fit has dropped them.
         old, new = (replace(each.held_out, dropped=Cells()) for each in candidates)
-        is_kept = not old.compared_with("", new, folds).kept
-        step = replace(new.compared_with("rare labels", old, folds), kept=is_kept)
-        trained = candidates[is_kept].after(step)
+        step = _compared("rare labels", old, new, folds, wins_tie=True)
+        trained = candidates[step.kept].after(step)
     if trained.finish:
         with held_back() as warnings:
             final = trained.finish()
@@ -110,3 +114,13 @@ def train(
     for warning in trained.warnings:
         warn(*warning)
     return trained
+
+
+def _compared(
+    name: str, without: HeldOutTargets, with_step: HeldOutTargets, folds: Folds, wins_tie: bool
+) -> Step:
+    """A step that `wins_tie` is kept unless the fit without it is accepted."""
+    step = with_step.compared_with(name, without, folds)
+    if wins_tie:
+        return replace(step, kept=not without.compared_with(name, with_step, folds).kept)
+    return step
