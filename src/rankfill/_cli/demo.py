@@ -38,9 +38,9 @@ def run(request: Demo) -> list[Fact]:
 
     ours = _through_the_commands(X.assign(**{_TARGET: y}), folds, request.report.resolve())
     with working():
-        # The user cannot act on advice about the peers' fits.
-        warnings.simplefilter("ignore")
-        hsvt = cross_val_predict(rankfill.PCR(method="hsvt"), X, y, cv=folds)
+        # The user cannot act on advice about a peer's predictions.
+        with warnings.catch_warnings(action="ignore"):
+            hsvt = cross_val_predict(rankfill.PCR(method="hsvt"), X, y, cv=folds)
         ridge = cross_val_predict(mean_imputation_ridge(), X, y, cv=folds)
         contenders = {
             "rankfill": (ours, _fills(rankfill.LowRankImputer(), X, folds)),
