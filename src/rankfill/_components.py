@@ -12,6 +12,7 @@ from rankfill._factor.model import FactorModel
 from rankfill._numerics.eigen import fix_signs, top_eigenpairs
 from rankfill._stages.factors import expected_squares
 from rankfill._table import Block
+from rankfill._table.columns import summarize_block
 from rankfill._validation.fit import Fit
 
 # All axes of a table with so few rows or columns are cheap, and regression looks at them all. It
@@ -54,6 +55,29 @@ def regression_axes(fit: Fit, count: int | None, width: int) -> Axes:
     least = np.maximum(_FILL_ERRORS * uneven @ axes.vectors**2, 1e-14 * axes.squares.max(initial=0))
     real = axes.squares > least
     return Axes(axes.vectors[:, real], axes.squares[real])
+
+
+def axes_by_fold(fit: Fit, axes: Axes) -> list[Floats]:
+    """Return (d, m) what takes standardised rows to scores: without each fold, and last with all.
+
+    A fold scales the columns by its own rows. A far value that is held out would otherwise widen
+    its column's scale, and so damp its own error, which no new row can do.
+    """
+    stretch, center = fit.stretch[0][:, None], fit.settings.center
+    of_all = stretch * axes.vectors
+    if fit.models.are_one or not (fit.settings.scale and of_all.size):
+        return [of_all] * (fit.folds.count + 1)
+    sizes = (fit.columns.summary.size(center) / fit.model.units.scale)[fit.model.units.modelled]
+
+    def without(fold: int) -> Floats:
+        seen = fit.folds.training(fit.table, fold).sum(summarize_block)
+        is_known = fit.model.are_numbers & seen.varies(center) & ~seen.thin
+        ratios = np.where(is_known, sizes / seen.size(center), 1)[:, None]
+        # These span the rescaled rows, as the axes do the rows.
+        vectors: Floats = stretch * ratios * np.linalg.qr(ratios * axes.vectors).Q
+        return vectors
+
+    return [*map(without, range(fit.folds.count)), of_all]
 
 
 def solution_axes(fit: Fit) -> Axes:

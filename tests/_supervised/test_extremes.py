@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import r2_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from benchmarks import extremes
 from benchmarks.cells import moves
@@ -112,17 +113,36 @@ def test_widespread_typos_are_set_aside_although_a_wide_table_hides_their_harm(s
     X, y, _ = wide_with_typos(seed)
     model = PCR().fit(X[:75], y[:75])
     assert model.cv_r2_ > 0.8
-    assert model.score(X[75:], y[75:]) > model.cv_r2_ - 0.1
+    assert model.score(X[75:], y[75:]) > max(0.8, model.cv_r2_ - 0.1)
 
 
-def test_widespread_typos_leave_the_extremes_that_the_target_bears_out():
-    X, y, rng = wide_with_typos(0)
-    jumps = (np.arange(len(X)) % 12 == 0) * rng.uniform(6, 15, len(X))
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("signs", [[1], [-1, 1]], ids=["a state", "either way"])
+def test_widespread_typos_leave_the_extremes_that_the_target_bears_out(signs, seed):
+    X, y, rng = wide_with_typos(seed)
+    sizes = rng.uniform(6, 15, len(X)) * np.resize(np.repeat(signs, 12), len(X))
+    jumps = (np.arange(len(X)) % 12 == 0) * sizes
     X[:, 0] += jumps * X[:, 0].std()
     y += 0.3 * jumps
     model = PCR().fit(X[:75], y[:75])
-    assert not model.diagnose(X[75:]).set_aside[jumps[75:] > 0, 0].any()
-    assert model.score(X[75:], y[75:]) > 0.8
+    assert not model.diagnose(X[75:]).set_aside[jumps[75:] != 0, 0].any()
+    assert model.score(X[75:], y[75:]) > max(0.8, model.cv_r2_ - 0.1)
+
+
+@pytest.mark.parametrize("is_class", [False, True])
+def test_a_held_out_typo_does_not_widen_its_own_scale(is_class):
+    """The scores are those of whole fits without each fold."""
+    claimed, refitted = [], []
+    for seed in range(6):
+        X, y, rng = wide_with_typos(seed, n_new=0)
+        X = np.where(np.isnan(X), rng.standard_normal(X.shape), X)
+        model = LowRankClassifier(robust=False, nonlinear=False) if is_class else PCR(robust=False)
+        y, folds = y > 0 if is_class else y, PredefinedSplit(Folds(75, 0).assign(np.arange(75)))
+        predicted = cross_val_predict(model, X, y, cv=folds)
+        refitted.append(np.mean(predicted == y) if is_class else r2_score(y, predicted))
+        claimed.append(getattr(model.fit(X, y), "cv_accuracy_" if is_class else "cv_r2_"))
+    # With the scales of all rows, the gaps would be 0.12 and 1.2.
+    assert abs(np.mean(claimed) - np.mean(refitted)) < (0.05 if is_class else 0.15)
 
 
 @pytest.mark.parametrize("kind", [PCR, LowRankRegressor])

@@ -15,14 +15,14 @@ def test_an_exchange_equals_a_new_fit(d):
     y = X[:, :2] + new[:, :2] + rng.standard_normal((60, 2))
     trial = RidgeTrial(X, y, folds, are_classes=False)
 
-    def losses(features):
-        found = cross_val_predict(
-            Ridge(trial.penalty), scale(features), y, cv=PredefinedSplit(folds)
-        )
+    def losses(features, share=1):
+        ridge = Ridge(share * trial.penalty)
+        found = cross_val_predict(ridge, scale(features), y, cv=PredefinedSplit(folds))
         return ((y - found) ** 2).sum(axis=1)
 
     tables = [np.column_stack([np.delete(X, j, axis=1), new[:, i]]) for i, j in enumerate([3, 0])]
-    expected = [*map(losses, tables), losses(np.column_stack([X, new[:, 2]]))]
+    tables.append(np.column_stack([X, new[:, 2]]))
+    expected = [min(losses(table), losses(table, 0.01), key=sum) for table in tables]
     ridge, held = Ridge(trial.penalty).fit(scale(X)[folds > 0], y[folds > 0]), folds == 0
     shifts = rng.standard_normal(X.shape)
     moved = ridge.predict((scale(X) + shifts / X.std(axis=0))[held])

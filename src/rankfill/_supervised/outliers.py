@@ -51,6 +51,17 @@ class _Move(NamedTuple):
     """Whether the column then counts as observed. If not, its states are set aside too."""
 
 
+class _Selection(NamedTuple):
+    """The best (n, m) features, the column that each comes from, and their fits."""
+
+    features: Floats
+    sources: Ints
+    trials: RidgeTrials
+    released: Bools
+    """The columns that count as observed."""
+    without_states: Bools
+
+
 @dataclass(frozen=True, eq=False)
 class _Sample:
     """Rows in the detector's working columns; (n, modelled) each."""
@@ -126,7 +137,7 @@ def proposed_detector(
     sample = _Sample.of(fit, detector, y, held)
     if not sample.suspects.any():
         return None
-    features, trials, released, without_states = _best_features(sample, curved=curved)
+    features, sources, trials, released, without_states = _best_features(sample, curved=curved)
     d, losses, coding = released.size, trials.losses(), fit.described.coding
     shifts = np.zeros(features.shape)
     shifts[:, :d] = (sample.observed - features[:, :d]) * ~released
@@ -135,19 +146,18 @@ def proposed_detector(
     shifted = trials.shifted(shifts)
     harms = shifted.sum(axis=1) / max(losses.sum(), 1e-300) - 1
     n_clear = sum(is_accepted(each, losses, sample.groups) for each in shifted[:d][harms[:d] > 0])
-    sources = coding.sources[detector.units.modelled]
+    columns = coding.sources[detector.units.modelled]
 
     def in_table(chosen: Bools) -> Bools:
-        return np.isin(coding.columns, sources[chosen])
+        return np.isin(coding.columns, columns[chosen])
 
     states = np.where(in_table(without_states)[:, None, None], np.nan, detector.states)
     detector = replace(detector, states=states, is_on=True)
     active = in_table(shifts[:, :d].any(axis=0) & (harms[:d] > 0))
     are_widespread = bool(1 + harms[-1] > _GROSS and n_clear >= _SEVERAL * (1 + released.sum()))
     if are_widespread:
-        # Among so many errors, some help by luck. A column is spared only for a clear gain.
-        helped = np.array([is_accepted(losses, each, sample.groups) for each in shifted[:d]])
-        active |= prone_columns(fit, detector, in_table(~released & ~helped))
+        confirmed = _confirmed(sample, features, sources, trials)
+        active |= prone_columns(fit, detector, in_table(~confirmed))
     # A line cannot refute the gross cells of a column whose effect is a curve.
     spoilt = in_table(~released & (harms[:d] > -LEAST_GAIN)) & (
         curved and spoilt_columns(fit, outliers_of(fit, detector), _BEYOND_A_TAIL)
@@ -157,10 +167,10 @@ def proposed_detector(
     return None
 
 
-def _best_features(sample: _Sample, *, curved: bool) -> tuple[Floats, RidgeTrials, Bools, Bools]:
-    """Also return their fits, the columns that count as observed, and those that lose states."""
+def _best_features(sample: _Sample, *, curved: bool) -> _Selection:
+    """Make the accepted moves, as in forward selection."""
     features = np.where(sample.states, sample.observed, sample.repaired)
-    trials = sample.trials(features)
+    sources, trials = np.arange(features.shape[1]), sample.trials(features)
     released, without_states = np.zeros((2, features.shape[1]), bool)
     for _ in range(_MOST_ROUNDS):
         unsettled = np.flatnonzero(sample.suspects.any(axis=0) & ~released).tolist()
@@ -177,10 +187,27 @@ def _best_features(sample: _Sample, *, curved: bool) -> tuple[Floats, RidgeTrial
             released[move.column], without_states[move.column] = move.releases, not move.releases
             if move.place < 0:
                 features = np.column_stack([features, move.values])
+                sources = np.append(sources, move.column)
             else:
                 features[:, move.place] = move.values
         trials = sample.trials(features)
-    return features, trials, released, without_states
+    return _Selection(features, sources, trials, released, without_states)
+
+
+def _confirmed(sample: _Sample, features: Floats, sources: Ints, trials: RidgeTrials) -> Bools:
+    """Tell which columns' suspects or states still help, given the other features.
+
+    Among many errors, some match their row's residual by luck. So the row that gains most does not
+    count, and nor do the rows without a suspect, which gain whenever a useless column is diluted.
+    """
+    plain, confirmed = np.zeros(features.shape), np.zeros(sample.repaired.shape[1], bool)
+    plain[:, : confirmed.size] = sample.repaired
+    places, losses = np.flatnonzero((features != plain).any(axis=0)), trials.losses()
+    for j, without in zip(sources[places], trials.exchanged(places, plain[:, places]), strict=True):
+        gains = (without - losses) * sample.suspects[:, j]
+        rest = np.arange(gains.size) != gains.argmax()
+        confirmed[j] |= is_accepted(without[rest], (without - gains)[rest], sample.groups[rest])
+    return confirmed
 
 
 def _sampled(

@@ -10,6 +10,8 @@ from rankfill._numerics.ridge import RidgePath
 
 # For each row, on standardised columns. A smaller one would cancel the digits of an exchange.
 _PENALTIES = np.geomspace(1e-6, 100, 17)
+# An exchange is also tried with this share of the penalty.
+_WEAKER = 0.01
 # Targets that are known in different rows need a regression each.
 _MOST_REGRESSIONS = 5
 
@@ -61,12 +63,16 @@ class RidgeTrial:
         self.penalty, self.losses = min(tried, key=lambda trial: trial[1].sum())
 
     def exchanged(self, places: Ints, columns: Floats) -> Floats:
-        """Return (m, n) the losses with each of (n, m) columns in its place. At −1, it is added.
-
-        That changes the kernel matrix by rank two, so Woodbury's identity gives the new fit.
-        """
+        """Return (m, n) the losses with each of (n, m) columns in its place. At −1, it is added."""
         pair = self.features[:, places] * (places >= 0), standardized(columns)
-        losses, penalty = np.zeros(columns.shape), self.penalty
+        # A penalty that was chosen without the one telling column of a wide table would mute it.
+        penalties = self.penalty, max(_WEAKER * self.penalty, _PENALTIES[0] * len(columns))
+        usual, weak = (self._exchanged(pair, penalty) for penalty in penalties)
+        return np.where((weak.sum(axis=1) < usual.sum(axis=1))[:, None], weak, usual)
+
+    def _exchanged(self, pair: tuple[Floats, Floats], penalty: float) -> Floats:
+        """The kernel matrix changes by rank two, so Woodbury's identity gives the new fit."""
+        losses = np.zeros(pair[0].shape)
         for fold in self.folds:
             training = np.array([fold.split(side)[0] for side in pair])
             inside, outside = zip(*(fold.residuals(side, penalty) for side in pair), strict=True)

@@ -90,7 +90,7 @@ def train(
         if proposed is None:
             return plain
         screened = best_transforms(outliers.with_detector(fit, proposed.detector))
-        # A held-out outlier has widened its own column's scale, which damps it. A new one has not.
+        # A fold's fills are on scales that its outliers have widened, which damps them.
         return better(outliers.STEP, plain, screened, wins_tie=proposed.are_widespread)
 
     trained = best(fit := begin({}))

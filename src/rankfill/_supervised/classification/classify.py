@@ -8,7 +8,7 @@ import numpy as np
 from rankfill._base.progress import report
 from rankfill._base.types import Floats, Ints
 from rankfill._base.warn import warn
-from rankfill._components import regression_axes
+from rankfill._components import axes_by_fold, regression_axes
 from rankfill._distribution.predictive import Predictive
 from rankfill._supervised.blend import Blend, LinearModel
 from rankfill._supervised.classification.loss import LogLoss
@@ -74,14 +74,18 @@ def _trained(stack: Stack, loss: LogLoss) -> Trained[Classification]:
 
 def _logistic_models(task: Task, loss: LogLoss) -> list[LinearModel]:
     fit = task.fit
-    axes = fit.stretch[0][:, None] * regression_axes(fit, None, first_width(fit)).vectors
-    labelled = task.sample(_LINEAR_BUDGETS * row_budget(axes.shape[1] + loss.counts.size, THOROUGH))
+    axes = axes_by_fold(fit, regression_axes(fit, None, first_width(fit)))
+    width = axes[-1].shape[1]
+    labelled = task.sample(_LINEAR_BUDGETS * row_budget(width + loss.counts.size, THOROUGH))
     report("Cross-validating the classifier")
     table = gathered_rows(fit.table, labelled.rows)
     models = [fit.model] if fit.models.are_one else task.models
-    scores = [table.rowwise(scores_of, axes.shape[1:], model.factors, axes) for model in models]
+    scores = [
+        table.rowwise(scores_of, (width,), model.factors, vectors)
+        for model, vectors in zip(models, axes, strict=False)
+    ]
     fits = loss.logistic_fits(labelled, scores * (len(task.models) // len(models)))
-    return [LinearModel.on_axes(fit.model, axes, coefficients) for coefficients in fits]
+    return [LinearModel.on_axes(fit.model, *pair) for pair in zip(axes, fits, strict=True)]
 
 
 def _scores(scored: Labelled, chances: Floats) -> tuple[float, float]:

@@ -45,8 +45,8 @@ class Moments(NamedTuple):
 class Design:
     """How a standardised block becomes the two sides of a regression."""
 
-    axes: Floats
-    """(d, m)"""
+    axes: list[Floats]
+    """(d, m) without each fold, and last with all."""
     bounds: FillBounds | None
     loss: SquaredLoss
     incomplete: Bools
@@ -77,7 +77,7 @@ def _split_moments(
     block: Block, design: Design, model: FactorModel, folds: range
 ) -> tuple[tuple[Moments, Moments], ...]:
     assert block.targets is not None
-    scores, targets = scores_of(block, model, design.axes, design.bounds), block.targets
+    scores, targets = scores_of(block, model, design.axes[folds[0]], design.bounds), block.targets
     training = scores if design.training_scores is None else design.training_scores[block.rows]
 
     def moments(scores: Floats, rows: Bools) -> Moments:

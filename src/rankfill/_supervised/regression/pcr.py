@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._components import Axes, regression_axes, solution_axes
+from rankfill._components import Axes, axes_by_fold, regression_axes, solution_axes
 from rankfill._supervised.blend import LinearModel
 from rankfill._supervised.loss import SquaredLoss
 from rankfill._supervised.regression.choice import alpha_grid, chosen_size
@@ -79,7 +79,7 @@ def regress_on_components(
     def model(fold: int, target: int) -> LinearModel:
         k, picks = sizes[fold]
         coefficients = ridge(fold, target).coefficients(k, alphas[picks[target]])
-        return LinearModel.on_axes(fit.model, design.axes, coefficients)
+        return LinearModel.on_axes(fit.model, design.axes[fold], coefficients)
 
     sizes = nested_choice(size, np.arange(n_folds), n_folds)
     by_fold = [errors[fold, range(t), picks, k - 1] for fold, (k, picks) in enumerate(sizes[:-1])]
@@ -94,7 +94,7 @@ def regress_on_components(
         cv_curve=curve,
         cv_squares=cv_squares,
         ridge=partial(ridge, n_folds),
-        leverage=Leverage.of(design.axes[:, :k], *effective, cv_squares),
+        leverage=Leverage.of(design.axes[-1][:, :k], *effective, cv_squares),
     )
 
 
@@ -112,7 +112,7 @@ def _design(task: Task, n_labels: Floats, count: int | None, width: int) -> tupl
         # The paper's programs shrink Z, and new rows are not shrunk: slopes fitted to Z would be
         # too steep for them. So outside Algorithm 1, the training rows are filled as new ones are.
         axes = regression_axes(fit, count, width)
-    vectors, incomplete = fit.stretch[0][:, None] * axes.vectors, n_labels < fit.table.n_rows
+    vectors, incomplete = axes_by_fold(fit, axes), n_labels < fit.table.n_rows
     return axes, Design(vectors, fit.model.linear_bounds, task.loss, incomplete, fit.folds, scores)
 
 
