@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from rankfill._distribution.calibration import ErrorDistribution, ScaledF
 from rankfill._factor.fit.full import statistics
+from rankfill._factor.fit.priors import _trigamma
 from rankfill._factor.fit.statistics import row_bound
 from rankfill._factor.inference import infer
 from rankfill._factor.model import FactorModel
@@ -76,3 +77,8 @@ def test_the_laws_recover_heavy_tails():
     ratios = ScaledF.of(3 * rng.f(dof, 10), dof)
     assert ratios.scale == pytest.approx(3, rel=0.1)
     assert ratios.denominator_dof == pytest.approx(10, rel=0.3)
+
+
+def test_trigamma_is_scipys():
+    x = np.geomspace(1e-3, 1e8, 500)
+    assert_allclose(_trigamma(x), special.polygamma(1, x), rtol=1e-8)

@@ -137,3 +137,11 @@ def test_a_pile_of_zeros_hides_no_wrong_cell(share_of_zeros, seed):
     assert wrong[:16, 0].all()
     assert wrong[16:32, 1].all()
     assert wrong[128:].mean() < 0.001
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_outliers_do_not_mask_each_other_in_one_column_of_very_many(seed):
+    full, clean, _, _ = tables(seed, (80, 1500))
+    rows = np.flatnonzero(~np.isnan(clean[:, 0]))[:4]
+    clean[rows, 0] += np.array([300, -40, 12, -6]) * full[:, 0].std()
+    assert LowRankImputer().fit(clean).diagnose(clean).wrong_cells[rows, 0].all()

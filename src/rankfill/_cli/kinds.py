@@ -4,8 +4,7 @@ from typing import Any
 
 from rankfill._files.table import Table
 from rankfill._table import observe
-from rankfill._table.columns import summarize_block
-from rankfill._table.kinds.levels import whole_values
+from rankfill._table.kinds.levels import summary_and_whole_values
 
 
 def kinds_of(table: Table) -> Any:
@@ -13,7 +12,8 @@ def kinds_of(table: Table) -> Any:
     kinds = {name: table.kinds[name].kind for name in table.numeric if name in table.kinds}
     if table.ordinals and table.values.size:
         cells = observe(table.values)
-        few = whole_values(cells).are_few(cells.sum(summarize_block).count)
+        summary, whole = cells.sum(summary_and_whole_values)
+        few = whole.are_few(summary.count)
         numbers = (name for name, is_few in zip(table.numeric, few, strict=True) if is_few)
         others = {*table.labels, *table.limited}
         kinds = {name: "ordinal" for name in numbers if name not in others} | kinds

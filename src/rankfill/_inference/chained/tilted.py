@@ -1,10 +1,10 @@
 """The exponential tilt of a column's own distribution, as its distribution given the others.
 
 The chance of a value x is its share of the observed cells, times exp(T(x)·Γ·z + B(x)·θ) for a row
-with predictors z. For labels this is multinomial logistic regression. For numbers it is the
-semiparametric GLM of Rathouz and Gao (Biostatistics 10, 2009), which holds the normal and the
-Poisson regression. T and B include x and x², so the fit reproduces the column's mean, variance and
-covariances in the table's units, whatever its shape.
+with predictors z. For labels this is multinomial logistic regression. For numbers it is a
+variant of the semiparametric GLM of Rathouz and Gao (Biostatistics 10, 2009), and holds the normal
+and the Poisson regression. T and B include x and x², so the fit reproduces the column's mean,
+variance and covariances in the table's units, whatever its shape.
 """
 
 from dataclasses import dataclass, replace

@@ -142,10 +142,11 @@ def _tail_slopes(basis: Basis, coefficients: Floats, examples: Points) -> Floats
     places = np.array([basis.ends[0] + MARGIN, *tails, basis.ends[1] - MARGIN])
     few = examples.take(slice(None, None, -(-len(examples.means) // _TAIL_ROWS)))
     means = np.empty((*places.shape, coefficients.shape[1]))
-    for level, j in np.ndindex(places.shape):
-        moved = Points(few.means.copy(), few.variances.copy())
-        moved.means[:, j], moved.variances[:, j] = places[level, j], 0
-        means[level, j] = basis.values(moved).mean(axis=0) @ coefficients
+    for j, levels in enumerate(places.T):
+        moved = Points(*(np.tile(each, (levels.size, 1)) for each in few))
+        moved.means[:, j], moved.variances[:, j] = levels.repeat(len(few.means)), 0
+        outputs = basis.values(moved) @ coefficients
+        means[:, j] = outputs.reshape(levels.size, len(few.means), -1).mean(axis=1)
     rises, runs = (at[[1, 3, 3]] - at[[0, 2, 0]] for at in (means, places[..., None]))
     slopes = np.divide(rises, runs, out=np.zeros(rises.shape), where=runs > 0)
     ends, overall = slopes[:2], slopes[2]

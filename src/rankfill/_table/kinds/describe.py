@@ -6,7 +6,6 @@ import numpy as np
 
 from rankfill._base.types import Bools, Ints
 from rankfill._table import ColumnSummary, Observed
-from rankfill._table.columns import summarize_block
 from rankfill._table.identifiers import Identifier, are_identifiers
 from rankfill._table.kinds.asked import Asked
 from rankfill._table.kinds.category import Category, are_ids
@@ -23,7 +22,7 @@ from rankfill._table.kinds.kind import (
     Kind,
     guessed_kinds,
 )
-from rankfill._table.kinds.levels import MOST_LEVELS, Census, census, whole_values
+from rankfill._table.kinds.levels import MOST_LEVELS, Census, census, summary_and_whole_values
 from rankfill._table.kinds.support import Support
 from rankfill._table.kinds.transforms import Transforms
 
@@ -47,7 +46,7 @@ def describe(
     table: Observed, asked: Asked, *, guess: bool, kept: KeptLabels | None = None
 ) -> Described:
     """Check the columns against their kinds. Without `guess`, the numbers left to us are real."""
-    summary, whole = table.sum(summarize_block), whole_values(table)
+    summary, whole = table.sum(summary_and_whole_values)
     kinds, d = _by_kind(table, asked), table.n_columns
     left = kinds.pop(AUTO, np.zeros(d, bool))
     guessed = guessed_kinds(summary, whole.are_few(summary.count)) if guess else {REAL: left}

@@ -7,7 +7,8 @@ from typing import Annotated, Self
 import numpy as np
 
 from rankfill._base.types import Bools, Floats, Ints
-from rankfill._table import Block, Observed
+from rankfill._table import Block, ColumnSummary
+from rankfill._table.columns import summarize_block
 
 # Up to so many whole values are steps on a scale, such as ratings or months.
 FEW = 12
@@ -98,12 +99,8 @@ class WholeValues:
         return Census(Levels(columns, first[np.isfinite(first)]), np.ones(columns.size))
 
 
-def whole_values(table: Observed) -> WholeValues:
-    """Find the columns of whole numbers, and their first few values."""
-    return table.sum(_whole_values)
-
-
-def _whole_values(block: Block) -> WholeValues:
+def summary_and_whole_values(block: Block) -> tuple[ColumnSummary, WholeValues]:
+    """Return what tells the columns' kinds, in one pass."""
     whole = block.column_sums((block.values != np.rint(block.values)).astype(np.float64)) == 0
     first = np.full((np.count_nonzero(whole), FEW + 1), np.inf)
     rest = block.take_columns(whole)
@@ -112,4 +109,4 @@ def _whole_values(block: Block) -> WholeValues:
             break
         lowest[:] = rest.column_range()[0]
         rest = rest.keep(rest.values > rest.by_column(lowest))
-    return WholeValues(whole, first)
+    return summarize_block(block), WholeValues(whole, first)
